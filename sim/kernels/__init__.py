@@ -1,0 +1,1 @@
+"""Kernels: each is a configuration, a program and its rules."""

@@ -1,0 +1,103 @@
+"""What every kernel's configuration shares: constants declared once, with their limits and help."""
+
+import dataclasses
+import functools
+import numbers
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from sim.errors import InputError, suggestion
+
+Value = int | bool | str
+
+_SWITCH_WORDS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
+    ("0", "false", "no", "off"), False
+)
+_WHOLE_NUMBER = re.compile(r"([+-]?\d{1,30})(?:\.0{1,2})?")
+
+
+@dataclass(frozen=True)
+class Constant:
+    """One setting. Flags, URL parameters, widgets and file columns are all derived from it."""
+
+    default: Value
+    label: str
+    doc: str
+    group: str
+    minimum: int = 1
+    maximum: int = 65536
+    step: int = 1
+    choices: tuple[str, ...] = ()
+
+    def parse(self, name: str, value: object) -> Value:
+        """The value itself, or the one that its text spells. Raises InputError."""
+        text = str(value).strip().lower()
+        shown = repr(str(value)[:40])
+        if isinstance(self.default, bool):
+            if text not in _SWITCH_WORDS:
+                raise InputError(f"{name} must be on or off (1 or 0), not {shown}")
+            return _SWITCH_WORDS[text]
+        if self.choices:
+            choice = text.replace("_", "-")
+            if choice not in self.choices:
+                raise InputError(f"{name} must be one of {', '.join(self.choices)}, not {shown}")
+            return choice
+        if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+            number = int(value)
+        elif match := _WHOLE_NUMBER.fullmatch(text):
+            number = int(match[1])
+        else:
+            raise InputError(f"{name} must be a whole number, not {shown}")
+        if number < self.minimum:
+            raise InputError(f"{name} must be at least {self.minimum}, not {number}")
+        if number > self.maximum:
+            raise InputError(f"{name} = {number} is past the limit of {self.maximum}")
+        return number
+
+
+def constant(default: Value, label: str, doc: str, group: str, **limits: Any) -> Any:
+    """Declare a field of a Config."""
+    spec = Constant(default, label, doc, group, **limits)
+    return dataclasses.field(default=default, metadata={"constant": spec})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """A kernel's constants, validated and immutable."""
+
+    kernel: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        for name, spec in self.constants().items():
+            value = getattr(self, name)
+            if value is not spec.default:
+                object.__setattr__(self, name, spec.parse(name, value))
+
+    @classmethod
+    @functools.cache
+    def constants(cls) -> dict[str, Constant]:
+        return {field.name: field.metadata["constant"] for field in dataclasses.fields(cls)}
+
+    def replace(self, changes: Mapping[str, object]) -> Self:
+        """A copy with these constants changed. Values may be text, as in a file or a URL."""
+        for name in changes.keys() - self.constants().keys():
+            raise InputError(f"{self.kernel} has no constant {name!r}.{suggestion(name, self.constants())}")
+        return dataclasses.replace(self, **changes)
+
+    def as_dict(self) -> dict[str, Value]:
+        return {name: getattr(self, name) for name in self.constants()}
+
+    def changes_from(self, other: Self) -> dict[str, Value]:
+        """The constants of this configuration that differ from the other's."""
+        return {name: value for name, value in self.as_dict().items() if value != getattr(other, name)}
+
+    def spell(self, changes: Mapping[str, object]) -> str:
+        """Changes under their upstream names: 'QK_PRELOAD = 7, TILE_S1 = 512'."""
+        labels = {name: spec.label for name, spec in self.constants().items()}
+        return ", ".join(f"{labels.get(name, name)} = {spell_value(value)}" for name, value in changes.items())
+
+
+def spell_value(value: object) -> str:
+    return ("on" if value else "off") if isinstance(value, bool) else str(value)

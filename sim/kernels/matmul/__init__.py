@@ -1,0 +1,1 @@
+"""The fused matmul, reconstructed from its tiling struct and its published relatives."""
