@@ -1,0 +1,74 @@
+"""The project's own chip file: TOML, with every figure or with a `base` preset and the changes."""
+
+import tomllib
+from pathlib import PurePath
+from typing import Any
+
+import tomli_w
+
+from sim.chips.catalog import preset
+from sim.chips.model import Chip
+from sim.errors import InputError, suggestion
+
+FORMAT = "fa-explorer-chip"
+FORMAT_VERSION = 1
+_HEADER_KEYS = ("format", "format_version", "name", "base", "sources")
+
+
+def dump_chip(chip: Chip) -> str:
+    """The chip as TOML that reads back exactly, with each figure's meaning as a comment."""
+    lines = [tomli_w.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, "name": chip.name})]
+    for name, figure in Chip.figures().items():
+        assignment = tomli_w.dumps({name: getattr(chip, name)}).strip()
+        unit = f"[{figure.unit}] " if figure.unit else ""
+        lines.append(f"{assignment:<30} # {unit}{figure.doc}")
+    return "\n".join([*lines, "", tomli_w.dumps({"sources": dict(chip.sources)})])
+
+
+def parse_chip_file(text: str, file: PurePath) -> Chip:
+    try:
+        table = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not valid TOML: {error}") from None
+    _check_format(table)
+    _check_keys(table, [*Chip.figures(), *_HEADER_KEYS], "a chip file")
+    values = {name: table[name] for name in Chip.figures() if name in table}
+    sources = dict.fromkeys(values, f"given in {file.name}") | _sources(table)
+
+    if "base" in table:
+        base = preset(table["base"])
+        values, sources = base.values() | values, {**base.sources, **sources}
+    if missing := [name for name in Chip.figures() if name not in values]:
+        listed = ", ".join(missing[:3]) + (f" and {len(missing) - 3} more" if len(missing) > 3 else "")
+        raise InputError(f'missing {listed}. Give every figure, or start from a preset with base = "910B2".')
+    return Chip(name=table.get("name", file.stem), sources=sources, **values)
+
+
+def _check_format(table: dict[str, Any]) -> None:
+    if table.get("format", FORMAT) != FORMAT:
+        raise InputError(f"format must be {FORMAT!r}, not {table['format']!r}")
+    version = table.get("format_version", FORMAT_VERSION)
+    if type(version) is not int or version < 1:
+        raise InputError(f"format_version must be a whole number from 1, not {version!r}")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"format_version {version} is newer than this fa-explorer reads ({FORMAT_VERSION}). "
+            "Upgrade fa-explorer."
+        )
+
+
+def _check_keys(table: dict[str, Any], known: list[str], where: str) -> None:
+    for key in table:
+        if key not in known:
+            raise InputError(f"{where} has no key {key[:40]!r}.{suggestion(key, known)}")
+
+
+def _sources(table: dict[str, Any]) -> dict[str, str]:
+    sources = table.get("sources", {})
+    if not isinstance(sources, dict):
+        raise InputError("sources must be a table: [sources]")
+    _check_keys(sources, list(Chip.figures()), "[sources]")
+    for name, source in sources.items():
+        if not isinstance(source, str):
+            raise InputError(f"{name} under [sources] must be text. Figures go above that table.")
+    return sources
