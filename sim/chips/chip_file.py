@@ -26,10 +26,7 @@ def dump_chip(chip: Chip) -> str:
 
 
 def parse_chip_file(text: str, file: PurePath) -> Chip:
-    try:
-        table = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not valid TOML: {error}") from None
+    table = _read_toml(text)
     _check_format(table)
     _check_keys(table, [*Chip.figures(), *_HEADER_KEYS], "a chip file")
     values = {name: table[name] for name in Chip.figures() if name in table}
@@ -42,6 +39,20 @@ def parse_chip_file(text: str, file: PurePath) -> Chip:
         listed = ", ".join(missing[:3]) + (f" and {len(missing) - 3} more" if len(missing) > 3 else "")
         raise InputError(f'missing {listed}. Give every figure, or start from a preset with base = "910B2".')
     return Chip(name=table.get("name", file.stem), sources=sources, **values)
+
+
+def _read_toml(text: str) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        hint = (
+            ". The file has no-break spaces, which TOML does not take for spaces." if "\xa0" in text else ""
+        )
+        raise InputError(f"not valid TOML: {error}{hint}") from None
+    for key, value in table.items():
+        if isinstance(value, int) and value.bit_length() > 63:
+            raise InputError(f"{key[:40]!r} is too large for a TOML integer")
+    return table
 
 
 def _check_format(table: dict[str, Any]) -> None:

@@ -24,41 +24,6 @@ _ARCH_OF_TARGET = {"dav-m200": "2002", "dav-c220-cube": "2201", "dav-c310-cube":
 _SECTION = re.compile(r"^[ \t]*\[(version|SoCInfo|AICoreSpec)\]", re.MULTILINE | re.IGNORECASE)
 
 
-def looks_like_platform_ini(text: str) -> bool:
-    return _SECTION.search(text) is not None
-
-
-def parse_platform_ini(text: str, file: PurePath) -> Chip:
-    ini = _Ini(text)
-    name = ini.get("version", "SoC_version") or file.stem
-    base = _base(ini, name)
-    cores_key = "cube_core_cnt" if ini.get("SoCInfo", "cube_core_cnt") else "ai_core_cnt"
-    changes: dict[str, Any] = {"cube_cores": ini.number("cube_cores", "SoCInfo", cores_key)}
-    for figure, (section, key) in _NUMBERS.items():
-        # The Kirin files state no clock and no L2, so what the preset lacks a file may lack too.
-        unpublished = figure in base.marked(ESTIMATE) or not getattr(base, figure)
-        if ini.get(section, key) or not unpublished:
-            changes[figure] = ini.number(figure, section, key)
-    # Coupled parts omit this key. On a split arch that would silently reject every kernel.
-    read = ini.require if base.split else ini.get
-    changes["split"] = read("SoCInfo", "cube_vector_combine").lower() == "split"
-    return base.edited(changes, source=file.name, name=name.removeprefix("Ascend"))
-
-
-def _base(ini: "_Ini", name: str) -> Chip:
-    """The preset that supplies what the file lacks: its own product if we know it, else its arch's."""
-    arch = ini.get("version", "NpuArch") or _ARCH_OF_TARGET.get(ini.get("version", "CCEC_AIC_version"))
-    arch = arch or ini.require("version", "NpuArch")
-    typical = find_preset(arch)
-    if typical is None:
-        known = ", ".join(map(str, archs()))
-        raise InputError(f"NpuArch {arch[:40]!r} is not one of {known}. Describe the chip in a .toml file.")
-    product = find_preset(name)
-    if product and product.arch == typical.arch:
-        return product
-    return typical.edited({"hbm_gb_s": typical.hbm_gb_s}, source=f"{ESTIMATE}: that of the {typical.name}")
-
-
 class _Ini:
     """Values by section and key, in any letter case. An empty value counts as absent."""
 
@@ -86,6 +51,48 @@ class _Ini:
         if not re.fullmatch(r"-?\d{1,18}(\.\d{1,2})?", text):
             raise InputError(f"{key} in section [{section}] must be a plain number, not {text[:40]!r}")
         return Chip.figures()[figure].parse(key, float(text) if "." in text else int(text))
+
+
+def looks_like_platform_ini(text: str) -> bool:
+    return _SECTION.search(text) is not None
+
+
+def parse_platform_ini(text: str, file: PurePath) -> Chip:
+    ini = _Ini(text)
+    name = ini.get("version", "SoC_version") or file.stem
+    base = _base(ini, name)
+    cores_key = "cube_core_cnt" if ini.get("SoCInfo", "cube_core_cnt") else "ai_core_cnt"
+    changes: dict[str, Any] = {"cube_cores": ini.number("cube_cores", "SoCInfo", cores_key)}
+    for figure, (section, key) in _NUMBERS.items():
+        # The Kirin files state no clock and no L2, so what the preset lacks a file may lack too.
+        unpublished = figure in base.marked(ESTIMATE) or not getattr(base, figure)
+        if ini.get(section, key) or not unpublished:
+            changes[figure] = ini.number(figure, section, key)
+    changes["split"] = _is_split(ini, base)
+    return base.edited(changes, source=file.name, name=name.removeprefix("Ascend"))
+
+
+def _base(ini: _Ini, name: str) -> Chip:
+    """The preset that supplies what the file lacks: its own product if we know it, else its arch's."""
+    arch = ini.get("version", "NpuArch") or _ARCH_OF_TARGET.get(ini.get("version", "CCEC_AIC_version"))
+    arch = arch or ini.require("version", "NpuArch")
+    typical = find_preset(arch)
+    if typical is None:
+        known = ", ".join(map(str, archs()))
+        raise InputError(f"NpuArch {arch[:40]!r} is not one of {known}. Describe the chip in a .toml file.")
+    product = find_preset(name)
+    if product and product.arch == typical.arch:
+        return product
+    return typical.edited({"hbm_gb_s": typical.hbm_gb_s}, source=f"{ESTIMATE}: that of the {typical.name}")
+
+
+def _is_split(ini: _Ini, base: Chip) -> bool:
+    # Coupled parts omit this key. On a split arch that would silently reject every kernel.
+    text = (ini.require if base.split else ini.get)("SoCInfo", "cube_vector_combine")
+    modes = set(text.lower().replace(",", " ").split())
+    if not modes <= {"split", "fuse"}:
+        raise InputError(f"cube_vector_combine must be split, fuse or both, not {text[:40]!r}")
+    return modes == {"split"}
 
 
 def _describe(error: configparser.Error) -> str:
