@@ -107,7 +107,7 @@ def _written_shape(params: FixpipeParams) -> Shape:
 
 
 def _target(params: FixpipeParams, unit: FixpipeUnit, dtype: np.dtype[Any]) -> tuple[list[Strips], int]:
-    """The destination's layout, and its length if the last line (row, column or strip) is padded too."""
+    """The destination's layout, and its length in whole matrices and lines (rows, columns or strips)."""
     shape = matrices, rows, columns = _written_shape(params)
     stride, matrix_stride = params.dst_stride, params.dst_nd_stride
     if params.layout == NZ:
@@ -124,7 +124,8 @@ def _target(params: FixpipeParams, unit: FixpipeUnit, dtype: np.dtype[Any]) -> t
         raise InputError(f"dst_stride steps {stride} elements, so writes of {length} each would overlap")
     if matrices > 1 and layouts.matrices_overlap(matrices, matrix_stride, lines, stride, length):
         raise InputError(f"with dst_nd_stride = {matrix_stride} the matrices of the batch would overlap")
-    return layout, max(lines * stride, layouts.extent(layout), matrices * matrix_stride * (matrices > 1))
+    whole_matrices = matrices * matrix_stride if matrices > 1 else 0
+    return layout, max(layouts.extent(layout), lines * stride, whole_matrices)
 
 
 def _destination(

@@ -101,8 +101,9 @@ def quant_word(scale: ArrayLike, *, offset: ArrayLike = 0, signed: bool = True, 
     except (TypeError, ValueError, OverflowError):
         raise InputError("scale and offset must be numbers, or arrays of one length") from None
     _check_scales(scales)
-    if offsets.dtype.kind not in "iu" or (np.clip(offsets, *_OFFSET_RANGE) != offsets).any():
-        raise InputError("a quant offset must be a whole number from -256 to 255")
+    low, high = _OFFSET_RANGE
+    if offsets.dtype.kind not in "iu" or ((offsets < low) | (offsets > high)).any():
+        raise InputError(f"a quant offset must be a whole number from {low} to {high}")
     if not isinstance(shift, int | np.integer) or not 0 <= shift <= 16:
         raise InputError(f"a quant shift must be a whole number from 0 to 16, not {shift!r}")
 
