@@ -1,15 +1,18 @@
 """Reading and writing files so that a failure is a clear message and loses nothing."""
 
+import codecs
 import os
+import re
 import uuid
 from pathlib import Path
-
-from charset_normalizer import from_bytes
 
 from sim.errors import InputError
 
 MAX_FILE_BYTES = 64 * 2**20
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+# Chinese text has whole characters of two high bytes. Western text has its high bytes inside words.
+_CHINESE_BYTES = re.compile(rb"[\x81-\xfe]{4}|(?<![A-Za-z])[\x81-\xfe]{2}(?![a-z])")
 
 PathLike = str | os.PathLike[str]
 
@@ -28,10 +31,28 @@ def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
 
 def decode(data: bytes, name: str) -> str:
     """The text of a file saved as UTF-8, UTF-16, GBK or Windows-1252."""
-    match = from_bytes(data, cp_isolation=_ENCODINGS).best()
-    if match is None:
-        raise InputError(f"{name} is not a text file")
-    return str(match).removeprefix("\ufeff")
+    if data.startswith(b"PK\x03\x04"):
+        raise InputError(f"{name} is not a text file: it is a workbook or a zip archive. Save it as CSV")
+    for encoding in _likely_encodings(data):
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if not _CONTROL_CHARACTER.search(text):
+            # Joined files carry a byte-order mark each, and `copy /a` ends them with Ctrl-Z.
+            return text.replace("\ufeff", "").removesuffix("\x1a")
+    raise InputError(f"{name} is not a text file in UTF-8, UTF-16, GBK or Windows-1252")
+
+
+def _likely_encodings(data: bytes) -> list[str]:
+    # Our files are nearly all ASCII, too little for a statistical guess: one reads "µs" as Chinese.
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return ["utf-16"]
+    if b"\0" in data:
+        even, odd = data[::2].count(0), data[1::2].count(0)
+        mostly_ascii = 4 * max(even, odd) >= len(data) // 2
+        return ["utf-16-be" if even > odd else "utf-16-le"] if mostly_ascii else []
+    return ["utf-8", "gb18030", "cp1252"] if _CHINESE_BYTES.search(data) else ["utf-8", "cp1252", "gb18030"]
 
 
 def write_atomically(path: PathLike, content: str | bytes) -> None:

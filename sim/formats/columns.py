@@ -1,0 +1,89 @@
+"""Which columns hold a kernel's constants, and the configuration that a row spells."""
+
+import difflib
+import functools
+import unicodedata
+
+from sim.formats.numerals import whole_number
+from sim.formats.saved import check_version, config_class
+from sim.formats.table import Header, Row, column_key, disagreement
+from sim.kernels.config import Config, Value
+from sim.kernels.configs import CONFIGS
+
+MAX_CASES = 100_000
+
+_ALIASES = {
+    "head_size": ("HEAD", "head_dim"),
+    "qk_preload": ("preload",),
+    "cv_fifo_size": ("fifo_size",),
+    "causal_mask": ("causal",),
+}
+
+
+@functools.lru_cache(maxsize=16)
+def spellings(config: Config) -> dict[str, tuple[str, ...]]:
+    """The titles under which each constant may stand."""
+    return {name: (name, spec.label, *_ALIASES.get(name, ())) for name, spec in config.constants().items()}
+
+
+def constant_titles(config: Config) -> list[str]:
+    return [title for titles in spellings(config).values() for title in titles]
+
+
+def case_titles(base: Config) -> list[str]:
+    """The titles by which to recognise a header."""
+    configs = [base, *(kind() for kind in CONFIGS.values())]
+    return ["name", "case", "chip", *(title for config in configs for title in constant_titles(config))]
+
+
+@functools.lru_cache(maxsize=16)
+def constant_columns(header: Header, base: Config) -> dict[str, list[str]]:
+    """The constants that have a column, with its titles."""
+    columns = {name: header.columns(*titles) for name, titles in spellings(base).items()}
+    return {name: [header.titles[at] for at in found] for name, found in columns.items() if found}
+
+
+def base_for(row: Row, base: Config) -> Config:
+    """`base`, or the defaults of another kernel if the row names one."""
+    kernel = row.text("kernel").lower()
+    if version := row.text("format_version"):
+        check_version(whole_number("format_version", version))
+    elif kernel not in CONFIGS:
+        return base  # In a file that is not ours, `kernel` may be any description.
+    return base if kernel in ("", base.kernel) else config_class(kernel)()
+
+
+def read_constants(row: Row, base: Config) -> dict[str, Value]:
+    """The constants that the row states."""
+    columns = constant_columns(row.header, base)
+    row.check_width(title for titles in columns.values() for title in titles)
+    stated = {}
+    for name, titles in columns.items():
+        spec = base.constants()[name]
+        filled = row.filled(*titles)
+        texts = (unicodedata.normalize("NFKC", text) for _, text in filled)
+        values = {spec.parse(name, whole_number(name, text)) for text in texts}
+        if len(values) > 1:
+            raise disagreement(filled)
+        if values:
+            stated[name] = values.pop()
+    return stated
+
+
+def read_name(row: Row) -> str:
+    return row.text("name") or row.text("case")
+
+
+@functools.lru_cache(maxsize=16)
+def near_misses(header: Header, base: Config) -> tuple[str, ...]:
+    """Notes on unknown columns that look like a misspelt constant."""
+    known = {column_key(title) for title in constant_titles(base)}
+    lacking = {
+        column_key(name): name for name in base.constants() if name not in constant_columns(header, base)
+    }
+    return tuple(
+        f"Column {title!r} was ignored. Did you mean {lacking[close]}?"
+        for title in header.titles
+        if column_key(title) not in known
+        for close in difflib.get_close_matches(column_key(title), lacking, n=1, cutoff=0.85)
+    )

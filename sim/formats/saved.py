@@ -1,0 +1,42 @@
+"""Our own saved configuration. `cases.parse_cases` reads it back."""
+
+import json
+
+from sim.errors import InputError, suggestion
+from sim.kernels.config import Config
+from sim.kernels.configs import CONFIGS
+
+FORMAT = "fa-explorer-config"
+FORMAT_VERSION = 1
+
+
+def dump_config(config: Config, chip: str) -> str:
+    saved = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "kernel": config.kernel,
+        "config": config.as_dict(),
+        "chip": chip,
+    }
+    return json.dumps(saved, indent=2) + "\n"
+
+
+def check_version(version: object) -> None:
+    """Refuse a saved configuration or a sweep that this release might misread."""
+    text = str(version)[:20]
+    if not text.isdecimal() or int(text) < 1:
+        raise InputError(f"format_version must be a whole number from 1, not {text!r}")
+    if int(text) > FORMAT_VERSION:
+        raise InputError(
+            f"the file has format version {text}, and this fa-explorer reads up to {FORMAT_VERSION}: "
+            "a newer release wrote it, so upgrade"
+        )
+
+
+def config_class(kernel: str) -> type[Config]:
+    if kernel not in CONFIGS:
+        known = ", ".join(CONFIGS)
+        raise InputError(
+            f"unknown kernel {kernel[:40]!r} (known: {known}).{suggestion(kernel[:40], CONFIGS)}"
+        )
+    return CONFIGS[kernel]

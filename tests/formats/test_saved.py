@@ -1,0 +1,56 @@
+import json
+from dataclasses import dataclass
+from typing import ClassVar
+
+import pytest
+
+from sim.errors import InputError
+from sim.formats.cases import Case, parse_cases
+from sim.formats.saved import dump_config
+from sim.kernels.attention.config import Attention
+from sim.kernels.config import Config, constant
+
+CONFIG = Attention(s0=1024, causal_mask=True, fifo_mode=2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Copy(Config):
+    kernel: ClassVar[str] = "copy"
+    size: int = constant(1, "SIZE", "Bytes.", "Problem")
+
+
+def test_layout():
+    assert json.loads(dump_config(CONFIG, "910B4")) == {
+        "format": "fa-explorer-config",
+        "format_version": 1,
+        "kernel": "attention",
+        "config": CONFIG.as_dict(),
+        "chip": "910B4",
+    }
+
+
+@pytest.mark.parametrize(
+    ("config", "base"), [(CONFIG, Attention(s1=512)), (CONFIG, Copy()), (Copy(size=9), Copy())]
+)
+def test_round_trip(config, base):
+    assert parse_cases(dump_config(config, "910B4"), base, "f") == [Case(config, chip="910B4")]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format_version": 2, "config": "new"}, "format version 2.* upgrade"),
+        ({"format_version": "one"}, "format_version must be a whole number"),
+        ({"kernel": "atention"}, "Did you mean attention"),
+        ({"config": []}, "nothing here names a constant"),
+    ],
+)
+def test_errors(changes, message):
+    text = json.dumps(json.loads(dump_config(CONFIG, "910B4")) | changes)
+    with pytest.raises(InputError, match=f"^f, line 1: .*{message}"):
+        parse_cases(text, Attention(), "f")
+
+
+def test_newer_sweep():
+    with pytest.raises(InputError, match=r"line 2: .*format version 2"):
+        parse_cases("format_version,kernel,s0\n2,attention,128\n", Attention(), "f")
