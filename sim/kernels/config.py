@@ -12,9 +12,7 @@ from sim.errors import InputError, suggestion
 
 Value = int | bool | str
 
-_SWITCH_WORDS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
-    ("0", "false", "no", "off"), False
-)
+_SWITCH_WORDS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,30})(?:\.0{1,2})?")
 
 
@@ -92,6 +90,16 @@ class Config:
     def changes_from(self, other: Self) -> dict[str, Value]:
         """The constants of this configuration that differ from the other's."""
         return {name: value for name, value in self.as_dict().items() if value != getattr(other, name)}
+
+    def describe(self) -> str:
+        """The problem, and any other constant that is not at its default."""
+        specs = self.constants()
+        shown = {
+            name: value
+            for name, value in self.as_dict().items()
+            if value != specs[name].default or (specs[name].group == "Problem" and type(value) is int)
+        }
+        return self.spell(shown)
 
     def spell(self, changes: Mapping[str, object]) -> str:
         """Changes under their upstream names: 'QK_PRELOAD = 7, TILE_S1 = 512'."""

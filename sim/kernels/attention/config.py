@@ -24,7 +24,11 @@ class Attention(Config):
     )
     cube_s1: int = constant(128, "CUBE_S1", "Key rows of one matmul (a sub-tile).", "Tiling", step=16)
     tile_s1: int = constant(
-        256, "TILE_S1", "Key rows of one softmax step (a tile), which fills one FIFO slot.", "Tiling", step=128
+        256,
+        "TILE_S1",
+        "Key rows of one softmax step (a tile), which fills one FIFO slot.",
+        "Tiling",
+        step=128,
     )
     qk_preload: int = constant(4, "QK_PRELOAD", "Tiles by which QK and softmax run ahead of PV.", "Pipeline")
     cv_fifo_size: int = constant(

@@ -1,0 +1,88 @@
+"""Sets up attention's numerical replay: which blocks, which schedules, and how close is close enough."""
+
+import functools
+
+import numpy as np
+
+from sim.chips import Chip
+from sim.kernels.attention.config import Attention
+from sim.kernels.attention.handover import HandOver
+from sim.kernels.attention.inputs import DEVIATION, generate, validated
+from sim.kernels.attention.program import build
+from sim.kernels.attention.reference import attention, online_attention
+from sim.kernels.attention.vector import MASKED
+from sim.kernels.kernel import Experiment, StageValues
+from sim.numerics.interpreter import Sample, interpret
+from sim.numerics.memory import Tensors
+from sim.program.scheduler import CUBE_AHEAD, CUBE_LOADS_LATE, VECTORS_AHEAD, Schedule
+
+_SMALL = 256  # sub-tiles; up to here every block is replayed
+_TOLERANCE = 2e-3  # for a V of the default deviation
+_HALF_ROUNDING = 2.0**-11
+
+
+def experiment(config: Attention, chip: Chip, inputs: str | Tensors, seed: int, all_blocks: bool) -> Experiment:
+    tensors = generate(config, inputs, seed) if isinstance(inputs, str) else validated(config, inputs)
+    blocks = list(range(config.blocks)) if all_blocks else _telling_blocks(config)
+    rows = (config.cube_s0 * np.array(blocks)[:, None] + np.arange(config.cube_s0)).ravel()
+    reference = np.concatenate([attention(config, tensors, block) for block in blocks])
+    v_size = float(np.sqrt(np.mean(np.square(tensors["v"], dtype=np.float32))))
+    return Experiment(
+        program=build(config, chip, only=blocks),
+        blocks=blocks,
+        schedules=_schedules(config, chip),
+        inputs=tensors,
+        new_outputs=functools.partial(_new_outputs, config),
+        result=lambda outputs: outputs["o"][rows].astype(np.float64),
+        reference=reference,
+        rows=rows,
+        tolerance=max(_TOLERANCE * v_size / DEVIATION, _HALF_ROUNDING * float(np.abs(reference).max())),
+        stages=functools.partial(_stages, config, chip, tensors),
+    )
+
+
+def _new_outputs(config: Attention) -> Tensors:
+    return {"o": np.zeros((config.s0, config.head_size), np.float32)}
+
+
+def _telling_blocks(config: Attention) -> list[int]:
+    last = config.blocks - 1
+    if config.blocks * config.most_tiles * config.sub_tiles <= _SMALL:
+        return list(range(config.blocks))
+    if not config.causal_mask:
+        return sorted({0, last})
+    return sorted({0, min(config.cube_s1 // config.cube_s0, last), last // 2, last})
+
+
+def _schedules(config: Attention, chip: Chip) -> tuple[Schedule, ...]:
+    handover = HandOver.of(config, chip)
+    if handover.direct_p and config.qk_preload > 1:
+        return (CUBE_AHEAD,)  # the race on L1 is a warning, not a verdict
+    return (CUBE_AHEAD, CUBE_LOADS_LATE if handover.a5 else VECTORS_AHEAD)
+
+
+def _stages(config: Attention, chip: Chip, inputs: Tensors, block: int, schedule: Schedule) -> dict[str, StageValues]:
+    stages: dict[str, StageValues] = {}
+    for tile, expected in enumerate(online_attention(config, inputs, block)):
+        for name, value in expected.items():
+            if name not in stages:
+                shape = (config.tiles(block), *value.shape)
+                stages[name] = StageValues(np.full(shape, name == "rescale", np.float32), np.empty(shape, np.float32))
+            stages[name].reference[tile] = value
+
+    def keep(sample: Sample) -> None:
+        rows, cols = sample.value.shape
+        top = (sample.core - 1) * config.vector_rows + sample.sub * rows if sample.core else 0
+        left = 0 if sample.core else sample.sub * cols
+        value = np.where(sample.value.astype(np.float32) < MASKED / 2, -np.inf, sample.value)
+        stages[sample.name].computed[sample.tile, top : top + rows, left : left + cols] = value
+
+    interpret(
+        build(config, chip, only=[block]),
+        block,
+        schedule,
+        {**inputs, **_new_outputs(config)},
+        chip.arch,
+        keep,
+    )
+    return stages

@@ -1,0 +1,48 @@
+"""Q, K and V for the numerical replay."""
+
+import numpy as np
+
+from sim.errors import InputError
+from sim.kernels.attention.config import Attention
+from sim.numerics.memory import Tensors
+
+PATTERNS = ("normal", "large-logits", "rising-max", "constant-rows")
+DEVIATION = 1.5
+MAX_ELEMENTS = 2**27  # of one tensor
+
+
+def shapes(config: Attention) -> dict[str, tuple[int, int]]:
+    queries, keys = (config.s0, config.head_size), (config.s1, config.head_size)
+    return {"q": queries, "k": keys, "v": keys}
+
+
+def generate(config: Attention, pattern: str, seed: int) -> Tensors:
+    if max(config.s0, config.s1) * config.head_size > MAX_ELEMENTS:
+        raise InputError(f"the numerical replay takes tensors of up to {MAX_ELEMENTS:,} elements")
+    random = np.random.default_rng(seed)
+    q, k, v = (DEVIATION * random.standard_normal(shape, np.float32) for shape in shapes(config).values())
+    if pattern == "large-logits":
+        q, k = 4 * q, 4 * k
+    elif pattern == "rising-max":
+        # One column makes later keys score higher, so that every tile rescales the running output.
+        q[:, 0] = np.sqrt(config.head_size)
+        k[:, 0] = np.linspace(0, min(3 * config.s1 / config.tile_s1, 1000), config.s1)
+    elif pattern == "constant-rows":
+        k[:] = k[0]  # every score of a row is the same, so O is the mean of V
+    return {"q": q.astype(np.float16), "k": k.astype(np.float16), "v": v.astype(np.float16)}
+
+
+def validated(config: Attention, tensors: Tensors) -> Tensors:
+    """The user's Q, K and V as fp16."""
+    result = {}
+    for name, shape in shapes(config).items():
+        if name not in tensors:
+            raise InputError(f"the inputs have no {name}")
+        if np.shape(tensors[name]) != shape:
+            raise InputError(f"{name} has shape {np.shape(tensors[name])}, and this configuration needs {shape}")
+        with np.errstate(over="ignore"):
+            result[name] = np.ascontiguousarray(tensors[name], np.float16)
+        if len(bad := np.argwhere(~np.isfinite(result[name]))):
+            what = "NaN" if np.isnan(result[name][tuple(bad[0])]) else "infinity, or a value too large for fp16,"
+            raise InputError(f"{name} has {what} at row {bad[0][0]}, column {bad[0][1]}")
+    return result

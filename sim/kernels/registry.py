@@ -1,0 +1,16 @@
+"""The kernels, by the name that their configurations carry."""
+
+from typing import Any
+
+from sim.errors import InputError
+from sim.kernels.attention.kernel import AttentionKernel
+from sim.kernels.config import Config
+from sim.kernels.kernel import Kernel
+
+KERNELS: dict[str, Kernel[Any]] = {"attention": AttentionKernel()}
+
+
+def kernel_of(config: Config) -> Kernel[Any]:
+    if not isinstance(config, Config):
+        raise InputError(f"expected a configuration such as Attention(...), not a {type(config).__name__}")
+    return KERNELS[config.kernel]

@@ -1,0 +1,1 @@
+"""The instruction set, the programs written in it, and what their flags allow."""

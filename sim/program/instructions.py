@@ -1,0 +1,131 @@
+"""The instruction set that every kernel's program is written in."""
+
+import functools
+from typing import NamedTuple
+
+CORES = ("cube", "vec0", "vec1")
+CUBE_PIPES = ("MTE2", "MTE1", "M", "FIX")
+VECTOR_PIPES = ("MTE2", "V", "MTE3")
+PIPES_OF_CORE = (CUBE_PIPES, VECTOR_PIPES, VECTOR_PIPES)
+LANES = tuple((core, pipe) for core, pipes in enumerate(PIPES_OF_CORE) for pipe in pipes)
+LANE_NAMES = tuple(f"{CORES[core]}.{pipe}" for core, pipe in LANES)
+
+ON_CHIP = ("L1", "L0A", "L0B", "L0C", "UB")
+SYNC_OPS = frozenset(("set", "wait", "barrier", "xset", "xwait"))
+ELEMENT_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2, "int8": 1, "uint8": 1, "float8_e4m3fn": 1}
+STRIP = 16  # columns of one NZ strip, and the cube's granule
+SECOND_VECTOR = 16  # added to a point-to-point flag's id to address vec1
+
+
+class Operand(NamedTuple):
+    """A matrix in memory.
+
+    ND is row-major with `pitch` elements a row. NZ is strips of 16 columns with `pitch` rows a strip.
+    DN and ZN hold the transpose in those two ways.
+    """
+
+    space: str  # one of ON_CHIP, or the name of a global buffer
+    address: int
+    rows: int
+    cols: int
+    dtype: str
+    pitch: int
+    layout: str = "ND"
+    buffer: str = ""  # the region that it belongs to
+    shift: str = ""  # the call's offset that is added to the address
+
+    @property
+    def is_global(self) -> bool:
+        return self.space not in ON_CHIP
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows * self.cols * ELEMENT_BYTES[self.dtype]
+
+    @property
+    def stored_shape(self) -> tuple[int, int]:
+        return (self.cols, self.rows) if self.layout in ("DN", "ZN") else (self.rows, self.cols)
+
+
+class Instruction(NamedTuple):
+    """One line of a listing. An empty `pipe` means the scalar unit."""
+
+    op: str
+    pipe: str
+    dst: Operand | None = None
+    sources: tuple[Operand, ...] = ()
+    scalar: float | None = None
+    event: tuple[str, str] = ("", "")  # set, wait: the pipe that raises it and the pipe that takes it
+    flag: int = 0  # the id of an event or a cross-core flag
+    init: bool = False  # mmad: overwrite the accumulator
+    final: bool = False  # mmad: the result is complete
+    quant: str = "NoQuant"  # store from L0C: Fixpipe's mode, with `scalar` as its scale
+    relu: bool = False
+    cold: bool = False  # load, store: the bytes miss L2
+    shift: str = ""  # the call's offset that is added to `scalar`
+    probes: tuple[tuple[str, Operand], ...] = ()  # values that an observer may read just before it runs
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return self.sources if self.dst is None else (self.dst, *self.sources)
+
+    @property
+    def global_bytes(self) -> tuple[int, int]:
+        """Bytes read from and written to global memory."""
+        if self.op == "load":
+            return self.sources[0].nbytes, 0
+        return (0, self.operands[0].nbytes) if self.op == "store" else (0, 0)
+
+
+def padded(size: int, granule: int = STRIP) -> int:
+    return -(-size // granule) * granule
+
+
+@functools.cache
+def set_event(source: str, target: str, event_id: int = 0) -> Instruction:
+    return Instruction("set", source, event=(source, target), flag=event_id)
+
+
+@functools.cache
+def wait_event(source: str, target: str, event_id: int = 0) -> Instruction:
+    return Instruction("wait", target, event=(source, target), flag=event_id)
+
+
+def hand_on(source: str, target: str, event_id: int = 0) -> list[Instruction]:
+    """Hold the target pipe until the source pipe has finished what precedes."""
+    return [set_event(source, target, event_id), wait_event(source, target, event_id)]
+
+
+@functools.cache
+def barrier(pipe: str) -> Instruction:
+    return Instruction("barrier", pipe)
+
+
+@functools.cache
+def set_flag(pipe: str, flag: int) -> Instruction:
+    return Instruction("xset", pipe, flag=flag)
+
+
+@functools.cache
+def wait_flag(pipe: str, flag: int) -> Instruction:
+    return Instruction("xwait", pipe, flag=flag)
+
+
+def load(dst: Operand, source: Operand, cold: bool = False) -> Instruction:
+    return Instruction("load", "MTE2", dst, (source,), cold=cold)
+
+
+def store(dst: Operand, source: Operand) -> Instruction:
+    return Instruction("store", "FIX" if source.space == "L0C" else "MTE3", dst, (source,))
+
+
+def extract(dst: Operand, source: Operand) -> Instruction:
+    return Instruction("extract", "MTE1", dst, (source,))
+
+
+def mmad(dst: Operand, left: Operand, right: Operand, init: bool, final: bool) -> Instruction:
+    return Instruction("mmad", "M", dst, (left, right), init=init, final=final)
+
+
+def vector(op: str, dst: Operand, *sources: Operand, scalar: float | None = None) -> Instruction:
+    return Instruction(op, "V", dst, sources, scalar)

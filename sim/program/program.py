@@ -1,0 +1,139 @@
+"""A program: a few templates, and for each block and core a table of calls to them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.program.instructions import Instruction, Operand
+from sim.program.memory_map import Region
+
+Ints = NDArray[np.int64]
+Offsets = Mapping[str, Ints]
+
+SETUP = "setup"  # the stage of the calls that open and close a block
+CALL = np.dtype([("template", np.int32), ("tile", np.int32), ("sub", np.int32)])
+
+
+class Template(NamedTuple):
+    stage: str
+    on_cube: bool
+    instructions: tuple[Instruction, ...]
+
+
+class Flag(NamedTuple):
+    """A cross-core flag, and what a pipe that waits for it is said to wait for."""
+
+    meaning: str
+    cause: str
+
+
+class Ring(NamedTuple):
+    """A FIFO: the region that one stage fills tile by tile and another drains."""
+
+    region: Region
+    producer: str
+    consumer: str
+    credit_flag: int | None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Program:
+    """What every core runs. Blocks that run the same calls share them."""
+
+    stages: tuple[str, ...]
+    templates: Sequence[Template]
+    calls: NDArray[np.void]  # of CALL
+    spans: Ints  # [block, core] -> first call, end of calls
+    offsets: Callable[[int, int, Ints, Ints], Offsets]  # block, core, tiles, subs -> named offsets
+    flags: Mapping[int, Flag]
+    rings: Mapping[str, Ring]
+    regions: Sequence[Region]  # those in global memory are private: block b has the b-th copy
+    capacities: Mapping[str, int]  # bytes that can be addressed in each on-chip space
+    groups: int  # core groups that the launch may use
+    unit_flag: bool
+    point_to_point: bool = False  # flags pair the cube with one vector core
+    second_phase: int | None = None  # the first block that starts only when all before it have ended
+
+    @property
+    def blocks(self) -> int:
+        return len(self.spans)
+
+    def stream(self, block: int, core: int) -> "Stream":
+        first, end = self.spans[block, core]
+        return Stream(self, block, core, self.calls[first:end])
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.array([len(template.instructions) for template in self.templates], np.int64)
+
+    @cached_property
+    def template_uses(self) -> Ints:
+        """How often each template runs, over all blocks and cores."""
+        edges = np.bincount(self.spans[..., 0].ravel(), minlength=len(self.calls) + 1)
+        edges -= np.bincount(self.spans[..., 1].ravel(), minlength=len(self.calls) + 1)
+        uses = np.bincount(self.calls["template"], edges.cumsum()[:-1], len(self.templates))
+        return uses.astype(np.int64)
+
+    @property
+    def instruction_count(self) -> int:
+        return int(self.template_uses @ self.lengths)
+
+    @cached_property
+    def global_bytes(self) -> tuple[int, int]:
+        """Bytes read from and written to global memory by all blocks."""
+        read = written = 0
+        for template, uses in zip(self.templates, self.template_uses.tolist(), strict=True):
+            for instruction in template.instructions:
+                if instruction.op in ("load", "store"):
+                    read += uses * instruction.global_bytes[0]
+                    written += uses * instruction.global_bytes[1]
+        return read, written
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """One core's instructions in one block, expanded only as they are read."""
+
+    program: Program
+    block: int
+    core: int
+    calls: NDArray[np.void]
+
+    @cached_property
+    def _offsets(self) -> Offsets:
+        tiles, subs = (self.calls[column].astype(np.int64) for column in ("tile", "sub"))
+        return self.program.offsets(self.block, self.core, tiles, subs)
+
+    def template(self, call: int) -> Template:
+        return self.program.templates[int(self.calls["template"][call])]
+
+    def tile(self, call: int) -> int:
+        return int(self.calls["tile"][call])
+
+    def sub(self, call: int) -> int:
+        return int(self.calls["sub"][call])
+
+    def instruction(self, call: int, position: int) -> Instruction:
+        """A template's instruction with this call's offsets added."""
+        instruction = self.template(call).instructions[position]
+        if instruction.dst is None:
+            return instruction
+        scalar = instruction.scalar
+        if instruction.shift and scalar is not None:
+            scalar += int(self._offsets[instruction.shift][call])
+        sources = tuple(self.shifted(source, call) for source in instruction.sources)
+        return instruction._replace(dst=self.shifted(instruction.dst, call), sources=sources, scalar=scalar)
+
+    def shifted(self, operand: Operand, call: int) -> Operand:
+        if not operand.shift:
+            return operand
+        return operand._replace(address=operand.address + int(self._offsets[operand.shift][call]), shift="")
+
+    def __iter__(self) -> Iterator[Instruction]:
+        for call in range(len(self.calls)):
+            for position in range(len(self.template(call).instructions)):
+                yield self.instruction(call, position)
