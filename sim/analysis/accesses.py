@@ -1,0 +1,49 @@
+"""Which instructions of the detailed block touch a buffer, and how long each tile stays in a FIFO."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sim.engine.trace import Columns, Floats, Rows, Trace
+from sim.program.program import Ints, Ring
+
+
+@dataclass(frozen=True, eq=False)
+class Stays(Columns):
+    """For each tile that entered a ring: from its first write, over its last write, to its last read."""
+
+    tile: Ints
+    begin: Floats
+    written: Floats
+    end: Floats  # infinite if a deadlock leaves it there
+
+
+def accesses(trace: Trace, buffer: str, stage: str | None = None, writes_only: bool = False) -> Rows:
+    """The finished instructions that have an operand in a buffer."""
+    program, work = trace.program, trace.work
+    touches = np.zeros((len(program.templates), int(program.lengths.max())), bool)
+    for number, template in enumerate(program.templates):
+        if stage in (None, template.stage):
+            for position, instruction in enumerate(template.instructions):
+                operands = instruction.operands[: 1 if writes_only else None]
+                touches[number, position] = any(operand.buffer == buffer for operand in operands)
+    return work.where(touches[work.template, work.position])
+
+
+def stays(trace: Trace, ring: Ring) -> Stays:
+    writes, reads = (accesses(trace, ring.region.name, stage) for stage in (ring.producer, ring.consumer))
+    count = int(trace.steps.tile.max(initial=0)) + 1
+    begin, written, end = np.full(count, np.inf), np.zeros(count), np.full(count, -np.inf)
+    np.minimum.at(begin, writes.tile, writes.begin)
+    np.maximum.at(written, writes.tile, writes.end)
+    np.maximum.at(end, reads.tile, reads.end)
+    entered = np.flatnonzero(np.isfinite(begin))
+    return Stays(entered, begin[entered], written[entered], np.where(end < 0, np.inf, end)[entered])
+
+
+def occupancy(trace: Trace, ring: Ring) -> tuple[Floats, Ints]:
+    """A step function: from each time on, the slots that hold a tile not yet fully read."""
+    held, (start, finish) = stays(trace, ring), trace.window
+    times = np.unique(np.concatenate([[start, finish], held.begin, held.end[np.isfinite(held.end)]]))
+    entered, left = (np.searchsorted(np.sort(edge), times, side="right") for edge in (held.begin, held.end))
+    return times, np.minimum(entered - left, ring.region.slots)

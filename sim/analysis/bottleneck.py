@@ -1,0 +1,35 @@
+"""The one thing that limits a run most."""
+
+from sim.analysis.stalls import pipe_times
+from sim.engine.trace import Trace
+from sim.program.instructions import LANE_NAMES
+
+_WORK_OF_PIPE = {
+    "cube.MTE2": "the cube's loads into L1 (MTE2)",
+    "cube.MTE1": "the cube's moves from L1 to L0 (MTE1)",
+    "cube.M": "the cube's matrix unit (M)",
+    "cube.FIX": "the cube's stores from L0C (FIX)",
+    "MTE2": "the vector cores' loads (MTE2)",
+    "V": "vector arithmetic (V)",
+    "MTE3": "the vector cores' stores (MTE3)",
+}
+_MOSTLY_WAITING = 0.55  # if even the busiest pipe works less than this, its waits are the story
+
+
+def bottleneck(trace: Trace) -> str:
+    group = trace.last_group
+    own_time = (trace.busy[group] - trace.slowed[group]) / trace.duration
+    lane = LANE_NAMES[int(own_time.argmax())]
+    work = _WORK_OF_PIPE.get(lane) or _WORK_OF_PIPE[lane.partition(".")[2]]
+    share, limit = max(
+        (float(own_time.max()), work),
+        (trace.saturated / trace.duration, "memory bandwidth"),
+        (trace.flag_service / trace.duration, "the cross-core flag service (inferred from timings)"),
+    )
+    if share >= _MOSTLY_WAITING:
+        return f"Limited by {limit} for {min(share, 1):.0%} of the run."
+    cause, idle = next(iter(pipe_times(trace)[lane].idle_us.items()))
+    return (
+        f"Limited by waiting: the busiest pipe, {lane}, works for {own_time.max():.0%} of the run "
+        f"and waits on {cause} for {idle / trace.duration:.0%}."
+    )

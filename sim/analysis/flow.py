@@ -1,0 +1,44 @@
+"""Chains through the detailed block: a tile's way through the stages, and the critical path."""
+
+import numpy as np
+
+from sim.engine.trace import Rows, Trace
+from sim.program.program import Ints
+from sim.program.steps import AWAIT, WORK
+
+
+def hand_overs(trace: Trace) -> tuple[Rows, Rows]:
+    """For each tile and pair of neighbouring stages: the first one's last instruction, and the next one's first."""
+    work, stages = trace.work.where(trace.work.stage >= 0), len(trace.program.stages)
+    key = work.tile * stages + work.stage
+    keys, first = np.unique(key[(by_begin := np.argsort(work.begin, kind="stable"))], return_index=True)
+    last = np.unique(key[(by_end := np.argsort(-work.end, kind="stable"))], return_index=True)[1]
+    same_tile = keys[:-1] // stages == keys[1:] // stages
+    return work.where(by_end[last[:-1][same_tile]]), work.where(by_begin[first[1:][same_tile]])
+
+
+def releaser(trace: Trace, row: int) -> int | None:
+    """The wait that last held up a row's pipe before it, if its pipe was not simply busy."""
+    steps = trace.steps
+    for earlier in range(row - 1, -1, -1):
+        if steps.lane[earlier] != steps.lane[row] or steps.kind[earlier] == WORK:
+            break
+        if steps.kind[earlier] >= AWAIT and steps.end[earlier] > steps.begin[earlier]:
+            return earlier
+    return None
+
+
+def critical_path(trace: Trace) -> Ints:
+    """The rows of work, in order of time, each of which had to end for the next to start."""
+    steps = trace.steps
+    if not len(trace.work):
+        return np.zeros(0, np.int64)
+    waited = (steps.kind >= AWAIT) & (steps.end > steps.begin)
+    before = np.where(np.diff(steps.lane, prepend=-1) == 0, steps.row - 1, -1)
+    previous = np.where(waited, steps.source, before).tolist()
+    path, row = [], int(trace.work.row[trace.work.end.argmax()])
+    while row >= 0:
+        path.append(row)
+        row = previous[row]
+    rows = steps.where(np.array(path[::-1]))
+    return rows.where(rows.kind == WORK).row

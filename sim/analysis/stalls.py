@@ -1,0 +1,64 @@
+"""Where each pipe's time went."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.engine.tables import BLOCK_END, FLAG_SERVICE, ISSUE
+from sim.engine.trace import Columns, Floats, Trace
+from sim.program.instructions import LANE_NAMES
+from sim.program.program import Ints
+from sim.program.steps import AWAIT
+
+
+class PipeTime(NamedTuple):
+    busy_us: float
+    idle_us: dict[str, float]  # by cause, longest first
+
+
+@dataclass(frozen=True, eq=False)
+class Stalls(Columns):
+    """Stretches in which a pipe of the detailed block stood idle."""
+
+    row: Ints  # the step that was held up
+    lane: Ints
+    cause: Ints
+    begin: Floats
+    end: Floats
+
+
+def pipe_times(trace: Trace) -> dict[str, PipeTime]:
+    """On the core group that finishes last. Each pipe's times add up to the run's duration."""
+    group = trace.last_group
+    times = {}
+    for name, busy, idle in zip(LANE_NAMES, trace.busy[group].tolist(), trace.idle[group], strict=True):
+        longest_first = [code for code in np.argsort(-idle, kind="stable") if idle[code] > 0]
+        times[name] = PipeTime(busy, {trace.causes[code]: float(idle[code]) for code in longest_first})
+    return times
+
+
+def stalls(trace: Trace) -> Stalls:
+    """In order of lane, then time. A wait that never ends lasts until the freeze."""
+    steps, (start, finish) = trace.steps, trace.window
+    opens_lane = np.diff(steps.lane, prepend=-1) != 0
+    closes_lane = np.roll(opens_lane, -1)
+    free_since = np.where(opens_lane, start, np.roll(steps.end, 1))
+    waits = steps.kind >= AWAIT
+    sent = np.where(np.isnan(steps.end), finish, steps.mark)
+    parts = [
+        (np.ones(len(steps), bool), ISSUE, free_since, steps.begin),
+        (waits, steps.cause, steps.begin, sent),
+        (waits, FLAG_SERVICE, sent, steps.end),
+        (closes_lane, BLOCK_END, steps.end, finish),
+    ]
+    applies, cause, begin, end = (
+        np.stack(np.broadcast_arrays(steps.row, *column)[1:], axis=1) for column in zip(*parts, strict=True)
+    )
+    row, part = np.nonzero(applies & (end > begin))
+    return Stalls(row, steps.lane[row], cause[row, part], begin[row, part], end[row, part])
+
+
+def frozen_waits(trace: Trace) -> Ints:
+    """The rows at which the pipes of a deadlocked block stand for ever."""
+    return np.flatnonzero(np.isfinite(trace.steps.begin) & np.isnan(trace.steps.end))

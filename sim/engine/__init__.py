@@ -1,0 +1,1 @@
+"""Time: instruction costs, the event loop and the trace."""

@@ -1,0 +1,62 @@
+"""How long an instruction takes alone, from the hardware instructions that it becomes."""
+
+from sim.chips import Chip
+from sim.program.instructions import ELEMENT_BYTES, Instruction, Operand, padded
+
+REPEAT_BYTES = 256
+
+# The cost of one repeat, in units of the chip's cheapest.
+_REPEAT_COST = {"muls": 1, "adds": 1, "cvt": 1, "nd_to_nz": 1, "div": 4, "fma": 2}
+_REPEAT_COST |= dict.fromkeys(("add", "sub", "mul", "max", "exp"), 2)
+_WHOLE_REPEAT_REDUCE = 7
+# Shapes that rowmax and rowsum have a fast path for, and its length in instructions.
+_FAST_REDUCTIONS = {(64, 128): 3, (16, 512): 3, (32, 256): 4, (8, 1024): 4}
+_FAST_REDUCTION_COST = 128 + 32  # one block reduce, then short passes
+
+
+def cycles(instruction: Instruction, chip: Chip) -> float:
+    """The time of an instruction that does work, when nothing competes for bandwidth."""
+    dst, op = instruction.operands[0], instruction.op
+    if instruction.pipe == "V":
+        count, repeats = _vector_work(instruction)
+        return count * chip.vector_cycles + repeats * chip.repeat_cycles
+    source = instruction.sources[0]
+    if op == "mmad":
+        return chip.mmad_cycles + padded(dst.rows) * padded(dst.cols) * padded(source.cols) / chip.mmad_rate
+    if op == "load":
+        rows, cols = source.stored_shape
+        gathering = (rows - 1) * chip.burst_cycles if source.pitch > cols else 0
+        rate = chip.l1_load_rate if dst.space == "L1" else chip.ub_load_rate
+        return chip.transfer_cycles + gathering + source.nbytes / rate
+    if op == "store":
+        rate = chip.l0c_store_rate if source.space == "L0C" else chip.ub_store_rate
+        return chip.transfer_cycles + source.nbytes / rate
+    rates = {"L0A": chip.l0a_rate, "L0B": chip.l0b_rate, "UB": chip.l0c_to_ub_rate, "L1": chip.ub_to_l1_rate}
+    return chip.move_cycles + source.nbytes / rates[dst.space]
+
+
+def pool_bytes(instruction: Instruction, chip: Chip) -> float:
+    """What an instruction takes from the shared bandwidth. A byte from HBM counts for more than one from L2."""
+    size = sum(instruction.global_bytes)
+    return size * max(1.0, chip.pool_rate * chip.mhz / (1000 * chip.hbm_gb_s)) if instruction.cold else size
+
+
+def _repeats(operand: Operand, count: int) -> int:
+    return -(-count * ELEMENT_BYTES[operand.dtype] // REPEAT_BYTES)
+
+
+def _vector_work(instruction: Instruction) -> tuple[int, int]:
+    """The number of vector instructions behind a line, and the cost of all their repeats."""
+    op = instruction.op
+    widest = max(instruction.operands, key=lambda operand: operand.nbytes)
+    rows, across = widest.rows, _repeats(widest, widest.cols)
+    if op in ("rowmax", "rowsum"):
+        if fast := _FAST_REDUCTIONS.get((rows, widest.cols)):
+            return fast, _FAST_REDUCTION_COST
+        return across, rows * ((across - 1) * _REPEAT_COST["add"] + _WHOLE_REPEAT_REDUCE)
+    if op.startswith("row"):
+        broadcast = -(-rows // 8)
+        return 1 + min(rows, across), broadcast + rows * across * _REPEAT_COST[op.removeprefix("row")]
+    if op == "tri":
+        return 2 * rows, rows * (across + 1)
+    return 1, _repeats(widest, rows * widest.cols) * _REPEAT_COST[op]

@@ -1,0 +1,172 @@
+"""What a run leaves: totals for every core group, and every step of one block. Times are in µs."""
+
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.chips import Chip
+from sim.engine.state import State, step_counts
+from sim.engine.tables import Tables
+from sim.program.instructions import CORES, LANES, PIPES_OF_CORE, Instruction
+from sim.program.program import Ints, Program, Stream
+from sim.program.steps import WORK
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Read-only arrays of one length."""
+
+    def __post_init__(self) -> None:
+        for column in fields(self):
+            getattr(self, column.name).flags.writeable = False
+
+    def __len__(self) -> int:
+        return len(getattr(self, fields(self)[0].name))
+
+    def where(self, chosen: NDArray[Any]) -> Self:
+        return type(self)(*(getattr(self, column.name)[chosen] for column in fields(self)))
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks(Columns):
+    """NaN where a deadlock kept a block from starting or ending."""
+
+    group: Ints
+    start: Floats
+    end: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(Columns):
+    """Steps, lane after lane. A step begins once it is issued and its pipe is free; NaN if it never did."""
+
+    row: Ints  # its index in `Trace.steps`
+    lane: Ints  # into LANE_NAMES
+    kind: Ints  # as in sim.program.steps
+    call: Ints
+    template: Ints
+    position: Ints
+    stage: Ints  # into `program.stages`; -1 for a block's opening and closing
+    tile: Ints
+    begin: Floats
+    end: Floats
+    alone: Floats  # work: its time with the bandwidth to itself
+    cause: Ints  # waits: into `Trace.causes`
+    mark: Floats  # waits: when the token was sent. Transfers: bytes that the pool had served at its end
+    source: Ints  # waits: the row that made the token, or -1
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    program: Program = field(repr=False)
+    chip: Chip = field(repr=False)
+    block: int  # the one that `steps` and `work` describe
+    _tables: Tables = field(repr=False)
+    _state: State = field(repr=False)
+
+    @property
+    def causes(self) -> tuple[str, ...]:
+        return self._tables.causes
+
+    @property
+    def finished(self) -> bool:
+        return bool(self._state.machine["finished"][0] == self.program.blocks)
+
+    @cached_property
+    def duration(self) -> float:
+        """From the first core's start to the last core's end, or to the freeze."""
+        return float(self._state.lanes["clock"].max() / self.chip.mhz)
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        table, mhz = self._state.blocks, self.chip.mhz
+        return Blocks(table["group"].copy(), table["start"] / mhz, table["end"] / mhz)
+
+    @property
+    def last_group(self) -> int:
+        return int(self._state.groups["free_at"].argmax())
+
+    def _by_group(self, cycles: Floats) -> Floats:
+        return cycles.reshape(-1, len(LANES), *cycles.shape[1:]) / self.chip.mhz
+
+    @property
+    def busy(self) -> Floats:
+        """[group, lane]"""
+        return self._by_group(self._state.lanes["busy"])
+
+    @property
+    def slowed(self) -> Floats:
+        """[group, lane]: the part of `busy` that transfers lost to shared bandwidth."""
+        return np.maximum(self._by_group(self._state.lanes["slowed"]), 0)
+
+    @property
+    def idle(self) -> Floats:
+        """[group, lane, cause], up to the end of the group's last block."""
+        return self._by_group(self._state.idle)
+
+    @property
+    def saturated(self) -> float:
+        """How long transfers asked for more than the shared bandwidth."""
+        return float(self._state.machine["saturated"][0] / self.chip.mhz)
+
+    @property
+    def flag_service(self) -> float:
+        """How long the busiest flag server worked."""
+        return float(self._state.groups["served"].max() / self.chip.mhz)
+
+    @cached_property
+    def streams(self) -> tuple[Stream, ...]:
+        return tuple(self.program.stream(self.block, core) for core in range(len(CORES)))
+
+    @cached_property
+    def steps(self) -> Rows:
+        lane, call, template, tile, step = np.concatenate([self._expand(n) for n in range(len(LANES))], axis=1)
+        code, times, mhz = self._tables.code.steps[step], self._state.rows, self.chip.mhz
+        stages = self.program.stages
+        stage = np.array([stages.index(t.stage) if t.stage in stages else -1 for t in self.program.templates])
+        return Rows(
+            row=np.arange(len(lane)),
+            lane=lane,
+            kind=code["kind"].astype(np.int64),
+            call=call,
+            template=template,
+            position=code["position"].astype(np.int64),
+            stage=stage[template],
+            tile=tile,
+            begin=times["begin"] / mhz,
+            end=times["end"] / mhz,
+            alone=code["cycles"] / mhz,
+            cause=code["cause"].astype(np.int64),
+            mark=times["mark"] / np.where(code["kind"] == WORK, 1, mhz),
+            source=times["source"].copy(),
+        )
+
+    def _expand(self, lane: int) -> Ints:
+        core, pipe = LANES[lane]
+        calls, counts = self.streams[core].calls, step_counts(self.program, self._tables, self.block, lane)
+        call = np.repeat(np.arange(len(calls)), counts)
+        template = calls["template"][call]
+        within = np.arange(len(call)) - (counts.cumsum() - counts)[call]
+        step = self._tables.code.ranges[template, PIPES_OF_CORE[core].index(pipe), 0] + within
+        return np.stack([np.full(len(call), lane), call, template, calls["tile"][call], step])
+
+    @cached_property
+    def work(self) -> Rows:
+        """The instructions that took time."""
+        return self.steps.where((self.steps.kind == WORK) & np.isfinite(self.steps.end))
+
+    @property
+    def window(self) -> tuple[float, float]:
+        """When the detailed block started, and when it ended or froze."""
+        start = float(self.blocks.start[self.block])
+        return start, float(np.nanmax(self.steps.begin, initial=np.nanmax(self.steps.end, initial=start)))
+
+    def instruction(self, row: int) -> Instruction:
+        """The instruction behind a row of `steps`, with its real addresses."""
+        steps = self.steps
+        return self.streams[LANES[steps.lane[row]][0]].instruction(int(steps.call[row]), int(steps.position[row]))
