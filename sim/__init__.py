@@ -1,0 +1,29 @@
+"""Simulates Ascend kernels: will one compile, hang or compute wrongly, how fast is it, and why?"""
+
+from sim.chips import Chip, load_chip
+from sim.errors import InputError
+from sim.kernels.attention.config import Attention
+from sim.numerics.fixpipe import FixpipeParams, fixpipe, to_nz
+from sim.numerics.fma import fma
+from sim.numerics.quant import quant_word
+from sim.results import Check, Result
+from sim.run import check, simulate
+from sim.verification import Verification, verify
+
+__all__ = [
+    "Attention",
+    "Check",
+    "Chip",
+    "FixpipeParams",
+    "InputError",
+    "Result",
+    "Verification",
+    "check",
+    "fixpipe",
+    "fma",
+    "load_chip",
+    "quant_word",
+    "simulate",
+    "to_nz",
+    "verify",
+]

@@ -45,9 +45,7 @@ def _read_toml(text: str) -> dict[str, Any]:
     try:
         table = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        hint = (
-            ". The file has no-break spaces, which TOML does not take for spaces." if "\xa0" in text else ""
-        )
+        hint = ". The file has no-break spaces, which TOML does not take for spaces." if "\xa0" in text else ""
         raise InputError(f"not valid TOML: {error}{hint}") from None
     for key, value in table.items():
         if isinstance(value, int) and value.bit_length() > 63:
@@ -63,8 +61,7 @@ def _check_format(table: dict[str, Any]) -> None:
         raise InputError(f"format_version must be a whole number from 1, not {version!r}")
     if version > FORMAT_VERSION:
         raise InputError(
-            f"format_version {version} is newer than this fa-explorer reads ({FORMAT_VERSION}). "
-            "Upgrade fa-explorer."
+            f"format_version {version} is newer than this fa-explorer reads ({FORMAT_VERSION}). Upgrade fa-explorer."
         )
 
 

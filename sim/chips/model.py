@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -29,12 +28,12 @@ class Figure:
             if not isinstance(value, bool):
                 raise InputError(f"{name} must be true or false, not {value!r}")
             return value
-        if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+        if isinstance(value, bool) or not isinstance(value, int | float):
             raise InputError(f"{name} must be a number, not {value!r}")
-        if self.kind is int and value != int(value):
-            raise InputError(f"{name} must be a whole number, not {value!r}")
         if not self.minimum <= value <= self.maximum:
             raise InputError(f"{name} must be between {self.minimum:g} and {self.maximum:g}, not {value!r}")
+        if self.kind is int and value != int(value):
+            raise InputError(f"{name} must be a whole number, not {value!r}")
         return self.kind(value)
 
 

@@ -81,9 +81,7 @@ def _row_case(row: Row, base: Config) -> Case:
     with row.located():
         base = base_for(row, base)
         if not constant_columns(row.header, base):
-            raise InputError(
-                f"nothing here names a constant of {base.kernel} ({', '.join(base.constants())})"
-            )
+            raise InputError(f"nothing here names a constant of {base.kernel} ({', '.join(base.constants())})")
         config = base.replace(read_constants(row, base))
         notes = (*near_misses(row.header, base), *_rewrites(config))
         return Case(config, read_name(row), row.text("chip") or None, notes)
@@ -140,9 +138,7 @@ def _string_cases(text: str, base: Config, origin: str) -> list[Case]:
 def _is_title(line: str) -> bool:
     """Words above the first case. Four or more fields are a header, whose order may not be upstream's."""
     fields = _fields(line)
-    return len(fields) < 4 and not (
-        fields and fields[0][0].isdecimal() and not re.search("[a-zA-Z]{3}", line)
-    )
+    return len(fields) < 4 and not (fields and fields[0][0].isdecimal() and not re.search("[a-zA-Z]{3}", line))
 
 
 def _split_cases(text: str) -> Iterator[str]:

@@ -78,9 +78,7 @@ def read_name(row: Row) -> str:
 def near_misses(header: Header, base: Config) -> tuple[str, ...]:
     """Notes on unknown columns that look like a misspelt constant."""
     known = {column_key(title) for title in constant_titles(base)}
-    lacking = {
-        column_key(name): name for name in base.constants() if name not in constant_columns(header, base)
-    }
+    lacking = {column_key(name): name for name in base.constants() if name not in constant_columns(header, base)}
     return tuple(
         f"Column {title!r} was ignored. Did you mean {lacking[close]}?"
         for title in header.titles

@@ -98,9 +98,7 @@ def _generated(pattern: re.Pattern[str], source: str, origin: str) -> Iterator[E
             if not closed:
                 raise InputError("the case has no closing bracket")
             if len(arguments) not in (7, 8):
-                raise InputError(
-                    f"a case has {_labels(_GENERATED_ORDER)}, but this has {len(arguments)} values"
-                )
+                raise InputError(f"a case has {_labels(_GENERATED_ORDER)}, but this has {len(arguments)} values")
             constants = _constants(_GENERATED_ORDER, arguments)
         yield line, constants, "".join(name)
 
@@ -116,9 +114,7 @@ def _template_constants(arguments: Sequence[str]) -> dict[str, Value]:
 
 def _constants(order: Sequence[str], arguments: Sequence[str]) -> dict[str, Value]:
     specs = Attention.constants()
-    return {
-        name: specs[name].parse(name, _literal(text)) for name, text in zip(order, arguments, strict=False)
-    }
+    return {name: specs[name].parse(name, _literal(text)) for name, text in zip(order, arguments, strict=False)}
 
 
 def _literal(argument: str) -> int | str:

@@ -52,9 +52,7 @@ def _objects(text: str, origin: str) -> Iterator[tuple[int, _Object]]:
             found = text[token.start() : token.start() + 20]
             raise InputError(f"{origin}, line {line}: expected a JSON object of constants, not {found!r}")
     if open_lists:
-        raise InputError(
-            f"{origin}, line {line}: broken JSON: the list is not closed. Was the file cut short?"
-        )
+        raise InputError(f"{origin}, line {line}: broken JSON: the list is not closed. Was the file cut short?")
 
 
 def _flatten(members: _Object) -> Iterator[tuple[str, object]]:

@@ -75,18 +75,14 @@ def parse_measurements(text: str, base: Config, origin: str) -> Measurements:
     header = table.rows[0].header
     kind = _kind(header, base)
     if kind is None:
-        raise InputError(
-            f"{origin}, line {header.line}: the header lacks a time, or what was run. {_EXPECTED}"
-        )
+        raise InputError(f"{origin}, line {header.line}: the header lacks a time, or what was run. {_EXPECTED}")
 
     if kind == "PipeUtilization":
         rows = [_from_cores(cores, base) for cores in profiles.split_launches(table.rows)]
     elif kind in ("report", "plain"):
         rows = [_from_run(row, base) for row in _within_limit(table.rows)]
     else:
-        rows = [
-            _from_launch(row, base) for row in _within_limit(profiles.launches_of(base.kernel, table.rows))
-        ]
+        rows = [_from_launch(row, base) for row in _within_limit(profiles.launches_of(base.kernel, table.rows))]
 
     notes = [_KIND_NOTES[kind]] if kind in _KIND_NOTES else []
     if not header.has("chip"):
@@ -186,9 +182,7 @@ def _block_mismatch(config: Config, blocks: float | None) -> list[str]:
 def _with_shared_notes(rows: Sequence[Measurement], kind: str, notes: Sequence[str]) -> Measurements:
     """Say once what holds for all rows. A run that failed or has no time keeps that note itself."""
     shared = [
-        note
-        for note in rows[0].notes
-        if note not in (_FAILED, _NO_TIME) and all(note in row.notes for row in rows)
+        note for note in rows[0].notes if note not in (_FAILED, _NO_TIME) and all(note in row.notes for row in rows)
     ]
     own = (dataclasses.replace(row, notes=tuple(n for n in row.notes if n not in shared)) for row in rows)
     return Measurements(tuple(own), kind, (*shared, *notes))

@@ -74,8 +74,7 @@ def launches_of(kernel: str, rows: Sequence[Row]) -> list[Row]:
         return launches
     no_pipes = "" if rows[0].header.has(*PIPE_TITLES) else ", and no pipe metrics"
     raise InputError(
-        f"{rows[0].table.origin} has no row of this kernel ({function}){no_pipes}. "
-        f"It has: {_list_kernels(rows, names)}"
+        f"{rows[0].table.origin} has no row of this kernel ({function}){no_pipes}. It has: {_list_kernels(rows, names)}"
     )
 
 

@@ -36,7 +36,5 @@ def check_version(version: object) -> None:
 def config_class(kernel: str) -> type[Config]:
     if kernel not in CONFIGS:
         known = ", ".join(CONFIGS)
-        raise InputError(
-            f"unknown kernel {kernel[:40]!r} (known: {known}).{suggestion(kernel[:40], CONFIGS)}"
-        )
+        raise InputError(f"unknown kernel {kernel[:40]!r} (known: {known}).{suggestion(kernel[:40], CONFIGS)}")
     return CONFIGS[kernel]

@@ -192,11 +192,7 @@ def _records(text: str, start: int, table: Table) -> Iterator[tuple[int, list[st
             line = start + 1 + reader.line_num
     except csv.Error as error:
         too_long = "field limit" in str(error)
-        cause = (
-            "a cell is too long, or its quote is not closed"
-            if too_long
-            else "a quote is misplaced or not closed"
-        )
+        cause = "a cell is too long, or its quote is not closed" if too_long else "a quote is misplaced or not closed"
         raise InputError(f"{table.origin}, line {line}: {cause}") from None
 
 

@@ -128,18 +128,14 @@ def _target(params: FixpipeParams, unit: FixpipeUnit, dtype: np.dtype[Any]) -> t
     return layout, max(layouts.extent(layout), lines * stride, whole_matrices)
 
 
-def _destination(
-    out: object, params: FixpipeParams, dtype: np.dtype[Any], needed: int, padded: int
-) -> NDArray[Any]:
+def _destination(out: object, params: FixpipeParams, dtype: np.dtype[Any], needed: int, padded: int) -> NDArray[Any]:
     cores = (2,) if params.dual_dst else ()
     if out is None:
         if padded * dtype.itemsize > MAX_NEW_BYTES:
             raise InputError(f"these strides span {padded * dtype.itemsize} bytes, past the limit of 1 GiB")
         return np.zeros((*cores, padded), dtype)
     if not isinstance(out, np.ndarray) or out.ndim == 0 or out.shape[:-1] != cores:
-        raise InputError(
-            "out must be an array of two rows, one for each UB" if cores else "out must be a flat array"
-        )
+        raise InputError("out must be an array of two rows, one for each UB" if cores else "out must be a flat array")
     if out.dtype != dtype:
         raise InputError(f"{params.quant} writes {dtype} here, and out is {out.dtype}")
     if not out.flags.writeable or not (out[0] if cores else out).flags.c_contiguous:

@@ -75,11 +75,7 @@ def _written(shape: tuple[int, ...], count: int | None, mask: ArrayLike | None) 
         return True
     written = np.ones(shape, dtype=bool)
     if count is not None:
-        if (
-            isinstance(count, bool)
-            or not isinstance(count, numbers.Integral)
-            or not 0 <= count <= written.size
-        ):
+        if isinstance(count, bool) or not isinstance(count, numbers.Integral) or not 0 <= count <= written.size:
             raise InputError(f"count must be a whole number from 0 to {written.size}, not {count!r}")
         written.reshape(-1)[count:] = False
     if mask is not None:
@@ -94,11 +90,7 @@ def _written(shape: tuple[int, ...], count: int | None, mask: ArrayLike | None) 
 
 
 def _check_out(out: object, like: NDArray[Any]) -> None:
-    fits = (
-        isinstance(out, np.ndarray)
-        and out.flags.writeable
-        and (out.shape, out.dtype) == (like.shape, like.dtype)
-    )
+    fits = isinstance(out, np.ndarray) and out.flags.writeable and (out.shape, out.dtype) == (like.shape, like.dtype)
     if not fits:
         raise InputError(f"out must be a writable {like.dtype} array of shape {like.shape}")
 

@@ -3,16 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sim.errors import InputError, suggestion
+from sim.numerics.dtypes import dtype_named
 from sim.numerics.fixpipe_archs import UNITS
 from sim.numerics.rounding import narrow
 
-_F32, _I32, _F16, _I8 = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.float16), np.dtype(np.int8)
-_BF16, _FP8 = np.dtype(ml_dtypes.bfloat16), np.dtype(ml_dtypes.float8_e4m3fn)
+_F32, _I32 = np.dtype(np.float32), np.dtype(np.int32)
 
 # The fields of a quant word.
 _SCALE_MASK = 0xFFFF_E000  # An fp32 without its low 13 bits.
@@ -27,7 +26,7 @@ _OFFSET_RANGE = (-256, 255)
 class QuantMode:
     name: str
     sources: tuple[np.dtype[Any], ...]
-    output: np.dtype[Any] | None  # None keeps the source's type. The quant word may turn int8 into uint8.
+    output: str | None  # None keeps the source's type. The quant word may turn int8 into uint8.
     scaled: bool = True
     per_column: bool = False
     c310_only: bool = False
@@ -35,16 +34,16 @@ class QuantMode:
 
 _SCALAR_MODES = [
     QuantMode("NoQuant", (_F32, _I32), None, scaled=False),
-    QuantMode("F322F16", (_F32,), _F16, scaled=False),
-    QuantMode("F322BF16", (_F32,), _BF16, scaled=False),
-    QuantMode("DEQF16", (_I32,), _F16),
-    QuantMode("REQ8", (_I32,), _I8),
-    QuantMode("QF322B8_PRE", (_F32,), _I8),
-    QuantMode("QF322F16_PRE", (_F32,), _F16, c310_only=True),
-    QuantMode("QF322BF16_PRE", (_F32,), _BF16, c310_only=True),
-    QuantMode("QF322F32_PRE", (_F32,), _F32, c310_only=True),
-    QuantMode("QF322FP8_PRE", (_F32,), _FP8, c310_only=True),
-    QuantMode("QS322BF16_PRE", (_I32,), _BF16, c310_only=True),
+    QuantMode("F322F16", (_F32,), "float16", scaled=False),
+    QuantMode("F322BF16", (_F32,), "bfloat16", scaled=False),
+    QuantMode("DEQF16", (_I32,), "float16"),
+    QuantMode("REQ8", (_I32,), "int8"),
+    QuantMode("QF322B8_PRE", (_F32,), "int8"),
+    QuantMode("QF322F16_PRE", (_F32,), "float16", c310_only=True),
+    QuantMode("QF322BF16_PRE", (_F32,), "bfloat16", c310_only=True),
+    QuantMode("QF322F32_PRE", (_F32,), "float32", c310_only=True),
+    QuantMode("QF322FP8_PRE", (_F32,), "float8_e4m3fn", c310_only=True),
+    QuantMode("QS322BF16_PRE", (_I32,), "bfloat16", c310_only=True),
 ]
 _PER_COLUMN_MODES = [replace(m, name=f"V{m.name}", per_column=True) for m in _SCALAR_MODES if m.scaled]
 MODES = {mode.name: mode for mode in _SCALAR_MODES + _PER_COLUMN_MODES}
@@ -67,7 +66,7 @@ def supports(arch: int, mode: str, source: DTypeLike | None = None) -> bool:
     if unit is None or (spec.c310_only and not unit.c310):
         return False
     sources = [dtype for dtype in spec.sources if source is None or dtype == source]
-    return any(unit.writes(output_dtype(mode, source=dtype).name) for dtype in sources)
+    return any(unit.writes(spec.output or dtype.name) for dtype in sources)
 
 
 def modes_for(arch: int, source: DTypeLike = np.float32) -> list[QuantMode]:
@@ -75,19 +74,17 @@ def modes_for(arch: int, source: DTypeLike = np.float32) -> list[QuantMode]:
     return [mode for mode in MODES.values() if supports(arch, mode.name, source)]
 
 
-def output_dtype(
-    mode: str, words: ArrayLike | None = None, *, source: DTypeLike = np.float32
-) -> np.dtype[Any]:
+def output_dtype(mode: str, words: ArrayLike | None = None, *, source: DTypeLike = np.float32) -> np.dtype[Any]:
     """The type that a mode writes. Quant words choose between int8 and uint8; without them it is int8."""
     output = quant_mode(mode).output
     if output is None:
         return np.dtype(source)
-    if output != _I8 or words is None:
-        return output
+    if output != "int8" or words is None:
+        return dtype_named(output)
     signed = _field(as_words(words), _SIGNED_AT, 1)
     if signed.any() != signed.all() and signed.size:
         raise InputError("the quant words disagree on bit 46: some ask for int8 and some for uint8")
-    return output if signed.all() else np.dtype(np.uint8)
+    return np.dtype(np.int8 if signed.all() else np.uint8)
 
 
 def quant_word(scale: ArrayLike, *, offset: ArrayLike = 0, signed: bool = True, shift: int = 0) -> Any:
@@ -150,7 +147,7 @@ def convert(
         _check_scales(scales)
         with np.errstate(all="ignore"):
             x = x.astype(np.float32, copy=False) * scales
-        if mode.output == _I8:
+        if mode.output == "int8":
             return _to_byte(x, words, dtype)
     return x if x.dtype == dtype else narrow(x, dtype, saturate=saturate)
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sim.errors import InputError
+from sim.numerics.dtypes import float_info
 
 # Bit patterns of float32, then of float16.
 _MAGNITUDE = 0x7FFF_FFFF
@@ -44,6 +44,6 @@ def narrow(values: NDArray[Any], dtype: DTypeLike, *, saturate: bool) -> NDArray
     """Round to nearest even. To saturate is to make overflow and inf the largest value, and NaN zero."""
     with np.errstate(all="ignore"):
         if saturate:
-            largest = float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
+            largest = float(float_info(np.dtype(dtype).name).max)
             values = np.where(np.isnan(values), 0, np.clip(values, -largest, largest))
         return np.asarray(values).astype(dtype)

@@ -91,9 +91,7 @@ def test_only_exactly_split_is_split():
     assert not parse(INI.replace("=split", "=fuse,split")).split
 
 
-@pytest.mark.parametrize(
-    "key", ["NpuArch", "l2_size", "cube_vector_combine", "cube_freq", "l1_size", "ub_size"]
-)
+@pytest.mark.parametrize("key", ["NpuArch", "l2_size", "cube_vector_combine", "cube_freq", "l1_size", "ub_size"])
 def test_a_missing_key_is_named(key):
     with pytest.raises(InputError, match=rf"toy.ini: the key {key} in section \[\w+\] is missing"):
         parse(without(key))

@@ -81,9 +81,7 @@ def test_an_omitted_argument_that_is_not_the_templates_default_is_noted():
 
 
 def test_a_misspelt_column_is_noted():
-    assert read("s0,qk_prelod\n128,7\n")[0].notes == (
-        "Column 'qk_prelod' was ignored. Did you mean qk_preload?",
-    )
+    assert read("s0,qk_prelod\n128,7\n")[0].notes == ("Column 'qk_prelod' was ignored. Did you mean qk_preload?",)
 
 
 def test_columns_that_agree_are_one():

@@ -29,9 +29,7 @@ def test_layout():
     }
 
 
-@pytest.mark.parametrize(
-    ("config", "base"), [(CONFIG, Attention(s1=512)), (CONFIG, Copy()), (Copy(size=9), Copy())]
-)
+@pytest.mark.parametrize(("config", "base"), [(CONFIG, Attention(s1=512)), (CONFIG, Copy()), (Copy(size=9), Copy())])
 def test_round_trip(config, base):
     assert parse_cases(dump_config(config, "910B4"), base, "f") == [Case(config, chip="910B4")]
 

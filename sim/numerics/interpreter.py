@@ -1,0 +1,129 @@
+"""Executes a block's instructions on byte buffers, in an order that its flags allow."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.numerics.fixpipe import FixpipeParams, fixpipe
+from sim.numerics.fma import fma
+from sim.numerics.memory import Memory, Tensors
+from sim.numerics.quant import quant_mode, quant_word
+from sim.numerics.rounding import to_half_ties_away
+from sim.program.instructions import CORES, STRIP, Instruction
+from sim.program.program import Program
+from sim.program.scheduler import Schedule, Walk
+from sim.program.steps import WORK
+
+
+class Sample(NamedTuple):
+    """The value of a probe."""
+
+    name: str
+    core: int
+    tile: int
+    sub: int
+    value: NDArray[Any]
+
+
+_SPLIT_ARCHS = (2201, 3510)  # a what-if split of any other arch borrows the first one's Fixpipe
+_VECTOR_OPS: dict[str, Callable[..., NDArray[Any]]] = {
+    "add": np.add,
+    "adds": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "muls": np.multiply,
+    "div": np.divide,
+    "max": np.maximum,
+    "exp": np.exp,
+    "rowsub": np.subtract,
+    "rowmul": np.multiply,
+    "rowdiv": np.divide,
+    "rowfma": lambda a, column, c: fma(a, np.broadcast_to(column, a.shape), c),
+    "rowmax": lambda x: x.max(axis=1, keepdims=True),
+    "rowsum": lambda x: x.sum(axis=1, keepdims=True),
+}
+
+
+def interpret(
+    program: Program,
+    block: int,
+    schedule: Schedule,
+    tensors: Tensors,
+    arch: int,
+    observe: Callable[[Sample], None] | None = None,
+) -> list[str]:
+    """Run one block, changing the tensors that it writes. Returns its accesses out of bounds."""
+    memory = Memory(program, block, tensors)
+    streams = [program.stream(block, core) for core in range(len(CORES))]
+    with np.errstate(all="ignore"):
+        for place in Walk(program, block, schedule):
+            if place.step.kind != WORK and observe is None:
+                continue
+            core, stream = place.core, streams[place.core]
+            instruction = stream.instruction(place.call, place.step.position)
+            if observe is not None:
+                for name, operand in instruction.probes:
+                    value = memory.read(core, stream.shifted(operand, place.call))
+                    observe(Sample(name, core, stream.tile(place.call), stream.sub(place.call), value))
+            if place.step.kind == WORK:
+                _execute(memory, core, instruction, arch)
+    return memory.faults
+
+
+def _execute(memory: Memory, core: int, instruction: Instruction, arch: int) -> None:
+    op, dst = instruction.op, instruction.operands[0]
+    if op == "store" and instruction.pipe == "FIX":
+        _drain_accumulator(memory, core, instruction, arch)
+        return
+    values = [memory.read(core, source) for source in instruction.sources]
+    if op in ("load", "store", "extract", "insert"):
+        memory.write(core, dst, values[0])
+    elif op == "mmad":
+        product = values[0].astype(np.float32) @ values[1].astype(np.float32)
+        memory.write(core, dst, product if instruction.init else memory.read(core, dst) + product)
+    elif op == "move_split":
+        for vector_core, rows in enumerate(np.split(values[0], 2), start=1):
+            memory.write(vector_core, dst, rows)
+    elif op == "nd_to_nz":
+        _copy_in_strips(memory, core, instruction, values[0])
+    elif op == "tri":
+        memory.write(core, dst, np.triu(np.ones((dst.rows, dst.cols), dst.dtype), int(instruction.scalar or 0)))
+    elif op == "cvt":
+        memory.write(core, dst, to_half_ties_away(values[0]) if dst.dtype == "float16" else values[0])
+    else:
+        scalars = [] if instruction.scalar is None else [np.array(instruction.scalar, dst.dtype)]
+        memory.write(core, dst, _VECTOR_OPS[op](*values, *scalars))
+
+
+def _drain_accumulator(memory: Memory, core: int, instruction: Instruction, arch: int) -> None:
+    dst, source = instruction.operands
+    accumulator, target = memory.flat(core, source), memory.flat(core, dst, writing=True)
+    if accumulator is None:
+        memory.write(core, dst, np.full((dst.rows, dst.cols), np.nan))
+    elif target is not None:
+        scaled = quant_mode(instruction.quant).scaled
+        word = quant_word(instruction.scalar or 1, signed=dst.dtype != "uint8") if scaled else None
+        params = FixpipeParams(
+            m_size=source.rows,
+            n_size=source.cols,
+            src_stride=source.pitch,
+            dst_stride=dst.pitch,
+            quant=instruction.quant,
+            deq_scalar=word,
+            relu=instruction.relu,
+        )
+        fixpipe(accumulator, params, out=target, arch=arch if arch in _SPLIT_ARCHS else _SPLIT_ARCHS[0])
+
+
+def _copy_in_strips(memory: Memory, core: int, instruction: Instruction, live: NDArray[Any]) -> None:
+    """`live` is a view of UB, so a target that overlaps it spoils the strips that are copied later."""
+    dst = instruction.operands[0]
+    if memory.flat(core, dst, writing=True) is None:
+        return
+    for column in range(0, dst.cols, STRIP):
+        strip = np.zeros((dst.rows, STRIP), dst.dtype)
+        part = live[:, column : column + STRIP]
+        strip[: len(part), : part.shape[1]] = part
+        memory.write(core, dst._replace(address=dst.address + column * dst.pitch * strip.itemsize, cols=STRIP), strip)

@@ -1,0 +1,164 @@
+"""What `check` and `simulate` return, for any kernel."""
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from sim.analysis.accesses import occupancy
+from sim.analysis.bottleneck import bottleneck
+from sim.analysis.stalls import PipeTime, pipe_times
+from sim.chips import Chip, preset
+from sim.kernels.config import Config
+from sim.kernels.findings import OK, Finding, verdict_of
+from sim.kernels.kernel import EVIDENCE_NOTES, Changes
+from sim.kernels.registry import kernel_of
+
+if TYPE_CHECKING:
+    from sim.engine.trace import Trace
+
+DEFAULT_CHIP = "910B2"
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """Whether a configuration compiles, finishes and computes the right thing."""
+
+    config: Config
+    chip: Chip
+    findings: Sequence[Finding]
+
+    @property
+    def verdict(self) -> str:
+        return verdict_of(self.findings)
+
+    @cached_property
+    def fix(self) -> Changes | None:
+        """The constants to change to reach `ok`, and `chip` if this one cannot run the kernel at all."""
+        if self.verdict == OK:
+            return None
+        chip = self.chip if self.chip.split else preset(DEFAULT_CHIP)
+        changes = kernel_of(self.config).fix(self.config, chip)
+        return changes if changes is None or self.chip.split else {"chip": chip.name, **changes}
+
+    @property
+    def l1_bytes(self) -> int:
+        return kernel_of(self.config).placed(self.config, self.chip)[0]
+
+    @property
+    def ub_bytes(self) -> int:
+        return kernel_of(self.config).placed(self.config, self.chip)[1]
+
+    @property
+    def workspace_bytes(self) -> int:
+        return kernel_of(self.config).workspace_bytes(self.config, self.chip)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {
+            "kernel": self.config.kernel,
+            "config": {**self.config.as_dict(), "chip": self.chip.name},
+            "verdict": self.verdict,
+            "findings": [{"rule": f.rule, "severity": f.severity, "message": f.message} for f in self.findings],
+            "fix": self.fix,
+            "l1_bytes": self.l1_bytes,
+            "ub_bytes": self.ub_bytes,
+            "workspace_bytes": self.workspace_bytes,
+        }
+
+    def summary(self) -> list[tuple[str, str]]:
+        """For people: pairs of a label and a line."""
+        lines = [
+            ("verdict", self.verdict),
+            *((finding.severity, finding.message) for finding in self.findings),
+        ]
+        if self.verdict != OK:
+            lines.append(("fix", self.config.spell(self.fix) if self.fix else "no change of constants helps"))
+        return [*lines, ("buffers", f"L1 {self.l1_bytes:,} bytes, UB {self.ub_bytes:,} bytes")]
+
+    def _repr_html_(self) -> str:
+        cell = '<{0} style="text-align:left;vertical-align:top">{1}</{0}>'
+        rows = "".join(
+            f"<tr>{cell.format('th', label)}{cell.format('td', html.escape(line))}</tr>"
+            for label, line in [("case", f"{self.config.describe()} on {self.chip.name}"), *self.summary()]
+        )
+        return f"<table>{rows}</table>"
+
+
+@dataclass(frozen=True, eq=False)
+class Result(Check):
+    """A check and a timed run. What needs a finished run is None for `rejected` and `deadlock`."""
+
+    trace: "Trace | None" = field(repr=False)  # also of a deadlock, up to the freeze
+
+    @property
+    def _finished(self) -> "Trace | None":
+        return self.trace if self.trace and self.trace.finished else None
+
+    @property
+    def kernel_us(self) -> float | None:
+        return self._finished.duration if self._finished else None
+
+    @property
+    def time_us(self) -> float | None:
+        return None if self.kernel_us is None else self.kernel_us + self.chip.launch_us
+
+    @property
+    def tflops(self) -> float | None:
+        return kernel_of(self.config).flops(self.config) / self.time_us / 1e6 if self.time_us else None
+
+    @property
+    def evidence(self) -> str:
+        return kernel_of(self.config).evidence(self.config, self.chip)
+
+    @property
+    def instructions(self) -> int | None:
+        return self.trace.program.instruction_count if self.trace else None
+
+    @property
+    def gm_bytes(self) -> dict[str, int] | None:
+        return dict(zip(("read", "written"), self.trace.program.global_bytes, strict=True)) if self.trace else None
+
+    @cached_property
+    def pipes(self) -> dict[str, PipeTime] | None:
+        return pipe_times(self._finished) if self._finished else None
+
+    @cached_property
+    def rings(self) -> dict[str, dict[str, int]] | None:
+        if not self.trace:
+            return None
+        rings = self.trace.program.rings
+        return {name: {"peak": int(occupancy(self.trace, ring)[1].max())} for name, ring in rings.items()}
+
+    @cached_property
+    def bottleneck(self) -> str | None:
+        return bottleneck(self._finished) if self._finished else None
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = (
+            "time_us",
+            "kernel_us",
+            "tflops",
+            "instructions",
+            "gm_bytes",
+            "rings",
+            "bottleneck",
+            "evidence",
+        )
+        pipes = {name: time._asdict() for name, time in self.pipes.items()} if self.pipes else None
+        return super().to_dict() | {name: getattr(self, name) for name in plain} | {"pipes": pipes}
+
+    def summary(self) -> list[tuple[str, str]]:
+        if self.bottleneck is None:
+            return super().summary()
+        mark = "" if self.verdict == OK else ", for a wrong result"
+        return [
+            *super().summary(),
+            (
+                "time",
+                f"{self.time_us:,.2f} µs ({self.kernel_us:,.2f} in the kernel), {self.tflops:.1f} TFLOPS{mark}",
+            ),
+            ("evidence", f"{self.evidence}: {EVIDENCE_NOTES[self.evidence]}"),
+            ("why", self.bottleneck),
+        ]

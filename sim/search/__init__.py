@@ -1,0 +1,1 @@
+"""Searches over configurations, and fits to measurements."""

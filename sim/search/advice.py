@@ -1,0 +1,41 @@
+"""Which single change of a constant gains most, found by simulating the neighbours."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sim.errors import InputError
+from sim.kernels.kernel import EVIDENCE_NOTES, MEASURED, Changes
+from sim.kernels.registry import kernel_of
+from sim.results import Result
+from sim.run import simulate
+
+_WORTHWHILE = 0.005  # a smaller gain is far inside the model's error
+
+
+class Advice(NamedTuple):
+    changes: Changes | None
+    sentence: str
+
+
+def advice(result: Result, progress: Callable[[int, int], None] | None = None) -> Advice:
+    """For a result that is `ok`. `progress` may raise to stop the search."""
+    kernel, config, chip = kernel_of(result.config), result.config, result.chip
+    neighbours = list({tuple(changes.items()): changes for changes in kernel.neighbours(config, chip)}.values())
+    best, best_changes, now = result, None, result.time_us or 0
+    for done, changes in enumerate(neighbours):
+        if progress:
+            progress(done, len(neighbours))
+        try:
+            changed = config.replace(changes)
+            if kernel.rejections(changed, chip) or any(f.rules_out for f in kernel.hazards(changed, chip)):
+                continue
+        except InputError:
+            continue
+        tried = simulate(changed, chip)
+        if tried.time_us and tried.time_us < min(best.time_us or 0, now * (1 - _WORTHWHILE)):
+            best, best_changes = tried, changes
+    if best_changes is None or best.time_us is None:
+        return Advice(None, f"No single change to a neighbouring value gains {_WORTHWHILE:.1%}.")
+    support = "" if best.evidence == MEASURED else f" ({best.evidence}: {EVIDENCE_NOTES[best.evidence]})"
+    gain = f"{1 - best.time_us / now:.1%} less time, {best.time_us:,.1f} µs"
+    return Advice(best_changes, f"{config.spell(best_changes)} gains most: {gain}{support}.")
