@@ -1,0 +1,58 @@
+"""program: a block's instructions."""
+
+import argparse
+import shlex
+import sys
+
+from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, flag_of, jobs
+from explorer.cli.output import named, print_heading, print_json, print_lines, print_note
+from sim import check
+from sim.kernels.findings import OK, REJECTED
+from sim.kernels.registry import kernel_of
+from sim.program.listing import listing
+from sim.results import DEFAULT_CHIP
+from sim.run import check_block
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "program", _program, "list the instructions of one block")
+    add_constants(parser)
+    add_cases(parser)
+    parser.add_argument("--block", type=int, default=0, metavar="B", help="Default: 0.")
+
+
+def _program(args: argparse.Namespace) -> int:
+    status = 0
+    for job in jobs(args):
+        checked, lines = check(job.config, job.chip), None
+        status |= checked.verdict != OK
+        if checked.verdict != REJECTED:
+            program = kernel_of(job.config).build(job.config, job.chip)
+            check_block(args.block, program.blocks)
+            lines = [_flags_line(job, args.block), *listing(program, args.block)]
+        if args.json:
+            print_json(named(job, checked.to_dict() | {"listing": lines}))
+        elif lines is None:
+            print_heading(job)
+            print_lines(checked.summary())
+        else:
+            sys.stdout.writelines(f"{line}\n" for line in lines)
+            if checked.verdict != OK:
+                print_note(f"{checked.verdict}: {checked.findings[0].message}")
+    return status
+
+
+def _flags_line(job: Job, block: int) -> str:
+    """The flags that give this listing."""
+    words = []
+    for name, spec in job.config.constants().items():
+        value = getattr(job.config, name)
+        if value is True:
+            words.append(flag_of(name))
+        elif value is False:
+            words += [flag_of(f"no_{name}")] if spec.default else []
+        elif value != spec.default or spec.group != "Variant":
+            words += [flag_of(name), str(value)]
+    if job.chip.name != DEFAULT_CHIP:
+        words += ["--chip", job.chip.name]
+    return f"# {shlex.join([*words, '--block', str(block)])}"

@@ -1,0 +1,94 @@
+"""check, run and verify."""
+
+import argparse
+from collections.abc import Callable, Iterable
+
+from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, jobs, only_job
+from explorer.cli.output import named, print_heading, print_json, print_lines, print_note, progress_bar
+from sim import Check, Result, Verification, check, simulate, verify
+from sim.files import write_atomically
+from sim.formats.chrome_trace import chrome_trace
+from sim.formats.tensors import read_tensor_folder
+from sim.kernels.attention.inputs import PATTERNS
+from sim.kernels.findings import OK
+from sim.search.advice import advice
+
+_ADVISE_UP_TO = 5_000_000  # instructions; past this, simulating the neighbours would keep the user waiting
+
+
+def register(commands: Commands) -> None:
+    checking = add_command(commands, "check", _check, "say whether it compiles, hangs or computes wrongly")
+    running = add_command(commands, "run", _run, "check, then predict the time and say why")
+    verifying = add_command(commands, "verify", _verify, "check, then replay the numbers against fp64")
+    for parser in (checking, running, verifying):
+        add_constants(parser)
+        add_cases(parser)
+    add_trace_flags(running)
+    add_replay_flags(verifying)
+    source = verifying.add_mutually_exclusive_group()
+    source.add_argument("--pattern", choices=PATTERNS, default=PATTERNS[0], help="the generated inputs")
+    source.add_argument("--inputs", metavar="DIR", help="a folder with q.bin, kt.bin and v.bin, or .npy files")
+
+
+def add_trace_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--trace", metavar="FILE", help="write one block's timeline as a Chrome trace")
+    parser.add_argument("--block", type=int, metavar="B", help="the block in the trace. Default: the last.")
+
+
+def add_replay_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the generated inputs")
+    parser.add_argument("--all-blocks", action="store_true", help="replay every block of a large problem")
+
+
+def report_each(asked: Iterable[Job], as_json: bool, examine: Callable[[Job], Check]) -> int:
+    """Print each job's outcome, and return the exit status."""
+    status = 0
+    for job in asked:
+        outcome = examine(job)
+        if as_json:
+            print_json(named(job, outcome.to_dict()))
+        else:
+            print_heading(job)
+            print_lines(outcome.summary())
+            print_advice(outcome)
+        status |= outcome.verdict != OK or (isinstance(outcome, Verification) and not outcome.passed)
+    return status
+
+
+def print_advice(outcome: Check) -> None:
+    if isinstance(outcome, Result) and outcome.verdict == OK and (outcome.instructions or 0) <= _ADVISE_UP_TO:
+        print_lines([("try", advice(outcome).sentence)])
+
+
+def simulate_and_trace(job: Job, args: argparse.Namespace) -> Result:
+    result = simulate(job.config, job.chip, block=args.block)
+    if args.trace is not None and result.trace is None:
+        print_note(f"{args.trace} is not written: a rejected configuration has no timeline")
+    elif args.trace is not None:
+        write_atomically(args.trace, chrome_trace(result))
+    return result
+
+
+def _check(args: argparse.Namespace) -> int:
+    return report_each(jobs(args), args.json, lambda job: check(job.config, job.chip))
+
+
+def _run(args: argparse.Namespace) -> int:
+    asked = jobs(args) if args.trace is None else [only_job(args, "--trace")]
+    return report_each(asked, args.json, lambda job: simulate_and_trace(job, args))
+
+
+def _verify(args: argparse.Namespace) -> int:
+    def examine(job: Job) -> Verification:
+        inputs = args.pattern if args.inputs is None else read_tensor_folder(args.inputs, job.config)
+        with progress_bar("replaying blocks") as progress:
+            return verify(
+                job.config,
+                job.chip,
+                seed=args.seed,
+                inputs=inputs,
+                all_blocks=args.all_blocks,
+                progress=progress,
+            )
+
+    return report_each(jobs(args), args.json, examine)

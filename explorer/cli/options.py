@@ -1,0 +1,110 @@
+"""The flags that commands share, and the configurations that they spell."""
+
+import argparse
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from sim.chips import Chip, load_chip
+from sim.errors import InputError
+from sim.files import decode, read_bytes
+from sim.formats.cases import Case, parse_case_string, parse_cases
+from sim.kernels.attention.config import Attention
+from sim.kernels.config import Config, spell_value
+from sim.kernels.registry import kernel_of
+from sim.results import DEFAULT_CHIP
+
+if TYPE_CHECKING:
+    Commands = argparse._SubParsersAction[argparse.ArgumentParser]
+else:
+    Commands = argparse._SubParsersAction
+
+Handler = Callable[[argparse.Namespace], int]
+
+
+class Job(NamedTuple):
+    config: Config
+    chip: Chip
+    name: str = ""
+    notes: tuple[str, ...] = ()
+
+
+def add_command(commands: Commands, name: str, handler: Handler, summary: str) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+    parser.set_defaults(handler=handler)
+    return parser
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object a line")
+
+
+def add_constants(parser: argparse.ArgumentParser, kind: type[Config] = Attention) -> None:
+    """A flag for each constant, `--chip` and `--json`."""
+    parser.set_defaults(kind=kind)
+    group = parser.add_argument_group("configuration")
+    for name, spec in kind.constants().items():
+        text = f"{spec.label}: {spec.doc} Default: {spell_value(spec.default)}.".replace("%", "%%")
+        if isinstance(spec.default, bool):
+            group.add_argument(flag_of(name), action=argparse.BooleanOptionalAction, help=text)
+        else:
+            group.add_argument(flag_of(name), metavar="|".join(spec.choices) or "N", help=text)
+    group.add_argument(
+        "--chip",
+        default=DEFAULT_CHIP,
+        help=f"a preset, an arch number, a .toml or a platform .ini. Default: {DEFAULT_CHIP}.",
+    )
+    add_json(parser)
+
+
+def add_cases(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("many configurations (flags supply what these lack)")
+    group.add_argument(
+        "--case",
+        action="append",
+        default=[],
+        metavar="H,S0,S1,CUBE_S0[,TILE_S1]",
+        help="upstream's case string",
+    )
+    group.add_argument("--cases", metavar="FILE", help="CSV, generated_cases.json or .h, or a saved configuration")
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def given_constants(args: argparse.Namespace) -> dict[str, object]:
+    return {name: value for name in args.kind.constants() if (value := getattr(args, name)) is not None}
+
+
+def flagged_config(args: argparse.Namespace) -> Config:
+    config: Config = args.kind(**given_constants(args))
+    return config
+
+
+def read_text(path: str) -> str:
+    return decode(read_bytes(path), path)
+
+
+def chip_named(name: str | None, flagged: Chip) -> Chip:
+    """The chip that a file's row names. `--chip` stands in for none, and supplies a chip of the user's own."""
+    return flagged if name in (None, flagged.name) else load_chip(str(name))
+
+
+def jobs(args: argparse.Namespace) -> list[Job]:
+    """Every configuration asked for. Bad input in any of them is refused before work starts."""
+    base, chip = flagged_config(args), load_chip(args.chip)
+    cases = [case for text in args.case for case in parse_case_string(text, base)]
+    if args.cases is not None:
+        cases += parse_cases(read_text(args.cases), base, args.cases)
+    chips = {name: chip_named(name, chip) for name in {case.chip for case in cases} | {None}}
+    found = [Job(case.config, chips[case.chip], case.name, case.notes) for case in cases or [Case(base)]]
+    for job in found:
+        kernel_of(job.config).rejections(job.config, job.chip)  # raises past the size limit
+    return found
+
+
+def only_job(args: argparse.Namespace, reason: str) -> Job:
+    first, *others = jobs(args)
+    if others:
+        raise InputError(f"{reason} takes one configuration, not {1 + len(others)}")
+    return first
