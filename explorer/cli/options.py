@@ -1,7 +1,7 @@
 """The flags that commands share, and the configurations that they spell."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from sim.chips import Chip, load_chip
@@ -38,17 +38,22 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
 
 
-def add_constants(parser: argparse.ArgumentParser, kind: type[Config] = Attention) -> None:
-    """A flag for each constant, `--chip` and `--json`."""
-    parser.set_defaults(kind=kind)
-    group = parser.add_argument_group("configuration")
-    for name, spec in kind.constants().items():
-        text = f"{spec.label}: {spec.doc} Default: {spell_value(spec.default)}.".replace("%", "%%")
-        if isinstance(spec.default, bool):
-            group.add_argument(flag_of(name), action=argparse.BooleanOptionalAction, help=text)
-        else:
-            group.add_argument(flag_of(name), metavar="|".join(spec.choices) or "N", help=text)
-    group.add_argument(
+def add_constants(parser: argparse.ArgumentParser, *kinds: type[Config]) -> None:
+    """A flag for each constant of these kernels (attention if none), `--chip` and `--json`."""
+    kinds = kinds or (Attention,)
+    parser.set_defaults(kinds=kinds, kernel=None)
+    for kind in kinds:
+        constants = parser.add_argument_group(f"constants of {kind.kernel}")
+        for name, spec in kind.constants().items():
+            text = f"{spec.label}: {spec.doc} Default: {spell_value(spec.default)}.".replace("%", "%%")
+            if isinstance(spec.default, bool):
+                constants.add_argument(flag_of(name), action=argparse.BooleanOptionalAction, help=text)
+            else:
+                constants.add_argument(flag_of(name), metavar="|".join(spec.choices) or "N", help=text)
+    if len(kinds) > 1:
+        choices = [kind.kernel for kind in kinds]
+        parser.add_argument("--kernel", choices=choices, help="Default: the one whose constants are given.")
+    parser.add_argument(
         "--chip",
         default=DEFAULT_CHIP,
         help=f"a preset, an arch number, a .toml or a platform .ini. Default: {DEFAULT_CHIP}.",
@@ -73,12 +78,16 @@ def flag_of(name: str) -> str:
 
 
 def given_constants(args: argparse.Namespace) -> dict[str, object]:
-    return {name: value for name in args.kind.constants() if (value := getattr(args, name)) is not None}
+    names = (name for kind in args.kinds for name in kind.constants())
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
 
 
-def flagged_config(args: argparse.Namespace) -> Config:
-    config: Config = args.kind(**given_constants(args))
-    return config
+def flagged_config(args: argparse.Namespace, also_named: Iterable[str] = ()) -> Config:
+    """Of the kernel that `--kernel` names, else of the one that has most of the constants named."""
+    given = given_constants(args)
+    kinds: list[type[Config]] = [kind for kind in args.kinds if args.kernel in (None, kind.kernel)]
+    named = {*given, *also_named}
+    return max(kinds, key=lambda kind: len(named & kind.constants().keys()))().replace(given)
 
 
 def read_text(path: str) -> str:
@@ -90,9 +99,9 @@ def chip_named(name: str | None, flagged: Chip) -> Chip:
     return flagged if name in (None, flagged.name) else load_chip(str(name))
 
 
-def jobs(args: argparse.Namespace) -> list[Job]:
+def jobs(args: argparse.Namespace, also_named: Iterable[str] = ()) -> list[Job]:
     """Every configuration asked for. Bad input in any of them is refused before work starts."""
-    base, chip = flagged_config(args), load_chip(args.chip)
+    base, chip = flagged_config(args, also_named), load_chip(args.chip)
     cases = [case for text in args.case for case in parse_case_string(text, base)]
     if args.cases is not None:
         cases += parse_cases(read_text(args.cases), base, args.cases)

@@ -28,7 +28,7 @@ class Figure:
             if not isinstance(value, bool):
                 raise InputError(f"{name} must be true or false, not {value!r}")
             return value
-        if isinstance(value, bool) or not isinstance(value, int | float):
+        if isinstance(value, bool) or not isinstance(value, int | float) or value != value:
             raise InputError(f"{name} must be a number, not {value!r}")
         if not self.minimum <= value <= self.maximum:
             raise InputError(f"{name} must be between {self.minimum:g} and {self.maximum:g}, not {value!r}")

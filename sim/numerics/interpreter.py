@@ -37,6 +37,8 @@ _VECTOR_OPS: dict[str, Callable[..., NDArray[Any]]] = {
     "div": np.divide,
     "max": np.maximum,
     "exp": np.exp,
+    "cast": lambda x: x,  # the write rounds it to nearest even
+    "cvt": to_half_ties_away,
     "rowsub": np.subtract,
     "rowmul": np.multiply,
     "rowdiv": np.divide,
@@ -90,8 +92,6 @@ def _execute(memory: Memory, core: int, instruction: Instruction, arch: int) -> 
         _copy_in_strips(memory, core, instruction, values[0])
     elif op == "tri":
         memory.write(core, dst, np.triu(np.ones((dst.rows, dst.cols), dst.dtype), int(instruction.scalar or 0)))
-    elif op == "cvt":
-        memory.write(core, dst, to_half_ties_away(values[0]) if dst.dtype == "float16" else values[0])
     else:
         scalars = [] if instruction.scalar is None else [np.array(instruction.scalar, dst.dtype)]
         memory.write(core, dst, _VECTOR_OPS[op](*values, *scalars))

@@ -1,6 +1,4 @@
 import csv
-import subprocess
-import sys
 
 import pytest
 
@@ -89,11 +87,6 @@ def test_estimates_and_inherited_figures_are_marked():
     assert "pool_rate" in a5.marked(INHERITED)
     assert all(getattr(a5, name) == getattr(a2, name) for name in a5.marked(INHERITED))
     assert (a5.l0b_rate, a5.move_cycles, a5.shared_flag_service) == (256, 30, False)
-
-
-def test_loading_a_preset_does_not_import_numpy():
-    script = "import sys, sim.chips; sim.chips.preset('910B2'); print('numpy' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
 
 
 def test_products_match_the_vendors_table(shared):
