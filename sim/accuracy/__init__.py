@@ -1,0 +1,1 @@
+"""Published board timings, and how close the model comes to them."""
