@@ -34,6 +34,10 @@ class PublishedRow(NamedTuple):
     use: str  # CALIBRATE if the constants are fitted to it, else LOOSE
     source: str  # repository@commit:path
 
+    def error(self, predicted_us: float) -> float:
+        """A prediction's relative error: positive if it is too slow."""
+        return predicted_us / self.measured_us - 1
+
 
 @functools.cache
 def _series() -> dict[str, dict[str, str]]:

@@ -12,6 +12,7 @@ _WHOLE_REPEAT_REDUCE = 7
 # Shapes that rowmax and rowsum have a fast path for, and its length in instructions.
 _FAST_REDUCTIONS = {(64, 128): 3, (16, 512): 3, (32, 256): 4, (8, 1024): 4}
 _FAST_REDUCTION_COST = 128 + 32  # one block reduce, then short passes
+_FIXPIPE_ROW_BYTES = 512  # on the board, a shorter row takes as long to drain as this one
 
 
 def cycles(instruction: Instruction, chip: Chip) -> float:
@@ -28,9 +29,10 @@ def cycles(instruction: Instruction, chip: Chip) -> float:
         gathering = (rows - 1) * chip.burst_cycles if source.pitch > cols else 0
         rate = chip.l1_load_rate if dst.space == "L1" else chip.ub_load_rate
         return chip.transfer_cycles + gathering + source.nbytes / rate
+    if op == "store" and source.space == "L0C":
+        return chip.transfer_cycles + max(source.nbytes, source.rows * _FIXPIPE_ROW_BYTES) / chip.l0c_store_rate
     if op == "store":
-        rate = chip.l0c_store_rate if source.space == "L0C" else chip.ub_store_rate
-        return chip.transfer_cycles + source.nbytes / rate
+        return chip.transfer_cycles + source.nbytes / chip.ub_store_rate
     rates = {"L0A": chip.l0a_rate, "L0B": chip.l0b_rate, "UB": chip.l0c_to_ub_rate, "L1": chip.ub_to_l1_rate}
     return chip.move_cycles + source.nbytes / rates[dst.space]
 
