@@ -1,0 +1,60 @@
+"""The grid that `tune` searches, and which of its points run alike."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+from sim.chips import Chip
+from sim.kernels.attention.config import Attention
+from sim.kernels.attention.fixes import sound_tilings
+from sim.kernels.kernel import Changes
+
+TILING = ("cube_s0", "cube_s1", "tile_s1", "fifo_mode")
+PIPELINE = ("qk_preload", "cv_fifo_size", "cons_sync_period")
+PRELOADS, FIFO_SIZES, PERIODS = (1, 2, 3, 4, 6, 8), (3, 4, 6, 8, 12), (1, 2, 4, 8)
+PIPELINES: tuple[Changes, ...] = tuple(
+    dict(zip(PIPELINE, (preload, slots, period), strict=True))
+    for preload, slots, period in itertools.product(PRELOADS, FIFO_SIZES, PERIODS)
+    if preload < slots and period <= slots
+)
+_USUAL_SIDES, _USUAL_SUB_TILES = (32, 64, 128, 256), (1, 2, 4, 8)
+
+
+def values_of(config: Attention, names: Iterable[str]) -> dict[str, int]:
+    return {name: getattr(config, name) for name in names}
+
+
+def with_defaults(config: Attention) -> Attention:
+    """The same problem, with every searched constant at its default."""
+    return config.replace({name: config.constants()[name].default for name in TILING + PIPELINE})
+
+
+def tilings(config: Attention, chip: Chip) -> Iterator[Attention]:
+    """Every tiling that can be `ok`, and the usual powers of two, so that a user learns why those are not."""
+    sizes = {(t["cube_s0"], t["cube_s1"], t["tile_s1"]) for t in sound_tilings(config, chip)}
+    sizes |= {(m, n, n * f) for m, n, f in itertools.product(_USUAL_SIDES, _USUAL_SIDES, _USUAL_SUB_TILES)}
+    for size, mode in itertools.product(sorted(sizes), (0, 1, 2) if chip.direct_paths else (0,)):
+        yield config.replace(dict(zip(TILING, (*size, mode), strict=True)))
+
+
+def gentlest(tiling: Attention) -> Attention:
+    """With the pipeline of the grid that passes the rules if any does."""
+    return tiling.replace(dict(zip(PIPELINE, (min(tiling.sub_tiles, 2), FIFO_SIZES[0], 1), strict=True)))
+
+
+def family(config: Attention) -> tuple[int, ...]:
+    """Equal for configurations whose streams differ at most in when they wait for a FIFO slot."""
+    tiles = config.most_tiles
+    return (
+        *values_of(config, TILING).values(),
+        min(config.qk_preload, tiles),
+        min(config.cons_sync_period, tiles + 1),
+    )
+
+
+def stream_key(config: Attention) -> tuple[int, ...]:
+    """Equal for configurations whose streams differ only in addresses, and so take the same time.
+
+    A producer waits only at multiples of the period, so the FIFO's size counts in whole periods.
+    """
+    slots = min(config.cv_fifo_size, config.most_tiles)
+    return (*family(config), -(-slots // config.cons_sync_period))

@@ -1,0 +1,113 @@
+"""Simulate every point of a grid, for any kernel and on any executor."""
+
+import itertools
+import math
+import queue
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import closing
+from typing import Any, NamedTuple, TypeVar
+
+from sim.chips import Chip, load_chip
+from sim.errors import InputError
+from sim.formats.columns import MAX_CASES
+from sim.kernels.config import Config
+from sim.kernels.registry import kernel_of
+from sim.results import DEFAULT_CHIP
+from sim.run import ChipLike, simulate
+from sim.search.progress import Progress, unreported
+
+MAX_POINTS = MAX_CASES  # so that a sweep's file can be read back
+_IN_FLIGHT = 1024  # enough to feed a cluster, and few enough to cancel at once
+
+C = TypeVar("C", bound=Config)
+Row = dict[str, Any]
+
+
+class Point(NamedTuple):
+    config: Config
+    chip: Chip
+
+
+def check_point_count(count: int) -> None:
+    if count > MAX_POINTS:
+        raise InputError(f"the grid has {count:,} points, past the limit of {MAX_POINTS:,}")
+
+
+def grid(base: C, vary: Mapping[str, Sequence[object]]) -> list[C]:
+    """`base` with every combination of these values. The last name changes fastest."""
+    for name, values in vary.items():
+        if len(values) == 0:
+            raise InputError(f"{name} has no values to vary over")
+    check_point_count(math.prod(map(len, vary.values())))
+    return [base.replace(dict(zip(vary, values, strict=True))) for values in itertools.product(*vary.values())]
+
+
+def sweep(
+    points: Iterable[Config | Point],
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    *,
+    chip: ChipLike = DEFAULT_CHIP,
+) -> Iterator[Row]:
+    """Each point's `Result.to_dict()`, in order. `chip` is for the points that are bare configurations."""
+    chip = load_chip(chip)
+    placed = [Point(point, chip) if isinstance(point, Config) else Point(*point) for point in points]
+    check_sizes(placed)
+    with closing(as_finished(placed, executor, progress)) as finished:
+        yield from in_order(finished)
+
+
+def check_sizes(points: Iterable[Point]) -> None:
+    """Refuse a point that is too large to simulate before any work is done."""
+    for config, chip in points:
+        try:
+            kernel_of(config).rejections(config, chip)
+        except InputError as error:
+            raise InputError(f"{config.describe()}: {error}") from None
+
+
+def as_finished(
+    points: Sequence[Point], executor: Executor | None = None, progress: Progress | None = None
+) -> Generator[tuple[int, Row], None, None]:
+    """Each point's index and row, as soon as it is known. Closing this cancels the points not yet started."""
+    report = progress or unreported
+    report(0, len(points))
+    rows = _spread(points, executor) if executor else ((at, row_of(point)) for at, point in enumerate(points))
+    with closing(rows):
+        for done, indexed_row in enumerate(rows, 1):
+            yield indexed_row
+            report(done, len(points))
+
+
+def in_order(finished: Iterable[tuple[int, Row]]) -> Iterator[Row]:
+    early: dict[int, Row] = {}
+    due = 0
+    for index, row in finished:
+        early[index] = row
+        while due in early:
+            yield early.pop(due)
+            due += 1
+
+
+def row_of(point: Point) -> Row:
+    return simulate(point.config, point.chip).to_dict()
+
+
+def _spread(points: Sequence[Point], executor: Executor) -> Generator[tuple[int, Row], None, None]:
+    waiting = enumerate(points)
+    pending: dict[Future[Row], int] = {}
+    ended: queue.SimpleQueue[Future[Row]] = queue.SimpleQueue()
+    try:
+        for _ in points:
+            for index, point in itertools.islice(waiting, _IN_FLIGHT - len(pending)):
+                future = executor.submit(row_of, point)
+                pending[future] = index
+                future.add_done_callback(ended.put)
+                if not ended.empty():
+                    break  # hand on a finished row first
+            future = ended.get()
+            yield pending.pop(future), future.result()
+    finally:
+        for future in pending:
+            future.cancel()

@@ -1,0 +1,137 @@
+"""What `tune` found, and which of it to list and to recommend."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from sim.chips import Chip
+from sim.kernels.attention.config import Attention
+from sim.kernels.attention.kernel import MEASURED_RANGES
+from sim.kernels.findings import Finding
+from sim.kernels.kernel import EVIDENCE_NOTES
+from sim.run import check
+from sim.search.progress import counted
+from sim.search.space import PIPELINE, TILING, family, values_of
+
+TIE = 0.04  # about the model's mean error: it cannot rank times that are closer
+TOO_SLOW = "too slow by a lower bound"
+# Asks only for a cleared workspace, and upstream's own causal default has it.
+_HARMLESS_WARNING = "stale-panels"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A configuration that is `ok`, with its predicted time."""
+
+    config: Attention
+    time_us: float
+    workspace_bytes: int
+    evidence: str
+    warnings: tuple[Finding, ...] = ()
+    gain: float | None = None  # the share of the defaults' time that it saves; None if those are not ok
+    tied: bool = False  # within TIE of the fastest
+
+    @property
+    def risky(self) -> bool:
+        return any(warning.rule != _HARMLESS_WARNING for warning in self.warnings)
+
+    @property
+    def constants(self) -> dict[str, int]:
+        """Those that were searched, less a FIFO_MODE of 0."""
+        return {name: value for name, value in values_of(self.config, TILING + PIPELINE).items() if value}
+
+    @cached_property
+    def distance(self) -> tuple[int, float]:
+        """From measured ground: how many constants lie outside it, then by how many doublings."""
+        outside = []
+        for name in TILING + PIPELINE:
+            value, default = getattr(self.config, name), int(self.config.constants()[name].default)
+            low, high = MEASURED_RANGES.get(name, (default, default))
+            if (nearest := min(max(value, low), high)) != value:
+                outside.append(abs(math.log2(value / nearest)) if nearest else 1.0)
+        return len(outside), sum(outside)
+
+
+def fastest_first(candidates: Iterable[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda c: (c.time_us, c.risky, c.distance, c.workspace_bytes))
+
+
+def one_of_each_family(ranked: Iterable[Candidate]) -> list[Candidate]:
+    """FIFO sizes hardly differ in time, and would fill a list with one result."""
+    first: dict[tuple[int, ...], Candidate] = {}
+    for candidate in ranked:
+        first.setdefault(family(candidate.config), candidate)
+    return list(first.values())
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    config: Attention  # as it was given
+    chip: Chip
+    top: int
+    simulated: Sequence[Candidate]  # fastest first. Those with the same streams shared one run
+    dropped: dict[str, int]  # the rest of the grid, by reason
+    default: Candidate | None
+    runs: int
+
+    @cached_property
+    def recommended(self) -> Candidate | None:
+        """Of those tied with the fastest, the nearest to measured ground. A risky one only if all are."""
+        safe = [candidate for candidate in self.simulated if not candidate.risky] or self.simulated
+        tied = [candidate for candidate in safe if candidate.tied] or safe[:1]
+        return min(tied, key=lambda candidate: candidate.distance, default=None)
+
+    @cached_property
+    def best(self) -> list[Candidate]:
+        """The fastest, then others no slower than the defaults. The recommended one has a place if `top` > 1."""
+        if self.recommended is None:
+            return []
+        fastest, *others = one_of_each_family(self.simulated)
+        others = [c for c in others if (c.gain or 0) >= 0 and family(c.config) != family(self.recommended.config)]
+        reserved = [self.recommended] if self.recommended is not fastest else []
+        return [fastest, *fastest_first((reserved + others)[: self.top - 1])]
+
+    def summary(self, launches: int = 1) -> list[str]:
+        """Sentences. `launches` is a layer's batch size times its heads."""
+        if self.recommended is None:
+            return [self._nothing_legal(), self._counts()]
+        fastest, chosen = self.best[0], self.recommended
+        lines = [f"Fastest{', and recommended' * (chosen is fastest)}: {self._describe(fastest)}"]
+        if (tied := sum(candidate.tied for candidate in self.simulated)) > 1:
+            lines.append(f"{tied:,} configurations are tied: they are within {TIE:.0%}, about the model's error.")
+        if chosen is not fastest:
+            why = "the tied one nearest to measured ground" if chosen.tied else "the fastest without a risk"
+            lines.append(f"Recommended, as {why}: {self._describe(chosen)}")
+        lines += [f"The recommended one has a warning. {warning.message}" for warning in chosen.warnings]
+        if self.default is None:
+            lines.append("The default constants are not ok for this shape, so no gain is given.")
+        if launches > 1:
+            lines.append(
+                f"The kernel does one head. A layer is taken as {launches:,} launches back to back, which overlap "
+                f"nothing: {launches * chosen.time_us:,.1f} µs with the recommended constants."
+            )
+        return [*lines, self._counts()]
+
+    def _describe(self, candidate: Candidate) -> str:
+        gain = ""
+        if self.default and candidate.gain:
+            change = f"{abs(candidate.gain):.1%} {'less' if candidate.gain > 0 else 'more'}"
+            gain = f", {change} than the defaults' {self.default.time_us:,.2f}"
+        elif self.default:
+            gain = ", the defaults' time"
+        return (
+            f"{self.config.spell(candidate.constants)}. {candidate.time_us:,.2f} µs{gain} "
+            f"({candidate.evidence}: {EVIDENCE_NOTES[candidate.evidence]})."
+        )
+
+    def _nothing_legal(self) -> str:
+        fix = check(self.config, self.chip).fix
+        remedy = f" The nearest configuration that is has {self.config.spell(fix)}." if fix else ""
+        return f"No tiling is ok for {self.config.describe()} on {self.chip.name}.{remedy}"
+
+    def _counts(self) -> str:
+        total = len(self.simulated) + sum(self.dropped.values())
+        reasons = "; ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
+        timed = f"Of {total:,} candidates, {len(self.simulated):,} were timed, in {counted(self.runs, 'simulation')}."
+        return f"{timed} The others fell out: {reasons}." if reasons else timed
