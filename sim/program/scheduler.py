@@ -1,12 +1,14 @@
 """Orders a block's instructions as its flags allow, with no notion of time."""
 
+import functools
 import heapq
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sim.program.instructions import LANE_NAMES, LANES, PIPES_OF_CORE
+from sim.program.instructions import CORES, LANE_NAMES, LANES, PIPES_OF_CORE
 from sim.program.program import Program
 from sim.program.steps import AWAIT, OWN, SEND, WORK, Step, Steps
 
@@ -44,6 +46,10 @@ class Place(NamedTuple):
         return self.core if self.step.owner == OWN else self.step.owner, self.step.channel
 
 
+_Offer = tuple[int, int, int, Place]  # a lane's next step, after what orders it: rank, call and position
+_steps_of = functools.lru_cache(maxsize=1)(Steps)  # a replay walks one program many times
+
+
 @dataclass
 class Walk:
     """One pass over a block. Iterate it for the steps in order; `stuck` then holds any that can't run."""
@@ -55,7 +61,7 @@ class Walk:
     flag_peaks: Counter[int] = field(default_factory=Counter)  # the highest count that each flag reached
 
     def __post_init__(self) -> None:
-        self.steps = Steps(self.program)
+        self.steps = _steps_of(self.program)
         self.remaining = [self._places(lane) for lane in range(len(LANES))]
 
     def _places(self, lane: int) -> Iterator[Place]:
@@ -66,37 +72,77 @@ class Walk:
                 yield Place(lane, call, step)
 
     def __iter__(self) -> Iterator[Place]:
-        ready: list[tuple[int, int, int, Place]] = []
-        blocked: defaultdict[tuple[int, int], list[Place]] = defaultdict(list)
-        given: Counter[tuple[int, int]] = Counter()
-        taken: defaultdict[tuple[int, int], list[int]] = defaultdict(lambda: [0] * len(LANES))
-
-        def offer(place: Place | None) -> None:
-            if place is not None:
-                heapq.heappush(ready, (self.schedule.ranks[place.lane], place.call, place.step.position, place))
-
-        for places in self.remaining:
-            offer(next(places, None))
+        ranks, channels = self.schedule.ranks, self.steps.channels
+        given = self.steps.initial_tokens * len(CORES)
+        taken = [[0] * len(LANES) for _ in given]
+        blocked: defaultdict[int, list[_Offer]] = defaultdict(list)
+        firsts = filter(None, (next(places, None) for places in self.remaining))
+        ready = sorted((ranks[place.lane], place.call, place.step.position, place) for place in firsts)
         while ready:
-            place = heapq.heappop(ready)[-1]
-            kind, slot = place.step.kind, place.slot
-            if kind >= AWAIT:
-                if taken[slot][place.lane] == given[slot] + self.steps.initial_tokens[slot[1]]:
-                    blocked[slot].append(place)
+            offer = heapq.heappop(ready)
+            place = offer[-1]
+            lane, _, (kind, _, channel, owner, _) = place
+            if kind != WORK:
+                slot = (LANES[lane][0] if owner == OWN else owner) * len(channels) + channel
+                if kind < AWAIT:
+                    given[slot] += 1
+                    for waiter in blocked.pop(slot, ()):
+                        heapq.heappush(ready, waiter)
+                elif taken[slot][lane] < given[slot]:
+                    taken[slot][lane] += 1
+                else:
+                    blocked[slot].append(offer)
                     continue
-                taken[slot][place.lane] += 1
-            elif kind != WORK:
-                given[slot] += 1
-                for waiter in blocked.pop(slot, ()):
-                    offer(waiter)
-            if kind == SEND:
-                flag = self.steps.channels[slot[1]].number
-                self.flag_peaks[flag] = max(self.flag_peaks[flag], given[slot] - max(taken[slot]))
+                if kind == SEND:
+                    flag = channels[channel].number
+                    self.flag_peaks[flag] = max(self.flag_peaks[flag], given[slot] - max(taken[slot]))
             yield place
-            offer(next(self.remaining[place.lane], None))
-        self.stuck = sorted(place for places in blocked.values() for place in places)
+            if following := next(self.remaining[lane], None):
+                heapq.heappush(ready, (ranks[lane], following.call, following.step.position, following))
+        self.stuck = sorted(offer[-1] for offers in blocked.values() for offer in offers)
 
     def finish(self) -> "Walk":
         for _ in self:
             pass
         return self
+
+
+def can_finish(program: Program, block: int) -> bool:
+    """Whether a walk would reach the end. No order changes that, so each pipe simply runs as far as it can."""
+    steps = _steps_of(program)
+    given = steps.initial_tokens * len(CORES)
+    lanes = [_advance(_token_moves(program, steps, block, lane), given) for lane in range(len(LANES))]
+    while lanes:
+        moved = [next(lane, None) for lane in lanes]
+        if None in moved:
+            lanes = [lane for lane, state in zip(lanes, moved, strict=True) if state is not None]
+        elif not any(moved):
+            return False
+    return True
+
+
+def _token_moves(program: Program, steps: Steps, block: int, lane: int) -> Iterator[tuple[bool, int]]:
+    """For each step of a lane but its work: whether it waits, and the index of its core's channel."""
+    core, pipe = LANES[lane]
+    pipe_index, channels = PIPES_OF_CORE[core].index(pipe), len(steps.channels)
+    templates = program.stream(block, core).calls["template"].tolist()
+    moves = {
+        template: [
+            (step.kind >= AWAIT, (core if step.owner == OWN else step.owner) * channels + step.channel)
+            for step in steps.of_template[template][pipe_index]
+            if step.kind != WORK
+        ]
+        for template in set(templates)
+    }
+    return itertools.chain.from_iterable(map(moves.__getitem__, templates))
+
+
+def _advance(moves: Iterator[tuple[bool, int]], given: list[int]) -> Iterator[bool]:
+    """Yields whenever the lane has to wait: whether it has moved since the last time."""
+    taken, moved = [0] * len(given), False
+    for waits, channel in moves:
+        while waits and taken[channel] == given[channel]:
+            yield moved
+            moved = False
+        (taken if waits else given)[channel] += 1
+        moved = True

@@ -80,3 +80,22 @@ class Attention(Config):
     @property
     def most_tiles(self) -> int:
         return self.tiles(self.blocks - 1)
+
+    @property
+    def most_sub_tiles(self) -> int:
+        """Those that the longest block computes: with the mask, up to the one that holds its first row."""
+        if self.causal_mask:
+            return (self.s0 - self.cube_s0) // self.cube_s1 + 1
+        return self.most_tiles * self.sub_tiles
+
+    @property
+    def credited_tiles(self) -> int:
+        """Tiles that a producer writes before it first waits for a credit: the slots, rounded up to whole periods."""
+        return -(-self.cv_fifo_size // self.cons_sync_period) * self.cons_sync_period
+
+    @property
+    def shares_accumulator(self) -> bool:
+        """Whether QK draws the half of L0C in which PV is still summing a tile's sub-tiles."""
+        preloaded = self.qk_preload * self.sub_tiles
+        out_of_step = self.cube_s1 != self.head_size and self.sub_tiles > 1 and preloaded % 2 == 1
+        return out_of_step and self.most_sub_tiles > preloaded + 1

@@ -1,15 +1,17 @@
 """The smallest change that gives `ok`: the fewest constants, then the nearest values."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Mapping
+import functools
+import math
+from collections.abc import Iterator
 
 from sim.chips import Chip
 from sim.errors import InputError
 from sim.kernels.attention.compile_rules import rejections
 from sim.kernels.attention.config import Attention
+from sim.kernels.attention.fix_values import Pipelines, combinations, plausible_tilings, problem_values
 from sim.kernels.attention.flag_rules import hangs
 from sim.kernels.attention.hazards import hazards
-from sim.kernels.attention.layout import L0C_HALF, Layout
+from sim.kernels.attention.layout import Layout
 from sim.kernels.attention.program import check_size
 from sim.kernels.kernel import Changes
 
@@ -21,33 +23,23 @@ _HARMLESS: Changes = {
     "fifo_mode": 0,
     "fused_update": False,
 }
-_LARGEST_SIDE = L0C_HALF // (4 * 16)  # of an accumulator
-_NEARBY = 40  # a pipeline constant that changes alone is tried at every value this near
+_TIE_ORDER = ("qk_preload", "cv_fifo_size", "cons_sync_period", "fifo_mode", "tile_s1", "cube_s1", "cube_s0", "s1")
 
 
 def fix(config: Attention, chip: Chip) -> Changes | None:
     """The problem itself changes only if no tiling can serve it."""
+    forced: Changes = {"fused_update": False} if config.fused_update and not chip.has_fma else {}
+    config = config.replace(forced)
     for count in range(4):
-        found = [
-            problem | changes
-            for problem in _combinations(_problem_values(config), count)
-            if (changes := _retune(config, problem, chip)) is not None
-        ]
-        if found:
-            return min(found, key=lambda changes: _cost(config, changes))
+        problems = sorted(combinations(problem_values(config), count), key=functools.partial(_cost, config))
+        if (changes := _smallest(config, list(_servable(config, problems, chip)), chip)) is not None:
+            return {name: value for name in config.constants() if (value := (forced | changes).get(name)) is not None}
     return None
 
 
 def sound_tilings(config: Attention, chip: Chip) -> Iterator[Changes]:
     """Every CUBE_S0, CUBE_S1 and TILE_S1 that can be `ok` for this problem."""
-    for m in range(16, min(config.s0, _LARGEST_SIDE) + 1, 16):
-        if config.s0 % m:
-            continue
-        for n, f in itertools.product(range(16, L0C_HALF // (4 * m) + 1, 16), range(1, m // 16 + 1)):
-            if m % (16 * f) == 0 and (config.causal_mask or config.s1 % (n * f) == 0):
-                tiling: Changes = {"cube_s0": m, "cube_s1": n, "tile_s1": n * f}
-                if passes_rules(config, tiling | _HARMLESS, chip):
-                    yield tiling
+    return (tiling for tiling in plausible_tilings(config) if passes_rules(config, tiling | _HARMLESS, chip))
 
 
 def passes_rules(config: Attention, changes: Changes, chip: Chip) -> bool:
@@ -57,77 +49,63 @@ def passes_rules(config: Attention, changes: Changes, chip: Chip) -> bool:
         check_size(layout.config)
     except InputError:
         return False
-    return not any(rejections(layout)) and not any(f.rules_out for f in hazards(layout))
+    if layout.config.shares_accumulator or any(rejections(layout)):
+        return False
+    return not any(finding.rules_out for finding in hazards(layout))
 
 
-def _retune(config: Attention, problem: Changes, chip: Chip) -> Changes | None:
-    try:
-        config = config.replace(problem)
-    except InputError:
-        return None
-    tilings = [config.replace(tiling).changes_from(config) for tiling in sound_tilings(config, chip)]
-    for count in range(len(config.constants())):
-        candidates = [
-            pipeline | tiling
-            for tiling in tilings
-            if (left := count - len(tiling)) >= 0
-            for pipeline in _combinations(_pipeline_values(config.replace(tiling), chip, left == 1), left)
+class _Problem:
+    """One shape, and the ways to run it."""
+
+    def __init__(self, original: Attention, changes: Changes, chip: Chip) -> None:
+        self.changes, self._chip = changes, chip
+        self._config = config = original.replace(changes)
+        self._tilings = [
+            {name: value for name, value in tiling.items() if value != getattr(config, name)}
+            for tiling in plausible_tilings(config)
         ]
-        for changes in sorted(candidates, key=lambda changes: _cost(config, changes)):
-            if passes_rules(config, changes, chip) and not hangs(config.replace(changes), chip):
-                return changes
+        self._pipelines: dict[int, Pipelines] = {}
+
+    def retunings(self, count: int, within: float) -> Iterator[Changes]:
+        """Plausible changes of so many constants, whose tiling alone is no further away than `within`."""
+        for number, tiling in enumerate(self._tilings):
+            if len(tiling) <= count and _distance(self._config, tiling) <= within:
+                if number not in self._pipelines:
+                    self._pipelines[number] = Pipelines(self._config.replace(tiling), self._chip)
+                for pipeline in self._pipelines[number].changing(count - len(tiling)):
+                    yield self.changes | tiling | pipeline
+
+
+def _servable(config: Attention, problems: list[Changes], chip: Chip) -> Iterator[_Problem]:
+    for changes in problems:
+        try:
+            if any(sound_tilings(config.replace(changes), chip)):
+                yield _Problem(config, changes, chip)
+        except InputError:
+            continue
+
+
+def _smallest(config: Attention, problems: list[_Problem], chip: Chip) -> Changes | None:
+    cost = functools.partial(_cost, config)
+    for count in range(len(_TIE_ORDER)):
+        best = None
+        for problem in problems:
+            room = math.inf if best is None else _distance(config, best) - _distance(config, problem.changes)
+            for changes in sorted(problem.retunings(count, room), key=cost):
+                if best is not None and cost(changes) >= cost(best):
+                    break
+                if passes_rules(config, changes, chip) and not hangs(config.replace(changes), chip):
+                    best = changes
+        if best is not None:
+            return best
     return None
 
 
-def _cost(config: Attention, changes: Changes) -> tuple[int, float]:
-    old = config.as_dict()
-    return len(changes), sum(abs(int(new) - int(old[name])) / max(int(old[name]), 1) for name, new in changes.items())
+def _distance(config: Attention, changes: Changes) -> float:
+    """The sum of the relative changes, rounded so that equal sums tie."""
+    steps = (abs(int(new) - (old := getattr(config, name))) / max(old, 1) for name, new in changes.items())
+    return round(math.fsum(steps), 12)
 
 
-def _combinations(values: Mapping[str, Iterable[int]], count: int) -> Iterator[Changes]:
-    for names in itertools.combinations(values, count):
-        for chosen in itertools.product(*(values[name] for name in names)):
-            yield dict(zip(names, chosen, strict=True))
-
-
-def _others(config: Attention, values: Mapping[str, Iterable[int]]) -> dict[str, list[int]]:
-    """Those values that are allowed and differ from the present ones."""
-    return {
-        name: sorted({v for v in candidates if v >= config.constants()[name].minimum} - {getattr(config, name)})
-        for name, candidates in values.items()
-    }
-
-
-def _pipeline_values(config: Attention, chip: Chip, every_nearby: bool) -> dict[str, list[int]]:
-    preload, slots, tiles = config.qk_preload, config.cv_fifo_size, config.most_tiles
-    layout = Layout(config, chip)
-    # The most slots that leave the exp_max ring below each limit on UB.
-    roomiest = [slots + (top - layout.ub_bytes) // layout.rescale.slot_bytes for top in layout.ub_ceilings]
-    values: dict[str, list[int]] = {
-        "qk_preload": [
-            1,
-            2,
-            preload - 1,
-            preload + 1,
-            slots - 2,
-            slots - 1,
-            tiles,
-            *(most - 1 for most in roomiest),
-        ],
-        "cv_fifo_size": [3, preload + 1, preload + 2, tiles - 1, tiles, *roomiest],
-        "cons_sync_period": [1, 2, slots],
-    }
-    for name in values if every_nearby else ():
-        values[name] += range(getattr(config, name) - _NEARBY, getattr(config, name) + _NEARBY)
-    return _others(config, values | {"fifo_mode": [0, 1, 2] if chip.direct_paths else [0], "fused_update": [False]})
-
-
-def _problem_values(config: Attention) -> dict[str, list[int]]:
-    def around(value: int, *granules: int) -> list[int]:
-        return [(value // granule + up) * granule for granule in granules for up in (0, 1)]
-
-    head = [*around(config.head_size, 16), 128, 256, 512, 1024]
-    s0, s1 = around(config.s0, 16, config.cube_s0), around(config.s1, 16, config.tile_s1)
-    if config.causal_mask:
-        s1 += around(config.s0 - 1, 16, config.cube_s1)
-    return _others(config, {"s0": s0, "s1": [*s1, 32, 2 * config.tile_s1], "head_size": head})
+def _cost(config: Attention, changes: Changes) -> tuple[float, list[bool]]:
+    return _distance(config, changes), [name not in changes for name in _TIE_ORDER]

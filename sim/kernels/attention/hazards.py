@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from sim.kernels.attention.config import Attention
 from sim.kernels.attention.layout import L0C_HALF, UB_LIMIT_A2, UB_TOP, Layout
 from sim.kernels.findings import OK, WRONG, Finding, Overwrite, overflows
 from sim.program.memory_map import placed_bytes
@@ -11,13 +10,6 @@ from sim.program.memory_map import placed_bytes
 def hazards(layout: Layout) -> Iterator[Finding]:
     for rules in (_coverage, _matmuls, _rings, _direct_paths, _capacity):
         yield from rules(layout)
-
-
-def _computed_sub_tiles(config: Attention) -> int:
-    """In the longest block."""
-    if config.causal_mask:
-        return (config.s0 - config.cube_s0) // config.cube_s1 + 1
-    return config.most_tiles * config.sub_tiles
 
 
 def _coverage(layout: Layout) -> Iterator[Finding]:
@@ -35,7 +27,7 @@ def _coverage(layout: Layout) -> Iterator[Finding]:
             message = f"TILE_S1 = {t} does not divide S1 = {s1}, so compute_qk never sees the last {s1 % t} keys."
             yield Finding("tail-dropped", WRONG, message)
         return
-    if (keys := _computed_sub_tiles(config) * n) > s1:
+    if (keys := config.most_sub_tiles * n) > s1:
         message = (
             f"With the mask, compute_qk and compute_pv of the last block read keys up to row {keys} "
             f"(whole sub-tiles of CUBE_S1 = {n}), but K and V end at S1 = {s1}."
@@ -60,15 +52,17 @@ def _coverage(layout: Layout) -> Iterator[Finding]:
 def _matmuls(layout: Layout) -> Iterator[Finding]:
     config = layout.config
     m, n, h, f = config.cube_s0, config.cube_s1, config.head_size, config.sub_tiles
-    sub_tiles = _computed_sub_tiles(config)
     if layout.qk_depth < h:
         message = (
             f"HEAD_SIZE = {h} does not fit half of L0 with CUBE_S0 = {m} and CUBE_S1 = {n}, so compute_qk multiplies "
             f"in segments of {layout.qk_depth}. It moves its L1 addresses on for each and never back, and drops a "
             "remainder."
         )
-        # A block's first two segments are still in the right place.
-        yield Finding("split-matmul", OK if sub_tiles == 1 and h == 2 * layout.qk_depth else WRONG, message)
+        if config.most_sub_tiles == 1 and h == 2 * layout.qk_depth:
+            excuse = "That is harmless here only because no block has more than one QK, of two segments."
+            yield Finding("split-matmul", OK, f"{message} {excuse}")
+        else:
+            yield Finding("split-matmul", WRONG, message)
     if layout.pv_depth < n:
         message = (
             f"CUBE_S1 = {n} does not fit half of L0 with CUBE_S0 = {m} and HEAD_SIZE = {h}, so compute_pv multiplies "
@@ -82,7 +76,7 @@ def _matmuls(layout: Layout) -> Iterator[Finding]:
         )
         yield Finding("accumulator-too-large", WRONG, message)
     preload = config.qk_preload
-    if n != h and f > 1 and preload * f % 2 and sub_tiles > preload * f + 1 and not layout.handover.a5:
+    if config.shares_accumulator and not layout.handover.a5:  # A5 guards each half with an event, and hangs
         clash = Overwrite(layout.accumulator.name, 0, "QK", preload, "PV", 0)
         message = (
             f"CUBE_S1 ≠ HEAD_SIZE and QK_PRELOAD × sub-tiles = {preload} × {f} is odd, so compute_qk and compute_pv "
@@ -138,7 +132,7 @@ def _direct_paths(layout: Layout) -> Iterator[Finding]:
             "The copy rounds up to 16 rows and, past 128, to 128 columns, so it runs off the end."
         )
         yield Finding("staging-overrun", WRONG, message)
-    if (used := _used_ub(layout)) > layout.staging.address:
+    if (used := layout.used_ub_bytes) > layout.staging.address:
         message = (
             f"In FIFO_MODE 1, compute_p stages P from byte {layout.staging.address:,} of UB, which overlaps the fp16 "
             f"P buffer that it copies from (up to {used:,}). The compile-time check does not count the staging."
@@ -154,18 +148,12 @@ def _direct_paths(layout: Layout) -> Iterator[Finding]:
         yield Finding("l1-race", OK, message, overwrite=clash)
 
 
-def _used_ub(layout: Layout) -> int:
-    """A row of one slice never reaches the second fp16 buffer."""
-    one_slice = layout.config.most_tiles * layout.config.sub_tiles == 1
-    return layout.ub_bytes - layout.half_p.slot_bytes * one_slice
-
-
 def _capacity(layout: Layout) -> Iterator[Finding]:
     capacities, chip = layout.capacities, layout.chip
     if layout.accumulator.slot_bytes > L0C_HALF:
         del capacities["L0C"]  # said already
     highest = placed_bytes(layout.regions, "UB")
-    if _used_ub(layout) <= capacities["UB"] and not layout.handover.direct_p:
+    if layout.used_ub_bytes <= capacities["UB"] and not layout.handover.direct_p:
         del capacities["UB"]
     overruns = list(overflows(layout.regions, capacities, WRONG))
     yield from (Finding(f.rule, WRONG, f"{f.message} The compile-time check misses it.") for f in overruns)

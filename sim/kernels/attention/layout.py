@@ -97,6 +97,12 @@ class Layout:
         return sets * sum(region.end for region in self.regions if region.space not in ON_CHIP)
 
     @property
+    def used_ub_bytes(self) -> int:
+        """As placed, less the second fp16 buffer if the longest row is one slice and so never reaches it."""
+        one_slice = self.config.most_tiles * self.config.sub_tiles == 1
+        return self.ub_bytes - self.half_p.slot_bytes * one_slice
+
+    @property
     def ub_ceilings(self) -> list[int]:
         """The addresses that the placed buffers must not pass."""
         return [self.capacities["UB"]] + [self.staging.address] * self.handover.direct_p
