@@ -1,7 +1,7 @@
 """Measurements beside predictions."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,18 +68,26 @@ def compare(
     progress: Progress | None = None,
 ) -> list[Comparison]:
     """One for each row, in order. `chips` gives the chip for a name in the file; `chips_of_rows` decides the rest."""
+    return list(each_comparison(measurements, chip, chips, progress))
+
+
+def each_comparison(
+    measurements: Measurements,
+    chip: ChipLike,
+    chips: Mapping[str, Chip] | None = None,
+    progress: Progress | None = None,
+) -> Iterator[Comparison]:
+    """As `compare`, without keeping every row's trace."""
     report, rows = progress or unreported, measurements.rows
     chosen = chips_of_rows(measurements, load_chip(chip)) | dict((chips or {}).items())
     check_sizes(Point(row.config, chosen[row.chip]) for row in rows)
-    simulated = functools.cache(simulate)  # profiles repeat one launch many times
-    comparisons = []
+    simulated = functools.lru_cache(maxsize=64)(simulate)  # profiles repeat a few launches many times
     for done, row in enumerate(rows):
         report(done, len(rows))
         used = chosen[row.chip]
         stand_in = [f"Measured on {row.chip}, predicted for {used.name}."] * (row.chip not in (None, used.name))
-        comparisons.append(Comparison(row, simulated(row.config, used), (*row.notes, *stand_in)))
+        yield Comparison(row, simulated(row.config, used), (*row.notes, *stand_in))
     report(len(rows), len(rows))
-    return comparisons
 
 
 def chips_of_rows(measurements: Measurements, selected: Chip) -> dict[str | None, Chip]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,18 @@ class Fit:
     @property
     def left_alone(self) -> list[str]:
         return [name for name in FIGURES if name not in self.changed]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `fit --json` prints."""
+        return {
+            "chip": self.chip.name,
+            "changed": {name: {"before": old, "after": new} for name, (old, new) in self.changed.items()},
+            "left_alone": self.left_alone,
+            "error_before": self.error_before,
+            "error_after": self.error_after,
+            "configurations": self.configurations,
+            "notes": list(self.notes),
+        }
 
     def summary(self) -> list[str]:
         errors = f"Mean error on {counted(self.configurations, 'configuration')}: {self.error_before:.1%}"

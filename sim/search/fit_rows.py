@@ -16,7 +16,7 @@ from sim.search.compare import chips_of_rows
 from sim.search.progress import Progress, counted
 from sim.search.response import Run
 
-MAX_RUNS = 40  # many for eight figures, and each is simulated some thirty times
+MAX_RUNS = 40  # ample for so few figures, and each is simulated some thirty times
 
 
 def usable_runs(measurements: Measurements, selected: Chip, report: Progress) -> tuple[Chip, list[Run], list[str]]:

@@ -1,5 +1,6 @@
 """How the predicted times of some runs respond to a chip's figures: a stand-in that is cheap enough to fit."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,8 +15,17 @@ Floats = NDArray[np.float64]
 Shifts = Mapping[str, float]  # for each figure, the logarithm of the factor on it
 
 CLOCK, LAUNCH = "mhz", "launch_us"
-SAMPLED = ("pool_rate", "flag_service_cycles", "vector_cycles", "repeat_cycles", "transfer_cycles", "dispatch_cycles")
+SAMPLED = (
+    "pool_rate",
+    "flag_service_cycles",
+    "vector_cycles",
+    "repeat_cycles",
+    "transfer_cycles",
+    "dispatch_cycles",
+    "hbm_gb_s",
+)
 KNOTS = np.log([0.5, 0.8, 1, 1.25, 2])
+_NO_EFFECT = 0.005
 
 
 class Run(NamedTuple):
@@ -48,8 +58,14 @@ class Response:
         self.curves: dict[str, Callable[[float], Floats]] = {}
 
     def sample(self, figure: str) -> None:
-        times = [self._kernel_times({figure: knot}) if knot else self._start for knot in KNOTS]
-        self.curves[figure] = PchipInterpolator(KNOTS, np.log(times / self._start))
+        """Give the figure a curve, unless even its extremes leave every run as it is."""
+
+        @functools.cache
+        def effect(knot: float) -> Floats:
+            return np.log(self._kernel_times({figure: knot}) / self._start) if knot else np.zeros_like(self._start)
+
+        if np.abs([effect(KNOTS[0]), effect(KNOTS[-1])]).max() > _NO_EFFECT:
+            self.curves[figure] = PchipInterpolator(KNOTS, [effect(knot) for knot in KNOTS])
 
     def kernel_us(self, shifts: Shifts) -> Floats:
         effects = sum(self.curves[name](shift) for name, shift in shifts.items() if name in SAMPLED)

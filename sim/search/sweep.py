@@ -21,6 +21,7 @@ MAX_POINTS = MAX_CASES  # so that a sweep's file can be read back
 _IN_FLIGHT = 1024  # enough to feed a cluster, and few enough to cancel at once
 
 C = TypeVar("C", bound=Config)
+T = TypeVar("T")
 Row = dict[str, Any]
 
 
@@ -36,11 +37,15 @@ def check_point_count(count: int) -> None:
 
 def grid(base: C, vary: Mapping[str, Sequence[object]]) -> list[C]:
     """`base` with every combination of these values. The last name changes fastest."""
+    return [base.replace(changes) for changes in combinations(vary)]
+
+
+def combinations(vary: Mapping[str, Sequence[T]]) -> list[dict[str, T]]:
     for name, values in vary.items():
         if len(values) == 0:
             raise InputError(f"{name} has no values to vary over")
     check_point_count(math.prod(map(len, vary.values())))
-    return [base.replace(dict(zip(vary, values, strict=True))) for values in itertools.product(*vary.values())]
+    return [dict(zip(vary, values, strict=True)) for values in itertools.product(*vary.values())]
 
 
 def sweep(

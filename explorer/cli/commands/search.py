@@ -1,0 +1,89 @@
+"""tune."""
+
+import argparse
+import re
+from typing import TYPE_CHECKING
+
+from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, jobs
+from explorer.cli.output import named, print_heading, print_json, print_note, print_table, printable, progress_bar
+from sim import Attention, InputError, simulate
+
+if TYPE_CHECKING:
+    from sim.search.tuning import Candidate, Tuning
+
+
+def register(commands: Commands) -> None:
+    tuning = add_command(commands, "tune", _tune, "find the best constants for a shape")
+    add_constants(tuning)
+    add_cases(tuning)
+    tuning.add_argument("--top", type=_count, default=10, metavar="N", help="how many to list. Default: 10.")
+    layer = tuning.add_argument_group("a layer's total (the kernel does one head, so launches follow each other)")
+    layer.add_argument("--batch", type=_count, default=1, metavar="N", help="sequences")
+    layer.add_argument("--heads", type=_count, default=1, metavar="N", help="heads of each sequence")
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[1-9]\d{0,8}", text):
+        raise argparse.ArgumentTypeError(f"must be a whole number from 1 to 999999999, not {text[:40]!r}")
+    return int(text)
+
+
+def _tune(args: argparse.Namespace) -> int:
+    from sim.search.tune import tune
+
+    shapes = []
+    for job in jobs(args):
+        if not isinstance(job.config, Attention):
+            raise InputError(f"tune searches the constants of attention, not of {job.config.kernel}: use sweep")
+        shapes.append((job, job.config))
+    status, launches = 0, args.batch * args.heads
+    for job, config in shapes:
+        with progress_bar("tuning") as progress:
+            tuning = tune(config, job.chip, top=args.top, progress=progress)
+        (_print_tuning_json if args.json else _print_tuning)(job, tuning, launches)
+        status |= not tuning.best
+    return status
+
+
+def _print_tuning_json(job: Job, tuning: "Tuning", launches: int) -> None:
+    for rank, candidate in enumerate(tuning.best, 1):
+        record = simulate(candidate.config, job.chip).to_dict() | {
+            "rank": rank,
+            "gain": candidate.gain,
+            "tied": candidate.tied,
+            "recommended": candidate is tuning.recommended,
+            "launches": launches,
+            "layer_us": launches * candidate.time_us,
+            "dropped": tuning.dropped,
+        }
+        print_json(named(job, record))
+    for sentence in tuning.summary(launches):
+        print_note(sentence)
+
+
+def _print_tuning(job: Job, tuning: "Tuning", launches: int) -> None:
+    def columns(candidate: "Candidate") -> dict[str, object]:
+        config = candidate.config
+        remarks = ["recommended"] * (candidate is tuning.recommended) + ["tied"] * candidate.tied
+        return {
+            "CUBE_S0": config.cube_s0,
+            "CUBE_S1": config.cube_s1,
+            "TILE_S1": config.tile_s1,
+            "preload": config.qk_preload,
+            "FIFO": config.cv_fifo_size,
+            "period": config.cons_sync_period,
+            **({"mode": config.fifo_mode} if job.chip.direct_paths else {}),
+            "time µs": f"{candidate.time_us:,.2f}",
+            **({"layer µs": f"{launches * candidate.time_us:,.1f}"} if launches > 1 else {}),
+            "gain": None if candidate.gain is None else f"{candidate.gain:+.1%}",
+            "workspace bytes": f"{candidate.workspace_bytes:,}",
+            "evidence": candidate.evidence,
+            "": ", ".join([*remarks, *(f"warning: {warning.rule}" for warning in candidate.warnings)]),
+        }
+
+    print_heading(job)
+    if rows := [columns(candidate) for candidate in tuning.best]:
+        print_table(list(rows[0]), (list(row.values()) for row in rows))
+    for sentence in tuning.summary(launches):
+        print(printable(sentence))
+    print()

@@ -1,0 +1,125 @@
+"""sweep."""
+
+import argparse
+import itertools
+import math
+from collections import Counter
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+from explorer.bundle import version
+from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, jobs
+from explorer.cli.output import named, print_json, print_note, print_table, printable, progress_bar
+from sim import load_chip
+from sim.formats.sweep_file import Entry, SweepFile
+from sim.kernels.config import spell_value
+from sim.kernels.configs import CONFIGS
+from sim.kernels.kernel import EVIDENCE_NOTES
+from sim.search.axes import CHIP, parse_axes
+from sim.search.progress import counted
+from sim.search.sweep import Point, Row, as_finished, check_point_count, check_sizes, combinations, in_order
+
+_OUTCOME = ("verdict", "time µs", "TFLOPS", "workspace bytes", "evidence", "findings")
+
+
+def register(commands: Commands) -> None:
+    sweeping = add_command(commands, "sweep", _sweep, "run every combination of some constants")
+    sweeping.add_argument(
+        "--vary", nargs="+", action="extend", default=[], metavar="NAME=A,B,C", help="a constant, or chip"
+    )
+    sweeping.add_argument("-o", "--output", metavar="FILE.csv", help="written as rows finish; run again to resume")
+    sweeping.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, not on local cores")
+    add_constants(sweeping, *CONFIGS.values())
+    add_cases(sweeping)
+
+
+def _sweep(args: argparse.Namespace) -> int:
+    asked = _sweep_jobs(args)
+    entries = [Entry(job.config, job.chip, job.name) for job in asked]
+    file = None if args.output is None else SweepFile(args.output, entries, version())
+    # The file keeps only a part of each result, so --json runs every point.
+    todo = file.missing if file and not args.json else range(len(asked))
+    if file and (kept := len(asked) - len(file.missing)):
+        print_note(f"resuming {args.output}, which has {kept:,} of {counted(len(asked), 'row')}")
+    for note in dict.fromkeys(note for job in asked for note in job.notes if not args.json):
+        print_note(note)
+
+    table = []
+    with closing(_run(asked, todo, file, args.scheduler)) as finished:
+        for row, index in zip(in_order(finished), todo, strict=True):
+            if args.json:
+                print_json(named(asked[index], row))
+            elif file is None:
+                table.append(_columns(asked[index], row))
+    if file:
+        file.put_in_order()
+    if table:
+        _print_table(asked[0], table)
+    elif file and not args.json:
+        print(printable(f"{args.output} has {_tally(file.rows())}."))
+    return 0
+
+
+def _sweep_jobs(args: argparse.Namespace) -> list[Job]:
+    axes = parse_axes(args.vary, args.kinds)
+    bases = jobs(args, also_named=axes)
+    check_point_count(len(bases) * math.prod(map(len, axes.values())))
+    chips = {name: load_chip(name) for name in axes.get(CHIP, ())}
+    asked = []
+    for base, point in itertools.product(bases, combinations(axes)):
+        constants = {name: value for name, value in point.items() if name != CHIP}
+        chip = chips[point[CHIP]] if chips else base.chip
+        asked.append(base._replace(config=base.config.replace(constants), chip=chip))
+    check_sizes(Point(job.config, job.chip) for job in asked)
+    return asked
+
+
+def _run(
+    asked: Sequence[Job], todo: Sequence[int], file: SweepFile | None, scheduler: str | None
+) -> Generator[tuple[int, Row], None, None]:
+    """Each row with its place in `todo`, once it is safe in the file."""
+    from sim.search.workers import dask_workers, local_workers
+
+    points = [Point(asked[index].config, asked[index].chip) for index in todo]
+    with (
+        local_workers(len(points)) if scheduler is None else dask_workers(scheduler) as executor,
+        progress_bar("sweeping") as progress,
+        closing(as_finished(points, executor, progress)) as finished,
+    ):
+        for place, row in finished:
+            if file:
+                file.add(todo[place], row)
+            yield place, row
+
+
+def _columns(job: Job, row: Row) -> dict[str, Any]:
+    return {
+        "name": job.name,
+        "kernel": row["kernel"],
+        **{name: spell_value(value) for name, value in row["config"].items()},
+        "verdict": row["verdict"],
+        "time µs": row["time_us"] and f"{row['time_us']:,.2f}",
+        "TFLOPS": row["tflops"] and f"{row['tflops']:.1f}",
+        "workspace bytes": f"{row['workspace_bytes']:,}",
+        "evidence": row["evidence"],
+        "findings": ", ".join(finding["rule"] for finding in row["findings"]),
+    }
+
+
+def _print_table(first: Job, table: Sequence[Mapping[str, Any]]) -> None:
+    """What all rows share is said once, above them."""
+    titles = dict.fromkeys(title for row in table for title in row)
+    varied = [t for t in titles if t not in _OUTCOME and len({row.get(t) for row in table}) > 1]
+    changed = first.config.changes_from(type(first.config)())
+    shared = first.config.spell({name: value for name, value in changed.items() if name not in varied})
+    chip = "" if CHIP in varied else f" on {first.chip.name}"
+    print(printable(f"{_tally(table)}{chip}{shared and f', all with {shared}'}"))
+    print_table([*varied, *_OUTCOME], ([row.get(title) for title in (*varied, *_OUTCOME)] for row in table))
+    for evidence in dict.fromkeys(row["evidence"] for row in table):
+        print(f"{evidence}: {EVIDENCE_NOTES[evidence]}")
+
+
+def _tally(rows: Iterable[Mapping[str, Any]]) -> str:
+    verdicts = Counter(row["verdict"] for row in rows)
+    return f"{counted(verdicts.total(), 'row')} ({', '.join(f'{n:,} {verdict}' for verdict, n in verdicts.items())})"

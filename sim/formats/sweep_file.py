@@ -1,0 +1,128 @@
+"""A sweep's CSV. Rows are appended as they finish, so the file is also what an interrupted sweep resumes from."""
+
+import csv
+import hashlib
+import json
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+from sim.chips import Chip
+from sim.errors import InputError
+from sim.files import PathLike, decode, read_bytes, write_atomically
+from sim.formats.saved import FORMAT_VERSION
+from sim.formats.table import csv_line
+from sim.kernels.config import Config
+
+_COPIED = ("verdict", "time_us", "kernel_us", "tflops", "evidence", "workspace_bytes", "l1_bytes", "ub_bytes")
+_OUTCOME = (*_COPIED, "instructions", "gm_bytes_read", "gm_bytes_written", "findings", "fix", "bottleneck")
+
+
+class Entry(NamedTuple):
+    """What one row is about."""
+
+    config: Config
+    chip: Chip
+    name: str = ""
+
+
+class SweepFile:
+    """Opening it reads the rows that are already there, and refuses a file with anything else in it."""
+
+    def __init__(self, path: PathLike, entries: Sequence[Entry], release: str) -> None:
+        self.path, self._entries = Path(path), entries
+        self._constants = list(dict.fromkeys(name for entry in entries for name in entry.config.constants()))
+        self._titles = ["format_version", "kernel", "name", "chip", *self._constants, "model", *_OUTCOME]
+        self._models = {chip: _fingerprint(chip, release) for chip in {entry.chip for entry in entries}}
+        self._lines: dict[int, str] = {}
+        if self.path.is_file():
+            self._resume(read_bytes(path, limit=2**30))
+        self.put_in_order()  # also drops a torn last line, and shows now that the path can be written
+
+    @property
+    def missing(self) -> list[int]:
+        """The indices of the entries that have no row yet."""
+        return [index for index in range(len(self._entries)) if index not in self._lines]
+
+    def rows(self) -> Iterator[dict[str, str]]:
+        """In the entries' order, as text."""
+        return csv.DictReader((self._lines[index] for index in sorted(self._lines)), self._titles)
+
+    def add(self, index: int, result: Mapping[str, Any]) -> None:
+        """`result` is the entry's `Result.to_dict()`."""
+        if index in self._lines:
+            return
+        entry = self._entries[index]
+        line = csv_line([*self._identity(entry), *_outcome(entry.config, result)])
+        try:
+            with self.path.open("ab") as file:
+                file.write(line.encode())
+        except OSError as error:
+            raise InputError(f"cannot write {self.path}: {error.strerror}") from None
+        self._lines[index] = line
+
+    def put_in_order(self) -> None:
+        lines = [csv_line(self._titles), *(self._lines[index] for index in sorted(self._lines))]
+        write_atomically(self.path, "".join(lines))
+
+    def _identity(self, entry: Entry) -> list[object]:
+        constants = entry.config.as_dict()
+        names = (" ".join(name.split()) for name in (entry.name, entry.chip.name))  # a row is one line
+        values = (constants.get(name) for name in self._constants)
+        return [FORMAT_VERSION, entry.config.kernel, *names, *values, self._models[entry.chip]]
+
+    def _resume(self, data: bytes) -> None:
+        whole, _, torn = data.rstrip(b"\0").rpartition(b"\n")  # a crash of the machine can leave zeros
+        header = csv_line(self._titles)
+        if not whole and header.encode().startswith(torn):
+            return
+        first, *lines = decode(whole, str(self.path)).replace("\r\n", "\n").split("\n")
+        if f"{first}\n" != header:
+            self._refuse("its first line is not this sweep's header")
+        start = f"{FORMAT_VERSION},".encode()
+        if not start.startswith(torn[: len(start)]):
+            self._refuse("its last line is not a sweep's row")
+
+        unclaimed: defaultdict[tuple[str, ...], deque[int]] = defaultdict(deque)
+        for index, entry in enumerate(self._entries):
+            unclaimed[tuple(_cells(csv_line(self._identity(entry))))].append(index)
+        for number, line in enumerate(lines, 2):
+            if not (cells := _cells(line)) and not line.strip():
+                continue
+            if len(cells) != len(self._titles):
+                self._refuse(f"line {number} has {len(cells)} cells, not {len(self._titles)}")
+            identity = tuple(cells[: -len(_OUTCOME)])
+            if identity not in unclaimed:
+                remodelled = any(known[:-1] == identity[:-1] for known in unclaimed)
+                cause = "was made with other chip figures or another release" if remodelled else "is not in this grid"
+                self._refuse(f"line {number} {cause}")
+            if unclaimed[identity]:  # else a repeat, as two sweeps into one file leave
+                self._lines[unclaimed[identity].popleft()] = f"{line}\n"
+
+    def _refuse(self, cause: str) -> NoReturn:
+        raise InputError(f"{self.path} exists and cannot be resumed: {cause}. Delete it, or name another file")
+
+
+def _cells(line: str) -> list[str]:
+    try:
+        return next(csv.reader([line], strict=True), [])
+    except csv.Error:
+        return []
+
+
+def _fingerprint(chip: Chip, release: str) -> str:
+    """Equal for rows that the same model made. The letter keeps a spreadsheet from reading a number."""
+    return "m" + hashlib.sha256(json.dumps([release, chip.values()]).encode()).hexdigest()[:10]
+
+
+def _outcome(config: Config, result: Mapping[str, Any]) -> list[object]:
+    moved = result["gm_bytes"] or {}
+    return [
+        *(result[key] for key in (*_COPIED, "instructions")),
+        moved.get("read"),
+        moved.get("written"),
+        " ".join(finding["rule"] for finding in result["findings"]),
+        config.spell(result["fix"] or {}),
+        result["bottleneck"],
+    ]

@@ -1,0 +1,93 @@
+"""The executors on which the `sweep` command runs: this machine's cores, or a Dask cluster."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+from sim.errors import InputError
+from sim.search.progress import local_cores
+
+CONNECT_SECONDS = 5
+WORKER_SECONDS = 30
+# Threads share the engine, which releases the GIL, but not the Python around it. A process takes a second to start.
+_THREADS_UP_TO = 64
+
+
+@contextmanager
+def local_workers(points: int) -> Iterator[Executor | None]:
+    """All cores, for this many points. None if there is nothing to share out."""
+    workers = min(local_cores(), points)
+    if workers < 2:
+        yield None
+        return
+    executor = ThreadPoolExecutor(workers) if points <= _THREADS_UP_TO else _process_pool(workers)
+    try:
+        yield executor
+    except BrokenExecutor:
+        raise InputError("a worker process was killed, perhaps for lack of memory") from None
+    finally:
+        executor.shutdown(cancel_futures=True)
+
+
+def _process_pool(workers: int) -> Executor:
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), initializer=_end_with_parent)
+    # Ctrl-C reaches the whole process group. Workers that start with it ignored leave it to the parent.
+    on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        for _ in range(workers):
+            pool.submit(int)
+    finally:
+        signal.signal(signal.SIGINT, on_interrupt)
+    return pool
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed cannot shut its pool down."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def dask_workers(address: str) -> Iterator[Executor]:
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'fa-explorer[dask]'") from None
+
+    dask: Any = distributed  # most of its functions are not annotated
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs a traceback for each error that it raises
+    try:
+        client = dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError, ImportError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address!r}: {error}") from None
+    try:
+        _check_workers(client, address)
+        yield client.get_executor(pure=False)
+    except (CancelledError, dask.KilledWorker, dask.comm.CommClosedError, dask.client.ClosedClientError) as error:
+        raise InputError(f"the Dask cluster at {address} was lost during the sweep ({type(error).__name__})") from None
+    finally:
+        client.close(timeout=CONNECT_SECONDS)
+
+
+def _check_workers(client: Any, address: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=WORKER_SECONDS)
+    except TimeoutError:
+        raise InputError(f"no worker joined the Dask scheduler at {address} in {WORKER_SECONDS} s") from None
+    try:
+        # Any function of ours will do: to receive it, they must import the package.
+        client.run_on_scheduler(local_cores)
+        client.run(local_cores)
+    except ImportError as error:
+        raise InputError(f"install fa-explorer on the scheduler and the workers at {address}: {error}") from None
