@@ -3,6 +3,7 @@
 from sim.chips import Chip, load_chip
 from sim.errors import InputError
 from sim.kernels.attention.config import Attention
+from sim.kernels.matmul.config import Matmul
 from sim.numerics.fixpipe import FixpipeParams, fixpipe, to_nz
 from sim.numerics.fma import fma
 from sim.numerics.quant import quant_word
@@ -16,6 +17,7 @@ __all__ = [
     "Chip",
     "FixpipeParams",
     "InputError",
+    "Matmul",
     "Result",
     "Verification",
     "check",

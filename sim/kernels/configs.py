@@ -2,5 +2,6 @@
 
 from sim.kernels.attention.config import Attention
 from sim.kernels.config import Config
+from sim.kernels.matmul.config import Matmul
 
-CONFIGS: dict[str, type[Config]] = {config.kernel: config for config in (Attention,)}
+CONFIGS: dict[str, type[Config]] = {config.kernel: config for config in (Attention, Matmul)}

@@ -6,8 +6,9 @@ from sim.errors import InputError
 from sim.kernels.attention.kernel import AttentionKernel
 from sim.kernels.config import Config
 from sim.kernels.kernel import Kernel
+from sim.kernels.matmul.kernel import MatmulKernel
 
-KERNELS: dict[str, Kernel[Any]] = {"attention": AttentionKernel()}
+KERNELS: dict[str, Kernel[Any]] = {"attention": AttentionKernel(), "matmul": MatmulKernel()}
 
 
 def kernel_of(config: Config) -> Kernel[Any]:

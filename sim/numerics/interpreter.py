@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sim.numerics.fixpipe import FixpipeParams, fixpipe
 from sim.numerics.fma import fma
 from sim.numerics.memory import Memory, Tensors
-from sim.numerics.quant import quant_mode, quant_word
+from sim.numerics.quant import convert, quant_mode, quant_word
 from sim.numerics.rounding import to_half_ties_away
 from sim.program.instructions import CORES, STRIP, Instruction
 from sim.program.program import Program
@@ -74,6 +74,10 @@ def interpret(
     return memory.faults
 
 
+def fixpipe_arch(arch: int) -> int:
+    return arch if arch in _SPLIT_ARCHS else _SPLIT_ARCHS[0]
+
+
 def _execute(memory: Memory, core: int, instruction: Instruction, arch: int) -> None:
     op, dst = instruction.op, instruction.operands[0]
     if op == "store" and instruction.pipe == "FIX":
@@ -90,6 +94,9 @@ def _execute(memory: Memory, core: int, instruction: Instruction, arch: int) -> 
             memory.write(vector_core, dst, rows)
     elif op == "nd_to_nz":
         _copy_in_strips(memory, core, instruction, values[0])
+    elif op == "cast" and instruction.quant != "NoQuant":  # rounds and saturates as that mode of Fixpipe does
+        mode, unit_scale = quant_mode(instruction.quant), quant_word([1], signed=dst.dtype != "uint8")
+        memory.write(core, dst, convert(values[0], mode, unit_scale, relu=False, shifts=False, saturate=True))
     elif op == "tri":
         memory.write(core, dst, np.triu(np.ones((dst.rows, dst.cols), dst.dtype), int(instruction.scalar or 0)))
     else:
@@ -98,13 +105,14 @@ def _execute(memory: Memory, core: int, instruction: Instruction, arch: int) -> 
 
 
 def _drain_accumulator(memory: Memory, core: int, instruction: Instruction, arch: int) -> None:
-    dst, source = instruction.operands
+    dst, source, *scales = instruction.operands  # a per-column mode has a row of scales
     accumulator, target = memory.flat(core, source), memory.flat(core, dst, writing=True)
     if accumulator is None:
         memory.write(core, dst, np.full((dst.rows, dst.cols), np.nan))
     elif target is not None:
-        scaled = quant_mode(instruction.quant).scaled
-        word = quant_word(instruction.scalar or 1, signed=dst.dtype != "uint8") if scaled else None
+        scaled, signed = quant_mode(instruction.quant).scaled, dst.dtype != "uint8"
+        word = quant_word(instruction.scalar or 1, signed=signed) if scaled and not scales else None
+        words = quant_word(memory.read(core, scales[0])[0], signed=signed) if scales else None
         params = FixpipeParams(
             m_size=source.rows,
             n_size=source.cols,
@@ -114,7 +122,7 @@ def _drain_accumulator(memory: Memory, core: int, instruction: Instruction, arch
             deq_scalar=word,
             relu=instruction.relu,
         )
-        fixpipe(accumulator, params, out=target, arch=arch if arch in _SPLIT_ARCHS else _SPLIT_ARCHS[0])
+        fixpipe(accumulator, params, out=target, quant_words=words, arch=fixpipe_arch(arch))
 
 
 def _copy_in_strips(memory: Memory, core: int, instruction: Instruction, live: NDArray[Any]) -> None:

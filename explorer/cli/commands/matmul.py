@@ -1,0 +1,84 @@
+"""matmul: the second kernel."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from explorer.cli.commands.verdicts import add_replay_flags, add_trace_flags, report_each, simulate_and_trace
+from explorer.cli.options import Commands, Job, add_command, add_constants, flag_of, given_constants
+from explorer.cli.output import print_note, progress_bar
+from sim import Matmul, Result, Verification, load_chip, verify
+from sim.files import read_bytes, write_atomically
+from sim.formats.tiling import parse_tiling, tiling_json, tiling_struct
+from sim.kernels.config import spell_value
+from sim.kernels.matmul.experiment import MatmulExperiment
+from sim.kernels.registry import kernel_of
+
+_MAX_TILING_BYTES = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class _Outcome(Result):
+    """A timed run, with the derived predicates and perhaps a replay."""
+
+    verification: Verification | None
+
+    @property
+    def _facts(self) -> dict[str, Any]:
+        return kernel_of(self.config).facts(self.config, self.chip)
+
+    @property
+    def _tiles(self) -> str | None:
+        experiment = self.verification and self.verification.experiment
+        return cast(MatmulExperiment, experiment).coverage if experiment else None
+
+    def to_dict(self) -> dict[str, Any]:
+        replay = self.verification.to_dict() | {"tiles": self._tiles} if self.verification else {}
+        return super().to_dict() | replay | {"facts": self._facts}
+
+    def summary(self) -> list[tuple[str, str]]:
+        lines = super().summary()
+        if self.verification:
+            # The other lines are about attention's blocks and its upstream test.
+            lines += [line for line in self.verification.numerical_summary() if line[0] in ("replay", "bounds")]
+            lines += [("tiles", self._tiles)] if self._tiles else []
+        derived = ", ".join(f"{label} = {spell_value(value)}" for label, value in self._facts.items())
+        return [*lines, ("derived", derived), ("caveat", kernel_of(self.config).caveat)]
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "matmul", _matmul, "check and time the fused matmul, a reconstruction")
+    add_constants(parser, Matmul)
+    parser.add_argument("--tiling", metavar="FILE", help="FusionTilingData: the 120-byte struct, or JSON")
+    parser.add_argument("--write-tiling", metavar="FILE", help="write it: JSON if FILE ends in .json, else the struct")
+    parser.add_argument("--verify", action="store_true", help="also replay the numbers against fp64")
+    add_replay_flags(parser)
+    add_trace_flags(parser)
+
+
+def _matmul(args: argparse.Namespace) -> int:
+    config = _config(args)
+    job = Job(config, load_chip(args.chip))
+    verification = None
+    if args.verify:
+        with progress_bar("replaying blocks") as progress:
+            verification = verify(config, job.chip, seed=args.seed, all_blocks=args.all_blocks, progress=progress)
+    result = simulate_and_trace(job, args)
+    if args.write_tiling is not None:
+        as_json = Path(args.write_tiling).suffix.lower() == ".json"
+        write_atomically(args.write_tiling, tiling_json(config) if as_json else tiling_struct(config))
+    outcome = _Outcome(config, job.chip, result.findings, result.trace, verification)
+    return report_each([job], args.json, lambda _: outcome) | bool(verification and not verification.passed)
+
+
+def _config(args: argparse.Namespace) -> Matmul:
+    given = given_constants(args)
+    flagged = Matmul().replace(given)
+    if args.tiling is None:
+        return flagged
+    config = parse_tiling(read_bytes(args.tiling, _MAX_TILING_BYTES), flagged, args.tiling)
+    for name, value in config.changes_from(flagged).items():
+        if name in given:
+            print_note(f"{flag_of(name)} is ignored: {args.tiling} has {config.spell({name: value})}")
+    return config
