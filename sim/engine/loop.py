@@ -1,83 +1,66 @@
 """The event loop. It knows pipes, tokens, shared resources and time, and no kernel.
 
 A lane (one pipe of one core) runs ahead on its own clock until it lacks a token or reaches something
-that the chip shares: the bandwidth pool or the flag server. Only those meet in the heaps. Transfers
+that the chip shares: the bandwidth pool or the flag server. Only those meet in the agendas. Transfers
 share the pool through a virtual clock, which slows by the factor by which demand exceeds the pool.
+
+An agenda is a binary tree in an array. Each lane has a leaf with its time, infinite if it has none, and
+each node holds the earlier of its children. Unlike a heap, it needs no branch that depends on a time.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
 
+from sim.engine.jit import compiled, helper
 from sim.engine.state import State
 from sim.engine.tables import BLOCK_END, DISPATCH, FLAG_SERVICE, ISSUE, Code
-from sim.program.instructions import CORES, LANES
-from sim.program.steps import AWAIT, HOLD, OWN, SEND, WORK
+from sim.program.instructions import LANES
+from sim.program.steps import AWAIT, HOLD, SEND, WORK
 
-LANES_A_GROUP, CORES_A_GROUP = len(LANES), len(CORES)
+LANES_A_GROUP = len(LANES)
 UNIT_FLAG_OVERLAP = 7 / 8  # of the shorter of an mmad and the store next to it
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-# Nothing here allocates, and counting references to the arrays (the NRT) would cost more than the work.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+ROOT = 1
+unsigned: Any = np.uint32  # an index of this type needs no check for counting from the end
 
 
-def _compiled(function: Function) -> Function:
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+@helper
+def _enter(agenda: Any, lane: int, time: float) -> None:
+    node = unsigned(len(agenda) // 2 + lane)
+    while node:
+        agenda[node] = time
+        time = min(time, agenda[node ^ 1])
+        node = unsigned(node >> 1)
 
 
-def _inlined(function: Function) -> Function:
-    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+@helper
+def _remove_first(agenda: Any) -> int:
+    node = unsigned(ROOT)
+    while node < len(agenda) // 2:
+        node = unsigned(2 * node + (agenda[2 * node + 1] < agenda[2 * node]))
+    lane = int(unsigned(node - len(agenda) // 2))
+    _enter(agenda, lane, np.inf)
+    return lane
 
 
-@_inlined
-def _push(heap: Any, size: int, key: float, item: int) -> None:
-    while size > 0 and heap[(size - 1) >> 1].key > key:
-        heap[size] = heap[(size - 1) >> 1]
-        size = (size - 1) >> 1
-    heap[size].key, heap[size].item = key, item
-
-
-@_inlined
-def _pop(heap: Any, size: int) -> int:
-    """`size` is the heap's new size. The hole sinks to a leaf first, which needs no unpredictable branch."""
-    top: int = heap[0].item
-    hole, child = 0, 1
-    while child < size:
-        child += heap[child + 1].key < heap[child].key
-        if child == size:
-            break
-        heap[hole] = heap[child]
-        hole, child = child, 2 * child + 1
-    _push(heap, hole, heap[size].key, heap[size].item)
-    return top
-
-
-@_inlined
-def _schedule(state: State, time: float, item: int) -> None:
-    _push(state.timed, state.machine[0].timed, time, item)
-    state.machine[0].timed += 1
-
-
-@_inlined
+@helper
 def _wake(state: State, lane: int) -> None:
     state.runnable[state.machine[0].runnable] = lane
     state.machine[0].runnable += 1
 
 
-@_inlined
-def _change_demand(machine: Any, change: float) -> None:
-    machine.demand = machine.demand + change if machine.moving else 0.0
+@helper
+def _change_demand(machine: Any, transfers: int, demand: float) -> None:
+    machine.moving += transfers
+    machine.demand = machine.demand + demand if machine.moving else 0.0
     machine.slowdown = max(1.0, machine.demand / machine.pool)
 
 
-@_inlined
+@helper
 def _give(state: State, lane: Any, step: Any, slot: int, sent: float) -> None:
     """Add a token to a channel, through the flag server if it goes to another core."""
     machine, channel = state.machine[0], state.channels[slot]
-    token = state.tokens[slot, channel.given & (state.tokens.shape[1] - 1)]
+    token = state.tokens[slot, channel.given & machine.token_mask]
     token.arrival, token.sent, token.lead, token.row = sent, sent, step.cycles, lane.row
     if step.kind == SEND:
         server = state.groups[0 if machine.one_server else lane.group]
@@ -85,33 +68,30 @@ def _give(state: State, lane: Any, step: Any, slot: int, sent: float) -> None:
         server.served += machine.service
         token.arrival = server.server_free_at + machine.delivery
     channel.given += 1
-    waiter = lane.group * LANES_A_GROUP
-    while channel.waiters:
-        if channel.waiters & 1:
-            _wake(state, waiter)
-        channel.waiters >>= 1
-        waiter += 1
+    while channel.waiter >= 0:
+        _wake(state, channel.waiter)
+        channel.waiter = state.lanes[unsigned(channel.waiter)].next_waiter
 
 
-@_inlined
-def _take(state: State, index: int, step: Any, slot: int, local: int, clock: float) -> float:
+@helper
+def _take(state: State, index: int, step: Any, slot: int, taken: int, clock: float) -> float:
     """Take a channel's next token, charge the wait to its cause, and return the time when it ends."""
-    machine, lane, taken = state.machine[0], state.lanes[index], state.taken[index, local]
-    machine.overflowed |= state.channels[slot].given - taken > state.tokens.shape[1]
-    token = state.tokens[slot, taken & (state.tokens.shape[1] - 1)]
-    state.taken[index, local] = taken + 1
+    machine, lane = state.machine[0], state.lanes[index]
+    if state.channels[slot].given > taken + machine.token_mask + 1:
+        machine.overflowed = True
+    token = state.tokens[slot, taken & machine.token_mask]
     end: float = max(clock, token.arrival - UNIT_FLAG_OVERLAP * min(token.lead, step.cycles))
     sent = min(max(token.sent, clock), end)
     state.idle[index, step.cause] += sent - clock
     state.idle[index, FLAG_SERVICE] += end - sent
     if step.kind == HOLD:
-        lane.base = max(lane.base, token.arrival - (lane.issued + step.position) * machine.issue)
+        lane.call_issued = max(lane.call_issued, token.arrival - step.issued)
     if lane.row >= 0:
         state.rows[lane.row].mark, state.rows[lane.row].source = sent, token.row
     return end
 
 
-@_inlined
+@helper
 def _complete(state: State, lane: Any, end: float) -> None:
     if lane.row >= 0:
         state.rows[lane.row].end = end
@@ -120,38 +100,38 @@ def _complete(state: State, lane: Any, end: float) -> None:
     lane.step += 1
 
 
-@_inlined
-def _next_call(code: Code, lane: Any) -> bool:
+@helper
+def _has_step(code: Code, lane: Any) -> bool:
+    """Move on to the next call with a step for this lane, if the present one has none left."""
     while lane.step == lane.step_end:
         if lane.call == lane.call_end:
             return False
-        template = code.calls[lane.call]
+        template = unsigned(code.calls[lane.call])
         lane.step, lane.step_end = code.ranges[template, lane.pipe, 0], code.ranges[template, lane.pipe, 1]
-        lane.issued += lane.length
-        lane.length = code.lengths[template]
+        lane.call_issued += lane.call_issue_time
+        lane.call_issue_time = code.issue_times[template]
         lane.call += 1
     return True
 
 
-@_inlined
+@helper
 def _run_lane(code: Code, state: State, index: int) -> None:
-    machine, lane, channels = state.machine[0], state.lanes[index], len(code.initial_tokens)
-    while _next_call(code, lane):
+    machine, lane = state.machine[0], state.lanes[index]
+    while _has_step(code, lane):
         step = code.steps[lane.step]
-        clock = max(lane.clock, lane.base + (lane.issued + step.position) * machine.issue)
+        clock = max(lane.clock, lane.call_issued + step.issued)
         state.idle[index, ISSUE] += clock - lane.clock
         lane.clock = clock
         if lane.row >= 0:
             state.rows[lane.row].begin = clock
-        if clock > machine.now and (step.demand > 0 or step.kind == SEND):
-            _schedule(state, clock, index)
+        if step.shared and clock > machine.now:
+            _enter(state.timed, index, clock)
             return
-        local = (lane.core if step.owner == OWN else step.owner) * channels + step.channel
-        slot = lane.group * CORES_A_GROUP * channels + local
-        if step.demand > 0:
-            _push(state.moving, machine.moving, machine.virtual + step.cycles, index)
-            machine.moving += 1
-            _change_demand(machine, step.demand)
+        local = unsigned(step.channel + step.own * lane.own_channels)
+        slot = unsigned(lane.group_channels + local)
+        if step.kind == WORK and step.shared:
+            _enter(state.moving, index, machine.virtual + step.cycles)
+            _change_demand(machine, 1, step.demand)
             return
         if step.kind == WORK:
             lane.busy += step.cycles
@@ -159,23 +139,24 @@ def _run_lane(code: Code, state: State, index: int) -> None:
         elif step.kind < AWAIT:
             _give(state, lane, step, slot, clock)
         elif state.taken[index, local] < state.channels[slot].given:
-            clock = _take(state, index, step, slot, local, clock)
+            clock = _take(state, index, step, slot, state.taken[index, local], clock)
+            state.taken[index, local] += 1
         else:
-            state.channels[slot].waiters |= 1 << (index - lane.group * LANES_A_GROUP)
+            lane.next_waiter, state.channels[slot].waiter = state.channels[slot].waiter, index
             return
         _complete(state, lane, clock)
     group = state.groups[lane.group]
     group.free_at = max(group.free_at, lane.clock)
     group.active -= 1
-    if group.active == 0:
-        _schedule(state, max(group.free_at, machine.now), len(state.lanes) + lane.group)
+    if group.active == 0:  # the last lane to finish reports the block's end
+        _enter(state.timed, index, max(group.free_at, machine.now))
 
 
-@_inlined
+@helper
 def _end_transfer(code: Code, state: State, index: int) -> None:
     machine, lane = state.machine[0], state.lanes[index]
     step = code.steps[lane.step]
-    _change_demand(machine, -step.demand)
+    _change_demand(machine, -1, -step.demand)
     lane.busy += machine.now - lane.clock
     lane.slowed += machine.now - lane.clock - step.cycles
     if lane.row >= 0:
@@ -183,18 +164,18 @@ def _end_transfer(code: Code, state: State, index: int) -> None:
     _complete(state, lane, machine.now)
 
 
-@_compiled
+@helper
 def _start_block(code: Code, state: State, number: int) -> None:
     machine, group = state.machine[0], state.groups[number]
-    block = machine.next_block
-    start = max(machine.now if machine.finished else -np.inf, machine.last_dispatch) + machine.dispatch
-    machine.last_dispatch, machine.next_block = start, block + 1
+    block, start = machine.next_block, machine.next_dispatch
+    if machine.finished:
+        start = max(start, machine.now + machine.dispatch)
+    machine.next_block, machine.next_dispatch = block + 1, start + machine.dispatch
     state.blocks[block].start, state.blocks[block].group = start, number
-    channels = state.taken.shape[1]
+    channels = len(code.initial_tokens)
     for local in range(channels):
-        slot = number * channels + local
-        state.channels[slot].given = code.initial_tokens[local % len(code.initial_tokens)]
-        token = state.tokens[slot, 0]
+        channel, token = state.channels[number * channels + local], state.tokens[number * channels + local, 0]
+        channel.given, channel.waiter = code.initial_tokens[local], -1
         token.arrival, token.sent, token.lead, token.row = start, start, 0.0, -1
     for offset in range(LANES_A_GROUP):
         index = number * LANES_A_GROUP + offset
@@ -202,64 +183,63 @@ def _start_block(code: Code, state: State, number: int) -> None:
         for local in range(channels):
             state.taken[index, local] = 0
         state.idle[index, DISPATCH] += start - group.free_at
-        lane.clock, lane.base, lane.issued, lane.length = start, start, 0, 0
+        lane.clock, lane.call_issued, lane.call_issue_time = start, start, 0.0
         lane.call, lane.call_end = code.spans[block, lane.core, 0], code.spans[block, lane.core, 1]
         lane.row = state.first_rows[offset] if block == machine.recorded else -1
         _wake(state, index)
     group.block, group.active, group.free_at = block, LANES_A_GROUP, start
 
 
-@_compiled
+@helper
 def _end_block(state: State, number: int) -> None:
     machine, group = state.machine[0], state.groups[number]
     state.blocks[group.block].end = group.free_at
     for index in range(number * LANES_A_GROUP, (number + 1) * LANES_A_GROUP):
         state.idle[index, BLOCK_END] += group.free_at - state.lanes[index].clock
-    state.free[(machine.first_free + machine.free) % len(state.free)] = number
-    machine.free += 1
+    state.free[machine.finished % len(state.free)] = number
     machine.finished += 1
 
 
-@_compiled
-def _dispatch(code: Code, state: State) -> None:
+@helper
+def _can_dispatch(state: State) -> bool:
     machine = state.machine[0]
-    while machine.free and machine.next_block < len(state.blocks):
-        if machine.next_block == machine.second_phase and machine.finished < machine.second_phase:
-            return
-        _start_block(code, state, state.free[machine.first_free % len(state.free)])
-        machine.first_free += 1
-        machine.free -= 1
+    running = machine.next_block - machine.finished
+    room = 1 if machine.next_block == machine.second_phase else len(state.groups)
+    return bool(machine.next_block < len(state.blocks) and running < room)
 
 
-@_compiled
+@helper
+def _advance(code: Code, state: State) -> bool:
+    """Move time on to the next event, if there is one, and handle it."""
+    machine, due = state.machine[0], state.timed[ROOT]
+    arrives = machine.now + max(state.moving[ROOT] - machine.virtual, 0.0) * machine.slowdown
+    now = min(due, arrives)
+    if now == np.inf:
+        return False
+    virtual = (now - machine.now) / machine.slowdown
+    machine.virtual += virtual
+    machine.pooled += virtual * machine.demand
+    machine.saturated += (now - machine.now) * (machine.slowdown > 1)
+    machine.now = now
+    index = unsigned(_remove_first(state.moving if arrives <= due else state.timed))
+    if arrives <= due:
+        _end_transfer(code, state, index)
+    if state.groups[state.lanes[index].group].active:
+        _wake(state, index)
+    else:
+        _end_block(state, state.lanes[index].group)
+    return True
+
+
+@compiled
 def run(code: Code, state: State) -> None:
     """Run until nothing can move: every block has ended, or the rest wait for tokens that never come."""
     machine = state.machine[0]
-    _dispatch(code, state)
     while not machine.overflowed:
+        while _can_dispatch(state):
+            _start_block(code, state, state.free[machine.next_block % len(state.free)])
         while machine.runnable:
             machine.runnable -= 1
             _run_lane(code, state, state.runnable[machine.runnable])
-        if machine.timed + machine.moving == 0:
+        if not _advance(code, state):
             return
-        due = state.timed[0].key if machine.timed else np.inf
-        left = max(state.moving[0].key - machine.virtual, 0.0) if machine.moving else np.inf
-        arrives = machine.now + left * machine.slowdown
-        elapsed = min(due, arrives) - machine.now
-        virtual = elapsed / machine.slowdown
-        machine.virtual += virtual
-        machine.pooled += virtual * machine.demand
-        machine.saturated += elapsed * (machine.slowdown > 1)
-        machine.now = min(due, arrives)
-        if arrives <= due:
-            machine.moving -= 1
-            index = _pop(state.moving, machine.moving)
-            _end_transfer(code, state, index)
-        else:
-            machine.timed -= 1
-            index = _pop(state.timed, machine.timed)
-        if index < len(state.lanes):
-            _wake(state, index)
-        else:
-            _end_block(state, index - len(state.lanes))
-            _dispatch(code, state)

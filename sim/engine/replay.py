@@ -11,7 +11,7 @@ from sim.program.program import Program
 def replay(program: Program, chip: Chip, block: int) -> Trace:
     """Time every block, and keep the detail of one. A deadlock ends the run where it freezes."""
     tables = tabulate(program, chip)
-    token_room = 16  # a power of two; small rings stay in the cache, and few programs need more
+    token_room = 8  # a power of two; small rings stay in the cache, and few programs need more
     while True:
         state = initial_state(program, chip, tables, block, token_room)
         loop.run(tables.code, state)

@@ -11,24 +11,29 @@ from sim.program.instructions import CORES, LANES, PIPES_OF_CORE
 from sim.program.program import Program
 
 
-def _record(floats: str, ints: str = "") -> np.dtype[np.void]:
-    return np.dtype([(name, np.float64) for name in floats.split()] + [(name, np.int64) for name in ints.split()])
+def _record(floats: str = "", counts: str = "", links: str = "") -> np.dtype[np.void]:
+    """A link is an index or -1."""
+    kinds = ((floats, np.float64), (counts, np.uint32), (links, np.int32))
+    return np.dtype([(name, kind) for names, kind in kinds for name in names.split()], align=True)
 
 
 MACHINE = _record(
-    "issue service delivery dispatch pool"  # the chip's figures
-    " now virtual demand slowdown last_dispatch saturated pooled",
-    "timed moving runnable next_block finished first_free free second_phase recorded one_server overflowed",
+    "service delivery dispatch pool"  # the chip's figures
+    " now virtual demand slowdown next_dispatch saturated pooled",
+    "moving runnable next_block finished second_phase recorded one_server token_mask overflowed",
 )
-# `base` is when the scalar unit would have issued the block's first instruction, had it never been held.
-LANE = _record("clock base busy slowed", "group core pipe call call_end step step_end issued length row")
+# `call_issued` is when the scalar unit issued the present call's first instruction, put off by any hold since.
+LANE = _record(
+    "clock call_issued call_issue_time busy slowed",
+    "group core pipe group_channels own_channels call call_end step step_end",
+    "row next_waiter",
+)
 GROUP = _record("free_at server_free_at served", "block active")
-BLOCK = _record("start end", "group")
-CHANNEL = _record("", "given waiters")
-TOKEN = _record("arrival sent lead", "row")
-ENTRY = _record("key", "item")
+BLOCK = _record("start end", links="group")
+CHANNEL = _record(counts="given", links="waiter")  # the waiting lanes form a list through `next_waiter`
+TOKEN = _record("arrival sent lead", links="row")
 # `mark` is when an awaited token was sent, or the pool's total when a transfer ended. `source` made the token.
-ROW = _record("begin end mark", "source")
+ROW = _record("begin end mark", links="source")
 
 
 class State(NamedTuple):
@@ -40,48 +45,53 @@ class State(NamedTuple):
     tokens: NDArray[Any]  # the latest few of each channel
     taken: NDArray[Any]  # [lane, owner and channel]
     idle: NDArray[Any]  # [lane, cause]
-    timed: NDArray[Any]  # a heap by time, of lanes and, after them, groups
-    moving: NDArray[Any]  # a heap by virtual time, of the lanes with a transfer under way
+    timed: NDArray[Any]  # the agenda of the lanes that wait for the chip's clock to reach theirs
+    moving: NDArray[Any]  # the agenda, in virtual time, of the lanes with a transfer under way
     runnable: NDArray[Any]
-    free: NDArray[Any]  # a queue of groups without a block
+    free: NDArray[Any]  # a ring of the groups, in the order in which they became free
     rows: NDArray[Any]  # the recorded block's steps, lane after lane
     first_rows: NDArray[Any]
 
 
 def initial_state(program: Program, chip: Chip, tables: Tables, recorded: int, token_room: int) -> State:
     groups = min(program.groups, program.blocks)
-    lanes, channels = groups * len(LANES), len(CORES) * len(tables.code.initial_tokens)
-    machine = np.zeros(1, MACHINE)
-    machine["issue"], machine["dispatch"], machine["pool"] = (
-        chip.issue_cycles,
-        chip.dispatch_cycles,
-        chip.pool_rate,
-    )
-    machine["service"], machine["delivery"] = chip.flag_service_cycles, chip.flag_delivery_cycles
-    machine["one_server"], machine["recorded"] = chip.shared_flag_service, recorded
-    machine["second_phase"] = program.second_phase or 0
-    machine["slowdown"], machine["free"], machine["last_dispatch"] = 1, groups, -chip.dispatch_cycles
-    lane_table = np.zeros(lanes, LANE)
-    lane_table["group"] = np.arange(lanes) // len(LANES)
-    lane_table["core"] = [core for core, _ in LANES] * groups
-    lane_table["pipe"] = [PIPES_OF_CORE[core].index(pipe) for core, pipe in LANES] * groups
+    lanes, channels = groups * len(LANES), len(tables.code.initial_tokens)
+    agenda_size = 2 << (lanes - 1).bit_length()
     sizes = [int(step_counts(program, tables, recorded, lane).sum()) for lane in range(len(LANES))]
     return State(
-        machine,
-        lane_table,
-        np.zeros(groups, GROUP),
-        np.full(program.blocks, np.array((np.nan, np.nan, -1), BLOCK)),
-        np.zeros(groups * channels, CHANNEL),
-        np.zeros((groups * channels, token_room), TOKEN),
-        np.zeros((lanes, channels), np.int32),
-        np.zeros((lanes, len(tables.causes))),
-        np.zeros(lanes + groups, ENTRY),
-        np.zeros(lanes, ENTRY),
-        np.zeros(lanes, np.int64),
-        np.arange(groups, dtype=np.int64),
-        np.full(sum(sizes), np.array((np.nan, np.nan, np.nan, -1), ROW)),
-        np.cumsum([0, *sizes], dtype=np.int64),
+        machine=_machine(program, chip, recorded, token_room),
+        lanes=_lanes(groups, channels),
+        groups=np.zeros(groups, GROUP),
+        blocks=np.array([(np.nan, np.nan, -1)], BLOCK).repeat(program.blocks),
+        channels=np.zeros(groups * channels, CHANNEL),
+        tokens=np.empty((groups * channels, token_room), TOKEN),
+        taken=np.zeros((lanes, channels), np.uint32),
+        idle=np.zeros((lanes, len(tables.causes))),
+        timed=np.full(agenda_size, np.inf),
+        moving=np.full(agenda_size, np.inf),
+        runnable=np.zeros(lanes, np.uint32),
+        free=np.arange(groups, dtype=np.int64),
+        rows=np.array([(np.nan, np.nan, np.nan, -1)], ROW).repeat(sum(sizes)),
+        first_rows=np.cumsum([0, *sizes], dtype=np.int64),
     )
+
+
+def _machine(program: Program, chip: Chip, recorded: int, token_room: int) -> NDArray[np.void]:
+    machine = np.zeros(1, MACHINE)
+    machine["service"], machine["delivery"] = chip.flag_service_cycles, chip.flag_delivery_cycles
+    machine["dispatch"], machine["pool"] = chip.dispatch_cycles, chip.pool_rate
+    machine["one_server"], machine["second_phase"] = chip.shared_flag_service, program.second_phase or 0
+    machine["recorded"], machine["token_mask"], machine["slowdown"] = recorded, token_room - 1, 1
+    return machine
+
+
+def _lanes(groups: int, channels: int) -> NDArray[np.void]:
+    lanes = np.zeros((groups, len(LANES)), LANE)
+    lanes["group"] = np.arange(groups)[:, None]
+    lanes["core"] = [core for core, _ in LANES]
+    lanes["pipe"] = [PIPES_OF_CORE[core].index(pipe) for core, pipe in LANES]
+    lanes["group_channels"], lanes["own_channels"] = lanes["group"] * channels, lanes["core"] * (channels // len(CORES))
+    return lanes.ravel()
 
 
 def step_counts(program: Program, tables: Tables, block: int, lane: int) -> NDArray[np.int64]:

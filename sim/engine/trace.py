@@ -85,7 +85,7 @@ class Trace:
     @cached_property
     def blocks(self) -> Blocks:
         table, mhz = self._state.blocks, self.chip.mhz
-        return Blocks(table["group"].copy(), table["start"] / mhz, table["end"] / mhz)
+        return Blocks(table["group"].astype(np.int64), table["start"] / mhz, table["end"] / mhz)
 
     @property
     def last_group(self) -> int:
@@ -143,7 +143,7 @@ class Trace:
             alone=code["cycles"] / mhz,
             cause=code["cause"].astype(np.int64),
             mark=times["mark"] / np.where(code["kind"] == WORK, 1, mhz),
-            source=times["source"].copy(),
+            source=times["source"].astype(np.int64),
         )
 
     def _expand(self, lane: int) -> Ints:

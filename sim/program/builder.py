@@ -23,14 +23,19 @@ class Builder:
     def templates_for(self, stage: str, on_cube: bool, write: Writer, **columns: ArrayLike) -> Ints:
         """For each row of the columns, the id of the template that `write(**row)` gives.
 
-        Columns hold switches or small whole numbers from 0.
+        Columns hold switches or small whole numbers from 0, and broadcast against each other.
         """
-        values = np.broadcast_arrays(*map(np.atleast_1d, columns.values()))
-        if values[0].size == 0:
-            return np.zeros(0, np.int64)
+        values = [np.atleast_1d(column) for column in columns.values()]
+        if any(column.size == 0 for column in values):
+            return np.zeros(np.broadcast(*values).shape, np.int64)
         radices = [int(column.max()) + 1 for column in values]
-        codes = np.ravel_multi_index(values, radices)
-        distinct, inverse = np.unique(codes, return_inverse=True)
+        codes = np.zeros(np.broadcast(*values).shape, np.int64)
+        for column, radix in zip(values, radices, strict=True):
+            if radix > 1:
+                codes *= radix
+                codes += column
+        ordered = np.sort(codes, axis=None)  # np.unique takes several times as long to find the inverse
+        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
         ids = []
         for row in np.transpose(np.unravel_index(distinct, radices)).tolist():
             key = (write, *row)
@@ -39,7 +44,7 @@ class Builder:
                 instructions = write(**dict(zip(columns, row, strict=True)))
                 self.templates.append(Template(stage, on_cube, tuple(instructions)))
             ids.append(self._ids[key])
-        return np.array(ids, np.int64)[inverse]
+        return np.array(ids, np.int64)[np.searchsorted(distinct, codes)]
 
     def add_calls(self, template: ArrayLike, tile: ArrayLike, sub: ArrayLike, counts: ArrayLike) -> Ints:
         """Append consecutive streams of `counts` calls each, and return their spans."""

@@ -28,6 +28,11 @@ class CubeStages:
         self.receive = functools.partial(self.handover.receive, on_cube=True)
         self.qk_segments = self.config.head_size // layout.qk_depth
         self.pv_segments = self.config.cube_s1 // layout.pv_depth
+        # Many templates differ only in their flags, so they share these parts.
+        self._qk_product = functools.cache(self._write_qk_product)
+        self._pv_product = functools.cache(self._write_pv_product)
+        self._load = functools.cache(self._write_load)
+        self._store = functools.cache(self._write_store)
 
     def open(self, announces: int) -> list[Instruction]:
         sets = [set_event(*event) for event in _EVENTS]
@@ -55,26 +60,16 @@ class CubeStages:
     ) -> list[Instruction]:
         if skipped:
             return self.send(flag.QK_READY, last)
-        layout, config = self.layout, self.config
-        m, n, h, depth = config.cube_s0, config.cube_s1, config.head_size, layout.qk_depth
-        result = layout.accumulator.matrix(m, n, acc)
-        out = [wait_event("MTE1", "MTE2", buffer)]
-        if loads_q:
-            out.append(load(layout.q_tile.matrix(m, h), layout.q.matrix(m, h, shift="q")))
-        out.append(load(layout.k_tile.matrix(h, n, buffer, shift="k drift"), layout.k.matrix(h, n, shift="keys")))
-        out += hand_on("MTE2", "MTE1") + self._claim(acc)
-        for segment in range(self.qk_segments):
-            moved = depth * segment * (segment + 1)  # upstream adds each segment's offset to the last one's
-            left = layout.q_tile.matrix(m, depth, offset=moved * m, shift="q drift")
-            right = layout.k_tile.matrix(depth, n, buffer, offset=moved * n, shift="k drift")
-            out += self._multiply(result, left, right, half + segment, segment == 0, segment == self.qk_segments - 1)
+        out = [wait_event("MTE1", "MTE2", buffer), *[self._load("Q", 0)] * loads_q, self._load("K", buffer)]
+        out += hand_on("MTE2", "MTE1") + self._claim(acc) + self._qk_product(buffer, half, acc)
         out.append(set_event("MTE1", "MTE2", buffer))
         out += self._await_result() + self.receive(flag.QK_CREDIT, needs_credit)
         if self.handover.direct_results:
-            scores = layout.scores.matrix(config.vector_rows, n, pitch=config.tile_s1, shift="scores")
-            out += [*self.receive(flag.SCORES_FREE, reuses_ub), _move_split(scores, result)]
+            layout, config = self.layout, self.config
+            scores = layout.scores.matrix(config.vector_rows, config.cube_s1, pitch=config.tile_s1, shift="scores")
+            out += [*self.receive(flag.SCORES_FREE, reuses_ub), _move_split(scores, self._scores(acc))]
         else:
-            out.append(store(layout.qk_ring.matrix(m, n, shift="qk"), result))
+            out.append(self._store("qk", acc))
         return out + self._release(acc) + self.send(flag.QK_READY, last)
 
     def pv(
@@ -84,37 +79,71 @@ class CubeStages:
         """`age` is 0 on tile 0, 1 on tile 1 and 2 later, where the direct path's buffers are used again."""
         if skipped:
             return self.send(flag.P_CREDIT, gives_credit)
+        out = [wait_event("MTE1", "MTE2", 2 + buffer), self._load("V", buffer), *self.receive(flag.P_READY, first)]
+        if not self.handover.direct_p:
+            out.append(self._load("P", buffer))
+        out += self.send(flag.P_CREDIT, gives_credit) + hand_on("MTE2", "MTE1") + self._claim(acc) * first
+        out += self._pv_product(buffer, half, acc, first, final)
+        out.append(set_event("MTE1", "MTE2", 2 + buffer))
+        return out + self._hand_over_pv(acc, needs_credit, age) if final else out
+
+    def _hand_over_pv(self, acc: int, needs_credit: int, age: int) -> list[Instruction]:
+        layout, rows, h = self.layout, self.config.vector_rows, self.config.head_size
+        out = self._await_result() + self.receive(flag.PV_CREDIT, needs_credit)
+        if self.handover.direct_results:
+            target = layout.pv_input.matrix(rows, h, shift="pv input") if age else layout.output.matrix(rows, h)
+            out += [
+                *self.receive(flag.PV_FREE, age == 2),
+                _move_split(target, self._weighted_sum(acc)),
+                *self.send(flag.PV_IN_UB),
+            ]
+        else:
+            out.append(self._store("pv", acc))
+        return out + self._release(acc) + self.send(flag.PV_READY)
+
+    def _scores(self, acc: int) -> Operand:
+        return self.layout.accumulator.matrix(self.config.cube_s0, self.config.cube_s1, acc)
+
+    def _weighted_sum(self, acc: int) -> Operand:
+        return self.layout.accumulator.matrix(self.config.cube_s0, self.config.head_size, acc)
+
+    def _write_load(self, name: str, buffer: int) -> Instruction:
+        layout, m, n, h = self.layout, self.config.cube_s0, self.config.cube_s1, self.config.head_size
+        if name == "Q":
+            return load(layout.q_tile.matrix(m, h), layout.q.matrix(m, h, shift="q"))
+        if name == "K":
+            return load(layout.k_tile.matrix(h, n, buffer, shift="k drift"), layout.k.matrix(h, n, shift="keys"))
+        if name == "V":
+            return load(layout.v_tile.matrix(n, h, buffer), layout.v.matrix(n, h, shift="keys"))
+        return load(layout.p_tile.matrix(m, n, buffer), layout.p_ring.matrix(m, n, shift="p"))
+
+    def _write_store(self, name: str, acc: int) -> Instruction:
+        layout = self.layout
+        ring, result = (
+            (layout.qk_ring, self._scores(acc)) if name == "qk" else (layout.pv_ring, self._weighted_sum(acc))
+        )
+        return store(ring.matrix(result.rows, result.cols, shift=name), result)
+
+    def _write_qk_product(self, buffer: int, half: int, acc: int) -> list[Instruction]:
+        layout, m, n, depth = self.layout, self.config.cube_s0, self.config.cube_s1, self.layout.qk_depth
+        result, out = self._scores(acc), []
+        for segment in range(self.qk_segments):
+            moved = depth * segment * (segment + 1)  # upstream adds each segment's offset to the last one's
+            left = layout.q_tile.matrix(m, depth, offset=moved * m, shift="q drift")
+            right = layout.k_tile.matrix(depth, n, buffer, offset=moved * n, shift="k drift")
+            out += self._multiply(result, left, right, half + segment, segment == 0, segment == self.qk_segments - 1)
+        return out
+
+    def _write_pv_product(self, buffer: int, half: int, acc: int, first: int, final: int) -> list[Instruction]:
         layout, config = self.layout, self.config
         m, n, h, depth = config.cube_s0, config.cube_s1, config.head_size, layout.pv_depth
-        result = layout.accumulator.matrix(m, h, acc)
-        out = [wait_event("MTE1", "MTE2", 2 + buffer)]
-        out.append(load(layout.v_tile.matrix(n, h, buffer), layout.v.matrix(n, h, shift="keys")))
-        out += self.receive(flag.P_READY, first)
-        if not self.handover.direct_p:
-            out.append(load(layout.p_tile.matrix(m, n, buffer), layout.p_ring.matrix(m, n, shift="p")))
-        out += self.send(flag.P_CREDIT, gives_credit) + hand_on("MTE2", "MTE1") + self._claim(acc) * first
         left, right = layout.p_tile.matrix(m, depth, buffer), layout.v_tile.matrix(depth, h, buffer, pitch=n)
+        result, out = self._weighted_sum(acc), []
         for segment in range(self.pv_segments):
             init, done = bool(first) and segment == 0, bool(final) and segment == self.pv_segments - 1
             probe = (("P", layout.p_tile.matrix(m, n, buffer)),) * (segment == 0)
             out += self._multiply(result, left, right, half + segment, init, done, probe)
-        out.append(set_event("MTE1", "MTE2", 2 + buffer))
-        return out + self._hand_over_pv(result, acc, needs_credit, age) if final else out
-
-    def _hand_over_pv(self, result: Operand, acc: int, needs_credit: int, age: int) -> list[Instruction]:
-        layout, rows = self.layout, self.config.vector_rows
-        out = self._await_result() + self.receive(flag.PV_CREDIT, needs_credit)
-        if self.handover.direct_results:
-            later = layout.pv_input.matrix(rows, result.cols, shift="pv input")
-            target = later if age else layout.output.matrix(rows, result.cols)
-            out += [
-                *self.receive(flag.PV_FREE, age == 2),
-                _move_split(target, result),
-                *self.send(flag.PV_IN_UB),
-            ]
-        else:
-            out.append(store(layout.pv_ring.matrix(result.rows, result.cols, shift="pv"), result))
-        return out + self._release(acc) + self.send(flag.PV_READY)
+        return out
 
     def _multiply(
         self, result: Operand, left: Operand, right: Operand, turn: int, init: bool, final: bool,

@@ -28,8 +28,12 @@ class VectorStages:
         self.layout, self.config, self.handover = layout, layout.config, layout.handover
         self.send = functools.partial(self.handover.send, on_cube=False)
         self.receive = functools.partial(self.handover.receive, on_cube=False)
+        self._drain = [barrier("V")] * (not self.handover.a5)
         # Many templates differ only in their flags, so they share these parts.
+        self._import_scores = functools.cache(self._write_import)
+        self._mask = functools.cache(self._write_mask)
         self._softmax = functools.cache(self._write_softmax)
+        self._release_scores = functools.cache(self._write_release)
         self._export_p = functools.cache(self._write_export)
 
     def open(self, announced: int) -> list[Instruction]:
@@ -44,20 +48,12 @@ class VectorStages:
         gives_credit: int,
     ) -> list[Instruction]:  # fmt: skip
         layout, config = self.layout, self.config
-        m, n, v = config.cube_s0, config.cube_s1, config.slice_rows
-        out = [wait_event("V", "MTE2", event), *self.receive(flag.QK_READY, first)]
-        for panel in range(0 if self.handover.direct_results else config.sub_tiles):
-            target = layout.scores.matrix(v, n, buffer, offset=4 * n * panel, pitch=config.tile_s1)
-            out.append(load(target, layout.qk_ring.matrix(v, n, offset=4 * m * n * panel, shift="qk")))
-        out += [
-            *self.send(flag.QK_CREDIT, gives_credit),
-            *hand_on("MTE2", "V"),
-            wait_event("MTE3", "V", event),
-        ]
-        out += self._softmax(event, buffer, first_tile, diagonal)
+        out = [wait_event("V", "MTE2", event), *self.receive(flag.QK_READY, first), *self._import_scores(buffer)]
+        out += [*self.send(flag.QK_CREDIT, gives_credit), *hand_on("MTE2", "V"), wait_event("MTE3", "V", event)]
+        out += self._mask(buffer) if diagonal else []
+        out += self._softmax(event, buffer, first_tile)
         out += self.send(flag.SCORES_FREE, last and self.handover.direct_results)
-        running = (("max", self._column(layout.running_max)), ("sum", self._column(layout.running_sum)))
-        out += [set_event("V", "MTE2", event)._replace(probes=running), *hand_on("V", "MTE3")]
+        out += [self._release_scores(event), *hand_on("V", "MTE3")]
         out += self.receive(flag.P_CREDIT, needs_credit) + self._export_p(event) + self.send(flag.P_READY, last)
         out.append(set_event("MTE3", "V", event))
         if last and config.intermediate_check:
@@ -71,26 +67,40 @@ class VectorStages:
     def _row(self, region: Region, shift: str = "slice") -> Operand:
         return region.matrix(1, self.config.slice_rows, shift=shift)
 
-    def _write_softmax(self, event: int, buffer: int, first_tile: int, diagonal: int) -> list[Instruction]:
+    def _write_import(self, buffer: int) -> list[Instruction]:
+        layout, config = self.layout, self.config
+        m, n, v = config.cube_s0, config.cube_s1, config.slice_rows
+        out = []
+        for panel in range(0 if self.handover.direct_results else config.sub_tiles):
+            target = layout.scores.matrix(v, n, buffer, offset=4 * n * panel, pitch=config.tile_s1)
+            out.append(load(target, layout.qk_ring.matrix(v, n, offset=4 * m * n * panel, shift="qk")))
+        return out
+
+    def _write_mask(self, buffer: int) -> list[Instruction]:
+        v, t = self.config.slice_rows, self.config.tile_s1
+        x, mask, drain = self.layout.scores.matrix(v, t, buffer), self.layout.mask.matrix(v, t), self._drain
+        triangle = Instruction("tri", "V", mask, scalar=1, shift="diagonal")
+        return [triangle, *drain, vector("muls", mask, mask, scalar=MASKED), *drain, vector("add", x, x, mask), *drain]
+
+    def _write_release(self, event: int) -> Instruction:
+        running = (("max", self._column(self.layout.running_max)), ("sum", self._column(self.layout.running_sum)))
+        return set_event("V", "MTE2", event)._replace(probes=running)
+
+    def _write_softmax(self, event: int, buffer: int, first_tile: int) -> list[Instruction]:
         layout, v, t = self.layout, self.config.slice_rows, self.config.tile_s1
         x, scale = layout.scores.matrix(v, t, buffer), 1 / math.sqrt(self.config.head_size)
-        drain = [barrier("V")] * (not self.handover.a5)
+        drain = self._drain
         tile_max = self._column(layout.running_max if first_tile else layout.local_max)
         row_max = vector("rowmax", tile_max, x)._replace(probes=(("QK", x),))
         centre, scaled = vector("rowsub", x, x, tile_max), vector("muls", x, x, scalar=scale)
         exp = vector("exp", x, x)
         row_sum = vector("rowsum", self._column(layout.running_sum if first_tile else layout.local_sum), x)
         to_half = vector("cvt", layout.half_p.matrix(1, v * t, event), layout.scores.matrix(1, v * t, buffer))
-        out = []
-        if diagonal:
-            mask = layout.mask.matrix(v, t)
-            out += [Instruction("tri", "V", mask, scalar=1, shift="diagonal"), *drain]
-            out += [vector("muls", mask, mask, scalar=MASKED), *drain, vector("add", x, x, mask), *drain]
         if first_tile:
-            return [*out, row_max, *drain, centre, scaled, exp, *drain, row_sum, to_half]
+            return [row_max, *drain, centre, scaled, exp, *drain, row_sum, to_half]
         new_max, old_max = self._row(layout.local_max), self._row(layout.running_max)
         factor, total = self._row(layout.rescale, "rescale slice"), self._row(layout.running_sum)
-        out += [row_max, *drain, vector("max", new_max, new_max, old_max), *drain]
+        out = [row_max, *drain, vector("max", new_max, new_max, old_max), *drain]
         out += [
             vector("sub", factor, old_max, new_max),
             *drain,

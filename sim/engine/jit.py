@@ -1,0 +1,25 @@
+"""How the event loop is compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+# The loop allocates nothing, and counting references to its arrays (the NRT) would cost more than the work.
+# It never compares a NaN, and saying so makes `min` and `max` one machine instruction.
+_OPTIONS: dict[str, Any] = {
+    "_nrt": False,
+    "fastmath": {"nnan", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+def compiled(function: Function) -> Function:
+    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+
+
+def helper(function: Function) -> Function:
+    """For compiled callers only. Leaving out the entry from Python saves time to compile it."""
+    return cast(Function, numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})(function))
