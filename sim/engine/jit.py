@@ -22,4 +22,5 @@ def compiled(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """For compiled callers only. Leaving out the entry from Python saves time to compile it."""
-    return cast(Function, numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})(function))
+    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
+    return cast(Function, numba.njit(**options)(function))

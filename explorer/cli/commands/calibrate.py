@@ -41,15 +41,14 @@ def _print_for_people(constants: Mapping[str, float], compared: Compared) -> Non
     units = {name: figure.unit for name, figure in Chip.figures().items()}
     print_table(["constant", "value", "unit"], ([name, f"{value:g}", units[name]] for name, value in constants.items()))
     print()
-    print_table(
-        ["series", "use", "S0", "S1", "period", "measured µs", "predicted µs", "error"],
-        (
-            [row.series, row.use, row.config.s0, row.config.s1, row.config.cons_sync_period]
-            + [f"{row.measured_us:.1f}", f"{time:.1f}", f"{row.error(time):+.1%}"]
-            for row, time in compared
-        ),
-    )
+    titles = ["series", "use", "S0", "S1", "period", "measured µs", "predicted µs", "error"]
+    print_table(titles, (_cells(row, time) for row, time in compared))
     print()
     for use in (CALIBRATE, LOOSE):
         errors = [abs(row.error(time)) for row, time in compared if row.use == use]
         print(f"{len(errors)} {use} rows: mean error {statistics.fmean(errors):.1%}, worst {max(errors):.1%}")
+
+
+def _cells(row: PublishedRow, time: float) -> list[object]:
+    shape = row.config.s0, row.config.s1, row.config.cons_sync_period
+    return [row.series, row.use, *shape, f"{row.measured_us:.1f}", f"{time:.1f}", f"{row.error(time):+.1%}"]

@@ -1,0 +1,1 @@
+"""Measurements of the simulator itself. Run each as `python -m benchmarks.NAME`."""
