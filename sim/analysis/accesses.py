@@ -1,10 +1,12 @@
 """Which instructions of the detailed block touch a buffer, and how long each tile stays in a FIFO."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from sim.engine.trace import Columns, Floats, Rows, Trace
+from sim.program.instructions import Instruction
 from sim.program.program import Ints, Ring
 
 
@@ -18,16 +20,24 @@ class Stays(Columns):
     end: Floats  # infinite if a deadlock leaves it there
 
 
+def per_row(trace: Trace, rows: Rows, measure: Callable[[Instruction], float]) -> Floats:
+    """A figure of each row's instruction, worked out once for each template."""
+    program = trace.program
+    table = np.zeros((len(program.templates), int(program.lengths.max())))
+    for number in np.flatnonzero(np.bincount(rows.template)).tolist():
+        instructions = program.templates[number].instructions
+        table[number, : len(instructions)] = [measure(instruction) for instruction in instructions]
+    return table[rows.template, rows.position]
+
+
 def accesses(trace: Trace, buffer: str, stage: str | None = None, writes_only: bool = False) -> Rows:
     """The finished instructions that have an operand in a buffer."""
-    program, work = trace.program, trace.work
-    touches = np.zeros((len(program.templates), int(program.lengths.max())), bool)
-    for number, template in enumerate(program.templates):
-        if stage in (None, template.stage):
-            for position, instruction in enumerate(template.instructions):
-                operands = instruction.operands[: 1 if writes_only else None]
-                touches[number, position] = any(operand.buffer == buffer for operand in operands)
-    return work.where(touches[work.template, work.position])
+
+    def touches(instruction: Instruction) -> bool:
+        return any(operand.buffer == buffer for operand in instruction.operands[: 1 if writes_only else None])
+
+    work = trace.work if stage is None else trace.work.where(trace.work.stage == trace.program.stages.index(stage))
+    return work.where(per_row(trace, work, touches) > 0)
 
 
 def stays(trace: Trace, ring: Ring) -> Stays:

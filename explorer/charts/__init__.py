@@ -1,0 +1,1 @@
+"""Bokeh charts. Each is built once; `show` then only swaps its data."""

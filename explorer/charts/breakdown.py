@@ -1,0 +1,43 @@
+"""Each pipe's time, as busy and as idle by cause."""
+
+from bokeh.models import Range1d
+
+from explorer.charts.chart import Chart, empty_source, fill, name_ticks
+from explorer.palette import BLUE, cause_colour
+from sim import Result
+from sim.program.instructions import LANE_NAMES
+
+_BUSY = {"busy": BLUE, "slowed by shared bandwidth": "#003F63"}
+
+
+class Breakdown(Chart):
+    def __init__(self) -> None:
+        super().__init__(
+            320,
+            "time (µs)",
+            title="Where each pipe's time goes, on the core group that finishes last",
+            x_range=Range1d(0, 1),
+            y_range=Range1d(len(LANE_NAMES) - 0.5, -0.5),
+        )
+        name_ticks(self.figure.yaxis[0], LANE_NAMES)
+        self.figure.ygrid.visible = False
+        self.legend: dict[str, str] = {}
+        self.source = empty_source("lane", "left", "right", "colour", "part", "us", "share", name="breakdown")
+        bars = self.figure.hbar("lane", 0.76, "right", "left", source=self.source, fill_color="colour", line_color=None)
+        self.add_hover(bars, "@part: @us{0.00} µs, @share{0.0%}")
+
+    def show(self, result: Result) -> None:
+        rows, trace, total = [], result.trace, result.kernel_us or 1
+        self.legend = {}
+        for lane, time in enumerate((result.pipes or {}).values()):
+            assert trace
+            slowed, left = float(trace.slowed[trace.last_group, lane]), 0.0
+            colours = _BUSY | {cause: cause_colour(cause, trace.program.stages) for cause in trace.causes}
+            times = dict(zip(_BUSY, (time.busy_us - slowed, slowed), strict=True)) | time.idle_us
+            for part, colour in colours.items():
+                if (us := times.get(part, 0)) > 1e-9 * total:
+                    place = {"lane": lane, "left": left, "right": (left := left + us)}
+                    rows.append(place | {"colour": colour, "part": part, "us": us, "share": us / total})
+                    self.legend[part] = colour
+        fill(self.source, rows)
+        self.figure.x_range.end = total

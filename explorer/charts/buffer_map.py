@@ -1,0 +1,94 @@
+"""An address map of the buffers against the chip's capacities."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from bokeh.models import Range1d
+
+from explorer.charts.chart import INKED, Chart, empty_source, fill, name_ticks
+from explorer.palette import BLUE, GREEN, ORANGE, PINK, SKY, VERMILLION
+from sim import Check
+from sim.kernels.registry import kernel_of
+from sim.program.instructions import ON_CHIP
+from sim.program.memory_map import Region, placed_bytes
+
+_COLOURS = (SKY, ORANGE, GREEN, PINK, BLUE)
+_MOST_SLOTS = 32  # drawn apart; a longer ring is one bar
+_LETTERS_ACROSS = 115  # of a label, in the narrowest plot
+_KIB = 1024
+
+
+class BufferMap(Chart):
+    def __init__(self) -> None:
+        super().__init__(
+            380,
+            "address (% of the capacity)",
+            title="Buffers of one core group",
+            x_range=Range1d(0, 1),
+            y_range=Range1d(1, 0),
+        )
+        self.figure.ygrid.visible = False
+        self.slots = empty_source("y", "left", "right", "colour", "what", "x", "text", name="buffers")
+        self.clashes = empty_source("row", "left", "right", "x", "y", "text", "align", name="clashes")
+        self._capacities = empty_source("y")
+        bars = self.figure.hbar(
+            "y", 0.56, "right", "left", source=self.slots, fill_color="colour", fill_alpha=0.55, line_color="colour"
+        )
+        self.figure.hbar("y", 0.56, 100, 0, source=self._capacities, fill_color=None).glyph.tags = [INKED]
+        self.add_text(self.slots, text_align="center")
+        self.figure.hbar(
+            "row", 0.62, "right", "left", source=self.clashes, color=VERMILLION, line_width=3, fill_alpha=0.6
+        )
+        self.add_text(self.clashes, VERMILLION, text_align="align", text_font_style="bold")
+        self.add_hover(bars, "@what")
+
+    def show(self, checked: Check) -> None:
+        regions = kernel_of(checked.config).regions(checked.config, checked.chip)
+        sizes = {space: checked.chip.capacity(space) for space in ON_CHIP}
+        sizes |= {region.space: max(region.end, 1) for region in regions if region.space not in ON_CHIP}
+        rows = list(sizes)
+        widest = max(100 * placed_bytes(regions, space) / size for space, size in sizes.items())
+        widest = max(widest, 100)
+        slots = []
+        for row, space in enumerate(rows):
+            for number, region in enumerate(r for r in regions if r.space == space):
+                slots += _slots(region, row, 100 / sizes[space], _COLOURS[number % len(_COLOURS)], widest)
+        fill(self.slots, slots)
+        clashes = {}
+        for clash in (finding.overwrite for finding in checked.findings if finding.overwrite):
+            region = next(region for region in regions if region.name == clash.buffer)
+            row, scale = rows.index(region.space), 100 / sizes[region.space]
+            left = scale * region.slot_address(clash.slot)
+            x, align = (left, "left") if left < 25 else (widest, "right")
+            place = {"row": row, "left": left, "right": left + scale * region.slot_bytes, "x": x, "y": row - 0.48}
+            clashes[row] = place | {"text": str(clash), "align": align}
+        fill(self.clashes, list(clashes.values()))
+        self._capacities.data = {"y": list(range(len(rows)))}
+        name_ticks(self.figure.yaxis[0], [_label(space, placed_bytes(regions, space), sizes[space]) for space in rows])
+        self.figure.x_range.update(start=-0.01 * widest, end=1.01 * widest)
+        self.figure.y_range.update(start=len(rows) - 0.5, end=-0.7)
+
+
+def _label(space: str, used: int, size: int) -> str:
+    if space not in ON_CHIP:
+        return f"{space} (global): {used / _KIB:,.0f} KiB"
+    return f"{space}: {used / _KIB:,.0f} of {size / _KIB:,.0f} KiB"
+
+
+def _slots(region: Region, row: int, scale: float, colour: str, widest: float) -> Iterator[dict[str, Any]]:
+    spans = {region.name: (region.address, region.end)}
+    if 1 < region.slots <= _MOST_SLOTS:
+        starts = map(region.slot_address, range(region.slots))
+        spans = {f"{region.name} {slot}": (start, start + region.slot_bytes) for slot, start in enumerate(starts)}
+    overlapping = region.slot_bytes > region.stride > 0
+    for name, (start, end) in spans.items():
+        fits = len(name) + 1 < (end - start) * scale / widest * _LETTERS_ACROSS and not overlapping
+        yield {
+            "y": row,
+            "left": start * scale,
+            "right": end * scale,
+            "x": (start + end) * scale / 2,
+            "colour": colour,
+            "text": name if fits else "",
+            "what": f"{name}: {end - start:,} bytes at {start:,}",
+        }

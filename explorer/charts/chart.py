@@ -1,0 +1,74 @@
+"""What all charts share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bokeh.models import ColumnDataSource, FixedTicker, HoverTool
+from bokeh.plotting import figure
+
+from explorer.palette import LIGHT, Theme
+
+FONT = "system-ui, sans-serif"
+INKED = "inked"  # tags a glyph or an annotation that takes the theme's text colour
+
+
+class Chart:
+    def __init__(self, height: int, x_label: str = "", y_label: str = "", title: str = "", **options: Any) -> None:
+        options = {"tools": "", "toolbar_location": None, "min_border_right": 16} | options
+        self.figure: Any = figure(height=height, sizing_mode="stretch_width", name=type(self).__name__, **options)
+        self.figure.title.update(text=title, text_font=FONT, text_font_size="13px")
+        self.figure.update(background_fill_color=None, border_fill_color=None)
+        self.figure.toolbar.logo = None
+        self.figure.xaxis.axis_label, self.figure.yaxis.axis_label = x_label, y_label
+
+    def painted(self, theme: Theme = LIGHT) -> Any:
+        """The figure, in a theme's colours."""
+        plot = self.figure
+        plot.outline_line_color, plot.title.text_color = theme.rule, theme.ink
+        plot.grid.grid_line_color = theme.rule
+        for axis in plot.axis:
+            axis.update(axis_line_color=theme.rule, major_tick_line_color=theme.rule, minor_tick_line_color=None)
+            axis.update(major_label_text_color=theme.ink, major_label_text_font=FONT, axis_label_text_color=theme.ink)
+            axis.update(
+                axis_label_text_font=FONT, axis_label_text_font_style="normal", axis_label_text_font_size="12px"
+            )
+        for model in plot.select(tags=[INKED]):
+            for name in {"line_color", "text_color", "major_label_text_color"} & model.properties():
+                setattr(model, name, theme.ink)
+        return plot
+
+    def add_hover(self, renderer: Any, tooltips: str | Sequence[tuple[str, str]], **options: Any) -> None:
+        self.figure.add_tools(HoverTool(renderers=[renderer], tooltips=tooltips, visible=False, **options))
+
+    def add_text(self, source: ColumnDataSource, colour: str | None = None, **options: Any) -> Any:
+        """Draws the source's columns x, y and text."""
+        options = {"text_font_size": "11px", "text_baseline": "middle", "text_font": {"value": FONT}} | options
+        renderer = self.figure.text("x", "y", "text", source=source, **options)
+        renderer.glyph.update(**({"text_color": colour} if colour else {"tags": [INKED]}))
+        return renderer
+
+
+def empty_source(*columns: str, name: str | None = None) -> ColumnDataSource:
+    return ColumnDataSource({column: [] for column in columns}, name=name)
+
+
+def clear(*sources: ColumnDataSource) -> None:
+    for source in sources:
+        if any(len(column) for column in source.data.values()):
+            source.data = {column: [] for column in source.data}
+
+
+def fill(source: ColumnDataSource, rows: Sequence[Mapping[str, Any]]) -> None:
+    """For short tables. Long columns go in as arrays."""
+    if rows:
+        source.data = {column: [row[column] for row in rows] for column in source.data}
+    else:
+        clear(source)
+
+
+def name_ticks(axis: Any, names: Sequence[str]) -> None:
+    """Label 0, 1, 2… of a numeric axis, whose rows can then change without a new range."""
+    if not isinstance(axis.ticker, FixedTicker):
+        axis.ticker = FixedTicker()
+    axis.ticker.ticks = list(range(len(names)))
+    axis.major_label_overrides = dict(enumerate(name.replace("$$", "$ $") for name in names))  # $$ starts TeX

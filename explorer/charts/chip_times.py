@@ -1,0 +1,32 @@
+"""One configuration's time on several chips."""
+
+from collections.abc import Sequence
+
+from bokeh.models import Range1d
+
+from explorer.charts.chart import Chart, empty_source, fill, name_ticks
+from explorer.palette import BLUE, VERDICTS
+from sim import Result
+
+
+class ChipTimes(Chart):
+    def __init__(self) -> None:
+        super().__init__(
+            240, "time (µs)", title="This configuration on each chip", x_range=Range1d(0, 1), y_range=Range1d(1, 0)
+        )
+        self.figure.ygrid.visible = False
+        self.source = empty_source("x", "y", "colour", "text", name="chips")
+        self.figure.hbar("y", 0.6, "x", source=self.source, color="colour")
+        self.add_text(self.source, x_offset=6)
+
+    def show(self, results: Sequence[Result]) -> None:
+        rows = []
+        for y, result in enumerate(results):
+            said = [f"{result.time_us:.1f} µs, {result.evidence}"] if result.time_us else []
+            text = ", ".join(said + [result.verdict] * (result.verdict != "ok"))
+            colour = BLUE if result.verdict == "ok" else VERDICTS[result.verdict]
+            rows.append({"x": result.time_us or 0, "y": y, "colour": colour, "text": text})
+        fill(self.source, rows)
+        name_ticks(self.figure.yaxis[0], [result.chip.name for result in results])
+        self.figure.x_range.end = 1.3 * max((result.time_us or 1 for result in results), default=1)
+        self.figure.y_range.update(start=max(len(results), 1) - 0.5, end=-0.5)

@@ -1,0 +1,91 @@
+"""The charts of a numerical replay."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from bokeh.palettes import Cividis256, Magma256
+from numpy.typing import NDArray
+
+from explorer.charts.chart import Chart, clear, empty_source
+from explorer.charts.matrix import Matrix
+from explorer.palette import BLUE, ORANGE
+from sim import Verification
+from sim.verification import tile_errors
+
+SERIES_LEGEND = {"kernel": BLUE, "fp64": ORANGE}
+TILE_STAGES = ("QK", "P", "PV", "O")
+_RUNNING = {"max": "running maximum", "sum": "running sum", "rescale": "rescale factor"}
+
+
+class TileSeries(Chart):
+    def __init__(self, title: str, y_label: str, **options: Any) -> None:
+        super().__init__(190, "tile", y_label, title, **options)
+        self.figure.xaxis.ticker.update(min_interval=1, desired_num_ticks=4)
+        self.source = empty_source("tile", "kernel", "fp64", name="series")
+        self.figure.line("tile", "fp64", source=self.source, color=SERIES_LEGEND["fp64"], line_width=5, alpha=0.7)
+        self.figure.line("tile", "kernel", source=self.source, color=SERIES_LEGEND["kernel"])
+        dots = self.figure.scatter("tile", "kernel", source=self.source, color=SERIES_LEGEND["kernel"], size=5)
+        self.add_hover(dots, "tile @tile: @kernel{%.4g}", formatters={"@kernel": "printf"})
+
+    def show(self, kernel: NDArray[Any], fp64: NDArray[Any] | None = None) -> None:
+        columns = {"kernel": kernel, "fp64": np.full(len(kernel), np.nan) if fp64 is None else fp64}
+        finite = {name: np.where(np.isfinite(values), values, np.nan) for name, values in columns.items()}
+        self.source.data = {"tile": np.arange(len(kernel)), **finite}
+
+
+class NumericsCharts:
+    def __init__(self) -> None:
+        self.output = Matrix(y_label="replayed row", palette=Cividis256)
+        self.error = Matrix(y_label="replayed row", palette=Magma256)
+        self.tile_error = TileSeries("Error of O", "largest error", y_axis_type="log")
+        self.running = {name: TileSeries(title.capitalize(), "value") for name, title in _RUNNING.items()}
+        self.tile = (Matrix(palette=Cividis256), Matrix(palette=Cividis256), Matrix(palette=Magma256))
+        self.whole: list[Chart] = [self.output, self.error]
+        self.by_tile: list[Chart] = [self.tile_error, *self.running.values()]
+
+    def show(self, verification: Verification) -> None:
+        output, experiment = verification.output, verification.experiment
+        reference = experiment.reference if experiment else None
+        self.output.show("Output", output)
+        self.error.show(
+            "Error against fp64", None if output is None or reference is None else _error(output, reference)
+        )
+        if "O" in verification.stages and len(verification.stages["O"].computed):
+            self.tile_error.show(np.maximum(tile_errors(verification.stages["O"]), 1e-9))
+        else:
+            clear(self.tile_error.source)
+
+    def show_row(self, verification: Verification, row: int) -> None:
+        for name, chart in self.running.items():
+            chart.figure.title.text = f"{_RUNNING[name].capitalize()}, row {row}"
+            if name in verification.stages:
+                chart.show(*(values[:, row, 0] for values in verification.stages[name]))
+            else:
+                clear(chart.source)
+
+    def show_tile(self, verification: Verification, stage: str, tile: int) -> None:
+        values = verification.stages.get(stage)
+        computed, reference = (values.computed[tile], values.reference[tile]) if values else (None, None)
+        self.tile[0].show(f"{stage} of tile {tile}", computed, reference)
+        self.tile[1].show("In fp64", reference)
+        self.tile[2].show("Error", None if computed is None or reference is None else _error(computed, reference))
+
+
+class Place(NamedTuple):
+    stage: str
+    tile: int
+    row: int
+
+
+def telling_place(verification: Verification) -> Place | None:
+    """What to open: where a wrong run departs, else the first tile's P. None if there are no tiles."""
+    tile, name = verification.departure or (0, "P")
+    if (values := verification.stages.get(name)) is None:
+        return None
+    errors = _error(values.computed[tile], values.reference[tile]).max(axis=1)
+    return Place(name if name in TILE_STAGES else "O", tile, int(errors.argmax()))
+
+
+def _error(computed: NDArray[Any], reference: NDArray[Any]) -> NDArray[Any]:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.where(computed == reference, 0, np.abs(computed - reference))

@@ -1,0 +1,50 @@
+"""Which core takes which output tile of a matmul."""
+
+import numpy as np
+from bokeh.models import LinearColorMapper, Range1d
+from bokeh.palettes import Cividis256
+
+from explorer.charts.chart import Chart, clear, empty_source
+from sim import Matmul, Result
+from sim.kernels.matmul.schedule import tile_order, tile_owners
+
+_LABELLED, _TRACED = (24, 40), 600  # rows and columns; tiles
+
+
+class TileMap(Chart):
+    def __init__(self) -> None:
+        super().__init__(
+            420,
+            "tile column (N)",
+            "tile row (M)",
+            "The core that takes each output tile; the line follows the swizzle",
+            x_range=Range1d(0, 1),
+            y_range=Range1d(1, 0),
+        )
+        self.figure.grid.visible = False
+        for axis in self.figure.axis:
+            axis.ticker.min_interval = 1
+        self.source = empty_source("image", "dw", "dh", name="tiles")
+        self._labels, self._path = empty_source("x", "y", "text"), empty_source("x", "y")
+        self._colours = LinearColorMapper(palette=Cividis256, low=0, high=1)
+        image = self.figure.image("image", -0.5, -0.5, "dw", "dh", source=self.source, color_mapper=self._colours)
+        self.figure.line("x", "y", source=self._path, color="#FFFFFF", alpha=0.6)
+        self.add_text(self._labels, "#10161F", text_align="center", background_fill_color="#FFFFFF", padding=(2, 0))
+        self.add_hover(image, "core @image")
+
+    def show(self, result: Result) -> None:
+        clear(self.source, self._labels, self._path)
+        self.figure.visible = isinstance(result.config, Matmul) and result.trace is not None
+        if not (isinstance(result.config, Matmul) and result.trace):
+            return
+        owners = tile_owners(result.config, result.chip)
+        rows, columns = owners.shape
+        self.source.data = {"image": [owners.astype(np.int32)], "dw": [columns], "dh": [rows]}
+        self._colours.high = max(int(owners.max()), 1)
+        self.figure.x_range.update(start=-0.5, end=columns - 0.5)
+        self.figure.y_range.update(start=rows - 0.5, end=-0.5)
+        if owners.size <= _TRACED:
+            y, x = np.unravel_index(np.argsort(tile_order(result.config, result.chip), axis=None), owners.shape)
+            self._path.data = {"x": x, "y": y}
+            if rows <= _LABELLED[0] and columns <= _LABELLED[1]:
+                self._labels.data = {"x": x, "y": y, "text": list(map(str, owners[y, x]))}

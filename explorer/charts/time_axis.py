@@ -1,0 +1,50 @@
+"""The time axis that several charts share. It counts µs from the start of the block shown."""
+
+from collections.abc import Callable
+from typing import Any
+
+from bokeh.events import RangesUpdate
+from bokeh.models import Range1d
+
+from explorer.charts.chart import Chart
+from explorer.charts.detail import Window
+
+TIME_LABEL = "time since the block started (µs)"
+_MARGIN = 0.25  # of the visible stretch is loaded on either side, so that a short pan shows no gap
+
+
+class TimeAxis:
+    def __init__(self) -> None:
+        self.range: Any = Range1d(0, 1, min_interval=1e-3, name="time")
+        self.length = 1.0
+        self._redraws: list[Callable[[Window], None]] = []
+
+    @property
+    def window(self) -> Window:
+        margin = _MARGIN * (self.range.end - self.range.start)
+        start = min(max(self.range.start - margin, 0), self.length - 1e-3)
+        return start, max(min(self.range.end + margin, self.length), start + 1e-3)
+
+    def join(self, redraw: Callable[[Window], None]) -> dict[str, Any]:
+        """Register a chart's redraw, and return the options that line its figure up with the others."""
+        self._redraws.append(redraw)
+        return {"x_range": self.range, "min_border_left": 96, "min_border_right": 56}
+
+    def follow(self, chart: Chart) -> None:
+        """Load the detail that a zoom or a pan in this chart uncovers. It needs a running Python."""
+        chart.figure.on_event(RangesUpdate, self._moved)
+
+    def _moved(self, event: RangesUpdate) -> None:
+        self.range.update(start=event.x0, end=event.x1)
+        self.redraw()
+
+    def fit(self, length: float) -> None:
+        """Show a new run: all of it, unless the user has zoomed in on a stretch that it has too."""
+        zoomed = self.range.end - self.range.start < 0.99 * self.length and self.range.start < length
+        self.length = length
+        self.range.update(reset_start=0, reset_end=length, **({} if zoomed else {"start": 0, "end": length}))
+        self.redraw()
+
+    def redraw(self) -> None:
+        for redraw in self._redraws:
+            redraw(self.window)

@@ -1,0 +1,83 @@
+"""serve and report."""
+
+import argparse
+import errno
+
+from explorer.bundle import APP
+from explorer.cli.options import Commands, add_cases, add_command, add_constants, only_job
+from explorer.cli.output import print_json
+from sim import InputError, load_chip, simulate
+from sim.files import write_atomically
+from sim.kernels.configs import CONFIGS
+
+_LOOPBACK = "127.0.0.1"
+
+
+def register(commands: Commands) -> None:
+    serving = add_command(commands, "serve", _serve, "open the dashboard")
+    serving.add_argument("--port", type=int, default=5006, metavar="N", help="Default: 5006. 0 picks a free one.")
+    serving.add_argument("--no-browser", action="store_true", help="don't open a browser")
+    serving.add_argument("--address", default=_LOOPBACK, help="Default: loopback. The page has no log-in.")
+    serving.add_argument(
+        "--allow-origin",
+        action="append",
+        default=[],
+        metavar="HOST[:PORT]",
+        help="a further name that browsers use for it",
+    )
+    reporting = add_command(commands, "report", _report, "write a self-contained HTML report")
+    add_constants(reporting, *CONFIGS.values())
+    add_cases(reporting)
+    reporting.add_argument("-o", "--output", required=True, metavar="FILE.html")
+    reporting.add_argument("--title")
+    reporting.add_argument("--dark", action="store_true", help="use the dark theme")
+    reporting.add_argument("--block", type=int, metavar="B", help="the block in the timeline. Default: the last.")
+    reporting.add_argument(
+        "--baseline", nargs="+", metavar="NAME=VALUE", help="compare with the configuration that these changes give"
+    )
+
+
+def _serve(args: argparse.Namespace) -> int:
+    if not 0 <= args.port <= 65535:
+        raise InputError(f"port must be between 0 and 65535, not {args.port}")
+    from bokeh.server.util import bind_sockets
+    from panel.io.server import get_server
+
+    try:
+        sockets, port = bind_sockets(args.address, args.port)
+    except OSError as error:
+        hint = "; choose another with --port" * (error.errno == errno.EADDRINUSE)
+        raise InputError(f"cannot listen on {args.address}:{args.port}: {error.strerror}{hint}") from None
+    for socket in sockets:
+        socket.close()
+    origins = [f"{host}:{port}" for host in ("localhost", _LOOPBACK, args.address)] + args.allow_origin
+    url = f"http://{args.address}:{port}/app"
+    server = get_server({"app": str(APP)}, port=port, address=args.address, websocket_origin=origins)
+    server.start()
+    print(f"fa-explorer is at {url} (Ctrl+C stops it)", flush=True)
+    if not args.no_browser:
+        server.io_loop.add_callback(server.show, "/app")
+    try:
+        server.io_loop.start()
+    except KeyboardInterrupt:
+        return 0
+    return 0
+
+
+def _report(args: argparse.Namespace) -> int:
+    job, baseline = only_job(args, "report"), None
+    if args.baseline:
+        changes = {
+            name.replace("-", "_").lower(): value for name, _, value in (w.partition("=") for w in args.baseline)
+        }
+        chip = load_chip(changes.pop("chip", job.chip))
+        baseline = simulate(job.config.replace(changes), chip)
+    result = simulate(job.config, job.chip, block=args.block)
+    from explorer.report import report_html  # loads Bokeh
+
+    write_atomically(args.output, report_html(result, baseline, args.title or job.name, args.dark))
+    if args.json:
+        print_json(result.to_dict())
+    else:
+        print(f"{result.verdict}: wrote {args.output}")
+    return 0

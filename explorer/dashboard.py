@@ -1,0 +1,134 @@
+"""Arranges the views, for the server and for notebooks."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+import panel as pn
+
+from explorer.links import Setup, parameters, read_parameters
+from explorer.state import Store
+from explorer.views.accuracy import AccuracyView
+from explorer.views.blocks import BlocksView
+from explorer.views.board import BoardView
+from explorer.views.buffers import BuffersView
+from explorer.views.chips import ChipsView
+from explorer.views.compare import CompareView
+from explorer.views.files import FilesView
+from explorer.views.header import Header
+from explorer.views.numerics import NumericsView
+from explorer.views.search import SearchView
+from explorer.views.sidebar import Sidebar
+from explorer.views.stalls import StallsView
+from explorer.views.summary import SummaryView
+from explorer.views.timeline import TimelineView
+from explorer.views.view import View
+from explorer.views.widgets import column, control, row, themed
+from sim import Attention, InputError, Result, load_chip
+from sim.errors import suggestion
+from sim.kernels.config import Config
+from sim.results import DEFAULT_CHIP
+from sim.run import ChipLike
+
+TABS: dict[str, type[View]] = {
+    "Timeline": TimelineView,
+    "Stalls": StallsView,
+    "Blocks": BlocksView,
+    "Buffers": BuffersView,
+    "Numerics": NumericsView,
+    "Compare": CompareView,
+    "Search": SearchView,
+    "Chips": ChipsView,
+    "Your board": BoardView,
+    "Model accuracy": AccuracyView,
+    "Files": FilesView,
+}
+_VIEWS = {name.lower().split()[-1]: view for name, view in TABS.items()} | {
+    "summary": SummaryView,
+    "constants": Sidebar,
+}
+
+
+class Explorer(pn.viewable.Viewer):
+    """The dashboard: `Explorer(s0=1024, s1=8192)` as a cell's last line, or `.servable()`.
+
+    The keywords are constants of `config`'s kernel, which is attention by default.
+    """
+
+    def __init__(
+        self, config: Config | None = None, *, chip: ChipLike = DEFAULT_CHIP, dark: bool = False, **constants: Any
+    ) -> None:
+        super().__init__()
+        self._start = Setup((config or Attention()).replace(constants), load_chip(chip))
+        self._store = Store(self._start, dark=dark, tab=next(iter(TABS)))
+        if self._store.jobs.document:
+            self._open_link()
+        else:
+            self._store.load()
+
+    @property
+    def result(self) -> Result | None:
+        """Of the configuration on show. On a server it is None until the first run has finished."""
+        return self._store.result
+
+    def view(self, name: str) -> pn.viewable.Viewable:
+        """One view alone, live with this explorer: 'timeline', 'buffers', 'summary', 'constants'…"""
+        if name.lower() not in _VIEWS:
+            raise InputError(f"there is no view {name!r}; choose from {', '.join(_VIEWS)}.{suggestion(name, _VIEWS)}")
+        self._prepare_notebook()
+        return self._shown(column(_VIEWS[name.lower()](self._store).open()))
+
+    def __panel__(self) -> pn.viewable.Viewable:
+        self._prepare_notebook()
+        store, served = self._store, bool(self._store.jobs.document)
+        sidebar = column(Sidebar(store).open(), css_classes=["fa-sidebar"], width=256, sizing_mode=None)
+        main = column(SummaryView(store).open(), self._tabs(), css_classes=["fa-main"])
+        page = column(Header(store).open(), row(sidebar, main, css_classes=["fa-body"]))
+        return self._shown(page, "fa-served" if served else "fa-embedded")
+
+    def _shown(self, layout: Any, *css_classes: str) -> Any:
+        if not self._store.jobs.document:
+            self._store.jobs.notebook_outputs.append(layout)
+        return themed(layout, self._store, css_classes)
+
+    def _prepare_notebook(self) -> None:
+        if not self._store.jobs.document and pn.state._is_notebook and not pn.extension._loaded:
+            pn.extension(inline=True)  # or a notebook would fetch Panel from a CDN
+
+    def _tabs(self) -> Any:
+        """A tab's view is built when it is first opened, and follows the store only while it is open."""
+        store, names, views = self._store, list(TABS), dict[str, View]()
+        tabs = control(
+            pn.Tabs, objects=[(name, column()) for name in names], dynamic=True, sizing_mode="stretch_width", margin=0
+        )
+
+        def switch(*_: object) -> None:
+            for view in views.values():
+                view.close()
+            if store.tab not in views:
+                views[store.tab] = TABS[store.tab](store)
+            tabs[names.index(store.tab)].objects = [views[store.tab].open()]
+            tabs.active = names.index(store.tab)
+
+        store.param.watch(switch, "tab")
+        tabs.param.watch(lambda event: store.param.update(tab=names[event.new]), "active")
+        switch()
+        return tabs
+
+    def _open_link(self) -> None:
+        store = self._store
+        given = {name: values[-1].decode(errors="replace") for name, values in pn.state.session_args.items()}
+        setup, baseline, messages = read_parameters(given, self._start)
+        store.dark = given.get("theme", "dark" if store.dark else "") == "dark"
+        store.load(*setup)
+        store.pin(baseline)
+        store.say(" ".join(messages))
+        location = pn.state.location
+
+        def write_link(*_: object) -> None:
+            pinned = Setup(store.baseline.config, store.baseline.chip) if store.baseline else None
+            query = urlencode(parameters(store.setup, pinned, self._start) | ({"theme": "dark"} if store.dark else {}))
+            if location:
+                location.search = f"?{query}" if query else ""
+
+        store.param.watch(write_link, ["setup", "baseline", "dark"])
+        pn.state.on_session_destroyed(lambda _: store.jobs.abandon_all())

@@ -1,0 +1,128 @@
+"""Long work, kept off the event loop so that the page and other browser tabs stay alive."""
+
+import asyncio
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import panel as pn
+import param
+from panel.io.state import set_curdoc
+
+from sim.errors import InputError
+
+T = TypeVar("T")
+Progress = Callable[[int, int], None]
+_REPORT_EVERY = 0.25  # seconds
+
+
+class _Superseded(Exception):
+    pass
+
+
+class Jobs(param.Parameterized):
+    """Each job has a label, and a newer job with that label replaces it.
+
+    With no event loop, as in a script, a job runs at once.
+    """
+
+    running: Any = param.Dict(default={}, doc="The share that each running job has done, or None.")
+
+    def __init__(self, report_error: Callable[[str], None]) -> None:
+        super().__init__()
+        self._report_error = report_error
+        self._latest: dict[str, object] = {}
+        self.document = pn.state.curdoc if pn.state.curdoc and pn.state.curdoc.session_context else None
+        self.notebook_outputs: list[Any] = []
+
+    def start(self, label: str, work: Callable[[Progress], T], done: Callable[[T], None]) -> None:
+        """`work` gets a progress function, which ends it once it is cancelled or replaced."""
+        ticket = self._latest[label] = object()
+        post = self._poster()
+        next_report = time.monotonic() + _REPORT_EVERY
+
+        def when_current(action: Callable[[], None]) -> None:
+            (post or _at_once)(lambda: action() if self._latest.get(label) is ticket else None)
+
+        def progress(count: int, total: int) -> None:
+            nonlocal next_report
+            if self._latest.get(label) is not ticket:
+                raise _Superseded
+            if time.monotonic() > next_report:
+                next_report = time.monotonic() + _REPORT_EVERY
+                when_current(lambda: self._show(label, count / max(total, 1)))
+
+        def end(finish: Callable[[Any], None], outcome: object) -> None:
+            def action() -> None:
+                self.cancel(label)
+                finish(outcome)
+
+            when_current(action)
+
+        def run() -> None:
+            try:
+                outcome = work(progress)
+            except _Superseded:
+                return
+            except InputError as error:
+                end(self._report_error, str(error))
+            except Exception as error:
+                logging.getLogger(__name__).exception("%s failed", label)
+                end(self._report_error, f"{label} failed: {error!r}. This is a fault in fa-explorer.")
+            else:
+                end(done, outcome)
+
+        self._show(label, None)
+        if post:
+            threading.Thread(target=run, name=label, daemon=True).start()
+        else:
+            run()
+
+    def cancel(self, *labels: str) -> None:
+        for label in labels:
+            self._latest.pop(label, None)
+        self.running = {label: share for label, share in self.running.items() if label not in labels}
+
+    def abandon_all(self) -> None:
+        self._latest.clear()
+
+    def push(self) -> None:
+        """A notebook sends changes to Bokeh's models only when it is told to."""
+        for output in self.notebook_outputs:
+            pn.io.push_notebook(output)
+
+    def _show(self, label: str, share: float | None) -> None:
+        self.running = self.running | {label: share}
+
+    def _poster(self) -> Callable[[Callable[[], None]], None] | None:
+        """How another thread gets an action run where it may change the page."""
+        if document := self.document:
+
+            def on_server(action: Callable[[], None]) -> None:
+                def locked() -> None:
+                    with set_curdoc(document), pn.io.hold(document):
+                        action()
+
+                with contextlib.suppress(AttributeError, RuntimeError):  # the browser tab has been closed
+                    document.add_next_tick_callback(locked)
+
+            return on_server
+        if not self.notebook_outputs:
+            return None
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            return None
+
+        def in_notebook(action: Callable[[], None]) -> None:
+            loop.call_soon_threadsafe(action)
+            loop.call_soon_threadsafe(self.push)
+
+        return in_notebook
+
+
+def _at_once(action: Callable[[], None]) -> None:
+    action()

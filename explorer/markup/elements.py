@@ -1,0 +1,53 @@
+"""Small pieces of HTML."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from markupsafe import Markup
+
+_MOST_ROWS = 300
+
+
+def join(parts: Iterable[object]) -> Markup:
+    return Markup().join(map(_text, parts))
+
+
+def tag(name: str, css_class: str, *content: object) -> Markup:
+    return Markup('<{0} class="{1}">{2}</{0}>').format(name, css_class, join(content))
+
+
+def heading(text: str) -> Markup:
+    return tag("h3", "fa-heading", text)
+
+
+def note(*content: object) -> Markup:
+    return tag("p", "fa-note", *content)
+
+
+def notes(lines: Iterable[str]) -> Markup:
+    return join(map(note, lines))
+
+
+def table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
+    rows = list(rows)
+    head = tag("tr", "", *(tag("th", "", title) for title in titles)) if titles else ""
+    body = (tag("tr", "", *(tag("td", "", cell) for cell in row)) for row in rows[:_MOST_ROWS])
+    rest = note(f"… and {len(rows) - _MOST_ROWS:,} more rows.") if len(rows) > _MOST_ROWS else ""
+    return tag("table", "fa-table", head, *body) + rest if rows else Markup()
+
+
+def legend(colours: Mapping[str, str], title: str = "", thin: bool = False) -> Markup:
+    swatch = Markup('<span><i class="{}" style="background:{}"></i>{}</span>')
+    items = (swatch.format("fa-thin" if thin else "", colour, name) for name, colour in colours.items())
+    return tag("div", "fa-legend", tag("b", "", title) if title else "", *items)
+
+
+def verdict_chip(verdict: str) -> Markup:
+    return tag("span", f"fa-chip fa-{verdict}", verdict)
+
+
+def microseconds(us: float | None) -> str | None:
+    return None if us is None else f"{us:.2f} µs"
+
+
+def _text(part: object) -> str:
+    return "–" if part is None else part if isinstance(part, str) else str(part)

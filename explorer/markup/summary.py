@@ -1,0 +1,57 @@
+"""The answer at the top: verdict, time, and why."""
+
+from markupsafe import Markup
+
+from explorer.markup.elements import join, microseconds, table, tag
+from sim import Check, Result
+from sim.kernels.config import spell_value
+from sim.kernels.kernel import EVIDENCE_NOTES
+from sim.kernels.registry import kernel_of
+
+
+def headline(result: Result) -> Markup:
+    timed, wrong = result.time_us is not None, result.verdict == "wrong"
+    evidence = join(
+        [tag("b", f"fa-evidence fa-{result.evidence}", result.evidence), f": {EVIDENCE_NOTES[result.evidence]}"]
+    )
+    warnings = sum(finding.severity == "warning" for finding in result.findings)
+    verdict_note = f"on {result.chip.name}" + (f", {warnings} warning{'s' * (warnings > 1)}" if warnings else "")
+    cards = [
+        _card("verdict", tag("span", f"fa-verdict fa-{result.verdict}", result.verdict), verdict_note),
+        _card(
+            "time, for a wrong result" if wrong else "time",
+            tag("span", "fa-time", microseconds(result.time_us)),
+            evidence if timed else "it never finishes" if result.trace else "it does not compile",
+        ),
+        _card(
+            "throughput",
+            f"{result.tflops:.1f} TFLOPS" if timed else None,
+            f"{result.instructions:,} instructions" if result.trace else "",
+        ),
+    ]
+    return tag("div", "fa-cards", *cards)
+
+
+def _card(label: str, value: object, detail: str) -> Markup:
+    return tag(
+        "div", "fa-card", tag("div", "fa-label", label), tag("div", "fa-value", value), tag("div", "fa-note", detail)
+    )
+
+
+def findings(checked: Check) -> Markup:
+    return join(tag("p", f"fa-finding fa-{f.severity}", tag("b", "", f.rule), " ", f.message) for f in checked.findings)
+
+
+def explanation(result: Result, advice: str) -> Markup:
+    return tag("p", "fa-why", tag("b", "", result.bottleneck), " ", advice) if result.bottleneck else Markup()
+
+
+def constants(checked: Check) -> Markup:
+    config = checked.config
+    rows = [(spec.label, spell_value(getattr(config, name)), spec.doc) for name, spec in config.constants().items()]
+    return table(("constant", "value", "meaning"), rows)
+
+
+def facts(checked: Check) -> Markup:
+    derived = kernel_of(checked.config).facts(checked.config, checked.chip)
+    return table((), ((name, spell_value(value)) for name, value in derived.items()))

@@ -1,0 +1,105 @@
+"""The tables and legends that go with the charts, on the page and in the report alike."""
+
+from collections import Counter
+
+from markupsafe import Markup
+
+from explorer.charts.tracks import TRAFFIC_LEGEND
+from explorer.markup.elements import heading, join, legend, microseconds, table, verdict_chip
+from explorer.palette import cause_colour, stage_colour
+from sim import Check, Matmul, Result, Verification
+from sim.engine.trace import Trace
+from sim.kernels.config import spell_value
+from sim.kernels.matmul.output_modes import output_errors
+from sim.kernels.registry import kernel_of
+
+
+def gantt_legend(trace: Trace) -> Markup:
+    stages = trace.program.stages
+    work = {stage: stage_colour(stage, stages) for stage in stages} | {"darker: lost to shared bandwidth": "#003F63"}
+    idle = {cause: cause_colour(cause, stages) for cause in trace.causes if cause != "dispatch"}
+    return legend(work, "Work") + legend(idle, "Idle, waiting for", thin=True)
+
+
+def traffic_legend() -> Markup:
+    return legend(TRAFFIC_LEGEND, "Traffic")
+
+
+def buffer_table(checked: Check) -> Markup:
+    regions = kernel_of(checked.config).regions(checked.config, checked.chip)
+    return table(
+        ("memory", "buffer", "address", "slots", "bytes a slot", "bytes"),
+        (
+            (r.space, r.name, f"{r.address:,}", r.slots, f"{r.slot_bytes:,}", f"{r.slots * r.slot_bytes:,}")
+            for r in regions
+        ),
+    )
+
+
+def replay_table(verification: Verification) -> Markup:
+    return table((), verification.numerical_summary())
+
+
+def comparison(baseline: Result, current: Result, errors: tuple[Verification, Verification] | None) -> Markup:
+    """`errors` are the two numerical replays, once they are there."""
+    sides = (baseline, current)
+    old, new = ({"kernel": r.config.kernel, "chip": r.chip.name, **_labelled(r), **r.chip.values()} for r in sides)
+    changed = [(name, old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)]
+    figures: list[tuple[object, ...]] = [
+        ("verdict", *(verdict_chip(r.verdict) for r in sides), ""),
+        ("time", *(microseconds(r.time_us) for r in sides), _change(baseline.time_us, current.time_us)),
+        ("evidence", *(r.evidence for r in sides), ""),
+    ]
+    for label, name in (("L1", "l1_bytes"), ("UB", "ub_bytes"), ("workspace", "workspace_bytes")):
+        sizes = [getattr(r, name) for r in sides]
+        figures.append((label, *(f"{size:,} B" for size in sizes), _change(*sizes)))
+    if errors:
+        shown = (
+            f"{v.max_abs_error:.2g}" if v.max_abs_error is not None else "not finite" if v.replay else None
+            for v in errors
+        )
+        figures.append(("largest error", *shown, _change(*(v.max_abs_error for v in errors))))
+    before, after = map(_mean_idle, sides)
+    stalls = [
+        (
+            cause,
+            *(microseconds(idle[cause] if idle else None) for idle in (before, after)),
+            _change(before[cause], after.get(cause)),
+        )
+        for cause, _ in (before + after).most_common()
+    ]
+    titles = ("", "baseline", "current", "change")
+    parts = (
+        heading("What differs") + (table(titles[:3], changed) or "Nothing yet: change a constant."),
+        heading("What it bought") + table(titles, figures),
+        heading("Idle time of the average pipe") + table(titles, stalls),
+    )
+    return Markup('<div class="fa-columns">{}</div>').format(join(Markup("<div>{}</div>").format(p) for p in parts))
+
+
+def _labelled(result: Result) -> dict[str, str]:
+    return {spec.label: spell_value(getattr(result.config, name)) for name, spec in result.config.constants().items()}
+
+
+def _mean_idle(result: Result) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for time in (pipes := result.pipes or {}).values():
+        total.update({cause: us / len(pipes) for cause, us in time.idle_us.items()})
+    return total
+
+
+def _change(old: float | None, new: float | None) -> str:
+    return f"{new / old - 1:+.1%}" if old and new is not None and new != old else ""
+
+
+def output_modes(checked: Check, seed: int = 0) -> Markup:
+    """For a matmul: the error that each of Fixpipe's outputs would bring."""
+    if not isinstance(checked.config, Matmul) or checked.verdict == "rejected":
+        return Markup()
+    rows = (
+        (mode.out_dtype, mode.quant_mode, f"{mode.max_abs_error:.2g}", f"{mode.tolerance:.2g}")
+        for mode in output_errors(checked.config, checked.chip, seed)
+    )
+    return heading("Output modes, on one tile") + table(
+        ("output type", "quant mode", "largest error", "tolerance"), rows
+    )

@@ -1,0 +1,123 @@
+"""One HTML file with the verdict and every chart, which needs no server and no network."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jinja2
+from bokeh.embed import components
+from bokeh.resources import Resources
+from markupsafe import Markup
+
+from explorer.bundle import asset_text, version
+from explorer.charts.breakdown import Breakdown
+from explorer.charts.buffer_map import BufferMap
+from explorer.charts.chart import Chart
+from explorer.charts.gantt import Gantt
+from explorer.charts.numerics import SERIES_LEGEND, NumericsCharts, telling_place
+from explorer.charts.overview import OVERVIEW_LEGEND, Overview
+from explorer.charts.roofline import RooflineChart
+from explorer.charts.tile_map import TileMap
+from explorer.charts.time_axis import TIME_LABEL, TimeAxis
+from explorer.charts.tracks import FifoTrack, TrafficTrack
+from explorer.markup import summary, tables
+from explorer.markup.elements import legend, note
+from explorer.palette import DARK, LIGHT
+from sim import InputError, Result, Verification, verify
+from sim.engine.trace import Trace
+from sim.kernels.findings import OK
+from sim.kernels.registry import kernel_of
+from sim.search.advice import advice
+
+_SINGLE_BARS = 20_000  # a report cannot load more detail later, so it starts with more
+
+Row = Markup | list[Chart]
+
+
+class _Section(NamedTuple):
+    title: str
+    rows: list[Row]
+
+
+def report_html(result: Result, baseline: Result | None = None, title: str | None = None, dark: bool = False) -> str:
+    sections = list(_sections(result, baseline))
+    charts = [chart for section in sections for row in section.rows if isinstance(row, list) for chart in row]
+    script, divs = components([chart.painted(DARK if dark else LIGHT) for chart in charts])
+    template = jinja2.Template(asset_text("report.html"), autoescape=True)
+    return template.render(
+        title=title or f"{result.config.describe()} on {result.chip.name}",
+        theme="fa-dark" if dark else "",
+        style=Markup(asset_text("theme.css") + asset_text("content.css")),
+        bokeh=[Markup(source) for source in Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw],
+        script=Markup(script),
+        headline=summary.headline(result),
+        explanation=summary.explanation(result, advice(result).sentence if result.verdict == OK else ""),
+        findings=summary.findings(result),
+        fix=result.config.spell(result.fix) if result.fix else "",
+        sections=sections,
+        placed={chart: Markup(div) for chart, div in zip(charts, divs, strict=True)},
+        caveat=kernel_of(result.config).caveat,
+        version=version(),
+    )
+
+
+def _sections(result: Result, baseline: Result | None) -> Iterator[_Section]:
+    if result.trace:
+        yield _Section(f"Timeline of block {result.trace.block}", _timeline(result, result.trace))
+    if result.pipes:
+        breakdown, roofline = Breakdown(), RooflineChart()
+        breakdown.show(result)
+        roofline.show(result)
+        yield _Section("Stalls", [[breakdown, roofline], legend(breakdown.legend)])
+    if result.trace:
+        overview, tiles = Overview(), TileMap()
+        overview.show(result.trace)
+        tiles.show(result)
+        yield _Section("Blocks", [[overview], legend(OVERVIEW_LEGEND), [tiles] * tiles.figure.visible])
+    buffers = BufferMap()
+    buffers.show(result)
+    yield _Section("Buffers", [[buffers], tables.buffer_table(result)])
+    try:
+        replays = [verify(each.config, each.chip) for each in (baseline, result) if each]
+        yield _Section("Numerical results", _numerics(replays[-1]))
+    except InputError as error:
+        replays = []
+        yield _Section("Numerical results", [note(f"None: {error}.")])
+    if baseline:
+        errors = (replays[0], replays[1]) if replays else None
+        yield _Section(
+            "Against the baseline", [*_side_by_side(baseline, result), tables.comparison(baseline, result, errors)]
+        )
+    yield _Section(f"Constants, on {result.chip.name}", [summary.constants(result), summary.facts(result)])
+
+
+def _timeline(result: Result, trace: Trace) -> list[Row]:
+    axis = TimeAxis()
+    gantt, fifos, traffic = Gantt(axis, singles=_SINGLE_BARS), FifoTrack(axis), TrafficTrack(axis)
+    gantt.show(result)
+    fifos.show(trace)
+    traffic.show(trace)
+    axis.fit(gantt.length)
+    return [tables.gantt_legend(trace), [gantt], [fifos], [traffic], tables.traffic_legend()]
+
+
+def _numerics(verification: Verification) -> list[Row]:
+    rows: list[Row] = [tables.replay_table(verification), tables.output_modes(verification)]
+    if verification.replay:
+        charts = NumericsCharts()
+        charts.show(verification)
+        rows.append(charts.whole)
+        if place := telling_place(verification):
+            charts.show_tile(verification, place.stage, place.tile)
+            charts.show_row(verification, place.row)
+            rows += [charts.by_tile, legend(SERIES_LEGEND), list(charts.tile)]
+    return rows
+
+
+def _side_by_side(baseline: Result, result: Result) -> list[Row]:
+    axis = TimeAxis()
+    charts = {"Baseline": (Gantt(axis), baseline), "Current": (Gantt(axis, x_label=TIME_LABEL), result)}
+    for name, (chart, shown) in charts.items():
+        chart.show(shown)
+        chart.figure.title.text = name
+    axis.fit(max(chart.length for chart, _ in charts.values()) or 1)
+    return [[chart] for chart, shown in charts.values() if shown.trace]

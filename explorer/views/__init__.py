@@ -1,0 +1,1 @@
+"""The parts of the page. Each lays out charts and controls, and follows the store."""

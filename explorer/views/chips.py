@@ -1,0 +1,104 @@
+"""Several chips side by side, and a chip to edit."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import panel as pn
+
+from explorer.charts.chip_times import ChipTimes
+from explorer.jobs import Progress
+from explorer.links import edited_chip, figure_value
+from explorer.markup.elements import heading, microseconds, note, table, verdict_chip
+from explorer.state import Store
+from explorer.views.upload import Files, upload
+from explorer.views.view import View
+from explorer.views.widgets import column, control, download, html, on_edit, row, switch, toolbar
+from sim import Chip, Result, simulate
+from sim.chips import dump_chip, parse_chip, preset, presets
+from sim.chips.model import ESTIMATE, FITTED_TO_USER, INHERITED, Figure
+
+_AT_FIRST = ["910B1", "910B2", "910B3", "910B4", "950PR_9589"]
+
+
+class ChipsView(View):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self.times, self._table, self._marks = ChipTimes(), html(), html()
+        names = [chip.name for chip in presets()]
+        self._chosen = control(
+            pn.widgets.MultiChoice, label="Side by side", options=names, value=_AT_FIRST, sizing_mode="stretch_width"
+        )
+        self._chosen.param.watch(self._changed, "value")
+        self._setters: dict[str, Callable[[Chip], None]] = {}
+        inputs = [self._input(name, figure) for name, figure in Chip.figures().items() if name != "arch"]
+        files = toolbar(
+            download(store, "Save this chip", "chip.toml", lambda: dump_chip(store.setup.chip)),
+            upload(store, "Load a .toml or a platform .ini", self._receive),
+        )
+        self.layout = column(
+            self._chosen,
+            self.pane(self.times),
+            self._table,
+            html(heading("What if")),
+            files,
+            toolbar(*inputs),
+            self._marks,
+        )
+
+    def _input(self, name: str, figure: Figure) -> Any:
+        edit = functools.partial(self._edit, name)
+        if figure.kind is bool:
+            box = switch(name)
+            set_ticked = on_edit(box, lambda ticked: edit(bool(ticked)))
+            self._setters[name] = lambda chip: set_ticked([name] * getattr(chip, name))
+            return row(box, control(pn.widgets.TooltipIcon, value=figure.doc, margin=0), sizing_mode=None, width=232)
+        label = f"{name} ({figure.unit})" if figure.unit else name
+        widget = control(pn.widgets.TextInput, label=label, width=220)
+        set_text = on_edit(widget, lambda text: edit(figure_value(name, text)))
+
+        def show(chip: Chip) -> None:
+            set_text(f"{getattr(chip, name):.12g}")
+            widget.description = f"{figure.doc} Source: {chip.sources.get(name, 'not given')}."
+
+        self._setters[name] = show
+        return widget
+
+    def _edit(self, name: str, value: object) -> None:
+        with self.store.guard():
+            self.store.load(chip=edited_chip(self.store.setup.chip, {name: value}))
+
+    def _receive(self, files: Files) -> None:
+        for name, data in files.items():
+            self.store.load(chip=parse_chip(data, name))
+
+    def refresh(self, result: Result) -> None:
+        for setter in self._setters.values():
+            setter(result.chip)
+        marked = ((word, result.chip.marked(word)) for word in (ESTIMATE, INHERITED, FITTED_TO_USER))
+        self._marks.object = table((), ((word, ", ".join(names)) for word, names in marked if names))
+        chips = list(dict.fromkeys([result.chip, *map(preset, self._chosen.value)]))
+
+        def run_all(progress: Progress) -> list[Result]:
+            results = []
+            for chip in chips:
+                progress(len(results), len(chips))
+                results.append(simulate(result.config, chip))
+            return results
+
+        self.store.jobs.start("Running each chip", run_all, self._show)
+
+    def _show(self, results: list[Result]) -> None:
+        self.times.show(results)
+        rows = (
+            (
+                r.chip.name,
+                f"{r.chip.cube_cores} × {r.chip.mhz:g} MHz",
+                verdict_chip(r.verdict),
+                microseconds(r.time_us),
+                r.evidence if r.time_us else None,
+                r.bottleneck if r.verdict == "ok" else note(r.findings[0].message),
+            )
+            for r in results
+        )
+        self._table.object = table(("chip", "core groups", "verdict", "time", "evidence", "why"), rows)

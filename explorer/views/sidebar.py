@@ -1,0 +1,94 @@
+"""The kernel, the chip and the constants."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import panel as pn
+
+from explorer.markup import summary
+from explorer.markup.elements import heading, note
+from explorer.state import Store
+from explorer.views.view import View
+from explorer.views.widgets import button, column, control, html, on_edit, row, switch
+from sim import Result
+from sim.chips import featured, presets
+from sim.kernels.config import Config, Constant
+from sim.kernels.configs import CONFIGS
+from sim.kernels.registry import KERNELS
+
+_GROUPS = ("Problem", "Tiling", "Pipeline", "Variant")
+_HALF, _WHOLE = 104, 220  # widths
+_SHORT_LABEL = 12  # letters that fit half the width
+
+
+class Sidebar(View):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._forms: dict[str, _Form] = {}
+        self._latest: dict[str, Config] = {}
+        titles = {kernel.title: name for name, kernel in KERNELS.items()}
+        kernel = control(pn.widgets.Select, label="Kernel", options=titles, width=_WHOLE)
+        self._chip = control(pn.widgets.Select, label="Chip", width=_WHOLE)
+        self._set_kernel = on_edit(kernel, lambda name: store.load(self._latest.get(name) or CONFIGS[name]()))
+        self._set_chip = on_edit(self._chip, self._choose_chip)
+        self._form, self._facts = column(), html()
+        reset = button("Reset constants", lambda: store.load(type(store.setup.config)()), width=_WHOLE)
+        self.layout = column(kernel, self._chip, self._form, reset, self._facts)
+        store.param.watch(self._follow, "setup", onlychanged=False)
+        self._follow()
+
+    def refresh(self, result: Result) -> None:
+        self._facts.object = heading("Derived") + summary.facts(result) + note(KERNELS[result.config.kernel].caveat)
+
+    def _choose_chip(self, name: str) -> None:
+        if name != self.store.setup.chip.name and self._listed:
+            self.store.change({"chip": name})
+
+    def _follow(self, *_: object) -> None:
+        config, chip = self.store.setup
+        self._latest[config.kernel] = config
+        if config.kernel not in self._forms:
+            self._forms[config.kernel] = _Form(type(config), self.store)
+        form = self._forms[config.kernel]
+        form.show(config)
+        if self._form.objects != [form.layout]:
+            self._form.objects = [form.layout]
+        self._set_kernel(config.kernel)
+        self._listed = False  # new options may move the selection, which is no choice of the user's
+        self._chip.options = list(dict.fromkeys([*featured(), *(each.name for each in presets()), chip.name]))
+        self._set_chip(chip.name)
+        self._listed = True
+
+
+class _Form:
+    """An input for each constant of one kernel."""
+
+    def __init__(self, kind: type[Config], store: Store) -> None:
+        self._setters: dict[str, Callable[[Any], None]] = {}
+        self._store, self.layout = store, column()
+        for group in _GROUPS:
+            inputs = [self._input(name, spec) for name, spec in kind.constants().items() if spec.group == group]
+            self.layout.extend([html(heading(group)), row(*inputs, css_classes=["fa-toolbar"])])
+
+    def _input(self, name: str, spec: Constant) -> Any:
+        edit = functools.partial(self._edit, name)
+        if isinstance(spec.default, bool):
+            box = switch(spec.label)
+            set_ticked = on_edit(box, lambda ticked: edit(bool(ticked)))
+            self._setters[name] = lambda on: set_ticked([spec.label] * on)
+            return row(box, control(pn.widgets.TooltipIcon, value=spec.doc, margin=0), sizing_mode=None, width=_WHOLE)
+        options = {"options": list(spec.choices)} if spec.choices else {}
+        width = _HALF if len(spec.label) <= _SHORT_LABEL else _WHOLE
+        kind = pn.widgets.Select if spec.choices else pn.widgets.TextInput
+        widget = control(kind, label=spec.label, description=spec.doc, width=width, **options)
+        set_text = on_edit(widget, edit)
+        self._setters[name] = lambda value: set_text(str(value))
+        return widget
+
+    def _edit(self, name: str, value: object) -> None:
+        self._store.change({name: value})
+
+    def show(self, config: Config) -> None:
+        for name, setter in self._setters.items():
+            setter(getattr(config, name))

@@ -1,0 +1,56 @@
+"""A file picker that checks the size in the browser: one oversized message would close the page's socket."""
+
+import base64
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import param
+from panel.reactive import ReactiveHTML
+
+from explorer.state import Store
+from explorer.views.widgets import control
+
+UPLOAD_LIMIT = 6 * 2**20  # as base64 it stays under Jupyter's limit of 10 MiB for a message
+Files = dict[str, bytes]
+
+
+class FilePicker(ReactiveHTML):
+    caption: Any = param.String()
+    several: Any = param.Boolean()
+    picked: Any = param.Dict(default={})
+
+    _child_config: ClassVar[dict[str, str]] = {"caption": "literal"}
+    _template = """<label class="fa-upload">{{ caption }}
+        <input id="picker" type="file" {{ "multiple" if several else "" }} onchange="${script('pick')}"></input>
+    </label>"""
+    _scripts: ClassVar[dict[str, Any]] = {
+        "pick": f"""
+            const files = [...picker.files], size = files.reduce((sum, file) => sum + file.size, 0);
+            const read = (file) => new Promise((resolve) => {{
+                const reader = new FileReader();
+                reader.onloadend = () => resolve([file.name, (reader.result || "").split(",")[1] || ""]);
+                reader.readAsDataURL(file);
+            }});
+            Promise.all(size > {UPLOAD_LIMIT} ? [] : files.map(read)).then((contents) => {{
+                data.picked = {{size, contents, at: Date.now()}};
+                picker.value = "";
+            }});
+        """
+    }
+
+
+def upload(store: Store, caption: str, receive: Callable[[Files], None], several: bool = False) -> Any:
+    def arrived(event: Any) -> None:
+        if (size := event.new["size"]) > UPLOAD_LIMIT:
+            store.say(
+                f"That is {size / 2**20:.1f} MiB, and the upload limit is {UPLOAD_LIMIT >> 20} MiB. "
+                "The command line reads larger files."
+            )
+        elif event.new["contents"]:
+            store.say("")
+            with store.guard():
+                receive({name: base64.b64decode(content) for name, content in event.new["contents"]})
+
+    picker = control(FilePicker, caption=f"{caption} (up to {UPLOAD_LIMIT >> 20} MiB)", several=several)
+    picker.param.watch(arrived, "picked")
+    return picker

@@ -1,0 +1,50 @@
+"""What all views share."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import panel as pn
+
+from explorer.charts.chart import Chart
+from explorer.state import Store
+from sim import Result
+
+
+class View(ABC):
+    """A subclass builds `layout` once, and swaps its data in `refresh`."""
+
+    follows: ClassVar[tuple[str, ...]] = ("result",)  # the store's parameters
+    layout: Any
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._charts: list[Chart] = []
+        self._is_open, self._stale = False, True
+        store.param.watch(self._changed, list(self.follows))
+        store.param.watch(self._repaint, "dark")
+
+    @abstractmethod
+    def refresh(self, result: Result) -> None: ...
+
+    def open(self) -> Any:
+        self._is_open = True
+        if self._stale:
+            self._changed()
+        return self.layout
+
+    def close(self) -> None:
+        self._is_open = False
+
+    def pane(self, chart: Chart) -> Any:
+        self._charts.append(chart)
+        return pn.pane.Bokeh(chart.painted(self.store.theme), sizing_mode="stretch_width", margin=0)
+
+    def _changed(self, *_: object) -> None:
+        self._stale = True
+        if self._is_open and self.store.result:
+            self._stale = False
+            self.refresh(self.store.result)
+
+    def _repaint(self, *_: object) -> None:
+        for chart in self._charts:
+            chart.painted(self.store.theme)

@@ -1,0 +1,99 @@
+"""Panel's plain widgets and layouts, with our stylesheets. Each has a shadow root, so each needs its own."""
+
+import asyncio
+import functools
+import io
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import panel as pn
+
+from explorer.bundle import asset_text
+from explorer.state import Store
+from sim import InputError
+
+_GAP = (4, 6)
+
+
+@functools.cache
+def _sheet(name: str) -> str:
+    return asset_text(f"{name}.css")
+
+
+def control(kind: Callable[..., Any], **params: Any) -> Any:
+    return kind(**{"margin": _GAP, "stylesheets": [_sheet("controls")]} | params)
+
+
+class _Html(pn.pane.HTML):
+    priority = False  # never Panel's choice for other people's objects
+
+    def _transform_object(self, obj: Any) -> dict[str, Any]:
+        return super()._transform_object(str(obj))  # Panel would escape Markup twice
+
+
+def html(content: str = "", **params: Any) -> Any:
+    defaults = {"sizing_mode": "stretch_width", "margin": (2, 6), "disable_math": True}
+    return _Html(content, stylesheets=[_sheet("content")], **defaults | params)
+
+
+def column(*objects: Any, **params: Any) -> Any:
+    return pn.Column(*objects, stylesheets=[_sheet("layout")], **{"sizing_mode": "stretch_width"} | params)
+
+
+def row(*objects: Any, **params: Any) -> Any:
+    return pn.Row(*objects, stylesheets=[_sheet("layout")], **{"sizing_mode": "stretch_width"} | params)
+
+
+def toolbar(*objects: Any) -> Any:
+    return row(*objects, css_classes=["fa-toolbar"])
+
+
+def themed(layout: Any, store: Store, css_classes: Sequence[str]) -> Any:
+    """Make this the root, from which everything inherits the theme's colours."""
+
+    def apply(*_: object) -> None:
+        layout.css_classes = ["fa-theme", *css_classes, *["fa-dark"] * store.dark]
+
+    layout.stylesheets = [_sheet("theme"), _sheet("layout")]
+    store.param.watch(apply, "dark")
+    apply()
+    return layout
+
+
+def button(label: str, action: Callable[[], object], primary: bool = False, **params: Any) -> Any:
+    widget = control(pn.widgets.Button, label=label, css_classes=["fa-primary"] * primary, **params)
+    widget.on_click(lambda _: action())
+    return widget
+
+
+def switch(label: str, **params: Any) -> Any:
+    """A checkbox. Its `value` is a list, empty when it is off. Unlike Panel's own, it has a real label."""
+    return control(pn.widgets.CheckBoxGroup, options=[label], **params)
+
+
+def download(store: Store, label: str, filename: str, make: Callable[[], str | bytes]) -> Any:
+    async def content() -> io.BytesIO | None:
+        try:
+            made = await asyncio.to_thread(make)
+        except InputError as error:
+            store.say(str(error))
+            return None
+        return io.BytesIO(made.encode() if isinstance(made, str) else made)
+
+    return control(pn.widgets.FileDownload, label=label, filename=filename, callback=content)
+
+
+def on_edit(widget: Any, action: Callable[[Any], object]) -> Callable[[Any], None]:
+    """Call `action` when the user sets a widget. Returns a setter that does not call it."""
+    setting = False
+
+    def set_quietly(value: Any) -> None:
+        nonlocal setting
+        setting = True
+        try:
+            widget.value = value
+        finally:
+            setting = False
+
+    widget.param.watch(lambda event: None if setting else action(event.new), "value")
+    return set_quietly
