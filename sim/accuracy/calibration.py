@@ -32,12 +32,12 @@ PRIORS = {
     "flag_service_cycles": Prior(36, 1.1),  # 72 flags in lock step take 1.35 µs, or 34 cycles each
     "pool_rate": Prior(3380, 1.02),  # copies out of L2 reach 3,330, and the slope of the long rows 3,440
     "dispatch_cycles": Prior(300, 1.5),  # nothing is published
-    "transfer_cycles": Prior(65, 1.5),  # about 65 into L1, 105 out of UB and 165 out of L0C, which queueing hides
+    "transfer_cycles": Prior(65, 1.5),  # 65 to 210 for a lone transfer, part of which a queue of them hides
 }
 ROW_ERROR = 0.03  # about how well one benchmark repeats on another host
 SLOPE_ERROR = 0.03
 _STEP = 0.02  # of the finite differences: wide enough to step over the jitter of reordered events
-_MOST_STEPS = 4  # times are close to linear in the constants, so more steps only chase that jitter
+_MOST_STEPS = 4  # times are close to linear in the constants, so further steps gain less than 0.1% of error
 _DIGITS = 3
 
 
