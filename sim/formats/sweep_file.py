@@ -91,7 +91,7 @@ class SweepFile:
             if not (cells := _cells(line)) and not line.strip():
                 continue
             if len(cells) != len(self._titles):
-                self._refuse(f"line {number} has {len(cells)} cells, not {len(self._titles)}")
+                self._refuse(f"line {number} has {len(cells)} of the {len(self._titles)} cells")
             identity = tuple(cells[: -len(_OUTCOME)])
             if identity not in unclaimed:
                 remodelled = any(known[:-1] == identity[:-1] for known in unclaimed)

@@ -72,14 +72,14 @@ def fit(measurements: Measurements, chip: ChipLike, progress: Progress | None = 
     with ThreadPoolExecutor(local_cores()) as threads:  # the engine releases the GIL
         simulator = _Simulator(runs, chip, threads, report)
         response = Response(runs, chip, simulator.kernel_us)
-        before = _mean(response.errors({}, response.kernel_us({})))
+        before = _mean(response.errors({}))
         if len(runs) == 1:
             notes.append("One configuration cannot be cross-validated. Measure several, both small and large.")
             return Fit(chip, {}, before, before, 1, tuple(notes))
 
         moves = select(response, rows)
         shifts = solve(response, moves, rows)
-        if _mean(response.errors(shifts, response.kernel_us(shifts))) > _EXPLAINED:
+        if _mean(response.errors(shifts)) > _EXPLAINED:
             simulator.expect(len(SAMPLED) * (len(KNOTS) - 1))
             for figure in SAMPLED:
                 response.sample(figure)

@@ -72,7 +72,8 @@ class Response:
         times: Floats = self._start * np.exp(effects - shifts.get(CLOCK, 0.0))
         return times
 
-    def errors(self, shifts: Shifts, kernel_us: Floats) -> Floats:
-        """Relative to the measurements."""
+    def errors(self, shifts: Shifts, kernel_us: Floats | None = None) -> Floats:
+        """Relative to the measurements. `kernel_us` replaces the response's own times."""
+        kernel_us = self.kernel_us(shifts) if kernel_us is None else kernel_us
         errors: Floats = (kernel_us + self._launches * np.exp(shifts.get(LAUNCH, 0.0))) / self._measured - 1
         return errors

@@ -11,6 +11,7 @@ from sim.search.response import CLOCK, LAUNCH, Floats, Response, Shifts, reach
 Move = Mapping[str, int]  # one unknown: the figures that it shifts, each with its direction
 
 FOLDS = 5
+_ROWS_A_MOVE = 2
 _CLOCK_MOVES: tuple[Move, ...] = ({CLOCK: 1}, {CLOCK: 1, LAUNCH: -1}, {LAUNCH: 1})  # the second scales every time
 _LEAST_GAIN, _LEAST_SHARE = 0.002, 0.15  # of the mean error, that a move must remove
 _AS_GOOD = 1.1  # of moves this close in error, the first is taken: the plainest explanation
@@ -33,7 +34,7 @@ def solve(response: Response, moves: Sequence[Move], rows: Ints, correction: Flo
             shifts |= {name: shifts.get(name, 0.0) + direction * amount for name, direction in move.items()}
         return shifts
 
-    def misses(amounts: Floats) -> Floats:
+    def residuals(amounts: Floats) -> Floats:
         shifts = shifts_of(amounts)
         return np.log1p(response.errors(shifts, correction * response.kernel_us(shifts))[rows])
 
@@ -41,41 +42,51 @@ def solve(response: Response, moves: Sequence[Move], rows: Ints, correction: Flo
         return {}
     limits = np.array([min(map(reach, move)) for move in moves])
     start = np.zeros(len(moves))
-    return shifts_of(least_squares(misses, start, bounds=(-limits, limits), loss="soft_l1", f_scale=_NOISE).x)
+    return shifts_of(least_squares(residuals, start, bounds=(-limits, limits), loss="soft_l1", f_scale=_NOISE).x)
 
 
 def select(response: Response, rows: Ints) -> list[Move]:
-    """At most one move for every two rows."""
+    """Add the move that fits best, or swap one for a better, for as long as cross-validation agrees."""
     offered = [*_CLOCK_MOVES, *({figure: 1} for figure in response.curves)]
     chosen: list[Move] = []
     errors = _held_out_errors(response, chosen, rows)
-    while len(chosen) < len(rows) // 2 and errors.mean() > _LEAST_GAIN:
-        trials = [(move, _held_out_errors(response, [*chosen, move], rows)) for move in offered if _adds(move, chosen)]
-        trials = [(move, after) for move, after in trials if _supported(errors, after)]
-        if not trials:
+    while errors.mean() > _LEAST_GAIN:
+        swaps = [trial for move in chosen[:-1] for trial in _extensions(_without(chosen, move), offered)]
+        additions = _extensions(chosen, offered) if len(chosen) < len(rows) // _ROWS_A_MOVE else []
+        for trials in filter(None, (swaps, additions)):
+            best = _best_fitting(response, trials, rows)
+            if _supported(errors, after := _held_out_errors(response, best, rows)):
+                chosen, errors = best, after
+                break
+        else:
             break
-        least = min(after.mean() for _, after in trials)
-        move, errors = next(trial for trial in trials if trial[1].mean() <= least * _AS_GOOD + 1e-6)
-        chosen.append(move)
     # An early move may have stood in for two that came later.
     for move in chosen[:-1]:
-        others = [other for other in chosen if other is not move]
-        if not _supported(without := _held_out_errors(response, others, rows), errors):
-            chosen, errors = others, without
+        if not _supported(without := _held_out_errors(response, _without(chosen, move), rows), errors):
+            chosen, errors = _without(chosen, move), without
     return chosen
 
 
-def _adds(move: Move, chosen: Sequence[Move]) -> bool:
-    """Any two moves of the clock and the launch already span the third."""
-    return move not in chosen and not (move in _CLOCK_MOVES and sum(other in _CLOCK_MOVES for other in chosen) == 2)
+def _without(moves: Sequence[Move], move: Move) -> list[Move]:
+    return [other for other in moves if other != move]
+
+
+def _extensions(chosen: Sequence[Move], offered: Sequence[Move]) -> list[list[Move]]:
+    spanned = _CLOCK_MOVES if sum(move in _CLOCK_MOVES for move in chosen) == 2 else ()  # any two make the third
+    return [[*chosen, move] for move in offered if move not in (*chosen, *spanned)]
+
+
+def _best_fitting(response: Response, trials: Sequence[list[Move]], rows: Ints) -> list[Move]:
+    errors = [_misses(response, solve(response, moves, rows), rows).mean() for moves in trials]
+    return next(moves for moves, error in zip(trials, errors, strict=True) if error <= min(errors) * _AS_GOOD + 1e-6)
+
+
+def _misses(response: Response, shifts: Shifts, rows: Ints) -> Floats:
+    return np.abs(np.log1p(response.errors(shifts)[rows]))
 
 
 def _held_out_errors(response: Response, moves: Sequence[Move], rows: Ints) -> Floats:
-    errors = []
-    for fitted, held_out in folds(rows):
-        shifts = solve(response, moves, fitted)
-        errors.append(response.errors(shifts, response.kernel_us(shifts))[held_out])
-    return np.abs(np.log1p(np.concatenate(errors)))
+    return np.concatenate([_misses(response, solve(response, moves, fitted), held) for fitted, held in folds(rows)])
 
 
 def _supported(before: Floats, after: Floats) -> bool:

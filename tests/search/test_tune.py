@@ -1,0 +1,140 @@
+import pytest
+
+from sim import Attention, InputError, check, load_chip, simulate, verify
+from sim.kernels.findings import Finding
+from sim.search import tune as tune_module
+from sim.search.space import PIPELINES, family, tilings
+from sim.search.tune import Candidate, Tuning, tune
+from sim.search.tuning import TIE, TOO_SLOW
+
+CHIP = load_chip("910B2")
+SMALL = Attention(s0=128, s1=512)
+
+
+@pytest.mark.parametrize(
+    "shape", [Attention(s0=4096, s1=4096), Attention(s0=2048, s1=2048, head_size=64, causal_mask=True)]
+)
+def test_what_is_listed_verifies_and_is_no_slower_than_the_defaults(shape):
+    tuning = tune(shape, CHIP, top=4)
+    times = [candidate.time_us for candidate in tuning.best]
+    assert times == sorted(times)
+    assert times[0] == min(candidate.time_us for candidate in tuning.simulated)
+    assert times[-1] <= simulate(shape).time_us
+    assert tuning.best[0].gain == pytest.approx(1 - times[0] / simulate(shape).time_us)
+    assert tuning.recommended in tuning.best
+    for candidate in tuning.best:
+        assert verify(candidate.config, CHIP).passed
+        assert simulate(candidate.config).time_us == candidate.time_us
+
+
+def test_pruning_lists_what_the_exhaustive_search_lists(monkeypatch):
+    monkeypatch.setattr(tune_module, "PIPELINES", PIPELINES[5::17])
+    pruned, exhaustive = (tune(Attention(s0=64, s1=512), CHIP, top=3, exhaustive=flag) for flag in (False, True))
+    assert pruned.best == exhaustive.best
+    assert pruned.recommended == exhaustive.recommended
+    assert [c for c in pruned.simulated if c.tied] == [c for c in exhaustive.simulated if c.tied]
+    assert pruned.runs < exhaustive.runs
+    assert TOO_SLOW not in exhaustive.dropped
+
+
+def test_every_candidate_is_timed_or_counted_once():
+    own = SMALL.replace({"qk_preload": 5, "cv_fifo_size": 7})
+    tuning = tune(own, CHIP)
+    on_grid = len(list(tilings(own, CHIP))) * len(PIPELINES)
+    assert len(tuning.simulated) + sum(tuning.dropped.values()) == on_grid + 1
+    assert {own, SMALL} <= {candidate.config for candidate in tuning.simulated}
+    assert {TOO_SLOW, "rejected (ub-overflow)", "wrong (never-normalised)"} <= tuning.dropped.keys()
+    assert len({family(candidate.config) for candidate in tuning.best}) == len(tuning.best)
+
+
+def test_a_shape_that_the_default_tiling_cannot_serve():
+    tuning = tune(Attention(s0=48, s1=480), CHIP, top=2)
+    assert tuning.default is None
+    assert [(check(c.config).verdict, c.gain) for c in tuning.best] == [("ok", None)] * 2
+    assert "no gain is given" in " ".join(tuning.summary())
+
+
+def test_direct_paths_are_searched_but_their_race_is_not_proposed():
+    racing = Attention(s0=64, s1=384, cube_s0=64, tile_s1=128, qk_preload=2, fifo_mode=1)
+    assert check(racing, "3510").verdict == "ok"
+    tuning = tune(racing, "3510")
+    assert tuning.dropped["race (l1-race)"] > 0
+    assert {candidate.config.fifo_mode for candidate in tuning.simulated} == {0, 1, 2}
+    assert not any(warning.rules_out for candidate in tuning.simulated for warning in candidate.warnings)
+
+
+def outcome(*timed):
+    """Of (time, changes, rules that warn), fastest first."""
+    candidates = [
+        Candidate(
+            Attention(s1=8192).replace(changes),
+            time,
+            0,
+            "extrapolated",
+            tuple(Finding(rule, "ok", "Beware.") for rule in rules),
+            tied=time <= timed[0][0] * (1 + TIE),
+        )
+        for time, changes, rules in timed
+    ]
+    return Tuning(Attention(), CHIP, 2, candidates, {}, None, len(candidates))
+
+
+def test_of_tied_results_the_nearest_to_measured_ground_is_recommended_and_listed():
+    far, farther, near = {"qk_preload": 6}, {"qk_preload": 6, "cube_s0": 64}, {"qk_preload": 3}
+    tuning = outcome((100, farther, ()), (101, far, ()), (102, near, ()), (120, {}, ()))
+    assert [candidate.time_us for candidate in tuning.best] == [100, 102]
+    assert tuning.recommended.time_us == 102
+    assert "3 configurations are tied" in tuning.summary()[1]
+
+
+def test_a_warning_keeps_a_result_from_being_recommended_but_not_from_the_list():
+    tuning = outcome((100, {}, ["flag-counter"]), (120, {"qk_preload": 3}, ()))
+    assert (tuning.best[0].time_us, tuning.recommended.time_us) == (100, 120)
+    assert "Beware." in " ".join(outcome((100, {}, ["ub-library-scratch"])).summary())
+
+
+def test_progress_can_cancel():
+    def cancel(done, total):
+        if done == 2:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        tune(SMALL, CHIP, progress=cancel)
+
+
+def test_top_must_be_positive():
+    with pytest.raises(InputError, match="top must be at least 1"):
+        tune(SMALL, CHIP, top=0)
+
+
+def test_json_has_the_keys_of_run_for_each_shape(command, tmp_path):
+    (tmp_path / "shapes.csv").write_text("name,s0,s1\nfirst,32,256\nsecond,64,256\n")
+    tuned = command("tune --cases shapes.csv --top 2 --batch 2 --heads 8 --json")
+    assert tuned.status == 0
+    assert [(r["name"], r["rank"]) for r in tuned.records] == [("first", 1), ("first", 2), ("second", 1), ("second", 2)]
+    for record in tuned.records:
+        constants = {name: value for name, value in record["config"].items() if name != "chip"}
+        assert simulate(Attention(**constants)).to_dict().items() <= record.items()
+        assert record["layer_us"] == 16 * record["time_us"]
+    assert "16 launches back to back" in tuned.err
+
+
+def test_the_table_shows_workspace_and_evidence(command):
+    status, out, _ = command("tune --s0 32 --s1 256 --top 1")
+    _, titles, row, *sentences = out.splitlines()
+    assert status == 0
+    assert titles.split()[-3:] == ["workspace", "bytes", "evidence"]
+    assert "extrapolated" in row
+    assert sentences[0].startswith("Fastest")
+
+
+def test_no_legal_candidate_names_the_nearest_problem(command):
+    status, out, _ = command("tune --s0 100")
+    assert status == 1
+    assert "No tiling is ok" in out
+    assert "The nearest configuration that is has S0 =" in out
+
+
+@pytest.mark.parametrize("flag", ["--heads 0", "--batch x", "--top -1"])
+def test_counts_are_checked(refusal, flag):
+    assert "must be a whole number from 1" in refusal(f"tune {flag}")
