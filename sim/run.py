@@ -1,5 +1,7 @@
 """Check and simulate a configuration of any kernel."""
 
+import math
+
 from sim.chips import Chip, load_chip
 from sim.errors import InputError
 from sim.files import PathLike
@@ -20,7 +22,11 @@ def check(config: Config, chip: ChipLike = DEFAULT_CHIP) -> Check:
 
 
 def simulate(config: Config, chip: ChipLike = DEFAULT_CHIP, *, block: int | None = None) -> Result:
-    """The check and the timing. The trace details `block`: by default one that shows an error, else the last."""
+    """The check and the timing.
+
+    The trace details `block`: by default one that shows an error, else the last. If a deadlock keeps `block` from
+    starting, it details the first block that hangs.
+    """
     from sim.engine.replay import replay  # loads numba, which `check` must not wait for
 
     kernel, chip = kernel_of(config), load_chip(chip)
@@ -33,7 +39,7 @@ def simulate(config: Config, chip: ChipLike = DEFAULT_CHIP, *, block: int | None
     trace = replay(program, chip, telling if block is None else block)
     # The engine has just run the flags, so the scheduler is needed only to explain a freeze.
     deadlock = None if trace.finished else kernel.deadlock(config, chip)
-    if deadlock and deadlock.block is not None and block is None:
+    if deadlock and deadlock.block is not None and (block is None or math.isnan(trace.blocks.start[block])):
         trace = replay(program, chip, deadlock.block)
     return Result(config, chip, _in_order(deadlock, hazards), trace)
 

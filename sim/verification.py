@@ -68,9 +68,15 @@ class Verification(Check):
     @property
     def differences(self) -> dict[str, float | None]:
         """The largest difference between the replay and each output that the user gave."""
-        if not (self.experiment and self.replay):
-            return {}
-        rows, output = self.experiment.rows, self.replay.output
+        return self._given_against(self.replay.output) if self.replay else {}
+
+    @property
+    def given_errors(self) -> dict[str, float | None]:
+        """The largest error against fp64 of each output that the user gave."""
+        return self._given_against(self.experiment.reference) if self.experiment else {}
+
+    def _given_against(self, output: Doubles) -> dict[str, float | None]:
+        rows = self.experiment.rows if self.experiment else []
         errors = {name: _largest_error(output, tensor[rows]) for name, tensor in self.given.items()}
         return {name: error if math.isfinite(error) else None for name, error in errors.items()}
 
@@ -107,6 +113,7 @@ class Verification(Check):
             "blocks": self.experiment and list(self.experiment.blocks),
             "out_of_bounds": list(dict.fromkeys(self.replay.faults))[:10] if self.replay else [],
             "differences": self.differences,
+            "given_errors": self.given_errors,
         }
 
     def summary(self) -> list[tuple[str, str]]:
@@ -114,29 +121,25 @@ class Verification(Check):
 
     def numerical_summary(self) -> list[tuple[str, str]]:
         if not (self.experiment and self.replay):
-            return [
-                (
-                    "replay",
-                    f"none: a kernel that is {'rejected' if self.verdict == REJECTED else 'hung'} has no output",
-                )
-            ]
+            failure = "does not compile" if self.verdict == REJECTED else "hangs"
+            return [("replay", f"none: a kernel that {failure} has no output")]
         blocks, total = self.experiment.blocks, self.experiment.program.blocks
-        which = f"all {total}" if len(blocks) == total else f"{', '.join(map(str, blocks))} of {total}"
-        error = "not finite" if self.max_abs_error is None else f"{self.max_abs_error:.3g}"
+        which = f"{', '.join(map(str, blocks))} of {total}" if len(blocks) < total else f"all {total}"
+        error = f"largest error {self.replay.error:.3g} against fp64, tolerance {self.experiment.tolerance:.3g}"
         outcome = "passed" if self.passed else f"failed under the schedule '{self.replay.schedule.name}'"
         lines = [
-            (
-                "replay",
-                f"{outcome}: largest error {error} against fp64, tolerance {self.experiment.tolerance:.3g}",
-            ),
-            ("blocks", which),
+            ("replay", f"{outcome}: {'the output holds NaN or infinity' if self.max_abs_error is None else error}"),
+            ("blocks", which if total > 1 else "the only one"),
             ("upstream", f"its own tolerance would {'pass' if self.upstream_passes else 'fail'} this output"),
             *(("bounds", fault) for fault in self.replay.faults[:1]),
         ]
         if not self.passed and self.departure:
             lines.append(("departs", "block {}, first at tile {}, in {}".format(self.worst_block, *self.departure)))
-        for name, difference in self.differences.items():
-            lines.append((name, "not finite" if difference is None else f"differs from the replay by {difference:.3g}"))
+        for (name, off), difference in zip(self.given_errors.items(), self.differences.values(), strict=True):
+            replayed = "" if difference is None else f", and from the replay by {difference:.3g}"
+            lines.append(
+                (name, "holds NaN or infinity" if off is None else f"differs from fp64 by {off:.3g}{replayed}")
+            )
         return lines
 
 
@@ -158,6 +161,7 @@ def verify(
     if checked.verdict in (REJECTED, DEADLOCK):
         return Verification(config, checked.chip, checked.findings)
     experiment = kernel.experiment(config, checked.chip, inputs, seed, all_blocks)
+    given = {} if isinstance(inputs, str) else _given_outputs(inputs, experiment)
     replays: list[Replay] = []
     for schedule in experiment.schedules:
         outputs, faults = experiment.new_outputs(), []
@@ -171,7 +175,6 @@ def verify(
         replays.append(Replay(schedule, output, _largest_error(output, experiment.reference), faults))
         if not _passes(replays[-1], experiment):
             break
-    given = {} if isinstance(inputs, str) else {name: inputs[name] for name in GIVEN_OUTPUTS if name in inputs}
     worst = max(replays, key=lambda replay: (bool(replay.faults), replay.error))
     return Verification(config, checked.chip, checked.findings, experiment, worst, given)
 
@@ -182,6 +185,14 @@ def tile_errors(values: StageValues) -> NDArray[np.float32]:
         errors = np.where(values.computed == values.reference, 0, np.abs(values.computed - values.reference))
     largest: NDArray[np.float32] = np.where(np.isnan(errors), np.inf, errors).max(axis=(1, 2))
     return largest
+
+
+def _given_outputs(inputs: Tensors, experiment: Experiment) -> Tensors:
+    given = {name: np.asarray(inputs[name]) for name in GIVEN_OUTPUTS if name in inputs}
+    for name, tensor in given.items():
+        if tensor.shape not in (shapes := [output.shape for output in experiment.new_outputs().values()]):
+            raise InputError(f"{name} has shape {tensor.shape}, and this configuration needs {shapes[0]}")
+    return given
 
 
 def _passes(replay: Replay, experiment: Experiment) -> bool:

@@ -59,7 +59,8 @@ def progress_bar(label: str, delay: float = 1) -> Iterator[Callable[[int, int], 
     """Yields a function that takes the work done and its total. The bar goes to standard error."""
     from tqdm import tqdm
 
-    with tqdm(desc=label, delay=delay, leave=False, file=sys.stderr) as bar:
+    interval = 0.1 if sys.stderr.isatty() else 5  # a log keeps every redraw
+    with tqdm(desc=label, delay=delay, mininterval=interval, leave=False, file=sys.stderr) as bar:
 
         def advance(done: int, total: int) -> None:
             bar.total = total

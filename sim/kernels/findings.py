@@ -75,7 +75,7 @@ def overflows(regions: Sequence[Region], capacities: Mapping[str, int], verdict:
     for space, capacity in capacities.items():
         if (placed := placed_bytes(regions, space)) > capacity:
             message = (
-                f"The buffers in {space} end at byte {placed:,}, {placed - capacity:,} past its {capacity:,}: "
+                f"The buffers in {space} end at byte {placed:,}, {placed - capacity:,} past its size of {capacity:,}: "
                 f"{itemise(regions, space)}."
             )
             yield Finding(f"{space.lower()}-overrun", verdict, message)

@@ -20,7 +20,8 @@ class Wait(NamedTuple):
 
     def __str__(self) -> str:
         here, there = _spell(self.stage, self.tile), _spell(self.setter_stage, self.setter_tile)
-        return f"{self.waiter} waits in {here} for {self.awaited}, which only {there} sets"
+        setter = "that same stage sets only afterwards" if there == here else f"only {there} sets"
+        return f"{self.waiter} waits in {here} for {self.awaited}, which {setter}"
 
 
 def _spell(stage: str, tile: int) -> str:

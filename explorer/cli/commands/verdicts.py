@@ -32,7 +32,8 @@ def register(commands: Commands) -> None:
 
 def add_trace_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trace", metavar="FILE", help="write one block's timeline as a Chrome trace")
-    parser.add_argument("--block", type=int, metavar="B", help="the block in the trace. Default: the last.")
+    default = "Default: one that shows an error, else the last."
+    parser.add_argument("--block", type=int, metavar="B", help=f"the block in the trace. {default}")
 
 
 def add_replay_flags(parser: argparse.ArgumentParser) -> None:
@@ -62,6 +63,8 @@ def print_advice(outcome: Check) -> None:
 
 def simulate_and_trace(job: Job, args: argparse.Namespace) -> Result:
     result = simulate(job.config, job.chip, block=args.block)
+    if result.trace and args.block not in (None, result.trace.block):
+        print_note(f"block {args.block} never starts, so the timeline is that of block {result.trace.block}")
     if args.trace is not None and result.trace is None:
         print_note(f"{args.trace} is not written: a rejected configuration has no timeline")
     elif args.trace is not None:

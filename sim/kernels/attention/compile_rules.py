@@ -65,12 +65,19 @@ def _memory(layout: Layout) -> Iterator[tuple[str, str]]:
     if (needed := layout.v_tile.end) > L1_LIMIT:
         yield (
             "l1-overflow",
-            f"L1 needs {needed:,} bytes and has {L1_LIMIT:,}: {itemise(layout.regions, 'L1')}.",
+            f"With {_sizes(layout)}, L1 needs {needed:,} bytes and has {L1_LIMIT:,}: {itemise(layout.regions, 'L1')}.",
         )
     if (needed := layout.checked_ub_bytes) > layout.ub_limit:
         counted = (region for region in layout.regions if region is not layout.staging)
         yield (
             "ub-overflow",
-            f"UB needs {needed:,} bytes by the kernel's check and has {layout.ub_limit:,}: {itemise(counted, 'UB')}, "
-            f"less {layout.ub_bytes - needed:,} that the check leaves out.",
+            f"With {_sizes(layout, 'cv_fifo_size')}, UB needs {needed:,} bytes by the kernel's check and has "
+            f"{layout.ub_limit:,}: {itemise(counted, 'UB')}, less {layout.ub_bytes - needed:,} that the check leaves "
+            "out.",
         )
+
+
+def _sizes(layout: Layout, *more: str) -> str:
+    return layout.config.spell(
+        {name: getattr(layout.config, name) for name in ("cube_s0", "cube_s1", "head_size", *more)}
+    )

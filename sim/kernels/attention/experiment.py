@@ -1,6 +1,7 @@
 """Sets up attention's numerical replay: which blocks, which schedules, and how close is close enough."""
 
 import functools
+import itertools
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from sim.program.scheduler import CUBE_AHEAD, CUBE_LOADS_LATE, VECTORS_AHEAD, Sc
 _SMALL = 256  # sub-tiles; up to here every block is replayed
 _TOLERANCE = 2e-3  # for a V of the default deviation
 _HALF_ROUNDING = 2.0**-11
+_KEPT_VALUES = 2**25  # of a block's stages; a longer row keeps only its first tiles
 
 
 def experiment(config: Attention, chip: Chip, inputs: str | Tensors, seed: int, all_blocks: bool) -> Experiment:
@@ -26,7 +28,7 @@ def experiment(config: Attention, chip: Chip, inputs: str | Tensors, seed: int, 
     blocks = list(range(config.blocks)) if all_blocks else _telling_blocks(config)
     rows = (config.cube_s0 * np.array(blocks)[:, None] + np.arange(config.cube_s0)).ravel()
     reference = np.concatenate([attention(config, tensors, block) for block in blocks])
-    v_size = float(np.sqrt(np.mean(np.square(tensors["v"], dtype=np.float32))))
+    v_size = float(np.sqrt(np.einsum("ij,ij", tensors["v"], tensors["v"], dtype=np.float64) / tensors["v"].size))
     return Experiment(
         program=build(config, chip, only=blocks),
         blocks=blocks,
@@ -63,14 +65,17 @@ def _schedules(config: Attention, chip: Chip) -> tuple[Schedule, ...]:
 
 def _stages(config: Attention, chip: Chip, inputs: Tensors, block: int, schedule: Schedule) -> dict[str, StageValues]:
     stages: dict[str, StageValues] = {}
-    for tile, expected in enumerate(online_attention(config, inputs, block)):
+    tiles = min(config.tiles(block), _KEPT_VALUES // (2 * config.cube_s0 * (config.tile_s1 + config.head_size)))
+    for tile, expected in enumerate(itertools.islice(online_attention(config, inputs, block), tiles)):
         for name, value in expected.items():
             if name not in stages:
-                shape = (config.tiles(block), *value.shape)
+                shape = (tiles, *value.shape)
                 stages[name] = StageValues(np.full(shape, name == "rescale", np.float32), np.empty(shape, np.float32))
             stages[name].reference[tile] = value
 
     def keep(sample: Sample) -> None:
+        if sample.tile >= tiles:
+            return
         rows, cols = sample.value.shape
         top = (sample.core - 1) * config.vector_rows + sample.sub * rows if sample.core else 0
         left = 0 if sample.core else sample.sub * cols

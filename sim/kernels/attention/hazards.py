@@ -24,7 +24,7 @@ def _coverage(layout: Layout) -> Iterator[Finding]:
             message = f"S1 = {s1} makes fewer than two tiles of TILE_S1 = {t}, and {effect}."
             yield Finding("never-normalised", WRONG, message)
         if s1 % t:
-            message = f"TILE_S1 = {t} does not divide S1 = {s1}, so compute_qk never sees the last {s1 % t} keys."
+            message = f"TILE_S1 = {t} does not divide S1 = {s1}, so compute_qk drops the last {s1 % t} of the keys."
             yield Finding("tail-dropped", WRONG, message)
         return
     if (keys := config.most_sub_tiles * n) > s1:
@@ -108,7 +108,7 @@ def _rings(layout: Layout) -> Iterator[Finding]:
             message = f"{cause}, and {why} ({functions}). In a race that the flags allow, {clash}."
             found.append(Finding("ring-slot-overwritten", WRONG, message, overwrite=clash))
     message = (
-        f"{cause}. Rows of {tiles} tiles are too short to show it, but from {slots + 2} tiles on compute_p "
+        f"{cause}. These rows are too short to show it, but from {slots + 2} tiles on compute_p "
         "overwrites rescale factors that compute_gu still needs."
     )
     yield from found or [Finding("preload-past-fifo", OK, message)]
@@ -156,12 +156,15 @@ def _capacity(layout: Layout) -> Iterator[Finding]:
     if layout.used_ub_bytes <= capacities["UB"] and not layout.handover.direct_p:
         del capacities["UB"]
     overruns = list(overflows(layout.regions, capacities, WRONG))
-    yield from (Finding(f.rule, WRONG, f"{f.message} The compile-time check misses it.") for f in overruns)
+    yield from (
+        Finding(f.rule, WRONG, f"{f.message} The compile-time check misses it, so it builds.") for f in overruns
+    )
     if any(finding.rule == "ub-overrun" for finding in overruns):
         return
     if layout.handover.a5 and highest > chip.ub_bytes:
+        what = "FIFO_MODE 1's staging buffer for P ends" if layout.handover.direct_p else "The buffers end"
         message = (
-            f"The buffers in UB end at byte {highest:,}. The kernel checks against {layout.ub_limit:,}, "
+            f"{what} at byte {highest:,} of UB. The kernel takes UB to have {layout.ub_limit:,} bytes, "
             f"but {chip.name} offers {chip.ub_bytes:,}."
         )
         yield Finding("ub-past-chip", OK, message)

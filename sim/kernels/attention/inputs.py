@@ -1,6 +1,7 @@
 """Q, K and V for the numerical replay."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim.errors import InputError
 from sim.kernels.attention.config import Attention
@@ -18,9 +19,12 @@ def shapes(config: Attention) -> dict[str, tuple[int, int]]:
 
 def generate(config: Attention, pattern: str, seed: int) -> Tensors:
     if max(config.s0, config.s1) * config.head_size > MAX_ELEMENTS:
-        raise InputError(f"the numerical replay takes tensors of up to {MAX_ELEMENTS:,} elements")
+        raise InputError(
+            f"the numerical replay takes tensors of up to {MAX_ELEMENTS:,} elements, "
+            f"not {max(config.s0, config.s1)} × {config.head_size}"
+        )
     random = np.random.default_rng(seed)
-    q, k, v = (DEVIATION * random.standard_normal(shape, np.float32) for shape in shapes(config).values())
+    q, k, v = (_normal(random, shape) for shape in shapes(config).values())
     if pattern == "large-logits":
         q, k = 4 * q, 4 * k
     elif pattern == "rising-max":
@@ -29,7 +33,13 @@ def generate(config: Attention, pattern: str, seed: int) -> Tensors:
         k[:, 0] = np.linspace(0, min(3 * config.s1 / config.tile_s1, 1000), config.s1)
     elif pattern == "constant-rows":
         k[:] = k[0]  # every score of a row is the same, so O is the mean of V
-    return {"q": q.astype(np.float16), "k": k.astype(np.float16), "v": v.astype(np.float16)}
+    return {"q": q, "k": k, "v": v}
+
+
+def _normal(random: np.random.Generator, shape: tuple[int, int]) -> NDArray[np.float16]:
+    values = random.standard_normal(shape, np.float32)
+    values *= DEVIATION
+    return values.astype(np.float16)
 
 
 def validated(config: Attention, tensors: Tensors) -> Tensors:
@@ -40,6 +50,8 @@ def validated(config: Attention, tensors: Tensors) -> Tensors:
             raise InputError(f"the inputs have no {name}")
         if np.shape(tensors[name]) != shape:
             raise InputError(f"{name} has shape {np.shape(tensors[name])}, and this configuration needs {shape}")
+        if (dtype := np.asarray(tensors[name]).dtype).kind in "cmMOSU":
+            raise InputError(f"{name} holds {dtype}, not real numbers")
         with np.errstate(over="ignore"):
             result[name] = np.ascontiguousarray(tensors[name], np.float16)
         if len(bad := np.argwhere(~np.isfinite(result[name]))):

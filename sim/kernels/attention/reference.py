@@ -9,6 +9,7 @@ from sim.kernels.attention.config import Attention
 from sim.numerics.memory import Tensors
 
 Doubles = NDArray[np.float64]
+_KEYS_AT_ONCE = 2048  # a long row's scores would take gigabytes
 
 
 def _scores(config: Attention, inputs: Tensors, block: int, first_key: int, end_key: int) -> Doubles:
@@ -24,11 +25,14 @@ def _scores(config: Attention, inputs: Tensors, block: int, first_key: int, end_
 
 def attention(config: Attention, inputs: Tensors, block: int) -> Doubles:
     keys = min(config.s1, (block + 1) * config.cube_s0) if config.causal_mask else config.s1
-    weights = _scores(config, inputs, block, 0, keys)
-    weights -= weights.max(axis=1, keepdims=True)
-    np.exp(weights / np.sqrt(config.head_size), out=weights)
-    output: Doubles = weights @ inputs["v"][:keys].astype(np.float64) / weights.sum(axis=1, keepdims=True)
-    return output
+    chunks = [(first, min(first + _KEYS_AT_ONCE, keys)) for first in range(0, keys, _KEYS_AT_ONCE)]
+    highest = np.max([_scores(config, inputs, block, *chunk).max(axis=1, keepdims=True) for chunk in chunks], axis=0)
+    output, total = np.zeros((config.cube_s0, config.head_size)), np.zeros((config.cube_s0, 1))
+    for first, end in chunks:
+        weights = np.exp((_scores(config, inputs, block, first, end) - highest) / np.sqrt(config.head_size))
+        output += weights @ inputs["v"][first:end].astype(np.float64)
+        total += weights.sum(axis=1, keepdims=True)
+    return output / total
 
 
 def online_attention(config: Attention, inputs: Tensors, block: int) -> Iterator[dict[str, Doubles]]:
