@@ -46,14 +46,16 @@ def parse_tiling(data: bytes, base: Matmul, origin: str) -> Matmul:
 
 def _read_fields(data: bytes, origin: str) -> dict[str, object]:
     try:
-        text = decode(data, origin).lstrip()
-    except InputError:
+        text = decode(data, origin)
+    except InputError:  # as for any sensible struct, which is mostly zero bytes
         text = ""
-    if text.startswith(("{", "[")):
-        return _json_fields(decode(data, origin), origin)
+    if text.lstrip().startswith(("{", "[")):
+        return _json_fields(text, origin)
     if text or len(data) != _STRUCT.size:
-        found = "text that is not a JSON object" if text else f"{len(data):,} bytes"
-        raise InputError(f"{origin} holds {found}; a tiling is the {_STRUCT.size}-byte FusionTilingData, or JSON")
+        found = f"text that starts with {text[:20]!r}" if text else f"{len(data):,} bytes"
+        raise InputError(
+            f"{origin} holds {found}; a tiling is the {_STRUCT.size}-byte FusionTilingData or a JSON object"
+        )
     return dict(zip(FIELDS, _STRUCT.unpack(data), strict=True))
 
 
@@ -64,7 +66,7 @@ def _json_fields(text: str, origin: str) -> dict[str, object]:
         members = [pair for row in rows for pair in zip(row.header.titles, row.cells, strict=True)]
         for key, value in members:
             if key == "format_version":
-                check_version(value)
+                check_version(whole_number(key, value))
         for key, value in members:
             if key in ("format", "format_version"):
                 continue
@@ -73,7 +75,7 @@ def _json_fields(text: str, origin: str) -> dict[str, object]:
                 raise InputError(f"FusionTilingData has no field {key[:40]!r}.{suggestion(key[:40], labels)}")
             if name in fields:
                 raise InputError(f"{_SPECS[name].label} is given twice")
-            fields[name] = whole_number(key, value)
+            fields[name] = whole_number(key, value or "null")
         if not fields:
             raise InputError("there is no field of FusionTilingData, such as mTile")
     except InputError as error:

@@ -106,6 +106,8 @@ def _input_tensors(
     """Only the rows that the windows need are filled."""
     config, flat = layout.config, {}
     shapes = {"x": (config.m, config.k), "y": (config.n, config.k), "v": (config.m, config.n)}
+    for name in () if isinstance(inputs, str) else inputs.keys() - shapes.keys():
+        raise InputError(f"the matmul's inputs are x, y and v, not {name!r}")
     for tensor in (layout.x, layout.y, *[layout.v] * (config.epilogue == "add")):
         name, shape = tensor.name, shapes[tensor.name]
         flat[name] = data.allocate(tensor)

@@ -28,7 +28,9 @@ def fix(config: Matmul, chip: Chip) -> Changes | None:
     """Tries every change of one constant and round values for two. Past that it keeps what it can, one by one."""
     forced = _forced(config, chip)
     config = config.replace(forced)
-    for candidates in ([{}], _singles(config, chip), _pairs(config), _from_scratch(config, chip)):
+    if builds(config, {}, chip):
+        return forced
+    for candidates in (_singles(config, chip), _pairs(config), _from_scratch(config, chip)):
         found = [_nearest(config, changes, chip) for changes in _best_of_each_kind(config, candidates, chip)]
         if found:
             return forced | min(found, key=lambda changes: _cost(config, changes))
@@ -58,8 +60,11 @@ def _forced(config: Matmul, chip: Chip) -> Changes:
     return changes
 
 
-def _cost(config: Matmul, changes: Changes) -> tuple[int, float]:
-    return len(changes), sum(_distance(getattr(config, name), value) for name, value in changes.items())
+def _cost(config: Matmul, changes: Changes) -> tuple[int, float, int]:
+    """Between equals, change what the user changed."""
+    specs, old = config.constants(), {name: getattr(config, name) for name in changes}
+    distance = sum(_distance(old[name], value) for name, value in changes.items())
+    return len(changes), distance, sum(value == specs[name].default for name, value in old.items())
 
 
 def _distance(old: Value, new: Value) -> float:

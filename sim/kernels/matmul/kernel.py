@@ -87,7 +87,8 @@ class MatmulKernel(Kernel[Matmul]):
         layout = Layout(config, chip)
         for name in ("tile_m", "tile_n", "tile_k", "split_k", *["workspace_buffers"] * layout.hands_over):
             yield from ({name: new} for new in (2 * getattr(config, name), getattr(config, name) // 2))
-        yield from ({"swizzle_count": config.swizzle_count + change} for change in (1, -1))
+        for change in (1, -1):
+            yield {"swizzle_count": config.swizzle_count + change}
         yield {"swizzle_dir": 1 - config.swizzle_dir}
         yield {"unit_flag": "off" if config.uses_unit_flag else "on"}
         if config.mode == MDL:

@@ -1,0 +1,116 @@
+"""The program computes the right numbers, whatever its constants."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sim import InputError, Matmul, check, load_chip, simulate, verify
+from sim.kernels.matmul.config import MODES
+from sim.kernels.matmul.kernel import MatmulKernel
+from sim.kernels.matmul.output_modes import output_errors
+from sim.kernels.matmul.output_types import OUTPUT_TYPES
+
+RAGGED = Matmul(m=97, n=70, k=150, tile_m=32, tile_n=48, tile_k=64, process_k=32, cores=2, swizzle_count=2)
+SMALL = Matmul(m=33, n=40, k=70, tile_m=32, tile_n=32, tile_k=32, cores=2)
+A5 = "3510"
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("epilogue", ["none", "add", "gelu"])
+@pytest.mark.parametrize(("split_k", "swizzle_dir"), list(itertools.product((1, 3), (0, 1))))
+def test_ragged_shapes_pass(mode, epilogue, split_k, swizzle_dir):
+    config = RAGGED.replace({"mode": mode, "epilogue": epilogue, "split_k": split_k, "swizzle_dir": swizzle_dir})
+    replayed = verify(config)
+    assert (replayed.verdict, replayed.passed, replayed.output.shape) == ("ok", True, (97, 70))
+    assert 0 < replayed.max_abs_error <= replayed.experiment.tolerance < 0.02
+
+
+def test_the_users_tensors_give_numpys_product():
+    random = np.random.default_rng(0)
+    x, y, v = (random.integers(-3, 4, shape) for shape in ((33, 70), (40, 70), (33, 40)))
+    config = SMALL.replace({"epilogue": "add", "relu": True, "stride_x": 75, "offset_y": 3, "stride_o": 41})
+    assert np.array_equal(verify(config, inputs={"x": x, "y": y, "v": v}).output, np.maximum(x @ y.T, 0) + v)
+    with pytest.raises(InputError, match="need v as a matrix of numbers, 33 × 40"):
+        verify(config, inputs={"x": x, "y": y})
+
+
+@pytest.mark.parametrize("out_dtype", OUTPUT_TYPES)
+@pytest.mark.parametrize("path", [{}, {"quant_per_column": True}, {"epilogue": "gelu"}, {"split_k": 2}], ids=str)
+def test_every_output_type_passes_from_fixpipe_and_from_the_vector_cores(out_dtype, path):
+    assert verify(SMALL.replace({"out_dtype": out_dtype, "quant_scale": 1000, "quant_divisor": 7, **path}), A5).passed
+
+
+def test_output_errors_follow_the_type_and_the_arch():
+    errors = {error.out_dtype: error for error in output_errors(Matmul(), load_chip(A5))}
+    assert all(error.tolerance / 50 < error.max_abs_error <= error.tolerance for error in errors.values())
+    by_error = sorted(["int8", "fp16", "fp8", "fp32", "bf16"], key=lambda name: errors[name].max_abs_error)
+    assert by_error == ["fp32", "fp16", "bf16", "int8", "fp8"]
+    on_a2 = output_errors(Matmul(quant_per_column=True), load_chip("910B2"))
+    assert [error.quant_mode for error in on_a2] == ["F322F16", "F322BF16", "NoQuant", "VQF322B8_PRE", "VQF322B8_PRE"]
+
+
+def test_a_large_problem_replays_the_first_tiles_and_the_far_corner():
+    replayed = verify(Matmul(m=5000, n=3000, k=64, epilogue="gelu"))
+    assert replayed.passed
+    assert replayed.experiment.coverage.startswith("5 of 480: o[0:128, 0:256], ")
+    assert "o[4992:5000, 2816:3000]" in replayed.experiment.coverage
+
+
+@pytest.mark.parametrize(
+    "dropped",
+    [("wait", ("MTE1", "MTE2")), ("wait", ("M", "MTE1")), ("wait", ("FIX", "M")), ("xwait", ("", ""))],
+    ids=["L1", "L0", "L0C", "workspace"],
+)
+def test_the_replay_catches_a_missing_wait(monkeypatch, dropped):
+    intact = MatmulKernel.experiment
+
+    def without_the_wait(*arguments):
+        experiment = intact(*arguments)
+        templates = [
+            t._replace(instructions=tuple(i for i in t.instructions if (i.op, i.event) != dropped)) if t.on_cube else t
+            for t in experiment.program.templates
+        ]
+        return dataclasses.replace(experiment, program=dataclasses.replace(experiment.program, templates=templates))
+
+    monkeypatch.setattr(MatmulKernel, "experiment", without_the_wait)
+    assert not verify(RAGGED.replace({"epilogue": "add"})).passed
+
+
+CONSTANTS = st.fixed_dictionaries(
+    {
+        **dict.fromkeys(("m", "n", "k"), st.integers(1, 100)),
+        **dict.fromkeys(("tile_m", "tile_n", "tile_k"), st.sampled_from([16, 32, 48, 64])),
+        "mode": st.sampled_from(MODES),
+        "epilogue": st.sampled_from(["none", "add", "gelu"]),
+        "cores": st.integers(1, 4),
+    },
+    optional={
+        **dict.fromkeys(("process_m", "process_n", "process_k"), st.sampled_from([16, 32])),
+        **dict.fromkeys(("step_ka", "step_kb", "split_k", "swizzle_count"), st.integers(1, 4)),
+        **dict.fromkeys(("depth_a1", "depth_b1", "workspace_buffers"), st.integers(1, 12)),
+        **dict.fromkeys(("swizzle_dir", "shuffle_k", "p_tiles"), st.integers(0, 1)),
+        **dict.fromkeys(("l0_ping_pong", "workspace_reuse", "relu", "quant_per_column"), st.booleans()),
+        **dict.fromkeys(("single_core_m", "single_core_n"), st.integers(20, 100)),
+        **dict.fromkeys(("stride_x", "stride_y", "stride_v", "stride_o"), st.integers(100, 200)),
+        **dict.fromkeys(("offset_x", "offset_y", "offset_v", "offset_o"), st.integers(0, 9)),
+        "unit_flag": st.sampled_from(["on", "off"]),
+        "shared_operand": st.sampled_from(["a", "b"]),
+        "out_dtype": st.sampled_from(["fp32", "int8", "uint8"]),
+        "ub_max_bits": st.integers(1, 100_000),
+    },
+)
+
+
+@settings(max_examples=25)
+@given(CONSTANTS)
+def test_any_constants_once_fixed_finish_and_pass(constants):
+    config = Matmul(**constants)
+    config = config.replace(check(config).fix or {})
+    timed = simulate(config)
+    assert timed.verdict == "ok"
+    assert timed.time_us > 0
+    assert verify(config).passed
