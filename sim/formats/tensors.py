@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sim.errors import InputError
 from sim.files import PathLike, read_bytes
 from sim.kernels.attention.config import Attention
-from sim.kernels.attention.inputs import MAX_ELEMENTS, shapes, validated
+from sim.kernels.attention.inputs import MAX_ELEMENTS, finite_halves, shapes
 from sim.kernels.config import Config
 from sim.numerics.memory import Tensors
 
@@ -47,11 +47,12 @@ def parse_tensors(files: Mapping[str, bytes], config: Config) -> Tensors:
         name = next((name for name in names if name in files), None)
         if name is not None:
             dtype, shape = ("<f2", needed[tensor]) if tensor in needed else ("<f4", needed["q"])
-            tensors[tensor] = _parse(name, files[name], np.dtype(dtype), shape)
+            array = _parse(name, files[name], np.dtype(dtype), shape)
+            tensors[tensor] = finite_halves(name, array) if tensor in needed else array
         elif tensor in needed:
             hint = "; k.bin is its transpose, which the kernel does not read" * (tensor == "k" and "k.bin" in files)
             raise InputError(f"the inputs have no {' or '.join(names)}{hint}")
-    return {**tensors, **validated(config, tensors)}
+    return tensors
 
 
 def _parse(name: str, data: bytes, dtype: np.dtype[Any], shape: tuple[int, int]) -> NDArray[Any]:

@@ -42,7 +42,9 @@ def wait_cycle(walk: Walk) -> list[Wait]:
     cycle = chain[chain.index(stuck[setter.lane]) :] if setter else chain[-1:]
     # Events within a core only pass a wait along, so name them only when no flag is involved.
     on_flags = [place for place in cycle if walk.steps.channels[place.step.channel].kind == "flag"]
-    return [_describe(walk, place, setters.get(place.slot, place)) for place in on_flags or cycle]
+    named = on_flags or cycle
+    first = named.index(min(named))  # tell it from the cube's side
+    return [_describe(walk, place, setters.get(place.slot, place)) for place in named[first:] + named[:first]]
 
 
 def _describe(walk: Walk, place: Place, setter: Place) -> Wait:

@@ -1,5 +1,7 @@
 """Q, K and V for the numerical replay."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -50,11 +52,17 @@ def validated(config: Attention, tensors: Tensors) -> Tensors:
             raise InputError(f"the inputs have no {name}")
         if np.shape(tensors[name]) != shape:
             raise InputError(f"{name} has shape {np.shape(tensors[name])}, and this configuration needs {shape}")
-        if (dtype := np.asarray(tensors[name]).dtype).kind in "cmMOSU":
-            raise InputError(f"{name} holds {dtype}, not real numbers")
-        with np.errstate(over="ignore"):
-            result[name] = np.ascontiguousarray(tensors[name], np.float16)
-        if len(bad := np.argwhere(~np.isfinite(result[name]))):
-            what = "NaN" if np.isnan(result[name][tuple(bad[0])]) else "infinity, or a value too large for fp16,"
-            raise InputError(f"{name} has {what} at row {bad[0][0]}, column {bad[0][1]}")
+        result[name] = finite_halves(name, tensors[name])
     return result
+
+
+def finite_halves(name: str, tensor: NDArray[Any]) -> NDArray[np.float16]:
+    if (dtype := np.asarray(tensor).dtype).kind in "cmMOSU":
+        raise InputError(f"{name} holds {dtype}, not real numbers")
+    with np.errstate(over="ignore"):
+        halves = np.ascontiguousarray(tensor, np.float16)
+    if not (finite := np.isfinite(halves)).all():
+        row, column = np.unravel_index(finite.argmin(), finite.shape)
+        what = "NaN" if np.isnan(halves[row, column]) else "infinity, or a value too large for fp16,"
+        raise InputError(f"{name} has {what} at row {row}, column {column}")
+    return halves
