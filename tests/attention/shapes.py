@@ -1,0 +1,20 @@
+"""Small configurations that run in milliseconds."""
+
+from sim import Attention
+
+A2, A5 = "910B2", "3510"
+
+
+def small(tiles=4, f=1, **changes):
+    """One block of `tiles` tiles, each of `f` sub-tiles of 16 keys."""
+    rows = changes.get("cube_s0", 16 * f)
+    base = {"s0": rows, "cube_s0": rows, "head_size": 16, "cube_s1": 16, "tile_s1": 16 * f, "s1": 16 * f * tiles}
+    return Attention(**base | changes)
+
+
+def pipeline(preload, slots=8, period=4):
+    return {"qk_preload": preload, "cv_fifo_size": slots, "cons_sync_period": period}
+
+
+def rules(result, severity="error"):
+    return {finding.rule for finding in result.findings if finding.severity == severity}

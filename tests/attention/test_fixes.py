@@ -1,0 +1,84 @@
+import itertools
+
+import pytest
+
+from sim import Attention, check, load_chip
+from sim.kernels.attention.fixes import passes_rules, sound_tilings
+from tests.attention.shapes import A2, A5, pipeline, rules, small
+
+
+@pytest.mark.parametrize(
+    ("changes", "chip", "fix"),
+    [
+        ({"s1": 6144, "qk_preload": 8}, A2, {"qk_preload": 7}),  # as near as CV_FIFO_SIZE = 9
+        ({"s1": 6144, "qk_preload": 13}, A2, {"qk_preload": 7}),
+        ({"qk_preload": 1}, A2, {"tile_s1": 128}),
+        ({"s1": 1152}, A2, {"tile_s1": 128}),
+        ({"s1": 128}, A2, {"cube_s1": 64, "tile_s1": 64}),
+        ({"s0": 192}, A2, {"cube_s0": 96}),
+        ({"cv_fifo_size": 5000}, A2, {"cv_fifo_size": 108}),
+        ({"fifo_mode": 2, "fused_update": True}, A2, {"fifo_mode": 0, "fused_update": False}),
+        ({"fifo_mode": 1, "tile_s1": 128, "qk_preload": 3}, A5, {"qk_preload": 1}),  # 2 would race
+        ({}, "310P3", {"chip": "910B2"}),
+        # No tiling serves these problems.
+        ({"s1": 1000}, A2, {"s1": 1024}),
+        ({"head_size": 300}, A2, {"head_size": 128}),
+        ({"s0": 2048, "causal_mask": True}, A2, {"s0": 1024}),
+        ({"s0": 1024, "s1": 1000, "causal_mask": True}, A2, {"s1": 1024}),
+        ({"s0": 1, "s1": 1, "head_size": 1}, A2, {"s0": 128, "head_size": 16, "s1": 512}),
+    ],
+)
+def test_fix(changes, chip, fix):
+    assert check(Attention(**changes), chip).fix == fix
+
+
+def distance(config, changes):
+    return sum(abs(value - getattr(config, name)) / max(getattr(config, name), 1) for name, value in changes.items())
+
+
+@pytest.mark.parametrize(
+    ("config", "chip"),
+    [
+        (small(7, **pipeline(9, 6, 4)), A2),
+        (small(5, **pipeline(12, 4, 3)), A2),
+        (small(6, 3, head_size=32, **pipeline(5)), A5),
+        (small(30, fifo_mode=2, **pipeline(9, 12, 12)), A5),
+        (small(17, fifo_mode=2, **pipeline(7, 8, 8)), A5),
+        (small(cube_s0=64, s0=192, s1=192, causal_mask=True), A2),
+    ],
+)
+def test_no_single_change_is_nearer_than_the_fix(config, chip):
+    fix = check(config, chip).fix
+    assert len(fix) == 1
+    assert check(config.replace(fix), chip).verdict == "ok"
+    counts = itertools.product(("qk_preload", "cv_fifo_size", "cons_sync_period"), range(1, 32))
+    sizes = itertools.product(("cube_s0", "cube_s1", "tile_s1"), range(16, 257, 16))
+    nearer = [dict([each]) for each in (*counts, *sizes) if distance(config, dict([each])) < distance(config, fix)]
+    assert [changes for changes in nearer if check(config.replace(changes), chip).verdict == "ok"] == []
+
+
+@pytest.mark.parametrize("chip", [A2, A5])
+@pytest.mark.parametrize("value", [1, 65536])
+def test_any_constant_at_an_extreme_is_ok_or_can_be_fixed(chip, value):
+    for name in (name for name, spec in Attention.constants().items() if type(spec.default) is int):
+        config = Attention(**{name: value})
+        fixed = check(config.replace(check(config, chip).fix or {}), chip)
+        assert fixed.verdict == "ok", name
+        assert "l1-race" not in rules(fixed, "warning")
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        Attention(s0=96, s1=384, head_size=48),
+        Attention(s0=96, s1=96, head_size=256, causal_mask=True),
+        Attention(s0=32, s1=16, head_size=512, causal_mask=True),
+    ],
+)
+def test_sound_tilings_are_all_that_pass_the_rules(config):
+    chip = load_chip(A2)
+    sizes = itertools.product(range(16, 97, 16), range(16, 385, 16), range(1, 7))
+    tilings = [{"cube_s0": m, "cube_s1": n, "tile_s1": n * f} for m, n, f in sizes]
+    passing = [tiling for tiling in tilings if passes_rules(config, tiling | pipeline(2, 3, 1), chip)]
+    assert passing
+    assert list(sound_tilings(config, chip)) == passing

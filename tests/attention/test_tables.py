@@ -1,0 +1,61 @@
+"""Every verdict that executing the real kernel source gave."""
+
+import csv
+
+import pytest
+
+from sim import Attention, check, verify
+from tests.attention.shapes import A2, A5, rules
+
+PARTS = 4  # so that parallel runs can share the long table
+
+
+def assert_row(row, chip):
+    expected = row.pop("verdict")
+    config = Attention().replace(row)
+    result = verify(config, chip)
+    if expected == "compiles":  # right under some schedules only
+        assert ("l1-race" if config.fifo_mode == 1 else "ring-slot-overwritten") in {f.rule for f in result.findings}
+        expected = "ok" if config.fifo_mode == 1 else "wrong"
+    assert (result.verdict, result.passed) == (expected, expected == "ok"), row
+    if expected == "ok":
+        assert result.max_abs_error < 2e-3, row
+    else:
+        fixed = check(config.replace(result.fix), chip)
+        assert fixed.verdict == "ok", row
+        assert "l1-race" not in rules(fixed, "warning"), row
+
+
+@pytest.mark.parametrize("part", range(PARTS))
+@pytest.mark.parametrize(("table", "chip"), [("verdicts.csv", A2), ("a5_verdicts.csv", A5)])
+def test_rules_numbers_and_fix_agree_with_the_table(shared, table, chip, part):
+    rows = list(csv.DictReader((shared / "data" / table).read_text().splitlines()))[part::PARTS]
+    assert rows
+    for row in rows:
+        assert_row(row, chip)
+
+
+COLUMNS = (
+    "s0 head_size s1 cube_s0 cube_s1 tile_s1 qk_preload cv_fifo_size causal_mask cons_sync_period fifo_mode verdict"
+)
+
+
+@pytest.mark.parametrize(
+    ("chip", "row"),
+    [
+        (A2, "128 128 1024 128 128 256 4 8 0 4 0 ok"),
+        (A2, "128 128 6144 128 128 256 13 8 0 4 0 deadlock"),
+        (A2, "32 64 576 32 64 64 8 8 0 8 0 ok"),
+        (A2, "32 64 640 32 64 64 8 8 0 4 0 wrong"),
+        (A2, "32 32 128 32 64 64 1 1 0 3 0 wrong"),
+        (A2, "96 64 1024 96 128 128 4 8 1 4 0 ok"),
+        (A2, "768 32 1536 64 32 64 4 2 1 1 0 deadlock"),
+        (A2, "512 128 128 256 64 64 3 8 0 4 0 rejected"),
+        (A5, "128 128 1024 128 128 128 2 382 0 4 0 rejected"),
+        (A5, "128 128 1024 128 128 128 2 8 0 4 1 compiles"),
+        (A5, "128 128 384 128 128 128 2 2 0 1 2 compiles"),
+        (A5, "128 128 3072 128 128 128 10 8 0 4 2 deadlock"),
+    ],
+)
+def test_a_few_recorded_verdicts(chip, row):
+    assert_row(dict(zip(COLUMNS.split(), row.split(), strict=True)), chip)
