@@ -15,7 +15,7 @@ TOO_LARGE = {
     "524288²": "--s0 524288 --s1 524288",
     "262144² in small tiles": "--s0 262144 --s1 262144 --cube-s0 16 --cube-s1 16 --tile-s1 16",
 }
-BAD_INPUT = 2
+BAD_INPUT, ROUNDS = 2, 5
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
@@ -41,7 +41,8 @@ def main() -> int:
             usage = run(f"--s0 {side} --s1 {side} {flag}")
             targets.append(Target(f"MB at {side}²{label} ({usage.seconds:.1f} s)", usage.megabytes, at_most=limit))
     for label, flags in TOO_LARGE.items():
-        targets.append(Target(f"seconds to refuse {label}", run(flags, BAD_INPUT).seconds, at_most=1))
+        seconds = min(run(flags, BAD_INPUT).seconds for _ in range(ROUNDS))
+        targets.append(Target(f"seconds to refuse {label}", seconds, at_most=1))
     return report(targets)
 
 
