@@ -76,7 +76,7 @@ class Verification(Check):
         return self._given_against(self.experiment.reference) if self.experiment else {}
 
     def _given_against(self, output: Doubles) -> dict[str, float | None]:
-        rows = self.experiment.rows if self.experiment else []
+        rows = self.experiment.rows if self.experiment else slice(None)
         errors = {name: _largest_error(output, tensor[rows]) for name, tensor in self.given.items()}
         return {name: error if math.isfinite(error) else None for name, error in errors.items()}
 

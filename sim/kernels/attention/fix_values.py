@@ -50,7 +50,9 @@ class Pipelines:
     def changing(self, count: int) -> Iterator[Changes]:
         config = self._config
         now = {name: getattr(config, name) for name in self._values}
-        return (changes for changes in combinations(self._values, count) if self._plausible(**(now | changes)))
+        for changes in combinations(self._values, count):
+            if self._plausible(**{name: int(value) for name, value in (now | changes).items()}):
+                yield changes
 
     def _edges(self) -> Values:
         config = self._config
