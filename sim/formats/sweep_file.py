@@ -33,8 +33,8 @@ class SweepFile:
     def __init__(self, path: PathLike, entries: Sequence[Entry], release: str) -> None:
         self.path, self._entries = Path(path), entries
         self._constants = list(dict.fromkeys(name for entry in entries for name in entry.config.constants()))
-        self._titles = ["format_version", "kernel", "name", "chip", *self._constants, "model", *_OUTCOME]
-        self._models = {chip: _fingerprint(chip, release) for chip in {entry.chip for entry in entries}}
+        self._titles = ["format_version", "kernel", "name", "chip", *self._constants, "model", *_OUTCOME, "checksum"]
+        self._models = {chip: _digest([release, chip.values()]) for chip in {entry.chip for entry in entries}}
         self._lines: dict[int, str] = {}
         if self.path.is_file():
             self._resume(read_bytes(path, limit=2**30))
@@ -54,7 +54,8 @@ class SweepFile:
         if index in self._lines:
             return
         entry = self._entries[index]
-        line = csv_line([*self._identity(entry), *_outcome(entry.config, result)])
+        cells = [*self._identity(entry), *_outcome(entry.config, result)]
+        line = csv_line([*cells, _digest(_cells(csv_line(cells)))])
         try:
             with self.path.open("ab") as file:
                 file.write(line.encode())
@@ -77,7 +78,7 @@ class SweepFile:
         header = csv_line(self._titles)
         if not whole and header.encode().startswith(torn):
             return
-        first, *lines = decode(whole, str(self.path)).replace("\r\n", "\n").split("\n")
+        first, *lines = (line.rstrip("\r") for line in decode(whole, str(self.path)).split("\n"))
         if f"{first}\n" != header:
             self._refuse("its first line is not this sweep's header")
         start = f"{FORMAT_VERSION},".encode()
@@ -88,11 +89,12 @@ class SweepFile:
         for index, entry in enumerate(self._entries):
             unclaimed[tuple(_cells(csv_line(self._identity(entry))))].append(index)
         for number, line in enumerate(lines, 2):
-            if not (cells := _cells(line)) and not line.strip():
+            if not line.strip():
                 continue
-            if len(cells) != len(self._titles):
-                self._refuse(f"line {number} has {len(cells)} of the {len(self._titles)} cells")
-            identity = tuple(cells[: -len(_OUTCOME)])
+            cells = _cells(line)
+            if cells[-1:] != [_digest(cells[:-1])]:
+                self._refuse(f"line {number} is not as a sweep wrote it")
+            identity = tuple(cells[: self._titles.index("model") + 1])
             if identity not in unclaimed:
                 remodelled = any(known[:-1] == identity[:-1] for known in unclaimed)
                 cause = "was made with other chip figures or another release" if remodelled else "is not in this grid"
@@ -111,9 +113,9 @@ def _cells(line: str) -> list[str]:
         return []
 
 
-def _fingerprint(chip: Chip, release: str) -> str:
-    """Equal for rows that the same model made. The letter keeps a spreadsheet from reading a number."""
-    return "m" + hashlib.sha256(json.dumps([release, chip.values()]).encode()).hexdigest()[:10]
+def _digest(content: object) -> str:
+    """The letter keeps a spreadsheet from reading a number."""
+    return "x" + hashlib.sha256(json.dumps(content).encode()).hexdigest()[:10]
 
 
 def _outcome(config: Config, result: Mapping[str, Any]) -> list[object]:

@@ -14,7 +14,7 @@ from sim.run import check
 from sim.search.progress import counted
 from sim.search.space import PIPELINE, TILING, family, values_of
 
-TIE = 0.04  # about the model's mean error: it cannot rank times that are closer
+TIE = 0.04  # between the model's mean and worst error (docs/accuracy.md): it cannot rank closer times
 TOO_SLOW = "too slow by a lower bound"
 # Asks only for a cleared workspace, and upstream's own causal default has it.
 _HARMLESS_WARNING = "stale-panels"
@@ -127,7 +127,7 @@ class Tuning:
 
     def _nothing_legal(self) -> str:
         fix = check(self.config, self.chip).fix
-        remedy = f" The nearest configuration that is has {self.config.spell(fix)}." if fix else ""
+        remedy = f" The smallest change that helps: {self.config.spell(fix)}." if fix else ""
         return f"No tiling is ok for {self.config.describe()} on {self.chip.name}.{remedy}"
 
     def _counts(self) -> str:

@@ -1,5 +1,6 @@
 """The executors on which the `sweep` command runs: this machine's cores, or a Dask cluster."""
 
+import asyncio
 import logging
 import multiprocessing
 import os
@@ -66,11 +67,15 @@ def dask_workers(address: str) -> Iterator[Executor]:
         raise InputError("--scheduler needs Dask: pip install 'fa-explorer[dask]'") from None
 
     dask: Any = distributed  # most of its functions are not annotated
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs a traceback for each error that it raises
+    for logger in ("distributed", "distributed.client"):  # they log a traceback for each error that they raise
+        logging.getLogger(logger).setLevel(logging.CRITICAL)
     try:
+        # A Client that fails to start hangs when it is collected, so ask without one first.
+        asyncio.run(asyncio.wait_for(_greet(dask, address), CONNECT_SECONDS))
         client = dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError, ImportError) as error:
-        raise InputError(f"cannot reach a Dask scheduler at {address!r}: {error}") from None
+        cause = str(error) or f"no answer in {CONNECT_SECONDS} s"
+        raise InputError(f"cannot reach a Dask scheduler at {address!r}: {cause}") from None
     try:
         _check_workers(client, address)
         yield client.get_executor(pure=False)
@@ -78,6 +83,12 @@ def dask_workers(address: str) -> Iterator[Executor]:
         raise InputError(f"the Dask cluster at {address} was lost during the sweep ({type(error).__name__})") from None
     finally:
         client.close(timeout=CONNECT_SECONDS)
+
+
+async def _greet(dask: Any, address: str) -> None:
+    async with dask.rpc(address, connection_args=dask.Security().get_connection_args("client")) as server:
+        if (kind := (await server.identity())["type"]) != "Scheduler":
+            raise ValueError(f"a {kind} answers there")
 
 
 def _check_workers(client: Any, address: str) -> None:

@@ -42,7 +42,7 @@ def test_a_file_cut_anywhere_resumes_to_the_same_bytes(finished, command):
 
 def test_only_missing_rows_are_run_and_order_is_restored(finished, command, simulated):
     header, first, _, last = finished.splitlines(keepends=True)
-    ROWS.write_bytes(header + last + first + last)
+    ROWS.write_bytes((header + last + b"\n" + first + last).replace(b"\n", b"\r\n"))
     assert "has 2 of 3 rows" in command(SWEEP).err
     assert (simulated, ROWS.read_bytes()) == ([2], finished)
 
@@ -65,8 +65,8 @@ def test_json_has_every_line_after_a_resume(finished, command):
         (lambda data: b"s0,time_us\n128,20\n", "not this sweep's header"),
         (lambda data: b"\x89PNG\x01\n\x02", "not a text file"),
         (lambda data: data + b"my notes", "last line is not a sweep's row"),
-        (lambda data: data + b"my notes\n", "line 5 has 1 of the"),
-        (lambda data: data.replace(b",512,", b",768,"), "line 2 is not in this grid"),
+        (lambda data: data + b"my notes\n", "line 5 is not as a sweep wrote it"),
+        (lambda data: data.replace(b",ok,", b",wrong,"), "line 3 is not as a sweep wrote it"),
     ],
 )
 def test_a_file_with_anything_else_is_left_alone(finished, refusal, spoil, cause):
@@ -75,7 +75,8 @@ def test_a_file_with_anything_else_is_left_alone(finished, refusal, spoil, cause
     assert ROWS.read_bytes() == spoil(finished)
 
 
-def test_rows_of_other_chip_figures_are_not_mixed_in(finished, refusal):
+def test_rows_of_another_grid_or_other_chip_figures_are_not_mixed_in(finished, refusal):
+    assert "line 3 is not in this grid" in refusal(SWEEP.replace("1,2,4", "1,4"))
     Path("slow.toml").write_text('base = "910B2"\nname = "910B2"\nmhz = 1500\n')
     assert "other chip figures" in refusal(f"{SWEEP} --chip slow.toml")
     assert ROWS.read_bytes() == finished

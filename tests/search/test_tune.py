@@ -132,7 +132,7 @@ def test_no_legal_candidate_names_the_nearest_problem(command):
     status, out, _ = command("tune --s0 100")
     assert status == 1
     assert "No tiling is ok" in out
-    assert "The nearest configuration that is has S0 =" in out
+    assert "The smallest change that helps: S0 =" in out
 
 
 @pytest.mark.parametrize("flag", ["--heads 0", "--batch x", "--top -1"])

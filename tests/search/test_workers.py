@@ -52,3 +52,8 @@ def test_an_unreachable_scheduler_is_a_message(refusal, monkeypatch):
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
         assert f"cannot reach a Dask scheduler at '{address}'" in refusal("sweep --vary s0=128 --scheduler", address)
+
+
+def test_a_malformed_address_is_a_message(refusal):
+    pytest.importorskip("distributed")
+    assert "missing port number" in refusal("sweep --vary s0=128 --scheduler 127.0.0.1")
