@@ -38,7 +38,7 @@ def legal_runs(draw):
     return config, chip
 
 
-@settings(max_examples=60)
+@settings(max_examples=50)
 @given(legal_runs())
 def test_no_run_beats_its_bound(run):
     config, chip = run

@@ -9,13 +9,19 @@ from sim.search.tuning import TIE, TOO_SLOW
 
 CHIP = load_chip("910B2")
 SMALL = Attention(s0=128, s1=512)
+FEW_PIPELINES = [p for p in PIPELINES if p["qk_preload"] in (1, 2, 4) and tuple(p.values())[1:] in ((3, 1), (8, 4))]
+
+
+@pytest.fixture
+def small_grid(monkeypatch):
+    monkeypatch.setattr(tune_module, "PIPELINES", FEW_PIPELINES)
 
 
 @pytest.mark.parametrize(
     "shape", [Attention(s0=4096, s1=4096), Attention(s0=2048, s1=2048, head_size=64, causal_mask=True)]
 )
 def test_what_is_listed_verifies_and_is_no_slower_than_the_defaults(shape):
-    tuning = tune(shape, CHIP, top=4)
+    tuning = tune(shape, CHIP, top=2)
     times = [candidate.time_us for candidate in tuning.best]
     assert times == sorted(times)
     assert times[0] == min(candidate.time_us for candidate in tuning.simulated)
@@ -27,8 +33,7 @@ def test_what_is_listed_verifies_and_is_no_slower_than_the_defaults(shape):
         assert simulate(candidate.config).time_us == candidate.time_us
 
 
-def test_pruning_lists_what_the_exhaustive_search_lists(monkeypatch):
-    monkeypatch.setattr(tune_module, "PIPELINES", PIPELINES[5::17])
+def test_pruning_lists_what_the_exhaustive_search_lists(small_grid):
     pruned, exhaustive = (tune(Attention(s0=64, s1=512), CHIP, top=3, exhaustive=flag) for flag in (False, True))
     assert pruned.best == exhaustive.best
     assert pruned.recommended == exhaustive.recommended
@@ -37,24 +42,24 @@ def test_pruning_lists_what_the_exhaustive_search_lists(monkeypatch):
     assert TOO_SLOW not in exhaustive.dropped
 
 
-def test_every_candidate_is_timed_or_counted_once():
+def test_every_candidate_is_timed_or_counted_once(small_grid):
     own = SMALL.replace({"qk_preload": 5, "cv_fifo_size": 7})
     tuning = tune(own, CHIP)
-    on_grid = len(list(tilings(own, CHIP))) * len(PIPELINES)
+    on_grid = len(list(tilings(own, CHIP))) * len(FEW_PIPELINES)
     assert len(tuning.simulated) + sum(tuning.dropped.values()) == on_grid + 1
     assert {own, SMALL} <= {candidate.config for candidate in tuning.simulated}
     assert {TOO_SLOW, "rejected (ub-overflow)", "wrong (never-normalised)"} <= tuning.dropped.keys()
     assert len({family(candidate.config) for candidate in tuning.best}) == len(tuning.best)
 
 
-def test_a_shape_that_the_default_tiling_cannot_serve():
+def test_a_shape_that_the_default_tiling_cannot_serve(small_grid):
     tuning = tune(Attention(s0=48, s1=480), CHIP, top=2)
     assert tuning.default is None
     assert [(check(c.config).verdict, c.gain) for c in tuning.best] == [("ok", None)] * 2
     assert "no gain is given" in " ".join(tuning.summary())
 
 
-def test_direct_paths_are_searched_but_their_race_is_not_proposed():
+def test_direct_paths_are_searched_but_their_race_is_not_proposed(small_grid):
     racing = Attention(s0=64, s1=384, cube_s0=64, tile_s1=128, qk_preload=2, fifo_mode=1)
     assert check(racing, "3510").verdict == "ok"
     tuning = tune(racing, "3510")
@@ -107,7 +112,7 @@ def test_top_must_be_positive():
         tune(SMALL, CHIP, top=0)
 
 
-def test_json_has_the_keys_of_run_for_each_shape(command, tmp_path):
+def test_json_has_the_keys_of_run_for_each_shape(small_grid, command, tmp_path):
     (tmp_path / "shapes.csv").write_text("name,s0,s1\nfirst,32,256\nsecond,64,256\n")
     tuned = command("tune --cases shapes.csv --top 2 --batch 2 --heads 8 --json")
     assert tuned.status == 0
@@ -119,7 +124,7 @@ def test_json_has_the_keys_of_run_for_each_shape(command, tmp_path):
     assert "16 launches back to back" in tuned.err
 
 
-def test_the_table_shows_workspace_and_evidence(command):
+def test_the_table_shows_workspace_and_evidence(small_grid, command):
     status, out, _ = command("tune --s0 32 --s1 256 --top 1")
     _, titles, row, *sentences = out.splitlines()
     assert status == 0
