@@ -1,5 +1,7 @@
 """Arranges the views, for the server and for notebooks."""
 
+import functools
+import sys
 from typing import Any
 from urllib.parse import urlencode
 
@@ -22,7 +24,7 @@ from explorer.views.stalls import StallsView
 from explorer.views.summary import SummaryView
 from explorer.views.timeline import TimelineView
 from explorer.views.view import View
-from explorer.views.widgets import column, control, row, themed
+from explorer.views.widgets import apply_theme, column, control, row
 from sim import Attention, InputError, Result, load_chip
 from sim.errors import suggestion
 from sim.kernels.config import Config
@@ -57,12 +59,13 @@ class Explorer(pn.viewable.Viewer):
     def __init__(
         self, config: Config | None = None, *, chip: ChipLike = DEFAULT_CHIP, dark: bool = False, **constants: Any
     ) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._start = Setup((config or Attention()).replace(constants), load_chip(chip))
         self._store = Store(self._start, dark=dark, tab=next(iter(TABS)))
         if self._store.jobs.document:
             self._open_link()
         else:
+            _prepare_notebook()
             self._store.load()
 
     @property
@@ -74,25 +77,20 @@ class Explorer(pn.viewable.Viewer):
         """One view alone, live with this explorer: 'timeline', 'buffers', 'summary', 'constants'…"""
         if name.lower() not in _VIEWS:
             raise InputError(f"there is no view {name!r}; choose from {', '.join(_VIEWS)}.{suggestion(name, _VIEWS)}")
-        self._prepare_notebook()
         return self._shown(column(_VIEWS[name.lower()](self._store).open()))
 
     def __panel__(self) -> pn.viewable.Viewable:
-        self._prepare_notebook()
         store, served = self._store, bool(self._store.jobs.document)
         sidebar = column(Sidebar(store).open(), css_classes=["fa-sidebar"], width=256, sizing_mode=None)
         main = column(SummaryView(store).open(), self._tabs(), css_classes=["fa-main"])
         page = column(Header(store).open(), row(sidebar, main, css_classes=["fa-body"]))
         return self._shown(page, "fa-served" if served else "fa-embedded")
 
-    def _shown(self, layout: Any, *css_classes: str) -> Any:
+    def _shown(self, layout: pn.Column, *css_classes: str) -> pn.Column:
         if not self._store.jobs.document:
             self._store.jobs.notebook_outputs.append(layout)
-        return themed(layout, self._store, css_classes)
-
-    def _prepare_notebook(self) -> None:
-        if not self._store.jobs.document and pn.state._is_notebook and not pn.extension._loaded:
-            pn.extension(inline=True)  # or a notebook would fetch Panel from a CDN
+        apply_theme(layout, self._store, css_classes)
+        return layout
 
     def _tabs(self) -> Any:
         """A tab's view is built when it is first opened, and follows the store only while it is open."""
@@ -132,3 +130,9 @@ class Explorer(pn.viewable.Viewer):
 
         store.param.watch(write_link, ["setup", "baseline", "dark"])
         pn.state.on_session_destroyed(lambda _: store.jobs.abandon_all())
+
+
+@functools.cache
+def _prepare_notebook() -> None:
+    if "ipykernel" in sys.modules:
+        pn.extension(inline=True)  # or the notebook would fetch Panel from a CDN

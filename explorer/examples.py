@@ -22,7 +22,7 @@ EXAMPLES = {
         "With the least preload the cube and the vector cores wait for each other's data.",
     ),
     "Starved FIFO": Example(
-        _LONG_ROW.replace({"cv_fifo_size": 3, "qk_preload": 2, "cons_sync_period": 3}),
+        _LONG_ROW.replace({"cv_fifo_size": 5, "cons_sync_period": 5}),
         _LONG_ROW,
         "Compare",
         "A short ring that is freed all at once leaves its producers waiting for credits.",

@@ -32,13 +32,13 @@ class Jobs(param.Parameterized):
     running: Any = param.Dict(default={}, doc="The share that each running job has done, or None.")
 
     def __init__(self, report_error: Callable[[str], None]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._report_error = report_error
         self._latest: dict[str, object] = {}
         self.document = pn.state.curdoc if pn.state.curdoc and pn.state.curdoc.session_context else None
         self.notebook_outputs: list[Any] = []
 
-    def start(self, label: str, work: Callable[[Progress], T], done: Callable[[T], None]) -> None:
+    def start(self, label: str, work: Callable[[Progress], T], done: Callable[[T], object]) -> None:
         """`work` gets a progress function, which ends it once it is cancelled or replaced."""
         ticket = self._latest[label] = object()
         post = self._poster()
@@ -55,7 +55,7 @@ class Jobs(param.Parameterized):
                 next_report = time.monotonic() + _REPORT_EVERY
                 when_current(lambda: self._show(label, count / max(total, 1)))
 
-        def end(finish: Callable[[Any], None], outcome: object) -> None:
+        def end(finish: Callable[[Any], object], outcome: object) -> None:
             def action() -> None:
                 self.cancel(label)
                 finish(outcome)

@@ -42,7 +42,7 @@ def report_html(result: Result, baseline: Result | None = None, title: str | Non
     sections = list(_sections(result, baseline))
     charts = [chart for section in sections for row in section.rows if isinstance(row, list) for chart in row]
     script, divs = components([chart.painted(DARK if dark else LIGHT) for chart in charts])
-    template = jinja2.Template(asset_text("report.html"), autoescape=True)
+    template: jinja2.Template = jinja2.Template(asset_text("report.html"), autoescape=True)
     return template.render(
         title=title or f"{result.config.describe()} on {result.chip.name}",
         theme="fa-dark" if dark else "",

@@ -28,7 +28,7 @@ class Store(param.Parameterized):
     dark: bool = param.Boolean()  # type: ignore[assignment]
 
     def __init__(self, setup: Setup, **params: Any) -> None:
-        super().__init__(setup=setup, **params)
+        super().__init__(setup=setup, **params)  # type: ignore[no-untyped-call]
         self.jobs = Jobs(self.say)
 
     @property

@@ -35,7 +35,8 @@ def simulate(config: Config, chip: ChipLike = DEFAULT_CHIP, *, block: int | None
     program, hazards = kernel.build(config, chip), kernel.hazards(config, chip)
     if block is not None:
         check_block(block, program.blocks)
-    telling = next((finding.block for finding in hazards if finding.block is not None), program.blocks - 1)
+    last = (program.second_phase or program.blocks) - 1
+    telling = next((finding.block for finding in hazards if finding.block is not None), last)
     trace = replay(program, chip, telling if block is None else block)
     # The engine has just run the flags, so the scheduler is needed only to explain a freeze.
     deadlock = None if trace.finished else kernel.deadlock(config, chip)

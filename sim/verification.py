@@ -123,14 +123,13 @@ class Verification(Check):
         if not (self.experiment and self.replay):
             failure = "does not compile" if self.verdict == REJECTED else "hangs"
             return [("replay", f"none: a kernel that {failure} has no output")]
-        blocks, total = self.experiment.blocks, self.experiment.program.blocks
-        which = f"{', '.join(map(str, blocks))} of {total}" if len(blocks) < total else f"all {total}"
         error = f"largest error {self.replay.error:.3g} against fp64, tolerance {self.experiment.tolerance:.3g}"
         outcome = "passed" if self.passed else f"failed under the schedule '{self.replay.schedule.name}'"
+        upstream = f"its own tolerance would {'pass' if self.upstream_passes else 'fail'} this output"
         lines = [
             ("replay", f"{outcome}: {'the output holds NaN or infinity' if self.max_abs_error is None else error}"),
-            ("blocks", which if total > 1 else "the only one"),
-            ("upstream", f"its own tolerance would {'pass' if self.upstream_passes else 'fail'} this output"),
+            self.experiment.coverage,
+            *[("upstream", upstream)] * self.experiment.has_upstream_test,
             *(("bounds", fault) for fault in self.replay.faults[:1]),
         ]
         if not self.passed and self.departure:

@@ -16,8 +16,8 @@ class Breakdown(Chart):
             320,
             "time (µs)",
             title="Where each pipe's time goes, on the core group that finishes last",
-            x_range=Range1d(0, 1),
-            y_range=Range1d(len(LANE_NAMES) - 0.5, -0.5),
+            x_range=Range1d(start=0, end=1),
+            y_range=Range1d(start=len(LANE_NAMES) - 0.5, end=-0.5),
         )
         name_ticks(self.figure.yaxis[0], LANE_NAMES)
         self.figure.ygrid.visible = False

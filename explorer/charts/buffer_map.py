@@ -24,8 +24,8 @@ class BufferMap(Chart):
             380,
             "address (% of the capacity)",
             title="Buffers of one core group",
-            x_range=Range1d(0, 1),
-            y_range=Range1d(1, 0),
+            x_range=Range1d(start=0, end=1),
+            y_range=Range1d(start=1, end=0),
         )
         self.figure.ygrid.visible = False
         self.slots = empty_source("y", "left", "right", "colour", "what", "x", "text", name="buffers")
@@ -49,7 +49,7 @@ class BufferMap(Chart):
         rows = list(sizes)
         widest = max(100 * placed_bytes(regions, space) / size for space, size in sizes.items())
         widest = max(widest, 100)
-        slots = []
+        slots: list[dict[str, Any]] = []
         for row, space in enumerate(rows):
             for number, region in enumerate(r for r in regions if r.space == space):
                 slots += _slots(region, row, 100 / sizes[space], _COLOURS[number % len(_COLOURS)], widest)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bokeh.models import ColumnDataSource, FixedTicker, HoverTool
+from bokeh.models.annotations.labels import Title
 from bokeh.plotting import figure
 
 from explorer.palette import LIGHT, Theme
@@ -13,11 +14,12 @@ INKED = "inked"  # tags a glyph or an annotation that takes the theme's text col
 
 
 class Chart:
+    figure: Any
+
     def __init__(self, height: int, x_label: str = "", y_label: str = "", title: str = "", **options: Any) -> None:
         options = {"tools": "", "toolbar_location": None, "min_border_right": 16} | options
-        self.figure: Any = figure(height=height, sizing_mode="stretch_width", name=type(self).__name__, **options)
-        self.figure.title.update(text=title, text_font=FONT, text_font_size="13px")
-        self.figure.update(background_fill_color=None, border_fill_color=None)
+        self.figure = figure(height=height, sizing_mode="stretch_width", name=type(self).__name__, **options)
+        self.figure.title = Title(text=title, text_font=FONT, text_font_size="13px")
         self.figure.toolbar.logo = None
         self.figure.xaxis.axis_label, self.figure.yaxis.axis_label = x_label, y_label
 
@@ -25,6 +27,7 @@ class Chart:
         """The figure, in a theme's colours."""
         plot = self.figure
         plot.outline_line_color, plot.title.text_color = theme.rule, theme.ink
+        plot.update(background_fill_color=theme.paper, border_fill_color=theme.paper)
         plot.grid.grid_line_color = theme.rule
         for axis in plot.axis:
             axis.update(axis_line_color=theme.rule, major_tick_line_color=theme.rule, minor_tick_line_color=None)
@@ -37,7 +40,7 @@ class Chart:
                 setattr(model, name, theme.ink)
         return plot
 
-    def add_hover(self, renderer: Any, tooltips: str | Sequence[tuple[str, str]], **options: Any) -> None:
+    def add_hover(self, renderer: Any, tooltips: str | list[tuple[str, str]], **options: Any) -> None:
         self.figure.add_tools(HoverTool(renderers=[renderer], tooltips=tooltips, visible=False, **options))
 
     def add_text(self, source: ColumnDataSource, colour: str | None = None, **options: Any) -> Any:

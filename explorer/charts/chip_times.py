@@ -12,7 +12,11 @@ from sim import Result
 class ChipTimes(Chart):
     def __init__(self) -> None:
         super().__init__(
-            240, "time (µs)", title="This configuration on each chip", x_range=Range1d(0, 1), y_range=Range1d(1, 0)
+            240,
+            "time (µs)",
+            title="This configuration on each chip",
+            x_range=Range1d(start=0, end=1),
+            y_range=Range1d(start=1, end=0),
         )
         self.figure.ygrid.visible = False
         self.source = empty_source("x", "y", "colour", "text", name="chips")

@@ -13,10 +13,10 @@ PIXELS = 1000  # across a chart, roughly
 
 
 class Bars(NamedTuple):
-    """In order of lane, then time. A bar stands for `count` originals, from `first` on."""
+    """In order of lane, then time. A bar stands for `size` originals, from `first` on."""
 
     first: Ints
-    count: Ints
+    size: Ints
     lane: Ints
     begin: Floats
     end: Floats
@@ -39,7 +39,7 @@ def _merged(bars: Bars, key: Ints, pixel: float) -> Bars:
     joins = (np.diff(bars.lane) == 0) & (np.diff(key) == 0) & (bars.begin[1:] - bars.end[:-1] < pixel)
     starts = np.flatnonzero(np.insert(~joins, 0, True))
     count = np.diff(starts, append=len(key))
-    return bars.where(starts)._replace(count=count, end=bars.end[starts + count - 1])
+    return bars.where(starts)._replace(size=count, end=bars.end[starts + count - 1])
 
 
 def _sampled(bars: Bars, window: Window, most: int) -> Bars:

@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
-from bokeh.models import Arrow, ColumnDataSource, CustomJSHover, LinearColorMapper, NormalHead, Range1d, Span
+from bokeh.models import ColumnDataSource, CustomJSHover, LinearColorMapper, Range1d
+from bokeh.models.annotations.arrows import Arrow, NormalHead
+from bokeh.models.annotations.geometry import Span
 
 from explorer.charts.chart import INKED, Chart, clear, empty_source, fill, name_ticks
 from explorer.charts.detail import Bars, Window, visible_bars
@@ -27,7 +29,7 @@ class Gantt(Chart):
         super().__init__(
             height,
             x_label,
-            y_range=Range1d(len(LANE_NAMES) - 0.5, -0.5),
+            y_range=Range1d(start=len(LANE_NAMES) - 0.5, end=-0.5),
             tools="xpan,xwheel_zoom,xbox_zoom,reset",
             active_scroll="xwheel_zoom",
             active_drag="xpan",
@@ -74,12 +76,12 @@ class Gantt(Chart):
         self.marks = empty_source("y", "begin", "end", "x", "text", "align", "offset", "fill", name="marks")
         self.arrows = empty_source("x_start", "y_start", "x_end", "y_end", name="arrows")
         self.figure.segment("begin", "lane", "end", "lane", source=self.critical, line_width=7).glyph.tags = [INKED]
-        outline = {"line_color": VERMILLION, "line_width": 2, "fill_color": VERMILLION, "fill_alpha": "fill"}
-        self.figure.hbar("y", 0.9, "end", "begin", source=self.marks, **outline)
+        outline = {"line_width": 1.5, "fill_color": VERMILLION, "fill_alpha": "fill"}
+        self.figure.hbar("y", 0.9, "end", "begin", source=self.marks, **outline).glyph.tags = [INKED]
         label = {"background_fill_color": "#FFFFFF", "background_fill_alpha": 0.92, "padding": (3, 0)}
-        self.add_text(self.marks, "#8F3F00", text_align="align", x_offset="offset", **label)
+        self.add_text(self.marks, "#8F3F00", text_align="align", x_offset="offset", level="overlay", **label)
         head = NormalHead(size=7, fill_color=GREY, tags=[INKED])
-        self.figure.add_layout(Arrow(end=head, source=self.arrows, line_width=1.5, tags=[INKED]))
+        self.figure.add_layout(Arrow(end=head, source=self.arrows, tags=[INKED]))
         self.cursor: Any = Span(dimension="height", line_width=1.5, line_dash="dashed", tags=[INKED])
         self.figure.add_layout(self.cursor)
 
@@ -128,21 +130,21 @@ class Gantt(Chart):
 
         bars = visible(work, work.tile * len(self.trace.program.stages) + work.stage)
         lost_so_far = np.insert(np.maximum(work.end - work.begin - work.alone, 0).cumsum(), 0, 0)
-        lost = lost_so_far[bars.first + bars.count] - lost_so_far[bars.first]
-        us = work.end[bars.first + bars.count - 1] - work.begin[bars.first]
+        lost = lost_so_far[bars.first + bars.size] - lost_so_far[bars.first]
+        us = work.end[bars.first + bars.size - 1] - work.begin[bars.first]
         self.work.data = _placed(bars) | {
             "us": us.astype(np.float32),
             "lost": lost.astype(np.float32),
             "stage": work.stage[bars.first].astype(np.uint8),
             "tile": work.tile[bars.first].astype(np.int32),
             "op": self._ops[bars.first].astype(np.uint8),
-            "count": bars.count.astype(np.int32),
+            "count": bars.size.astype(np.int32),
         }
-        self._work_bars.glyph.line_alpha = 0.7 if len(us) <= SINGLE_BARS and bars.count.max(initial=1) == 1 else 0
+        self._work_bars.glyph.line_alpha = 0.7 if len(us) <= SINGLE_BARS and bars.size.max(initial=1) == 1 else 0
         tails = bars._replace(begin=bars.end - (bars.end - bars.begin) * lost / us)
         self.slowed.data = _placed(tails.where(lost > 0.02 * us))
         bars = visible(idle, idle.cause)
-        us = idle.end[bars.first + bars.count - 1] - idle.begin[bars.first]
+        us = idle.end[bars.first + bars.size - 1] - idle.begin[bars.first]
         self.idle.data = _placed(bars) | {"us": us.astype(np.float32), "cause": idle.cause[bars.first].astype(np.uint8)}
         path = self.trace.steps.where(np.sort(self._critical))
         if len(path) or len(self.critical.data["lane"]):

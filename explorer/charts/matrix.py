@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from bokeh.models import ColorBar, LinearColorMapper, PrintfTickFormatter, Range1d
+from bokeh.models import LinearColorMapper, PrintfTickFormatter, Range1d
+from bokeh.models.annotations.legends import ColorBar
 from bokeh.palettes import Viridis256
 from numpy.typing import NDArray
 
@@ -18,7 +19,7 @@ class Matrix(Chart):
     """Values that are not finite are drawn in vermillion, and masked ones (−inf) are left blank."""
 
     def __init__(self, x_label: str = "column", y_label: str = "row", palette: Sequence[str] = Viridis256) -> None:
-        super().__init__(250, x_label, y_label, x_range=Range1d(0, 1), y_range=Range1d(1, 0))
+        super().__init__(250, x_label, y_label, x_range=Range1d(start=0, end=1), y_range=Range1d(start=1, end=0))
         self.figure.grid.visible = False
         for axis in self.figure.axis:
             axis.ticker.update(min_interval=1, desired_num_ticks=4)

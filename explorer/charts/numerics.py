@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from bokeh.models import Range1d
 from bokeh.palettes import Cividis256, Magma256
 from numpy.typing import NDArray
 
@@ -19,7 +20,10 @@ _RUNNING = {"max": "running maximum", "sum": "running sum", "rescale": "rescale 
 
 class TileSeries(Chart):
     def __init__(self, title: str, y_label: str, **options: Any) -> None:
-        super().__init__(190, "tile", y_label, title, **options)
+        super().__init__(
+            190, "tile", y_label, title, x_range=Range1d(start=0, end=1), y_range=Range1d(start=1, end=2), **options
+        )
+        self._logarithmic = "y_axis_type" in options
         self.figure.xaxis.ticker.update(min_interval=1, desired_num_ticks=4)
         self.source = empty_source("tile", "kernel", "fp64", name="series")
         self.figure.line("tile", "fp64", source=self.source, color=SERIES_LEGEND["fp64"], line_width=5, alpha=0.7)
@@ -31,6 +35,12 @@ class TileSeries(Chart):
         columns = {"kernel": kernel, "fp64": np.full(len(kernel), np.nan) if fp64 is None else fp64}
         finite = {name: np.where(np.isfinite(values), values, np.nan) for name, values in columns.items()}
         self.source.data = {"tile": np.arange(len(kernel)), **finite}
+        values = np.concatenate(list(finite.values()))
+        low, high = (np.nanmin(values), np.nanmax(values)) if np.isfinite(values).any() else (1, 1)
+        margin = 0.1 * (high - low) or 0.5
+        start, end = (low / 3, 3 * high) if self._logarithmic else (low - margin, high + margin)
+        self.figure.y_range.update(start=float(start), end=float(end))
+        self.figure.x_range.update(start=-0.5, end=len(kernel) - 0.5)
 
 
 class NumericsCharts:

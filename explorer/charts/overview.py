@@ -19,8 +19,8 @@ class Overview(Chart):
             "time since the kernel started (µs)",
             "core group",
             "Blocks on the chip",
-            x_range=Range1d(0, 1),
-            y_range=Range1d(0.5, -0.5),
+            x_range=Range1d(start=0, end=1),
+            y_range=Range1d(start=0.5, end=-0.5),
             tools="xpan,xwheel_zoom,reset",
             toolbar_location="above",
         )

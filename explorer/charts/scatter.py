@@ -20,7 +20,7 @@ class Scatter(Chart):
     """Both axes are logarithmic."""
 
     def __init__(self, title: str, x_label: str, y_label: str, **options: Any) -> None:
-        ranges = {"x_range": Range1d(1, 10), "y_range": Range1d(1, 10)}
+        ranges = {"x_range": Range1d(start=1, end=10), "y_range": Range1d(start=1, end=10)}
         super().__init__(340, x_label, y_label, title, x_axis_type="log", y_axis_type="log", **ranges, **options)
         self.figure.axis.formatter = BasicTickFormatter(use_scientific=False)
         self.source = empty_source(*Point._fields, name="points")

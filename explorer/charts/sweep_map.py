@@ -1,5 +1,6 @@
 """Time over a grid of two constants. Cells that are not ok say why."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,11 @@ from explorer.palette import VERDICTS
 class SweepMap(Chart):
     def __init__(self) -> None:
         super().__init__(
-            340, title="Time (µs) over two constants", x_range=Range1d(0, 1), y_range=Range1d(0, 1), tools="tap"
+            340,
+            title="Time (µs) over two constants",
+            x_range=Range1d(start=0, end=1),
+            y_range=Range1d(start=0, end=1),
+            tools="tap",
         )
         self.figure.grid.visible = False
         self.source = empty_source("x", "y", "colour", "text", "ink", "label", name="map")
@@ -36,7 +41,11 @@ class SweepMap(Chart):
                 cell |= {"text": f"{row['time_us']:.4g}", "label": f"{row['time_us']:.2f} µs, {row['evidence']}"}
             else:
                 finding = row["findings"][0]
-                text = finding["rule"].replace("-", "\n", 1) if len(xs) <= 6 and len(ys) <= 8 else row["verdict"][0]
+                text = (
+                    textwrap.fill(finding["rule"].replace("-", " "), 14)
+                    if len(xs) <= 6 and len(ys) <= 8
+                    else row["verdict"][0]
+                )
                 cell |= {
                     "colour": VERDICTS[row["verdict"]],
                     "text": text,

@@ -18,8 +18,8 @@ class TileMap(Chart):
             "tile column (N)",
             "tile row (M)",
             "The core that takes each output tile; the line follows the swizzle",
-            x_range=Range1d(0, 1),
-            y_range=Range1d(1, 0),
+            x_range=Range1d(start=0, end=1),
+            y_range=Range1d(start=1, end=0),
         )
         self.figure.grid.visible = False
         for axis in self.figure.axis:

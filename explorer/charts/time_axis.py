@@ -15,7 +15,7 @@ _MARGIN = 0.25  # of the visible stretch is loaded on either side, so that a sho
 
 class TimeAxis:
     def __init__(self) -> None:
-        self.range: Any = Range1d(0, 1, min_interval=1e-3, name="time")
+        self.range: Any = Range1d(start=0, end=1, min_interval=1e-3, name="time")
         self.length = 1.0
         self._redraws: list[Callable[[Window], None]] = []
 

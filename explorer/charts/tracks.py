@@ -20,7 +20,7 @@ class FifoTrack(Chart):
     """A band for each ring, filled to the share of its slots that hold a tile."""
 
     def __init__(self, axis: TimeAxis) -> None:
-        super().__init__(96, y_range=Range1d(2.5, -0.5), **axis.join(self._redraw), **_NAVIGATION)
+        super().__init__(96, y_range=Range1d(start=2.5, end=-0.5), **axis.join(self._redraw), **_NAVIGATION)
         self.figure.xaxis.visible = self.figure.ygrid.visible = False
         self.source = empty_source("begin", "end", "bottom", "top", "ring", "slots", name="fifo")
         self._colours = LinearColorMapper(palette=[GREY], low=0, high=1)
@@ -65,7 +65,7 @@ class FifoTrack(Chart):
 class TrafficTrack(Chart):
     def __init__(self, axis: TimeAxis) -> None:
         super().__init__(
-            140, TIME_LABEL, "traffic (GB/s)", y_range=Range1d(0, 1), **axis.join(self._redraw), **_NAVIGATION
+            140, TIME_LABEL, "traffic (GB/s)", y_range=Range1d(start=0, end=1), **axis.join(self._redraw), **_NAVIGATION
         )
         self._traffic: Traffic | None = None
         self.source = empty_source("begin", "end", "read", "total", "written", "pool", name="traffic")
@@ -73,7 +73,7 @@ class TrafficTrack(Chart):
         bar = {"left": "begin", "right": "end", "source": self.source, "line_color": None}
         total = self.figure.quad(**bar, bottom=0, top="total", fill_color=written)
         self.figure.quad(**bar, bottom=0, top="read", fill_color=read)
-        self.figure.extra_y_ranges = {"pool": Range1d(0, 105)}
+        self.figure.extra_y_ranges = {"pool": Range1d(start=0, end=105)}
         self.figure.add_layout(LinearAxis(y_range_name="pool", axis_label="chip (%)"), "right")
         self.figure.step(
             "begin", "pool", source=self.source, y_range_name="pool", mode="after", color=pool, line_width=1.5

@@ -1,16 +1,14 @@
 """The `fa-explorer` command."""
 
 import argparse
-import importlib
 import io
 import os
-import pkgutil
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from explorer.bundle import version
-from explorer.cli import commands as families
+from explorer.cli.commands import board, calibrate, chips, listing, matmul, page, search, sweeps, verdicts
 from sim.errors import InputError
 
 __all__ = ["main"]
@@ -34,8 +32,8 @@ def _parser() -> _Parser:
     )
     parser.add_argument("--version", action="version", version=f"fa-explorer {version()}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for family in pkgutil.iter_modules(families.__path__):
-        importlib.import_module(f"{families.__name__}.{family.name}").register(commands)
+    for family in (page, verdicts, listing, search, sweeps, board, chips, matmul, calibrate):
+        family.register(commands)
     return parser
 
 

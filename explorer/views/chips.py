@@ -15,7 +15,7 @@ from explorer.views.upload import Files, upload
 from explorer.views.view import View
 from explorer.views.widgets import column, control, download, html, on_edit, row, switch, toolbar
 from sim import Chip, Result, simulate
-from sim.chips import dump_chip, parse_chip, preset, presets
+from sim.chips import dump_chip, featured, parse_chip, preset
 from sim.chips.model import ESTIMATE, FITTED_TO_USER, INHERITED, Figure
 
 _AT_FIRST = ["910B1", "910B2", "910B3", "910B4", "950PR_9589"]
@@ -25,9 +25,8 @@ class ChipsView(View):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self.times, self._table, self._marks = ChipTimes(), html(), html()
-        names = [chip.name for chip in presets()]
         self._chosen = control(
-            pn.widgets.MultiChoice, label="Side by side", options=names, value=_AT_FIRST, sizing_mode="stretch_width"
+            pn.widgets.CheckBoxGroup, options=featured(), value=_AT_FIRST, inline=True, sizing_mode="stretch_width"
         )
         self._chosen.param.watch(self._changed, "value")
         self._setters: dict[str, Callable[[Chip], None]] = {}
@@ -80,7 +79,7 @@ class ChipsView(View):
         chips = list(dict.fromkeys([result.chip, *map(preset, self._chosen.value)]))
 
         def run_all(progress: Progress) -> list[Result]:
-            results = []
+            results: list[Result] = []
             for chip in chips:
                 progress(len(results), len(chips))
                 results.append(simulate(result.config, chip))

@@ -21,9 +21,9 @@ class Header(View):
 
     def __init__(self, store: Store) -> None:
         super().__init__(store)
-        name = html(tag("div", "fa-brand", Markup(asset_text("logo.svg")), "fa-explorer"), sizing_mode=None, width=234)
+        name = html(tag("div", "fa-brand", Markup(asset_text("logo.svg")), "fa-explorer"), sizing_mode=None, width=150)
         # A fixed size, or each change of its text would have every chart laid out again.
-        self._activity = html(sizing_mode=None, width=300, height=30, styles={"margin-left": "auto"})
+        self._activity = html(sizing_mode=None, width=290, height=30, css_classes=["fa-yielding"])
         self._theme = button("Light" if store.dark else "Dark", lambda: store.param.update(dark=not store.dark))
         examples = [
             button(label, functools.partial(self._load, example), description=example.lesson)

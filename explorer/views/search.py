@@ -1,7 +1,7 @@
 """Tuning, and a map over any two constants."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import panel as pn
 
@@ -13,17 +13,31 @@ from explorer.palette import BLUE, GREEN, ORANGE, VERDICTS
 from explorer.state import Store
 from explorer.views.view import View
 from explorer.views.widgets import button, column, control, html, toolbar
-from sim import Attention, Chip, InputError, Result
+from sim import Attention, InputError, Result
 from sim.kernels.config import Config, spell_value
 from sim.search import sweep
 from sim.search.tune import tune
-from sim.search.tuning import Candidate, Tuning
+from sim.search.tuning import Tuning
 
 _SEARCHING = "Searching"
 _MOST_VALUES, _MOST_POINTS = 16, 5000
 _FIRST_AXES = {"attention": ("qk_preload", "cv_fifo_size"), "matmul": ("tile_m", "tile_n")}
 _KINDS = {"ok": BLUE, "tied with the fastest": GREEN, "recommended": ORANGE}
+_NOT_OK = {verdict: colour for verdict, colour in VERDICTS.items() if verdict != "ok"}
 _KIB = 1024
+
+
+class _Dot(NamedTuple):
+    kind: int  # into _KINDS
+    point: sweep.Point
+    workspace_bytes: int
+    time_us: float
+    evidence: str
+
+    def drawn(self) -> Point:
+        workspace = max(self.workspace_bytes / _KIB, 1)  # the axis is logarithmic
+        label = f"{self.point.config.describe()}: {self.time_us:.2f} µs, {self.evidence}"
+        return Point(workspace, self.time_us, list(_KINDS.values())[self.kind], label)
 
 
 class SearchView(View):
@@ -85,9 +99,13 @@ class SearchView(View):
         evidence = " or ".join(sorted({row["evidence"] for row in rows if row["time_us"]}))
         self.map.figure.title.text = f"Time on {points[0].chip.name} (µs{', ' * bool(evidence)}{evidence})"
         self._map_part.visible, self._take.visible, self._tuning.object = True, False, ""
-        timed = [(point, row) for point, row in zip(points, rows, strict=True) if row["verdict"] == "ok"]
-        found = [Candidate(p.config, row["time_us"], row["workspace_bytes"], row["evidence"]) for p, row in timed]
-        self._show_trade_off(found, points[0].chip, None)
+        self._show_trade_off(
+            [
+                _Dot(0, point, row["workspace_bytes"], row["time_us"], row["evidence"])
+                for point, row in zip(points, rows, strict=True)
+                if row["verdict"] == "ok"
+            ]
+        )
 
     def _start_tuning(self) -> None:
         config, chip = self.store.setup
@@ -108,29 +126,26 @@ class SearchView(View):
         )
         best = table(("constants", "time", "gain", "workspace", "evidence", ""), rows)
         self._tuning.object = heading(f"Tuned: {tuning.config.describe()}") + notes(tuning.summary()) + best
-        self._recommended = tuning.recommended and sweep.Point(tuning.recommended.config, tuning.chip)
+        self._recommended = sweep.Point(tuning.recommended.config, tuning.chip) if tuning.recommended else None
         self._map_part.visible, self._take.visible = False, self._recommended is not None
-        self._show_trade_off(tuning.simulated[:_MOST_POINTS], tuning.chip, tuning.recommended)
-
-    def _show_trade_off(self, found: Sequence[Candidate], chip: Chip, recommended: Candidate | None) -> None:
-        found = sorted(found, key=lambda each: (each is recommended, each.tied))  # the last are drawn on top
-        colours = list(_KINDS.values())
-        self._dots, self.trade_off.source.selected.indices = [sweep.Point(each.config, chip) for each in found], []
-        self.trade_off.show(
+        self._show_trade_off(
             [
-                Point(
-                    max(each.workspace_bytes / _KIB, 1),  # the axis is logarithmic
+                _Dot(
+                    2 if each is tuning.recommended else each.tied,
+                    sweep.Point(each.config, tuning.chip),
+                    each.workspace_bytes,
                     each.time_us,
-                    colours[2 if each is recommended else each.tied],
-                    f"{each.config.describe()}: {each.time_us:.2f} µs, {each.evidence}",
+                    each.evidence,
                 )
-                for each in found
+                for each in tuning.simulated[:_MOST_POINTS]
             ]
         )
-        self._dots_part.visible = bool(found)
 
-
-_NOT_OK = {verdict: colour for verdict, colour in VERDICTS.items() if verdict != "ok"}
+    def _show_trade_off(self, dots: list[_Dot]) -> None:
+        dots.sort(key=lambda dot: dot.kind)  # the last are drawn on top
+        self._dots, self.trade_off.source.selected.indices = [dot.point for dot in dots], []
+        self.trade_off.show([dot.drawn() for dot in dots])
+        self._dots_part.visible = bool(dots)
 
 
 class _Axis:

@@ -38,6 +38,11 @@ class FilePicker(ReactiveHTML):
         """
     }
 
+    def _process_param_change(self, params: dict[str, Any]) -> dict[str, Any]:
+        # Panel would link a spinner's stylesheet from its CDN for a picker that joins an open page.
+        properties: dict[str, Any] = super()._process_param_change(params)  # type: ignore[no-untyped-call]
+        return properties | ({"stylesheets": params["stylesheets"]} if "stylesheets" in params else {})
+
 
 def upload(store: Store, caption: str, receive: Callable[[Files], None], several: bool = False) -> Any:
     def arrived(event: Any) -> None:

@@ -30,10 +30,14 @@ class _Html(pn.pane.HTML):
     def _transform_object(self, obj: Any) -> dict[str, Any]:
         return super()._transform_object(str(obj))  # Panel would escape Markup twice
 
+    def _update(self, ref: str, model: Any) -> None:
+        # Panel would send the stylesheets again too: slower, and in a notebook as links to its CDN.
+        model.text = self._transform_object(self.object)["object"]
+
 
 def html(content: str = "", **params: Any) -> Any:
     defaults = {"sizing_mode": "stretch_width", "margin": (2, 6), "disable_math": True}
-    return _Html(content, stylesheets=[_sheet("content")], **defaults | params)
+    return control(_Html, object=content, stylesheets=[_sheet("content")], **defaults | params)
 
 
 def column(*objects: Any, **params: Any) -> Any:
@@ -48,7 +52,7 @@ def toolbar(*objects: Any) -> Any:
     return row(*objects, css_classes=["fa-toolbar"])
 
 
-def themed(layout: Any, store: Store, css_classes: Sequence[str]) -> Any:
+def apply_theme(layout: Any, store: Store, css_classes: Sequence[str]) -> None:
     """Make this the root, from which everything inherits the theme's colours."""
 
     def apply(*_: object) -> None:
@@ -57,7 +61,6 @@ def themed(layout: Any, store: Store, css_classes: Sequence[str]) -> Any:
     layout.stylesheets = [_sheet("theme"), _sheet("layout")]
     store.param.watch(apply, "dark")
     apply()
-    return layout
 
 
 def button(label: str, action: Callable[[], object], primary: bool = False, **params: Any) -> Any:

@@ -26,7 +26,6 @@ class Constant:
     group: str
     minimum: int = 1
     maximum: int = 65536
-    step: int = 1
     choices: tuple[str, ...] = ()
 
     def parse(self, name: str, value: object) -> Value:

@@ -47,6 +47,8 @@ class Experiment:
     reference: NDArray[np.float64]
     rows: Ints  # the output row of each row of `reference`
     tolerance: float
+    coverage: tuple[str, str]  # for people: the kind of part that is replayed, and which of them
+    has_upstream_test: bool = False
     stages: Callable[[int, Schedule], dict[str, StageValues]] | None = None  # of a block, in pipeline order
 
 

@@ -7,6 +7,7 @@ import sys
 from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, flag_of, jobs
 from explorer.cli.output import named, print_heading, print_json, print_lines, print_note
 from sim import check
+from sim.kernels.configs import CONFIGS
 from sim.kernels.findings import OK, REJECTED
 from sim.kernels.registry import kernel_of
 from sim.program.listing import listing
@@ -16,7 +17,7 @@ from sim.run import check_block
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "program", _program, "list the instructions of one block")
-    add_constants(parser)
+    add_constants(parser, *CONFIGS.values())
     add_cases(parser)
     parser.add_argument("--block", type=int, default=0, metavar="B", help="Default: 0.")
 

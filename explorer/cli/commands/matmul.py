@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from explorer.cli.commands.verdicts import add_replay_flags, add_trace_flags, report_each, simulate_and_trace
 from explorer.cli.options import Commands, Job, add_command, add_constants, flag_of, given_constants
@@ -12,7 +12,6 @@ from sim import Matmul, Result, Verification, load_chip, verify
 from sim.files import read_bytes, write_atomically
 from sim.formats.tiling import parse_tiling, tiling_json, tiling_struct
 from sim.kernels.config import spell_value
-from sim.kernels.matmul.experiment import MatmulExperiment
 from sim.kernels.registry import kernel_of
 
 _MAX_TILING_BYTES = 2**20
@@ -31,7 +30,7 @@ class _Outcome(Result):
     @property
     def _tiles(self) -> str | None:
         experiment = self.verification and self.verification.experiment
-        return cast(MatmulExperiment, experiment).coverage if experiment else None
+        return experiment.coverage[1] if experiment else None
 
     def to_dict(self) -> dict[str, Any]:
         replay = self.verification.to_dict() | {"tiles": self._tiles} if self.verification else {}
@@ -40,9 +39,7 @@ class _Outcome(Result):
     def summary(self) -> list[tuple[str, str]]:
         lines = super().summary()
         if self.verification:
-            # The other lines are about attention's blocks and its upstream test.
-            lines += [line for line in self.verification.numerical_summary() if line[0] in ("replay", "bounds")]
-            lines += [("tiles", self._tiles)] if self._tiles else []
+            lines += self.verification.numerical_summary()
         derived = ", ".join(f"{label} = {spell_value(value)}" for label, value in self._facts.items())
         return [*lines, ("derived", derived), ("caveat", kernel_of(self.config).caveat)]
 

@@ -16,19 +16,16 @@ class Attention(Config):
 
     kernel: ClassVar[str] = "attention"
 
-    s0: int = constant(128, "S0", "Query rows.", "Problem", maximum=MAX_ROWS, step=128)
-    head_size: int = constant(128, "HEAD_SIZE", "Columns of Q, K, V and O.", "Problem", step=16)
-    s1: int = constant(1024, "S1", "Key and value rows.", "Problem", maximum=MAX_ROWS, step=256)
-    cube_s0: int = constant(
-        128, "CUBE_S0", "Query rows of one block. A block runs on one core group.", "Tiling", step=16
-    )
-    cube_s1: int = constant(128, "CUBE_S1", "Key rows of one matmul (a sub-tile).", "Tiling", step=16)
+    s0: int = constant(128, "S0", "Query rows.", "Problem", maximum=MAX_ROWS)
+    head_size: int = constant(128, "HEAD_SIZE", "Columns of Q, K, V and O.", "Problem")
+    s1: int = constant(1024, "S1", "Key and value rows.", "Problem", maximum=MAX_ROWS)
+    cube_s0: int = constant(128, "CUBE_S0", "Query rows of one block. A block runs on one core group.", "Tiling")
+    cube_s1: int = constant(128, "CUBE_S1", "Key rows of one matmul (a sub-tile).", "Tiling")
     tile_s1: int = constant(
         256,
         "TILE_S1",
         "Key rows of one softmax step (a tile), which fills one FIFO slot.",
         "Tiling",
-        step=128,
     )
     qk_preload: int = constant(4, "QK_PRELOAD", "Tiles by which QK and softmax run ahead of PV.", "Pipeline")
     cv_fifo_size: int = constant(

@@ -39,8 +39,16 @@ def experiment(config: Attention, chip: Chip, inputs: str | Tensors, seed: int, 
         reference=reference,
         rows=rows,
         tolerance=max(_TOLERANCE * v_size / DEVIATION, _HALF_ROUNDING * float(np.abs(reference).max())),
+        coverage=("blocks", _coverage(blocks, config.blocks)),
+        has_upstream_test=True,
         stages=functools.partial(_stages, config, chip, tensors),
     )
+
+
+def _coverage(blocks: list[int], total: int) -> str:
+    if len(blocks) < total:
+        return f"{', '.join(map(str, blocks))} of {total}"
+    return f"all {total}" if total > 1 else "the only one"
 
 
 def _new_outputs(config: Attention) -> Tensors:

@@ -33,9 +33,9 @@ class Matmul(Config):
 
     kernel: ClassVar[str] = "matmul"
 
-    m: int = constant(1024, "M", "Rows of x and of the output.", "Problem", maximum=MAX_SIDE, step=128)
-    n: int = constant(1024, "N", "Rows of y, and columns of the output.", "Problem", maximum=MAX_SIDE, step=128)
-    k: int = constant(1024, "K", "Columns of x and of y.", "Problem", maximum=MAX_SIDE, step=128)
+    m: int = constant(1024, "M", "Rows of x and of the output.", "Problem", maximum=MAX_SIDE)
+    n: int = constant(1024, "N", "Rows of y, and columns of the output.", "Problem", maximum=MAX_SIDE)
+    k: int = constant(1024, "K", "Columns of x and of y.", "Problem", maximum=MAX_SIDE)
     epilogue: str = constant(
         "none",
         "epilogue",
@@ -59,9 +59,9 @@ class Matmul(Config):
         "Tiling",
         choices=MODES,
     )
-    tile_m: int = constant(128, "mTile", "Rows of an output tile, and of A in L1.", "Tiling", step=16)
-    tile_n: int = constant(256, "nTile", "Columns of an output tile, and rows of B in L1.", "Tiling", step=16)
-    tile_k: int = constant(256, "kTile", "The part of K in one panel of L1.", "Tiling", step=16)
+    tile_m: int = constant(128, "mTile", "Rows of an output tile, and of A in L1.", "Tiling")
+    tile_n: int = constant(256, "nTile", "Columns of an output tile, and rows of B in L1.", "Tiling")
+    tile_k: int = constant(256, "kTile", "The part of K in one panel of L1.", "Tiling")
     split_k: int = constant(
         1, "splitKSlices", "Tasks into which K is cut. The vector cores then sum their results.", "Tiling", maximum=64
     )
@@ -91,9 +91,9 @@ class Matmul(Config):
         2, "workspaceBufferNum", "Slots of each core's ring to the epilogue (inferred).", "Pipeline", maximum=32
     )
 
-    process_m: int = _optional("processM", "Rows of a base block, which is one Mmad. 0: mTile.", step=16)
-    process_n: int = _optional("processN", "Columns of a base block. 0: nTile.", step=16)
-    process_k: int = _optional("processK", "The part of K in a base block. 0: what fills half of L0.", step=16)
+    process_m: int = _optional("processM", "Rows of a base block, which is one Mmad. 0: mTile.")
+    process_n: int = _optional("processN", "Columns of a base block. 0: nTile.")
+    process_k: int = _optional("processK", "The part of K in a base block. 0: what fills half of L0.")
     shuffle_k: int = _optional("shuffleKType", "Unless 0, core i starts at K tile i and wraps around (inferred).")
     workspace_reuse: bool = constant(
         True, "workspaceReuse", "Tiles reach the epilogue through a ring, not a full buffer (inferred).", "Variant"
@@ -108,7 +108,6 @@ class Matmul(Config):
         "Variant",
         minimum=0,
         maximum=2**31,
-        step=8 * 1024,
     )
     tiling_key: int = constant(
         300, "key", "Names the compiled variant, and changes no instruction.", "Variant", minimum=0, maximum=2**53

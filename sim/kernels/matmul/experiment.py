@@ -37,7 +37,6 @@ class Window(NamedTuple):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MatmulExperiment(Experiment):
     windows: list[Window]  # the parts of the output that `reference` stacks, padded with zeros to one width
-    coverage: str  # the same, for people
 
 
 def experiment(layout: Layout, inputs: str | Tensors, seed: int, all_blocks: bool) -> MatmulExperiment:
@@ -75,7 +74,7 @@ def experiment(layout: Layout, inputs: str | Tensors, seed: int, all_blocks: boo
         rows=np.concatenate([np.arange(rows.start, rows.stop) for rows, _ in windows]),
         tolerance=max(part.tolerance for part in parts),
         windows=windows,
-        coverage=coverage,
+        coverage=("tiles", coverage),
     )
 
 

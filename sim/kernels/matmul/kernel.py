@@ -27,7 +27,7 @@ _MEASURED_ENDINGS = {("none", "fp16"), ("none", "fp32"), ("gelu", "fp32")}
 
 
 class MatmulKernel(Kernel[Matmul]):
-    title = "Fused matmul"
+    title = "Matmul (reconstructed)"
     caveat = (
         "A reconstruction: the vendor generates this kernel at run time and publishes no source for it. "
         "It follows the vendor's unfused and hand-written matmuls, and so do the timings that it is compared with."

@@ -1,0 +1,34 @@
+# Every target sets up what it needs, in .venv.
+PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
+BIN := .venv/bin
+
+.PHONY: serve test lint bench dev
+
+serve: .venv/runtime
+	$(BIN)/fa-explorer serve $(ARGS)
+
+test: dev
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: dev
+	status=0; for name in speed memory repaint tune; do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
+
+dev: .venv/development
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "fa-explorer needs Python 3.11 or later; name one with PYTHON=" >&2; exit 2; }
+	$(PYTHON) -m venv .venv
+
+.venv/runtime: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/development: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@ .venv/runtime

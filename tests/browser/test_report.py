@@ -1,0 +1,35 @@
+import pytest
+from playwright.sync_api import expect
+
+from explorer.cli import main
+
+pytestmark = pytest.mark.browser
+TITLE = "</script><b>bold & {{ 1 + 1 }}"
+
+
+def open_report(tab, path, *flags):
+    assert main(["report", "-o", str(path), *flags]) == 0
+    requests = []
+    tab.page.on("request", lambda request: requests.append(request.url))
+    tab.page.context.set_offline(True)
+    tab.open(path.as_uri())
+    tab.page.wait_for_function("Bokeh.documents.length && Bokeh.documents[0].is_idle")
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+
+
+def test_a_report_zooms_and_hovers_offline_and_keeps_its_title_as_text(tab, tmp_path):
+    open_report(tab, tmp_path / "report.html", "--title", TITLE, "--baseline", "tile_s1=128")
+    assert tab.page.title() == tab.text("h1") == TITLE
+    assert tab.text(".fa-verdict") == "ok"
+    assert "TILE_S1" in tab.text(".fa-columns")
+    length = tab.model("Gantt", "model.x_range.end")
+    tab.page.mouse.move(*tab.point("Gantt", length / 2, 5))
+    expect(tab.page.locator(".bk-tooltip-content:visible").first).to_contain_text("µs")
+    tab.page.mouse.wheel(0, -400)
+    tab.until("Gantt", f"model.x_range.end < {length}")
+
+
+def test_a_deadlock_gets_its_report(tab, tmp_path):
+    open_report(tab, tmp_path / "hang.html", "--s1", "6144", "--qk-preload", "13", "--dark")
+    assert tab.text(".fa-verdict") == "deadlock"
+    assert tab.model("marks", "model.get_length()") == 10
