@@ -61,6 +61,7 @@ class Explorer(pn.viewable.Viewer):
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._start = Setup((config or Attention()).replace(constants), load_chip(chip))
+        self._start.check_size()
         self._store = Store(self._start, dark=dark, tab=next(iter(TABS)))
         if self._store.jobs.document:
             self._open_link()

@@ -7,6 +7,7 @@ from sim import Chip, InputError
 from sim.chips import preset
 from sim.formats.saved import config_class
 from sim.kernels.config import Config
+from sim.kernels.registry import kernel_of
 
 _BASELINE, _FIGURE = "baseline.", "chip."
 
@@ -14,6 +15,10 @@ _BASELINE, _FIGURE = "baseline.", "chip."
 class Setup(NamedTuple):
     config: Config
     chip: Chip
+
+    def check_size(self) -> None:
+        """Raises InputError if it is too large to simulate."""
+        kernel_of(self.config).rejections(self.config, self.chip)
 
 
 def parameters(setup: Setup, baseline: Setup | None, start: Setup) -> dict[str, str]:
@@ -101,4 +106,9 @@ def _setup(given: Mapping[str, str], start: Setup, messages: list[str]) -> Setup
             apply(name, given[name])
         except InputError as error:
             messages.append(f"In the link, {str(error).rstrip('.')}. The default is used.")
+    try:
+        Setup(config, chip).check_size()
+    except InputError as error:
+        messages.append(f"In the link, {error}. The defaults are used.")
+        return start
     return Setup(config, chip)

@@ -16,6 +16,7 @@ from sim.kernels.findings import OK
 from sim.search.advice import Advice, advice
 
 SIMULATING, ADVISING, PINNING = "Simulating", "Trying the neighbours", "Simulating the baseline"
+_WHAT_IF = "fused_update"  # switching it on asks what it would change
 
 
 class Store(param.Parameterized):
@@ -51,13 +52,19 @@ class Store(param.Parameterized):
         with self.guard():
             constants = {name: value for name, value in changes.items() if name != "chip"}
             chip = preset(str(changes["chip"])) if "chip" in changes else None
-            self.load(self.setup.config.replace(constants), chip)
+            before = self.setup
+            self.load(before.config.replace(constants), chip)
+            if self.setup != before and self.baseline is None and changes.get(_WHAT_IF) and before.chip.has_fma:
+                self.pin(before)
+                self.tab = "Compare"
 
     def load(self, config: Config | None = None, chip: Chip | None = None, block: int | None = None) -> None:
         setup = Setup(config or self.setup.config, chip or self.setup.chip)
-        self.param.update(setup=setup, message="")
-        self.jobs.cancel(ADVISING)
-        self.jobs.start(SIMULATING, lambda _: _examined(setup, block), self._arrived)
+        with self.guard():
+            setup.check_size()
+            self.param.update(setup=setup, message="")
+            self.jobs.cancel(ADVISING)
+            self.jobs.start(SIMULATING, lambda _: _examined(setup, block), self._arrived)
 
     def _arrived(self, result: Result) -> None:
         self.param.update(result=result, advice=None)

@@ -1,6 +1,7 @@
 """The flags that commands share, and the configurations that they spell."""
 
 import argparse
+import functools
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -94,19 +95,14 @@ def read_text(path: str) -> str:
     return decode(read_bytes(path), path)
 
 
-def chip_named(name: str | None, flagged: Chip) -> Chip:
-    """The chip that a file's row names. `--chip` stands in for none, and supplies a chip of the user's own."""
-    return flagged if name in (None, flagged.name) else load_chip(str(name))
-
-
 def jobs(args: argparse.Namespace, also_named: Iterable[str] = ()) -> list[Job]:
     """Every configuration asked for. Bad input in any of them is refused before work starts."""
     base, chip = flagged_config(args, also_named), load_chip(args.chip)
     cases = [case for text in args.case for case in parse_case_string(text, base)]
     if args.cases is not None:
         cases += parse_cases(read_text(args.cases), base, args.cases)
-    chips = {name: chip_named(name, chip) for name in {case.chip for case in cases} | {None}}
-    found = [Job(case.config, chips[case.chip], case.name, case.notes) for case in cases or [Case(base)]]
+    look_up = functools.cache(load_chip)
+    found = [Job(case.config, case.chip_for(chip, look_up), case.name, case.notes) for case in cases or [Case(base)]]
     for job in found:
         kernel_of(job.config).rejections(job.config, job.chip)  # raises past the size limit
     return found

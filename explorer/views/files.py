@@ -9,7 +9,7 @@ from explorer.state import Store
 from explorer.views.upload import Files, upload
 from explorer.views.view import View
 from explorer.views.widgets import button, column, control, download, html, toolbar
-from sim import Attention, Chip, InputError, Matmul, Result, simulate
+from sim import Attention, InputError, Matmul, Result, simulate
 from sim.chips import preset
 from sim.files import decode
 from sim.formats.cases import Case, parse_cases
@@ -19,11 +19,6 @@ from sim.formats.tiling import parse_tiling, tiling_json, tiling_struct
 from sim.formats.upstream import launch_line, run_sh
 
 _MOST_CASES = 200
-
-
-def chip_of(name: str | None, current: Chip) -> Chip:
-    """The chip that an uploaded row names: a preset or the current one, never a file on the server."""
-    return current if name in (None, current.name) else preset(str(name))
 
 
 class FilesView(View):
@@ -38,7 +33,7 @@ class FilesView(View):
                 store,
                 "Save configuration",
                 "fa-config.json",
-                lambda: dump_config(self._result.config, self._result.chip.name),
+                lambda: dump_config(self._result.config, self._result.chip),
             ),
         )
         self._line, self._command = (
@@ -106,7 +101,7 @@ class FilesView(View):
                 raise InputError(f"{origin} has {len(cases):,} cases; the page takes {_MOST_CASES}, `run --cases` more")
             for case in cases:
                 progress(len(found), len(cases))
-                result = simulate(case.config, chip_of(case.chip, chip))
+                result = simulate(case.config, case.chip_for(chip, preset))  # never a file on the server
                 found.append((case, result))
             return found
 

@@ -8,13 +8,19 @@ from sim.program.steps import AWAIT, WORK
 
 
 def hand_overs(trace: Trace) -> tuple[Rows, Rows]:
-    """For each tile and pair of neighbouring stages: the first one's last instruction, and the next one's first."""
+    """For each tile and pair of neighbouring stages: the first one's last instruction, and the next to follow it.
+
+    A stage may start earlier, on operands that it does not get from the stage before.
+    """
     work, stages = trace.work.where(trace.work.stage >= 0), len(trace.program.stages)
-    key = work.tile * stages + work.stage
-    keys, first = np.unique(key[(by_begin := np.argsort(work.begin, kind="stable"))], return_index=True)
-    last = np.unique(key[(by_end := np.argsort(-work.end, kind="stable"))], return_index=True)[1]
+    by_end = np.argsort(-work.end, kind="stable")
+    keys, last, group = np.unique((work.tile * stages + work.stage)[by_end], return_index=True, return_inverse=True)
+    work = work.where(by_end)
+    is_early = work.begin < work.end[last[group - 1]]
+    order = np.lexsort((work.begin, is_early, group))
+    first = order[np.searchsorted(group[order], np.arange(len(keys)))]
     same_tile = keys[:-1] // stages == keys[1:] // stages
-    return work.where(by_end[last[:-1][same_tile]]), work.where(by_begin[first[1:][same_tile]])
+    return work.where(last[:-1][same_tile]), work.where(first[1:][same_tile])
 
 
 def releaser(trace: Trace, row: int) -> int | None:

@@ -3,10 +3,11 @@
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
+from sim.chips import Chip, parse_chip
 from sim.errors import InputError
 from sim.formats import cpp
 from sim.formats.columns import (
@@ -40,6 +41,11 @@ class Case:
     name: str = ""
     chip: str | None = None
     notes: tuple[str, ...] = ()
+    own_chip: Chip | None = None  # saved in the file itself
+
+    def chip_for(self, selected: Chip, look_up: Callable[[str], Chip]) -> Chip:
+        """The selected chip stands in where the case names none, and supplies one of the user's own by name."""
+        return self.own_chip or (look_up(self.chip) if self.chip and self.chip != selected.name else selected)
 
 
 def parse_cases(text: str, base: Config, origin: str) -> list[Case]:
@@ -84,7 +90,8 @@ def _row_case(row: Row, base: Config) -> Case:
             raise InputError(f"nothing here names a constant of {base.kernel} ({', '.join(base.constants())})")
         config = base.replace(read_constants(row, base))
         notes = (*near_misses(row.header, base), *_rewrites(config))
-        return Case(config, read_name(row), row.text("chip") or None, notes)
+        own_chip = parse_chip(text.encode(), "chip_file") if (text := row.text("chip_file")) else None
+        return Case(config, read_name(row), row.text("chip") or None, notes, own_chip)
 
 
 def _rewrites(config: Config) -> list[str]:

@@ -59,7 +59,7 @@ def _flatten(members: _Object) -> Iterator[tuple[str, object]]:
     nested = [value for key, value in members if key == "config" and isinstance(value, _Object)]
     for key, value in members:
         # Beside `config` stand results, whose names may be those of constants.
-        if not nested or key in ("format_version", "kernel", "chip", "name", "case"):
+        if not nested or key in ("format_version", "kernel", "chip", "chip_file", "name", "case"):
             yield key, value
     for config in nested:
         yield from config

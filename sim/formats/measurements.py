@@ -20,6 +20,8 @@ from sim.formats.table import Header, Row, read_table
 from sim.kernels.attention.config import Attention
 from sim.kernels.config import Config, Value
 
+__all__ = ["parse_measurements"]
+
 _MAX_PROFILE_ROWS = 1_000_000
 _TIME_TITLES = ("time_us", "kernel_us", "duration_us")
 _EXPECTED = (

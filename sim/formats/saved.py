@@ -2,6 +2,7 @@
 
 import json
 
+from sim.chips import Chip, dump_chip, presets
 from sim.errors import InputError, suggestion
 from sim.kernels.config import Config
 from sim.kernels.configs import CONFIGS
@@ -10,14 +11,15 @@ FORMAT = "fa-explorer-config"
 FORMAT_VERSION = 1
 
 
-def dump_config(config: Config, chip: str) -> str:
+def dump_config(config: Config, chip: Chip) -> str:
+    """A chip that is not a preset is saved whole, so that the file opens by itself."""
     saved = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "kernel": config.kernel,
         "config": config.as_dict(),
-        "chip": chip,
-    }
+        "chip": chip.name,
+    } | ({} if chip in presets() else {"chip_file": dump_chip(chip)})
     return json.dumps(saved, indent=2) + "\n"
 
 

@@ -14,6 +14,8 @@ from sim.run import ChipLike, simulate
 from sim.search.progress import Progress, unreported
 from sim.search.sweep import Point, check_sizes
 
+__all__ = ["compare"]
+
 
 @dataclass(frozen=True, eq=False)
 class Comparison:

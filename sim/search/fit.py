@@ -16,6 +16,8 @@ from sim.search.progress import Progress, counted, local_cores, unreported
 from sim.search.response import CLOCK, KNOTS, LAUNCH, SAMPLED, Floats, Response, Run, Shifts, reach, shifted
 from sim.search.selection import folds, select, solve
 
+__all__ = ["fit"]
+
 FIGURES = (CLOCK, LAUNCH, *SAMPLED)
 _FEW_RUNS = 6
 _EXPLAINED = 0.005  # with a mean error below this, the clock and the launch leave nothing to explain

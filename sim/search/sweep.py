@@ -17,6 +17,8 @@ from sim.results import DEFAULT_CHIP
 from sim.run import ChipLike, simulate
 from sim.search.progress import Progress, unreported
 
+__all__ = ["grid", "sweep"]
+
 MAX_POINTS = MAX_CASES  # so that a sweep's file can be read back
 _IN_FLIGHT = 1024  # enough to feed a cluster, and few enough to cancel at once
 

@@ -12,12 +12,12 @@ def pulses(count, duty, key_length):
 def test_a_few_bars_stay_single_and_only_the_visible_ones_are_sent():
     bars = visible_bars(*pulses(10_000, 1, 10), (100.5, 110.5), singles=50, most=100)
     assert bars.first.tolist() == list(range(100, 111))
-    assert set(bars.count) == {1}
+    assert set(bars.size) == {1}
 
 
 def test_many_bars_merge_by_key():
     bars = visible_bars(*pulses(1000, 1, 10), (0, 1000), singles=50, most=200)
-    assert bars.count.tolist() == [10] * 100
+    assert bars.size.tolist() == [10] * 100
     assert (bars.end - bars.begin).tolist() == [10] * 100
 
 

@@ -48,3 +48,9 @@ def test_an_edit_renames_a_preset_until_it_is_undone():
     slower = edited_chip(START.chip, {"mhz": 1000})
     assert slower.name == "910B2 edited"
     assert edited_chip(slower, {"mhz": START.chip.mhz}) == START.chip
+
+
+def test_a_link_past_the_size_limit_opens_the_defaults():
+    setup, _, (message,) = read_parameters({"s1": "1048576", "cube_s1": "16", "tile_s1": "16"}, START)
+    assert setup == START
+    assert "past the limit" in message

@@ -168,3 +168,12 @@ def test_the_explorer_takes_constants_and_shows_a_view_alone():
         explorer.view("buffer")
     with pytest.raises(InputError, match="no constant 's2'"):
         Explorer(s2=1)
+
+
+def test_the_fma_switch_shows_what_it_changes():
+    view = opened(CompareView, Attention(), "3510")
+    view.store.change({"fused_update": True})
+    assert view.store.tab == "Compare"
+    assert view.store.result.time_us < view.store.baseline.time_us
+    assert "Fma update" in view._table.object
+    assert "largest error" in view._table.object

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import pytest
 
+from sim.chips import preset
 from sim.errors import InputError
 from sim.formats.cases import Case, parse_cases
 from sim.formats.saved import dump_config
@@ -20,7 +21,7 @@ class Copy(Config):
 
 
 def test_layout():
-    assert json.loads(dump_config(CONFIG, "910B4")) == {
+    assert json.loads(dump_config(CONFIG, preset("910B4"))) == {
         "format": "fa-explorer-config",
         "format_version": 1,
         "kernel": "attention",
@@ -31,7 +32,7 @@ def test_layout():
 
 @pytest.mark.parametrize(("config", "base"), [(CONFIG, Attention(s1=512)), (CONFIG, Copy()), (Copy(size=9), Copy())])
 def test_round_trip(config, base):
-    assert parse_cases(dump_config(config, "910B4"), base, "f") == [Case(config, chip="910B4")]
+    assert parse_cases(dump_config(config, preset("910B4")), base, "f") == [Case(config, chip="910B4")]
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,7 @@ def test_round_trip(config, base):
     ],
 )
 def test_errors(changes, message):
-    text = json.dumps(json.loads(dump_config(CONFIG, "910B4")) | changes)
+    text = json.dumps(json.loads(dump_config(CONFIG, preset("910B4"))) | changes)
     with pytest.raises(InputError, match=f"^f, line 1: .*{message}"):
         parse_cases(text, Attention(), "f")
 
@@ -52,3 +53,9 @@ def test_errors(changes, message):
 def test_newer_sweep():
     with pytest.raises(InputError, match=r"line 2: .*format version 2"):
         parse_cases("format_version,kernel,s0\n2,attention,128\n", Attention(), "f")
+
+
+def test_a_chip_of_the_users_own_travels_with_the_configuration():
+    chip = preset("910B4").edited({"mhz": 1234.5}, name="bench 3")
+    (case,) = parse_cases(dump_config(CONFIG, chip), CONFIG, "f")
+    assert case.chip_for(preset("910B2"), preset) == chip

@@ -56,8 +56,8 @@ def test_output_errors_follow_the_type_and_the_arch():
 def test_a_large_problem_replays_the_first_tiles_and_the_far_corner():
     replayed = verify(Matmul(m=5000, n=3000, k=64, epilogue="gelu"))
     assert replayed.passed
-    assert replayed.experiment.coverage.startswith("5 of 480: o[0:128, 0:256], ")
-    assert "o[4992:5000, 2816:3000]" in replayed.experiment.coverage
+    assert replayed.experiment.coverage[1].startswith("5 of 480: o[0:128, 0:256], ")
+    assert "o[4992:5000, 2816:3000]" in replayed.experiment.coverage[1]
 
 
 @pytest.mark.parametrize(
