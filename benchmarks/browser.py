@@ -16,7 +16,7 @@ from typing import Any
 from playwright.sync_api import Browser, Page, Playwright, Route
 
 ROOT = Path(__file__).parents[1]
-PATIENCE_MS = 120_000  # the first run compiles the engine
+PATIENCE_MS = 60_000  # the first run compiles the engine
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _OUTSIDE = re.compile(r"^https?://(?!127\.0\.0\.1[:/])")
 _MODEL = "[...Bokeh.documents.at(-1).all_models].find((model) => model.name === name)"

@@ -9,6 +9,7 @@ import panel as pn
 
 from explorer.links import Setup, parameters, read_parameters
 from explorer.state import Store
+from explorer.updates import notebook_outputs, updating
 from explorer.views.accuracy import AccuracyView
 from explorer.views.blocks import BlocksView
 from explorer.views.board import BoardView
@@ -89,7 +90,8 @@ class Explorer(pn.viewable.Viewer):
 
     def _shown(self, layout: pn.Column, *css_classes: str) -> pn.Column:
         if not self._store.jobs.document:
-            self._store.jobs.notebook_outputs.append(layout)
+            self._store.jobs.displayed = True
+            notebook_outputs.add(layout)
         apply_theme(layout, self._store, css_classes)
         return layout
 
@@ -100,6 +102,7 @@ class Explorer(pn.viewable.Viewer):
             pn.Tabs, objects=[(name, column()) for name in names], dynamic=True, sizing_mode="stretch_width", margin=0
         )
 
+        @updating()
         def switch(*_: object) -> None:
             for view in views.values():
                 view.close()

@@ -8,10 +8,10 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import panel as pn
 import param
 from panel.io.state import set_curdoc
 
+from explorer.updates import served_document, updating
 from sim.errors import InputError
 
 T = TypeVar("T")
@@ -35,8 +35,8 @@ class Jobs(param.Parameterized):
         super().__init__()  # type: ignore[no-untyped-call]
         self._report_error = report_error
         self._latest: dict[str, object] = {}
-        self.document = pn.state.curdoc if pn.state.curdoc and pn.state.curdoc.session_context else None
-        self.notebook_outputs: list[Any] = []
+        self.document = served_document()
+        self.displayed = False  # in a notebook; until then, a cell that asks for a result gets it at once
 
     def start(self, label: str, work: Callable[[Progress], T], done: Callable[[T], object]) -> None:
         """`work` gets a progress function, which ends it once it is cancelled or replaced."""
@@ -89,11 +89,6 @@ class Jobs(param.Parameterized):
     def abandon_all(self) -> None:
         self._latest.clear()
 
-    def push(self) -> None:
-        """A notebook sends changes to Bokeh's models only when it is told to."""
-        for output in self.notebook_outputs:
-            pn.io.push_notebook(output)
-
     def _show(self, label: str, share: float | None) -> None:
         self.running = self.running | {label: share}
 
@@ -103,14 +98,14 @@ class Jobs(param.Parameterized):
 
             def on_server(action: Callable[[], None]) -> None:
                 def locked() -> None:
-                    with set_curdoc(document), pn.io.hold(document):
+                    with set_curdoc(document), updating():
                         action()
 
                 with contextlib.suppress(AttributeError, RuntimeError):  # the browser tab has been closed
                     document.add_next_tick_callback(locked)
 
             return on_server
-        if not self.notebook_outputs:
+        if not self.displayed:
             return None
         try:
             loop = asyncio.get_running_loop()
@@ -118,8 +113,7 @@ class Jobs(param.Parameterized):
             return None
 
         def in_notebook(action: Callable[[], None]) -> None:
-            loop.call_soon_threadsafe(action)
-            loop.call_soon_threadsafe(self.push)
+            loop.call_soon_threadsafe(updating()(action))
 
         return in_notebook
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import jinja2
+from bokeh.document import Document
 from bokeh.embed import components
 from bokeh.resources import Resources
 from markupsafe import Markup
@@ -41,7 +42,11 @@ class _Section(NamedTuple):
 def report_html(result: Result, baseline: Result | None = None, title: str | None = None, dark: bool = False) -> str:
     sections = list(_sections(result, baseline))
     charts = [chart for section in sections for row in section.rows if isinstance(row, list) for chart in row]
-    script, divs = components([chart.painted(DARK if dark else LIGHT) for chart in charts])
+    document = Document()  # or Bokeh would consult the current one, which on a server may be a closed tab's
+    with document.models.freeze():
+        for chart in charts:
+            document.add_root(chart.painted(DARK if dark else LIGHT))
+    script, divs = components([chart.figure for chart in charts])
     template: jinja2.Template = jinja2.Template(asset_text("report.html"), autoescape=True)
     return template.render(
         title=title or f"{result.config.describe()} on {result.chip.name}",

@@ -28,7 +28,7 @@ class ChipsView(View):
         self._chosen = control(
             pn.widgets.CheckBoxGroup, options=featured(), value=_AT_FIRST, inline=True, sizing_mode="stretch_width"
         )
-        self._chosen.param.watch(self._changed, "value")
+        on_edit(self._chosen, self._changed)
         self._setters: dict[str, Callable[[Chip], None]] = {}
         inputs = [self._input(name, figure) for name, figure in Chip.figures().items() if name != "arch"]
         files = toolbar(

@@ -8,7 +8,7 @@ import panel as pn
 from explorer.charts.gantt import Gantt
 from explorer.charts.time_axis import TimeAxis
 from explorer.markup.diagram import Diagram
-from explorer.state import Store
+from explorer.updates import updating
 from explorer.views.widgets import button, column, control, html, on_edit, row
 
 _FRAME_MS, _FRAMES_ACROSS = 200, 100
@@ -16,8 +16,8 @@ _JUST_AFTER = 1e-6  # µs, so that a step lands inside the instruction that star
 
 
 class Cursor:
-    def __init__(self, store: Store, gantt: Gantt, axis: TimeAxis) -> None:
-        self._store, self._gantt, self._axis = store, gantt, axis
+    def __init__(self, gantt: Gantt, axis: TimeAxis) -> None:
+        self._gantt, self._axis = gantt, axis
         self._diagram: Diagram | None = None
         self._player: Any = None
         self.time = 0.0
@@ -60,12 +60,12 @@ class Cursor:
             self.move(visible.start)
         self._play.label, self._player = "Pause", pn.state.add_periodic_callback(self._advance, _FRAME_MS)
 
+    @updating()
     def _advance(self) -> None:
         visible = self._axis.range
         self.move(self.time + (visible.end - visible.start) / _FRAMES_ACROSS)
         if self.time >= min(visible.end, self._axis.length):
             self._stop()
-        self._store.jobs.push()
 
     def _stop(self) -> None:
         if self._player:

@@ -8,7 +8,7 @@ from explorer.report import report_html
 from explorer.state import Store
 from explorer.views.upload import Files, upload
 from explorer.views.view import View
-from explorer.views.widgets import button, column, control, download, html, toolbar
+from explorer.views.widgets import button, column, control, download, html, on_edit, toolbar
 from sim import Attention, InputError, Matmul, Result, simulate
 from sim.chips import preset
 from sim.files import decode
@@ -48,7 +48,7 @@ class FilesView(View):
             upload(store, "Load a tiling", self._receive_tiling),
         )
         self._pasted = control(pn.widgets.TextInput, label="Or paste case strings or a LaunchTFA<…> line", width=380)
-        self._pasted.param.watch(lambda event: self._read(event.new, "the pasted text") if event.new else None, "value")
+        on_edit(self._pasted, lambda text: self._read(text, "the pasted text") if text else None)
         self._case = control(pn.widgets.Select, label="Case", width=480)
         self._cases_table = html()
         self._cases = column(

@@ -32,7 +32,7 @@ class NumericsView(View):
         self._tile = control(pn.widgets.IntInput, label="Tile", start=0, width=90)
         self._row = control(pn.widgets.IntInput, label="Row", start=0, width=90)
         for widget in (self._inputs, self._seed, self._all_blocks):
-            widget.param.watch(self._changed, "value")
+            on_edit(widget, self._changed)
         self._set_place = [on_edit(widget, self._show_place) for widget in (self._stage, self._tile, self._row)]
         self._outcome, self._block_title = html(), html()
         self._whole = row(*map(self.pane, self.charts.whole))

@@ -1,7 +1,5 @@
 """One block's pipeline: the Gantt chart and its strips, with a cursor and an inspector."""
 
-from typing import Any
-
 import numpy as np
 import panel as pn
 from bokeh.events import Tap
@@ -30,12 +28,12 @@ class TimelineView(View):
         for chart in (self.gantt, self.fifos, self.traffic):
             self.axis.follow(chart)
         self.gantt.figure.on_event(Tap, self._tapped)
-        self.cursor = Cursor(store, self.gantt, self.axis)
+        self.cursor = Cursor(self.gantt, self.axis)
         self._legend, self._inspector, self._nothing = html(), html(), html(visible=False)
         self._block = control(pn.widgets.IntInput, label="Block", start=0, width=110)
         self._set_block = on_edit(self._block, lambda block: store.load(block=block))
         self._critical = switch("Critical path")
-        self._critical.param.watch(self._highlight, "value")
+        on_edit(self._critical, self._highlight)
         self._charts_column = column(
             row(self._legend, self._critical, self._block, css_classes=["fa-centred"]),
             *map(self.pane, (self.gantt, self.fifos, self.traffic)),
@@ -63,8 +61,8 @@ class TimelineView(View):
             self._set_block(trace.block)
             self._block.label = f"Block (0–{trace.program.blocks - 1})"
 
-    def _highlight(self, event: Any) -> None:
-        self.gantt.highlight_critical_path(bool(event.new))
+    def _highlight(self, ticked: list[str]) -> None:
+        self.gantt.highlight_critical_path(bool(ticked))
         self.axis.redraw()
 
     def _tapped(self, event: Tap) -> None:

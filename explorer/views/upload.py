@@ -8,6 +8,7 @@ import param
 from panel.reactive import ReactiveHTML
 
 from explorer.state import Store
+from explorer.updates import updating
 from explorer.views.widgets import control
 
 UPLOAD_LIMIT = 6 * 2**20  # as base64 it stays under Jupyter's limit of 10 MiB for a message
@@ -45,6 +46,7 @@ class FilePicker(ReactiveHTML):
 
 
 def upload(store: Store, caption: str, receive: Callable[[Files], None], several: bool = False) -> Any:
+    @updating()
     def arrived(event: Any) -> None:
         if (size := event.new["size"]) > UPLOAD_LIMIT:
             store.say(

@@ -10,6 +10,7 @@ import panel as pn
 
 from explorer.bundle import asset_text
 from explorer.state import Store
+from explorer.updates import updating
 from sim import InputError
 
 _GAP = (4, 6)
@@ -65,7 +66,7 @@ def apply_theme(layout: Any, store: Store, css_classes: Sequence[str]) -> None:
 
 def button(label: str, action: Callable[[], object], primary: bool = False, **params: Any) -> Any:
     widget = control(pn.widgets.Button, label=label, css_classes=["fa-primary"] * primary, **params)
-    widget.on_click(lambda _: action())
+    widget.on_click(updating()(lambda _: action()))
     return widget
 
 
@@ -98,5 +99,5 @@ def on_edit(widget: Any, action: Callable[[Any], object]) -> Callable[[Any], Non
         finally:
             setting = False
 
-    widget.param.watch(lambda event: None if setting else action(event.new), "value")
+    widget.param.watch(lambda event: None if setting else updating()(action)(event.new), "value")
     return set_quietly

@@ -5,7 +5,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.browser import PATIENCE_MS, Tab, find_chromium, panel_serve
 
-expect.set_options(timeout=PATIENCE_MS / 4)
+expect.set_options(timeout=PATIENCE_MS / 2)
 
 
 @pytest.fixture(scope="module")

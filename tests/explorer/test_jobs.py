@@ -1,8 +1,6 @@
 import asyncio
 import threading
 
-import panel as pn
-
 from explorer.jobs import Jobs
 from sim import InputError
 
@@ -20,7 +18,7 @@ def test_a_newer_job_stops_the_older_one_and_takes_its_place():
 
     async def session():
         jobs = Jobs(outcomes.append)
-        jobs.notebook_outputs.append(pn.Column())
+        jobs.displayed = True
         jobs.start("work", slow, outcomes.append)
         assert jobs.running == {"work": None}
         jobs.start("work", lambda _: "newer", outcomes.append)
