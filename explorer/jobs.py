@@ -13,9 +13,9 @@ from panel.io.state import set_curdoc
 
 from explorer.updates import served_document, updating
 from sim.errors import InputError
+from sim.search.progress import Progress
 
 T = TypeVar("T")
-Progress = Callable[[int, int], None]
 _REPORT_EVERY = 0.25  # seconds
 
 

@@ -25,9 +25,8 @@ from explorer.markup.elements import legend, note
 from explorer.palette import DARK, LIGHT
 from sim import InputError, Result, Verification, verify
 from sim.engine.trace import Trace
-from sim.kernels.findings import OK
 from sim.kernels.registry import kernel_of
-from sim.search.advice import advice
+from sim.search.advice import quick_advice
 
 _SINGLE_BARS = 20_000  # a report cannot load more detail later, so it starts with more
 
@@ -49,13 +48,13 @@ def report_html(result: Result, baseline: Result | None = None, title: str | Non
     script, divs = components([chart.figure for chart in charts])
     template: jinja2.Template = jinja2.Template(asset_text("report.html"), autoescape=True)
     return template.render(
-        title=title or f"{result.config.describe()} on {result.chip.name}",
+        title=title or f"{result.config.describe()}, chip {result.chip.name}",
         theme="fa-dark" if dark else "",
         style=Markup(asset_text("theme.css") + asset_text("content.css")),
         bokeh=[Markup(source) for source in Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw],
         script=Markup(script),
         headline=summary.headline(result),
-        explanation=summary.explanation(result, advice(result).sentence if result.verdict == OK else ""),
+        explanation=summary.explanation(result, quick_advice(result)),
         findings=summary.findings(result),
         fix=result.config.spell(result.fix) if result.fix else "",
         sections=sections,
@@ -72,7 +71,7 @@ def _sections(result: Result, baseline: Result | None) -> Iterator[_Section]:
         breakdown, roofline = Breakdown(), RooflineChart()
         breakdown.show(result)
         roofline.show(result)
-        yield _Section("Stalls", [[breakdown, roofline], legend(breakdown.legend)])
+        yield _Section("Stalls", [legend(breakdown.legend), [breakdown], [roofline]])
     if result.trace:
         overview, tiles = Overview(), TileMap()
         overview.show(result.trace)
@@ -120,9 +119,9 @@ def _numerics(verification: Verification) -> list[Row]:
 
 def _side_by_side(baseline: Result, result: Result) -> list[Row]:
     axis = TimeAxis()
-    charts = {"Baseline": (Gantt(axis), baseline), "Current": (Gantt(axis, x_label=TIME_LABEL), result)}
-    for name, (chart, shown) in charts.items():
+    charts = Gantt(axis), Gantt(axis, x_label=TIME_LABEL)
+    for chart, shown, title in zip(charts, (baseline, result), tables.compared_titles(baseline, result), strict=True):
         chart.show(shown)
-        chart.figure.title.text = name
-    axis.fit(max(chart.length for chart, _ in charts.values()) or 1)
-    return [[chart] for chart, shown in charts.values() if shown.trace]
+        chart.figure.title.text = title
+    axis.fit(max(chart.length for chart in charts) or 1)
+    return [[chart] for chart in charts if chart.trace]

@@ -10,6 +10,7 @@ from bokeh.plotting import figure
 from explorer.palette import LIGHT, Theme
 
 FONT = "system-ui, sans-serif"
+BLANK_TITLE = "…"  # keeps room for one that comes later, which Bokeh would otherwise paint twice
 INKED = "inked"  # tags a glyph or an annotation that takes the theme's text colour
 
 

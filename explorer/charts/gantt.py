@@ -53,7 +53,7 @@ class Gantt(Chart):
         self.slowed = empty_source("lane", "begin", "end", name="slowed")
         bar = {"y": "lane", "left": "begin", "right": "end", "line_color": None}
         colour = {"field": "cause", "transform": self._cause_colours}
-        idle = self.figure.hbar(**bar, height=0.3, fill_color=colour, source=self.idle)
+        self._idle_bars = idle = self.figure.hbar(**bar, height=0.3, fill_color=colour, source=self.idle)
         colour = {"field": "stage", "transform": self._stage_colours}
         self._work_bars = self.figure.hbar(**bar, height=0.76, fill_color=colour, source=self.work)
         self._work_bars.glyph.update(line_color="#FFFFFF", line_width=0.5)
@@ -105,7 +105,7 @@ class Gantt(Chart):
 
     def highlight_critical_path(self, shown: bool) -> None:
         self._critical = critical_path(self.trace) if shown and self.trace else np.zeros(0, np.int64)
-        self._work_bars.glyph.fill_alpha = 0.45 if shown else 1
+        self._work_bars.glyph.fill_alpha, self._idle_bars.glyph.fill_alpha = (0.5, 0.2) if shown else (1, 1)
 
     def follow_tile(self, tile: int) -> None:
         """Draw arrows along a tile's way through the stages."""

@@ -9,7 +9,7 @@ from bokeh.models.annotations.legends import ColorBar
 from bokeh.palettes import Viridis256
 from numpy.typing import NDArray
 
-from explorer.charts.chart import FONT, INKED, Chart, clear, empty_source
+from explorer.charts.chart import BLANK_TITLE, FONT, INKED, Chart, clear, empty_source
 from explorer.palette import VERMILLION
 
 _MOST_CELLS = 256  # on a side
@@ -19,7 +19,9 @@ class Matrix(Chart):
     """Values that are not finite are drawn in vermillion, and masked ones (−inf) are left blank."""
 
     def __init__(self, x_label: str = "column", y_label: str = "row", palette: Sequence[str] = Viridis256) -> None:
-        super().__init__(250, x_label, y_label, x_range=Range1d(start=0, end=1), y_range=Range1d(start=1, end=0))
+        super().__init__(
+            250, x_label, y_label, BLANK_TITLE, x_range=Range1d(start=0, end=1), y_range=Range1d(start=1, end=0)
+        )
         self.figure.grid.visible = False
         for axis in self.figure.axis:
             axis.ticker.update(min_interval=1, desired_num_ticks=4)

@@ -2,7 +2,7 @@
 
 from bokeh.models import Range1d
 
-from explorer.charts.chart import INKED, Chart, empty_source, fill
+from explorer.charts.chart import BLANK_TITLE, INKED, Chart, empty_source, fill
 from explorer.palette import VERMILLION
 from sim import Result
 from sim.analysis.roofline import roofline
@@ -14,6 +14,7 @@ class RooflineChart(Chart):
             320,
             "arithmetic intensity (FLOP per byte of global traffic)",
             "TFLOPS",
+            BLANK_TITLE,
             x_axis_type="log",
             y_axis_type="log",
             x_range=Range1d(start=1, end=1000),

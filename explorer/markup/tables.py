@@ -40,6 +40,23 @@ def replay_table(verification: Verification) -> Markup:
     return table((), verification.numerical_summary())
 
 
+def compared_titles(baseline: Result, current: Result) -> list[str]:
+    """For the two timelines: what sets each run apart, and its time."""
+    titles = []
+    for name, result, other in (("Baseline", baseline, current), ("Current", current, baseline)):
+        same_kernel = result.config.kernel == other.config.kernel
+        own = list(result.config.changes_from(other.config).items()) if same_kernel else []
+        parts = [result.config.spell(dict(own[:2])), "…" * (len(own) > 2)]
+        time = f"{microseconds(result.time_us)} ({result.evidence})" if result.time_us else ""
+        parts += [
+            time,
+            result.verdict * (result.verdict != "ok"),
+            f"block {result.trace.block}" if result.trace else "",
+        ]
+        titles.append(f"{name}: {', '.join(filter(None, parts))}")
+    return titles
+
+
 def comparison(baseline: Result, current: Result, errors: tuple[Verification, Verification] | None) -> Markup:
     """`errors` are the two numerical replays, once they are there."""
     sides = (baseline, current)
@@ -64,7 +81,7 @@ def comparison(baseline: Result, current: Result, errors: tuple[Verification, Ve
         (
             cause,
             *(microseconds(idle[cause] if idle else None) for idle in (before, after)),
-            _change(before[cause], after.get(cause)),
+            f"{after[cause] - before[cause]:+.2f} µs" if before and after else "",
         )
         for cause, _ in (before + after).most_common()
     ]

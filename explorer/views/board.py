@@ -1,7 +1,6 @@
 """The user's own measurements beside the predictions, and a chip fitted to them."""
 
 from explorer.charts.scatter import AgreementChart, Point
-from explorer.jobs import Progress
 from explorer.markup.elements import heading, join, microseconds, note, notes, table, tag, verdict_chip
 from explorer.palette import BLUE
 from explorer.state import Store
@@ -14,6 +13,7 @@ from sim.files import decode
 from sim.formats.measurements import Measurements, parse_measurements
 from sim.search.compare import Comparison, compare
 from sim.search.fit import Fit, fit
+from sim.search.progress import Progress
 
 _COMPARING, _FITTING = "Comparing your measurements", "Fitting"
 _FORMATS = (

@@ -7,7 +7,6 @@ from typing import Any
 import panel as pn
 
 from explorer.charts.chip_times import ChipTimes
-from explorer.jobs import Progress
 from explorer.links import edited_chip, figure_value
 from explorer.markup.elements import heading, microseconds, note, table, verdict_chip
 from explorer.state import Store
@@ -17,6 +16,7 @@ from explorer.views.widgets import column, control, download, html, on_edit, row
 from sim import Chip, Result, simulate
 from sim.chips import dump_chip, featured, parse_chip, preset
 from sim.chips.model import ESTIMATE, FITTED_TO_USER, INHERITED, Figure
+from sim.search.progress import Progress
 
 _AT_FIRST = ["910B1", "910B2", "910B3", "910B4", "950PR_9589"]
 

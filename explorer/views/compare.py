@@ -1,14 +1,15 @@
 """The current run against a pinned baseline."""
 
+from explorer.charts.chart import BLANK_TITLE
 from explorer.charts.gantt import Gantt
 from explorer.charts.time_axis import TIME_LABEL, TimeAxis
-from explorer.jobs import Progress
 from explorer.markup import tables
 from explorer.markup.elements import note
 from explorer.state import Store
 from explorer.views.view import View
 from explorer.views.widgets import column, html
 from sim import Result, Verification, verify
+from sim.search.progress import Progress
 
 _JOB = "Comparing the errors"
 
@@ -22,9 +23,10 @@ class CompareView(View):
         self.gantts = Gantt(self.axis, 240), Gantt(self.axis, 280, x_label=TIME_LABEL)
         for gantt in self.gantts:
             self.axis.follow(gantt)
+            gantt.figure.title.text = BLANK_TITLE
         self._legend, self._table = html(), html()
         self._timelines = column(self._legend, *map(self.pane, self.gantts))
-        self.layout = column(self._table, self._timelines)
+        self.layout = column(self._timelines, self._table)
 
     def refresh(self, result: Result) -> None:
         baseline = self.store.baseline
@@ -33,9 +35,11 @@ class CompareView(View):
         if baseline is None:
             self._table.object = note("Pin a baseline with the button above, then change a constant.")
             return
-        for gantt, name, shown in zip(self.gantts, ("Baseline", "Current"), (baseline, result), strict=True):
+        for gantt, shown, title in zip(
+            self.gantts, (baseline, result), tables.compared_titles(baseline, result), strict=True
+        ):
             gantt.show(shown)
-            gantt.figure.title.text = f"{name}: block {shown.trace.block}" if shown.trace else f"{name}: rejected"
+            gantt.figure.title.text = title
         self.axis.fit(max(gantt.length for gantt in self.gantts) or 1)
         trace = result.trace or baseline.trace
         self._legend.object = tables.gantt_legend(trace) if trace else ""

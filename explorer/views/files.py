@@ -2,7 +2,6 @@
 
 import panel as pn
 
-from explorer.jobs import Progress
 from explorer.markup.elements import heading, microseconds, notes, table, verdict_chip
 from explorer.report import report_html
 from explorer.state import Store
@@ -17,6 +16,7 @@ from sim.formats.chrome_trace import chrome_trace
 from sim.formats.saved import dump_config
 from sim.formats.tiling import parse_tiling, tiling_json, tiling_struct
 from sim.formats.upstream import launch_line, run_sh
+from sim.search.progress import Progress
 
 _MOST_CASES = 200
 

@@ -25,10 +25,7 @@ class Header(View):
         # A fixed size, or each change of its text would have every chart laid out again.
         self._activity = html(sizing_mode=None, width=290, height=30, css_classes=["fa-yielding"])
         self._theme = button("Light" if store.dark else "Dark", lambda: store.param.update(dark=not store.dark))
-        examples = [
-            button(label, functools.partial(self._load, example), description=example.lesson)
-            for label, example in EXAMPLES.items()
-        ]
+        examples = [button(label, functools.partial(self._load, example)) for label, example in EXAMPLES.items()]
         intro = html(tag("span", "fa-note", "Examples"), sizing_mode=None)
         self.layout = row(name, intro, *examples, self._activity, self._theme, css_classes=["fa-header"])
         store.jobs.param.watch(self._show_activity, "running")

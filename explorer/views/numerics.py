@@ -4,7 +4,6 @@ import panel as pn
 from markupsafe import Markup
 
 from explorer.charts.numerics import SERIES_LEGEND, TILE_STAGES, NumericsCharts, telling_place
-from explorer.jobs import Progress
 from explorer.markup import tables
 from explorer.markup.elements import heading, legend, note
 from explorer.state import Store
@@ -14,6 +13,7 @@ from explorer.views.widgets import column, control, html, on_edit, row, switch, 
 from sim import Result, Verification, verify
 from sim.formats.tensors import parse_tensors
 from sim.kernels.registry import kernel_of
+from sim.search.progress import Progress
 
 _OWN = "your files"
 

@@ -7,7 +7,6 @@ import panel as pn
 
 from explorer.charts.scatter import Point, Scatter
 from explorer.charts.sweep_map import SweepMap
-from explorer.jobs import Progress
 from explorer.markup.elements import heading, legend, microseconds, note, notes, table
 from explorer.palette import BLUE, GREEN, ORANGE, VERDICTS
 from explorer.state import Store
@@ -16,6 +15,7 @@ from explorer.views.widgets import button, column, control, html, toolbar
 from sim import Attention, InputError, Result
 from sim.kernels.config import Config, spell_value
 from sim.search import sweep
+from sim.search.progress import Progress
 from sim.search.tune import tune
 from sim.search.tuning import Tuning
 
@@ -113,9 +113,10 @@ class SearchView(View):
             self.store.jobs.start(_SEARCHING, lambda progress: tune(config, chip, progress=progress), self._show_tuning)
 
     def _show_tuning(self, tuning: Tuning) -> None:
+        names = list(dict.fromkeys(name for found in tuning.best for name in found.constants))
         rows = (
             (
-                tuning.config.spell(found.constants),
+                *(getattr(found.config, name) for name in names),
                 microseconds(found.time_us),
                 None if found.gain is None else f"{found.gain:.1%}",
                 f"{found.workspace_bytes / _KIB:,.0f} KiB",
@@ -124,7 +125,8 @@ class SearchView(View):
             )
             for found in tuning.best
         )
-        best = table(("constants", "time", "gain", "workspace", "evidence", ""), rows)
+        labels = (tuning.config.constants()[name].label.removeprefix("CV_FIFO_CONS_") for name in names)
+        best = table((*labels, "time", "gain", "workspace", "evidence", ""), rows)
         self._tuning.object = heading(f"Tuned: {tuning.config.describe()}") + notes(tuning.summary()) + best
         self._recommended = sweep.Point(tuning.recommended.config, tuning.chip) if tuning.recommended else None
         self._map_part.visible, self._take.visible = False, self._recommended is not None

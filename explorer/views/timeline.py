@@ -4,6 +4,7 @@ import numpy as np
 import panel as pn
 from bokeh.events import Tap
 
+from explorer.charts.chart import clear
 from explorer.charts.gantt import Gantt
 from explorer.charts.time_axis import TimeAxis
 from explorer.charts.tracks import FifoTrack, TrafficTrack
@@ -29,7 +30,10 @@ class TimelineView(View):
             self.axis.follow(chart)
         self.gantt.figure.on_event(Tap, self._tapped)
         self.cursor = Cursor(self.gantt, self.axis)
-        self._legend, self._inspector, self._nothing = html(), html(), html(visible=False)
+        self._legend, self._nothing = html(), html(visible=False)
+        self._inspector = html(
+            styles={"position": "sticky", "bottom": "0", "z-index": "5"}
+        )  # in sight on a small screen
         self._block = control(pn.widgets.IntInput, label="Block", start=0, width=110)
         self._set_block = on_edit(self._block, lambda block: store.load(block=block))
         self._critical = switch("Critical path")
@@ -37,7 +41,9 @@ class TimelineView(View):
         self._charts_column = column(
             row(self._legend, self._critical, self._block, css_classes=["fa-centred"]),
             *map(self.pane, (self.gantt, self.fifos, self.traffic)),
-            html(tables.traffic_legend()),
+            html(
+                tables.traffic_legend() + note("Click a bar to inspect it. Scroll to zoom in to single instructions.")
+            ),
             self._inspector,
             self.cursor.layout,
         )
@@ -57,7 +63,7 @@ class TimelineView(View):
         self.cursor.reset()
         if trace:
             self._legend.object = tables.gantt_legend(trace)
-            self._inspector.object = note("Click a bar to inspect it. Scroll to zoom in to single instructions.")
+            self._inspector.object = ""
             self._set_block(trace.block)
             self._block.label = f"Block (0–{trace.program.blocks - 1})"
 
@@ -75,3 +81,6 @@ class TimelineView(View):
         if len(work) and distance.min() <= _REACH * (self.axis.range.end - self.axis.range.start):
             self._inspector.object = inspection(trace, int(work.row[distance.argmin()]))
             self.gantt.follow_tile(int(work.tile[distance.argmin()]))
+        else:
+            self._inspector.object = ""
+            clear(self.gantt.arrows)

@@ -1,6 +1,7 @@
 """The one thing that limits a run most."""
 
 from sim.analysis.stalls import pipe_times
+from sim.engine.tables import FLAG_SERVICE
 from sim.engine.trace import Trace
 from sim.program.instructions import LANE_NAMES
 
@@ -21,15 +22,16 @@ def bottleneck(trace: Trace) -> str:
     own_time = (trace.busy[group] - trace.slowed[group]) / trace.duration
     lane = LANE_NAMES[int(own_time.argmax())]
     work = _WORK_OF_PIPE.get(lane) or _WORK_OF_PIPE[lane.partition(".")[2]]
-    share, limit = max(
-        (float(own_time.max()), work),
-        (trace.saturated / trace.duration, "memory bandwidth"),
-        (trace.flag_service / trace.duration, "the cross-core flag service (inferred from timings)"),
-    )
+    idle = pipe_times(trace)[lane].idle_us
+    limits = [(float(own_time.max()), work), (trace.saturated / trace.duration, "memory bandwidth")]
+    # A busy flag server limits nothing unless it costs more time than bandwidth does.
+    if idle.get(trace.causes[FLAG_SERVICE], 0) > trace.slowed[group].max():
+        limits.append((trace.flag_service / trace.duration, "the cross-core flag service (inferred from timings)"))
+    share, limit = max(limits)
     if share >= _MOSTLY_WAITING:
         return f"Limited by {limit} for {min(share, 1):.0%} of the run."
-    cause, idle = next(iter(pipe_times(trace)[lane].idle_us.items()))
+    cause, longest = next(iter(idle.items()))
     return (
         f"Limited by waiting: the busiest pipe, {lane}, works for {own_time.max():.0%} of the run "
-        f"and waits on {cause} for {idle / trace.duration:.0%}."
+        f"and waits on {cause} for {longest / trace.duration:.0%}."
     )

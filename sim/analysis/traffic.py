@@ -13,7 +13,7 @@ class Rates(NamedTuple):
 
     read: Floats  # GB/s, by this core group
     written: Floats
-    pool_share: Floats  # of the chip's shared bandwidth, by all groups
+    pool_share: Floats  # of the chip's shared bandwidth, by all groups; NaN outside this group's transfers
 
 
 class Traffic:
@@ -31,6 +31,6 @@ class Traffic:
             moved[int(size[0] > 0)] += np.interp(times, edges, np.stack([total - np.abs(size), total], axis=1).ravel())
         if len(transfers):
             by_end = transfers.where(np.argsort(transfers.end))
-            moved[2] = np.interp(times, by_end.end, by_end.mark)
+            moved[2] = np.interp(times, by_end.end, by_end.mark, left=np.nan, right=np.nan)
         read, written, pooled = np.diff(moved) / np.diff(times)
         return Rates(read / 1000, written / 1000, pooled / self._pool)

@@ -1,15 +1,17 @@
 """Which single change of a constant gains most, found by simulating the neighbours."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from sim.errors import InputError
+from sim.kernels.findings import OK
 from sim.kernels.kernel import EVIDENCE_NOTES, MEASURED, Changes
 from sim.kernels.registry import kernel_of
 from sim.results import Result
 from sim.run import simulate
+from sim.search.progress import Progress
 
 _WORTHWHILE = 0.005  # a smaller gain is far inside the model's error
+_QUICK = 5_000_000  # instructions; past this, simulating the neighbours would keep a command waiting
 
 
 class Advice(NamedTuple):
@@ -17,7 +19,7 @@ class Advice(NamedTuple):
     sentence: str
 
 
-def advice(result: Result, progress: Callable[[int, int], None] | None = None) -> Advice:
+def advice(result: Result, progress: Progress | None = None) -> Advice:
     """For a result that is `ok`. `progress` may raise to stop the search."""
     kernel, config, chip = kernel_of(result.config), result.config, result.chip
     neighbours = list({tuple(changes.items()): changes for changes in kernel.neighbours(config, chip)}.values())
@@ -39,3 +41,8 @@ def advice(result: Result, progress: Callable[[int, int], None] | None = None) -
     support = "" if best.evidence == MEASURED else f" ({best.evidence}: {EVIDENCE_NOTES[best.evidence]})"
     gain = f"{1 - best.time_us / now:.1%} less time, {best.time_us:,.1f} µs"
     return Advice(best_changes, f"{config.spell(best_changes)} gains most: {gain}{support}.")
+
+
+def quick_advice(result: Result) -> str:
+    """The sentence, or nothing for a result that is not `ok` or would take long."""
+    return advice(result).sentence if result.verdict == OK and (result.instructions or 0) <= _QUICK else ""

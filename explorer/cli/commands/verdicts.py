@@ -11,9 +11,7 @@ from sim.formats.chrome_trace import chrome_trace
 from sim.formats.tensors import read_tensor_folder
 from sim.kernels.attention.inputs import PATTERNS
 from sim.kernels.findings import OK
-from sim.search.advice import advice
-
-_ADVISE_UP_TO = 5_000_000  # instructions; past this, simulating the neighbours would keep the user waiting
+from sim.search.advice import quick_advice
 
 
 def register(commands: Commands) -> None:
@@ -57,8 +55,8 @@ def report_each(asked: Iterable[Job], as_json: bool, examine: Callable[[Job], Ch
 
 
 def print_advice(outcome: Check) -> None:
-    if isinstance(outcome, Result) and outcome.verdict == OK and (outcome.instructions or 0) <= _ADVISE_UP_TO:
-        print_lines([("try", advice(outcome).sentence)])
+    if isinstance(outcome, Result) and (sentence := quick_advice(outcome)):
+        print_lines([("try", sentence)])
 
 
 def simulate_and_trace(job: Job, args: argparse.Namespace) -> Result:
