@@ -92,30 +92,26 @@ class Jobs(param.Parameterized):
     def _show(self, label: str, share: float | None) -> None:
         self.running = self.running | {label: share}
 
-    def _poster(self) -> Callable[[Callable[[], None]], None] | None:
+    def _poster(self) -> Callable[[Callable[[], None]], object] | None:
         """How another thread gets an action run where it may change the page."""
-        if document := self.document:
-
-            def on_server(action: Callable[[], None]) -> None:
-                def locked() -> None:
-                    with set_curdoc(document), updating():
-                        action()
-
-                with contextlib.suppress(AttributeError, RuntimeError):  # the browser tab has been closed
-                    document.add_next_tick_callback(locked)
-
-            return on_server
-        if not self.displayed:
-            return None
         try:
             loop = asyncio.get_running_loop()
         except RuntimeError:
+            return self._deliver if self.document else None
+        if not (self.document or self.displayed):
             return None
+        # By way of the loop: a callback that is added while the document is held can get lost.
+        return lambda action: loop.call_soon_threadsafe(self._deliver, action)
 
-        def in_notebook(action: Callable[[], None]) -> None:
-            loop.call_soon_threadsafe(updating()(action))
+    def _deliver(self, action: Callable[[], None]) -> None:
+        def update() -> None:
+            with set_curdoc(self.document) if self.document else contextlib.nullcontext(), updating():
+                action()
 
-        return in_notebook
+        if self.document is None:
+            update()
+        elif self._latest:  # else nothing waits, and the browser tab may be closed
+            self.document.add_next_tick_callback(update)
 
 
 def _at_once(action: Callable[[], None]) -> None:

@@ -11,7 +11,6 @@ LANES = tuple((core, pipe) for core, pipes in enumerate(PIPES_OF_CORE) for pipe 
 LANE_NAMES = tuple(f"{CORES[core]}.{pipe}" for core, pipe in LANES)
 
 ON_CHIP = ("L1", "L0A", "L0B", "L0C", "UB")
-SYNC_OPS = frozenset(("set", "wait", "barrier", "xset", "xwait"))
 ELEMENT_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2, "int8": 1, "uint8": 1, "float8_e4m3fn": 1}
 STRIP = 16  # columns of one NZ strip, and the cube's granule
 SECOND_VECTOR = 16  # added to a point-to-point flag's id to address vec1

@@ -64,7 +64,7 @@ def dask_workers(address: str) -> Iterator[Executor]:
     try:
         import distributed
     except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'fa-explorer[dask]'") from None
+        raise InputError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
 
     dask: Any = distributed  # most of its functions are not annotated
     for logger in ("distributed", "distributed.client"):  # they log a traceback for each error that they raise

@@ -89,4 +89,4 @@ def test_bad_input_names_its_cause(refusal, flags, cause):
 
 def test_a_missing_dask_names_the_extra(refusal, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "fa-explorer[dask]" in refusal("sweep --vary s0=128 --scheduler unused")
+    assert "dask[distributed]" in refusal("sweep --vary s0=128 --scheduler unused")
