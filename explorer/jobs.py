@@ -13,7 +13,7 @@ from panel.io.state import set_curdoc
 
 from explorer.updates import served_document, updating
 from sim.errors import InputError
-from sim.search.progress import Progress
+from sim.progress import Progress
 
 T = TypeVar("T")
 _REPORT_EVERY = 0.25  # seconds

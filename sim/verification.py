@@ -1,7 +1,7 @@
 """Executes a configuration's instructions on real numbers and compares the result with fp64."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,22 +16,21 @@ from sim.kernels.kernel import Experiment, StageValues
 from sim.kernels.registry import kernel_of
 from sim.numerics.interpreter import interpret
 from sim.numerics.memory import Tensors
+from sim.program.program import Floats
 from sim.program.scheduler import Schedule
+from sim.progress import Progress
 from sim.results import DEFAULT_CHIP, Check
 from sim.run import ChipLike, check
 
 GIVEN_OUTPUTS = ("o", "o_out")  # among the user's tensors: the expected output, and the board's
 _DEPARTURE = 1e-2  # of a tile's largest value; rounding stays ten times below it
 
-Progress = Callable[[int, int], None]
-Doubles = NDArray[np.float64]
-
 
 class Replay(NamedTuple):
     """The chosen blocks, run under one schedule."""
 
     schedule: Schedule
-    output: Doubles
+    output: Floats
     error: float  # infinite if the output is not finite
     faults: Sequence[str]
 
@@ -53,7 +52,7 @@ class Verification(Check):
         return bool(self.experiment and self.replay and _passes(self.replay, self.experiment))
 
     @property
-    def output(self) -> Doubles | None:
+    def output(self) -> Floats | None:
         return self.replay.output if self.replay else None
 
     @property
@@ -75,7 +74,7 @@ class Verification(Check):
         """The largest error against fp64 of each output that the user gave."""
         return self._given_against(self.experiment.reference) if self.experiment else {}
 
-    def _given_against(self, output: Doubles) -> dict[str, float | None]:
+    def _given_against(self, output: Floats) -> dict[str, float | None]:
         rows = self.experiment.rows if self.experiment else slice(None)
         errors = {name: _largest_error(output, tensor[rows]) for name, tensor in self.given.items()}
         return {name: error if math.isfinite(error) else None for name, error in errors.items()}
@@ -178,10 +177,15 @@ def verify(
     return Verification(config, checked.chip, checked.findings, experiment, worst, given)
 
 
-def tile_errors(values: StageValues) -> NDArray[np.float32]:
-    """The largest error of each tile. Equal infinities, as of masked scores, agree."""
+def element_errors(computed: NDArray[Any], reference: NDArray[Any]) -> NDArray[Any]:
+    """Equal infinities, as of masked scores, agree."""
     with np.errstate(invalid="ignore", over="ignore"):
-        errors = np.where(values.computed == values.reference, 0, np.abs(values.computed - values.reference))
+        return np.where(computed == reference, 0, np.abs(computed - reference))
+
+
+def tile_errors(values: StageValues) -> NDArray[np.float32]:
+    """The largest error of each tile."""
+    errors = element_errors(values.computed, values.reference)
     largest: NDArray[np.float32] = np.where(np.isnan(errors), np.inf, errors).max(axis=(1, 2))
     return largest
 
@@ -198,7 +202,7 @@ def _passes(replay: Replay, experiment: Experiment) -> bool:
     return replay.error <= experiment.tolerance and not replay.faults
 
 
-def _largest_error(output: Doubles, reference: NDArray[Any]) -> float:
+def _largest_error(output: Floats, reference: NDArray[Any]) -> float:
     with np.errstate(invalid="ignore"):
         error = float(np.abs(output - reference).max())
     return math.inf if math.isnan(error) else error

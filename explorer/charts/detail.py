@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.engine.trace import Floats
-from sim.program.program import Ints
+from sim.program.program import Floats, Ints
 
 Window = tuple[float, float]
 PIXELS = 1000  # across a chart, roughly

@@ -11,7 +11,7 @@ from explorer.charts.chart import Chart, clear, empty_source
 from explorer.charts.matrix import Matrix
 from explorer.palette import BLUE, ORANGE
 from sim import Verification
-from sim.verification import tile_errors
+from sim.verification import element_errors, tile_errors
 
 SERIES_LEGEND = {"kernel": BLUE, "fp64": ORANGE}
 TILE_STAGES = ("QK", "P", "PV", "O")
@@ -58,7 +58,7 @@ class NumericsCharts:
         reference = experiment.reference if experiment else None
         self.output.show("Output", output)
         self.error.show(
-            "Error against fp64", None if output is None or reference is None else _error(output, reference)
+            "Error against fp64", None if output is None or reference is None else element_errors(output, reference)
         )
         if "O" in verification.stages and len(verification.stages["O"].computed):
             self.tile_error.show(np.maximum(tile_errors(verification.stages["O"]), 1e-9))
@@ -78,7 +78,9 @@ class NumericsCharts:
         computed, reference = (values.computed[tile], values.reference[tile]) if values else (None, None)
         self.tile[0].show(f"{stage} of tile {tile}", computed, reference)
         self.tile[1].show("In fp64", reference)
-        self.tile[2].show("Error", None if computed is None or reference is None else _error(computed, reference))
+        self.tile[2].show(
+            "Error", None if computed is None or reference is None else element_errors(computed, reference)
+        )
 
 
 class Place(NamedTuple):
@@ -92,10 +94,5 @@ def telling_place(verification: Verification) -> Place | None:
     tile, name = verification.departure or (0, "P")
     if (values := verification.stages.get(name)) is None:
         return None
-    errors = _error(values.computed[tile], values.reference[tile]).max(axis=1)
+    errors = element_errors(values.computed[tile], values.reference[tile]).max(axis=1)
     return Place(name if name in TILE_STAGES else "O", tile, int(errors.argmax()))
-
-
-def _error(computed: NDArray[Any], reference: NDArray[Any]) -> NDArray[Any]:
-    with np.errstate(invalid="ignore", over="ignore"):
-        return np.where(computed == reference, 0, np.abs(computed - reference))

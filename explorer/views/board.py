@@ -11,9 +11,9 @@ from sim import Result
 from sim.chips import dump_chip
 from sim.files import decode
 from sim.formats.measurements import Measurements, parse_measurements
+from sim.progress import Progress
 from sim.search.compare import Comparison, compare
 from sim.search.fit import Fit, fit
-from sim.search.progress import Progress
 
 _COMPARING, _FITTING = "Comparing your measurements", "Fitting"
 _FORMATS = (

@@ -12,11 +12,11 @@ from explorer.markup.elements import heading, microseconds, note, table, verdict
 from explorer.state import Store
 from explorer.views.upload import Files, upload
 from explorer.views.view import View
-from explorer.views.widgets import column, control, download, html, on_edit, row, switch, toolbar
+from explorer.views.widgets import column, control, download, explained_switch, html, on_edit, toolbar
 from sim import Chip, Result, simulate
 from sim.chips import dump_chip, featured, parse_chip, preset
 from sim.chips.model import ESTIMATE, FITTED_TO_USER, INHERITED, Figure
-from sim.search.progress import Progress
+from sim.progress import Progress
 
 _AT_FIRST = ["910B1", "910B2", "910B3", "910B4", "950PR_9589"]
 
@@ -48,10 +48,9 @@ class ChipsView(View):
     def _input(self, name: str, figure: Figure) -> Any:
         edit = functools.partial(self._edit, name)
         if figure.kind is bool:
-            box = switch(name)
-            set_ticked = on_edit(box, lambda ticked: edit(bool(ticked)))
-            self._setters[name] = lambda chip: set_ticked([name] * getattr(chip, name))
-            return row(box, control(pn.widgets.TooltipIcon, value=figure.doc, margin=0), sizing_mode=None, width=232)
+            layout, set_on = explained_switch(name, figure.doc, 232, edit)
+            self._setters[name] = lambda chip: set_on(getattr(chip, name))
+            return layout
         label = f"{name} ({figure.unit})" if figure.unit else name
         widget = control(pn.widgets.TextInput, label=label, width=220)
         set_text = on_edit(widget, lambda text: edit(figure_value(name, text)))

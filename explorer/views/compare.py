@@ -9,7 +9,7 @@ from explorer.state import Store
 from explorer.views.view import View
 from explorer.views.widgets import column, html
 from sim import Result, Verification, verify
-from sim.search.progress import Progress
+from sim.progress import Progress
 
 _JOB = "Comparing the errors"
 

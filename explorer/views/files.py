@@ -16,7 +16,7 @@ from sim.formats.chrome_trace import chrome_trace
 from sim.formats.saved import dump_config
 from sim.formats.tiling import parse_tiling, tiling_json, tiling_struct
 from sim.formats.upstream import launch_line, run_sh
-from sim.search.progress import Progress
+from sim.progress import Progress
 
 _MOST_CASES = 200
 

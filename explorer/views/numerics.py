@@ -13,7 +13,7 @@ from explorer.views.widgets import column, control, html, on_edit, row, switch, 
 from sim import Result, Verification, verify
 from sim.formats.tensors import parse_tensors
 from sim.kernels.registry import kernel_of
-from sim.search.progress import Progress
+from sim.progress import Progress
 
 _OWN = "your files"
 

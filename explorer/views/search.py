@@ -14,8 +14,8 @@ from explorer.views.view import View
 from explorer.views.widgets import button, column, control, html, toolbar
 from sim import Attention, InputError, Result
 from sim.kernels.config import Config, spell_value
+from sim.progress import Progress
 from sim.search import sweep
-from sim.search.progress import Progress
 from sim.search.tune import tune
 from sim.search.tuning import Tuning
 

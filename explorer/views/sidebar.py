@@ -10,7 +10,7 @@ from explorer.markup import summary
 from explorer.markup.elements import heading, note
 from explorer.state import Store
 from explorer.views.view import View
-from explorer.views.widgets import button, column, control, html, on_edit, row, switch
+from explorer.views.widgets import button, column, control, explained_switch, html, on_edit, row
 from sim import Result
 from sim.chips import featured, presets
 from sim.kernels.config import Config, Constant
@@ -31,7 +31,7 @@ class Sidebar(View):
         kernel = control(pn.widgets.Select, label="Kernel", options=titles, width=_WHOLE)
         self._chip = control(pn.widgets.Select, label="Chip", width=_WHOLE)
         self._set_kernel = on_edit(kernel, lambda name: store.load(self._latest.get(name) or CONFIGS[name]()))
-        self._set_chip = on_edit(self._chip, self._choose_chip)
+        self._set_chip = on_edit(self._chip, lambda name: store.change({"chip": name}))
         self._form, self._facts = column(), html()
         reset = button("Reset constants", lambda: store.load(type(store.setup.config)()), width=_WHOLE)
         self.layout = column(kernel, self._chip, self._form, reset, self._facts)
@@ -40,10 +40,6 @@ class Sidebar(View):
 
     def refresh(self, result: Result) -> None:
         self._facts.object = heading("Derived") + summary.facts(result) + note(KERNELS[result.config.kernel].caveat)
-
-    def _choose_chip(self, name: str) -> None:
-        if name != self.store.setup.chip.name and self._listed:
-            self.store.change({"chip": name})
 
     def _follow(self, *_: object) -> None:
         config, chip = self.store.setup
@@ -55,10 +51,7 @@ class Sidebar(View):
         if self._form.objects != [form.layout]:
             self._form.objects = [form.layout]
         self._set_kernel(config.kernel)
-        self._listed = False  # new options may move the selection, which is no choice of the user's
-        self._chip.options = list(dict.fromkeys([*featured(), *(each.name for each in presets()), chip.name]))
-        self._set_chip(chip.name)
-        self._listed = True
+        self._set_chip(chip.name, options=list(dict.fromkeys([*featured(), *(c.name for c in presets()), chip.name])))
 
 
 class _Form:
@@ -74,10 +67,8 @@ class _Form:
     def _input(self, name: str, spec: Constant) -> Any:
         edit = functools.partial(self._edit, name)
         if isinstance(spec.default, bool):
-            box = switch(spec.label)
-            set_ticked = on_edit(box, lambda ticked: edit(bool(ticked)))
-            self._setters[name] = lambda on: set_ticked([spec.label] * on)
-            return row(box, control(pn.widgets.TooltipIcon, value=spec.doc, margin=0), sizing_mode=None, width=_WHOLE)
+            layout, self._setters[name] = explained_switch(spec.label, spec.doc, _WHOLE, edit)
+            return layout
         options = {"options": list(spec.choices)} if spec.choices else {}
         width = _HALF if len(spec.label) <= _SHORT_LABEL else _WHOLE
         kind = pn.widgets.Select if spec.choices else pn.widgets.TextInput

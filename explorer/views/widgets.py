@@ -75,6 +75,16 @@ def switch(label: str, **params: Any) -> Any:
     return control(pn.widgets.CheckBoxGroup, options=[label], **params)
 
 
+def explained_switch(
+    label: str, doc: str, width: int, action: Callable[[bool], object]
+) -> tuple[Any, Callable[[bool], None]]:
+    """A checkbox with a tooltip, and its setter as from `on_edit`."""
+    box = switch(label)
+    set_ticked = on_edit(box, lambda ticked: action(bool(ticked)))
+    layout = row(box, control(pn.widgets.TooltipIcon, value=doc, margin=0), sizing_mode=None, width=width)
+    return layout, lambda on: set_ticked([label] * on)
+
+
 def download(store: Store, label: str, filename: str, make: Callable[[], str | bytes]) -> Any:
     async def content() -> io.BytesIO | None:
         try:
@@ -87,15 +97,15 @@ def download(store: Store, label: str, filename: str, make: Callable[[], str | b
     return control(pn.widgets.FileDownload, label=label, filename=filename, callback=content)
 
 
-def on_edit(widget: Any, action: Callable[[Any], object]) -> Callable[[Any], None]:
+def on_edit(widget: Any, action: Callable[[Any], object]) -> Callable[..., None]:
     """Call `action` when the user sets a widget. Returns a setter that does not call it."""
     setting = False
 
-    def set_quietly(value: Any) -> None:
+    def set_quietly(value: Any, **others: Any) -> None:
         nonlocal setting
         setting = True
         try:
-            widget.value = value
+            widget.param.update(**others, value=value)
         finally:
             setting = False
 

@@ -12,9 +12,9 @@ from scipy.optimize import least_squares
 from sim.accuracy.published import CALIBRATE, PublishedRow
 from sim.chips import preset
 from sim.engine.replay import replay
-from sim.engine.trace import Floats
 from sim.kernels.attention.config import Attention
 from sim.kernels.attention.program import build
+from sim.program.program import Floats
 
 Constants = Mapping[str, float]
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sim.engine.trace import Columns, Floats, Rows, Trace
+from sim.engine.trace import Columns, Rows, Trace
 from sim.program.instructions import Instruction
-from sim.program.program import Ints, Ring
+from sim.program.program import Floats, Ints, Ring
 
 
 @dataclass(frozen=True, eq=False)

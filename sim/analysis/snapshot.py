@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.analysis.accesses import accesses, per_row, stays
-from sim.engine.trace import Floats, Rows, Trace
+from sim.engine.trace import Rows, Trace
 from sim.program.instructions import LANES, ON_CHIP
 from sim.program.memory_map import Region
+from sim.program.program import Floats
 
 _CORE_OF_LANE = np.array([core for core, _ in LANES])
 _WRITES_A_SLOT = 48  # how far back to look for each slot's last write

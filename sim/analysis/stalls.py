@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.engine.tables import BLOCK_END, FLAG_SERVICE, ISSUE
-from sim.engine.trace import Columns, Floats, Trace
+from sim.engine.trace import Columns, Trace
 from sim.program.instructions import LANE_NAMES
-from sim.program.program import Ints
+from sim.program.program import Floats, Ints
 from sim.program.steps import AWAIT
 
 

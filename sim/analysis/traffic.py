@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.analysis.accesses import per_row
-from sim.engine.trace import Floats, Trace
+from sim.engine.trace import Trace
+from sim.program.program import Floats
 
 
 class Rates(NamedTuple):

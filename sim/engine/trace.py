@@ -11,10 +11,8 @@ from sim.chips import Chip
 from sim.engine.state import State, step_counts
 from sim.engine.tables import Tables
 from sim.program.instructions import CORES, LANES, PIPES_OF_CORE, Instruction
-from sim.program.program import Ints, Program, Stream
+from sim.program.program import Floats, Ints, Program, Stream
 from sim.program.steps import WORK
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)

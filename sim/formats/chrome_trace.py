@@ -9,11 +9,11 @@ import numpy as np
 from sim.analysis.accesses import occupancy
 from sim.analysis.flow import hand_overs
 from sim.analysis.stalls import frozen_waits
-from sim.engine.trace import Floats, Rows, Trace
+from sim.engine.trace import Rows, Trace
 from sim.errors import InputError
 from sim.program.instructions import CORES, LANES
 from sim.program.listing import spell_instruction
-from sim.program.program import Ints
+from sim.program.program import Floats, Ints
 from sim.results import Result
 
 Event = dict[str, Any]

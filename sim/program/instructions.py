@@ -13,6 +13,7 @@ LANE_NAMES = tuple(f"{CORES[core]}.{pipe}" for core, pipe in LANES)
 ON_CHIP = ("L1", "L0A", "L0B", "L0C", "UB")
 ELEMENT_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2, "int8": 1, "uint8": 1, "float8_e4m3fn": 1}
 STRIP = 16  # columns of one NZ strip, and the cube's granule
+FLAG_LIMIT = 15  # the most that a cross-core flag can count
 SECOND_VECTOR = 16  # added to a point-to-point flag's id to address vec1
 
 

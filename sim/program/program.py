@@ -12,6 +12,7 @@ from sim.program.instructions import Instruction, Operand
 from sim.program.memory_map import Region
 
 Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
 Offsets = Mapping[str, Ints]
 
 SETUP = "setup"  # the stage of the calls that open and close a block

@@ -6,9 +6,9 @@ from sim.errors import InputError
 from sim.kernels.findings import OK
 from sim.kernels.kernel import EVIDENCE_NOTES, MEASURED, Changes
 from sim.kernels.registry import kernel_of
+from sim.progress import Progress
 from sim.results import Result
 from sim.run import simulate
-from sim.search.progress import Progress
 
 _WORTHWHILE = 0.005  # a smaller gain is far inside the model's error
 _QUICK = 5_000_000  # instructions; past this, simulating the neighbours would keep a command waiting

@@ -4,16 +4,13 @@ import heapq
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sim.chips import Chip
 from sim.engine.costs import cycles, pool_bytes
 from sim.kernels.attention.config import Attention
 from sim.kernels.attention.program import build
 from sim.program.instructions import CUBE_PIPES, SECOND_VECTOR, VECTOR_PIPES
-from sim.program.program import Program
-
-Floats = NDArray[np.float64]
+from sim.program.program import Floats, Program
 
 _SAMPLED_BLOCKS = 32
 _ROUNDING = 1 - 1e-9  # the engine adds the same costs in another order

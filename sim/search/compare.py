@@ -9,9 +9,9 @@ from sim.chips import Chip, load_chip, preset
 from sim.errors import InputError
 from sim.formats.measurements import Measurement, Measurements
 from sim.program.instructions import LANE_NAMES
+from sim.progress import Progress, unreported
 from sim.results import Result
 from sim.run import ChipLike, simulate
-from sim.search.progress import Progress, unreported
 from sim.search.sweep import Point, check_sizes
 
 __all__ = ["compare"]

@@ -10,10 +10,11 @@ import numpy as np
 from sim.chips import Chip, load_chip
 from sim.chips.model import FITTED_TO_USER
 from sim.formats.measurements import Measurements
+from sim.program.program import Floats
+from sim.progress import Progress, counted, local_cores, unreported
 from sim.run import ChipLike, simulate
 from sim.search.fit_rows import usable_runs
-from sim.search.progress import Progress, counted, local_cores, unreported
-from sim.search.response import CLOCK, KNOTS, LAUNCH, SAMPLED, Floats, Response, Run, Shifts, reach, shifted
+from sim.search.response import CLOCK, KNOTS, LAUNCH, SAMPLED, Response, Run, Shifts, reach, shifted
 from sim.search.selection import folds, select, solve
 
 __all__ = ["fit"]

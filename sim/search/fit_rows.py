@@ -11,9 +11,9 @@ from sim.errors import InputError
 from sim.formats.measurements import Measurement, Measurements
 from sim.kernels.config import Config
 from sim.kernels.findings import OK
+from sim.progress import Progress, counted
 from sim.run import check
 from sim.search.compare import chips_of_rows
-from sim.search.progress import Progress, counted
 from sim.search.response import Run
 
 MAX_RUNS = 40  # ample for so few figures, and each is simulated some thirty times

@@ -5,13 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.interpolate import PchipInterpolator
 
 from sim.chips import Chip
 from sim.kernels.config import Config
+from sim.program.program import Floats
 
-Floats = NDArray[np.float64]
 Shifts = Mapping[str, float]  # for each figure, the logarithm of the factor on it
 
 CLOCK, LAUNCH = "mhz", "launch_us"

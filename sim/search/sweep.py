@@ -13,9 +13,9 @@ from sim.errors import InputError
 from sim.formats.columns import MAX_CASES
 from sim.kernels.config import Config
 from sim.kernels.registry import kernel_of
+from sim.progress import Progress, unreported
 from sim.results import DEFAULT_CHIP
 from sim.run import ChipLike, simulate
-from sim.search.progress import Progress, unreported
 
 __all__ = ["grid", "sweep"]
 

@@ -12,9 +12,9 @@ from sim.kernels.attention.config import Attention
 from sim.kernels.findings import DEADLOCK, OK, Finding
 from sim.kernels.kernel import Changes
 from sim.kernels.registry import kernel_of
+from sim.progress import Progress, local_cores, unreported
 from sim.run import ChipLike, simulate
 from sim.search.bounds import TilingBound
-from sim.search.progress import Progress, local_cores, unreported
 from sim.search.space import (
     PERIODS,
     PIPELINE,

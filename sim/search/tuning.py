@@ -10,8 +10,8 @@ from sim.kernels.attention.config import Attention
 from sim.kernels.attention.kernel import MEASURED_RANGES
 from sim.kernels.findings import Finding
 from sim.kernels.kernel import EVIDENCE_NOTES
+from sim.progress import counted
 from sim.run import check
-from sim.search.progress import counted
 from sim.search.space import PIPELINE, TILING, family, values_of
 
 TIE = 0.04  # between the model's mean and worst error (docs/accuracy.md): it cannot rank closer times

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from sim.errors import InputError
-from sim.search.progress import local_cores
+from sim.progress import local_cores
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 30

@@ -17,6 +17,7 @@ from explorer.views.buffers import BuffersView
 from explorer.views.compare import CompareView
 from explorer.views.numerics import NumericsView
 from explorer.views.search import SearchView
+from explorer.views.sidebar import Sidebar
 from explorer.views.stalls import StallsView
 from explorer.views.timeline import TimelineView
 from sim import Attention, InputError, Matmul, simulate
@@ -177,3 +178,13 @@ def test_the_fma_switch_shows_what_it_changes():
     assert view.store.result.time_us < view.store.baseline.time_us
     assert "Fma update" in view._table.object
     assert "largest error" in view._table.object
+
+
+def test_the_sidebar_follows_an_edited_chip_without_choosing_another():
+    view = opened(Sidebar, Attention())
+    edited = preset("910B4").edited({"mhz": 900}, name="mine")
+    view.store.load(chip=edited)
+    assert (view._chip.value, view.store.setup.chip) == ("mine", edited)
+    view._chip.value = "910B3"
+    assert (view.store.result.chip.name, view.store.message) == ("910B3", "")
+    assert "mine" not in view._chip.options

@@ -14,8 +14,8 @@ from sim.files import write_atomically
 from sim.formats.measurements import Measurements, parse_measurements
 from sim.kernels.configs import CONFIGS
 from sim.kernels.kernel import EVIDENCE_NOTES
+from sim.progress import counted
 from sim.search.compare import Comparison, each_comparison
-from sim.search.progress import counted
 
 _FILES = "report.csv, a CSV with time_us, or the profiler's op_summary, kernel_details, OpBasicInfo or PipeUtilization"
 

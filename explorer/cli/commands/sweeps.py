@@ -16,8 +16,8 @@ from sim.formats.sweep_file import Entry, SweepFile
 from sim.kernels.config import spell_value
 from sim.kernels.configs import CONFIGS
 from sim.kernels.kernel import EVIDENCE_NOTES
+from sim.progress import counted
 from sim.search.axes import CHIP, parse_axes
-from sim.search.progress import counted
 from sim.search.sweep import Point, Row, as_finished, check_point_count, check_sizes, combinations, in_order
 
 _OUTCOME = ("verdict", "time µs", "TFLOPS", "workspace bytes", "evidence", "findings")

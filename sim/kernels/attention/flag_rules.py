@@ -10,10 +10,9 @@ from sim.kernels.attention.config import Attention
 from sim.kernels.attention.handover import HandOver
 from sim.kernels.attention.program import build
 from sim.kernels.findings import OK, Finding, deadlock_finding
+from sim.program.instructions import FLAG_LIMIT
 from sim.program.program import Program
 from sim.program.scheduler import Walk, can_finish
-
-FLAG_LIMIT = 15
 
 
 def hangs(config: Attention, chip: Chip) -> bool:

@@ -97,7 +97,7 @@ class _Loop:
 
     def _credits_left(self) -> Ints:
         period = self.config.cons_sync_period
-        window = -(-self.config.cv_fifo_size // period)
+        window = self.config.credited_tiles // period
         waits = np.maximum((self.counts - 1) // period - window + 1, 0)
         left: Ints = np.clip(self.counts // period - waits, 0, window)
         return left

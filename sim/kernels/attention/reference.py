@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sim.kernels.attention.config import Attention
 from sim.numerics.memory import Tensors
+from sim.program.program import Floats
 
-Doubles = NDArray[np.float64]
 _KEYS_AT_ONCE = 2048  # a long row's scores would take gigabytes
 
 
-def _scores(config: Attention, inputs: Tensors, block: int, first_key: int, end_key: int) -> Doubles:
+def _scores(config: Attention, inputs: Tensors, block: int, first_key: int, end_key: int) -> Floats:
     """Unscaled; −inf where a key is masked or does not exist."""
     rows = np.arange(block * config.cube_s0, (block + 1) * config.cube_s0)
     keys = inputs["k"][first_key:end_key].astype(np.float64)
@@ -23,7 +22,7 @@ def _scores(config: Attention, inputs: Tensors, block: int, first_key: int, end_
     return scores
 
 
-def attention(config: Attention, inputs: Tensors, block: int) -> Doubles:
+def attention(config: Attention, inputs: Tensors, block: int) -> Floats:
     keys = min(config.s1, (block + 1) * config.cube_s0) if config.causal_mask else config.s1
     chunks = [(first, min(first + _KEYS_AT_ONCE, keys)) for first in range(0, keys, _KEYS_AT_ONCE)]
     highest = np.max([_scores(config, inputs, block, *chunk).max(axis=1, keepdims=True) for chunk in chunks], axis=0)
@@ -35,7 +34,7 @@ def attention(config: Attention, inputs: Tensors, block: int) -> Doubles:
     return output / total
 
 
-def online_attention(config: Attention, inputs: Tensors, block: int) -> Iterator[dict[str, Doubles]]:
+def online_attention(config: Attention, inputs: Tensors, block: int) -> Iterator[dict[str, Floats]]:
     """The last tile's O is the block's true output, whatever the kernel leaves out."""
     t, scale, tiles = config.tile_s1, 1 / np.sqrt(config.head_size), config.tiles(block)
     highest, total = np.full((config.cube_s0, 1), -np.inf), np.zeros((config.cube_s0, 1))

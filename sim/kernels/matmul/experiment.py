@@ -11,10 +11,11 @@ from sim.kernels.kernel import Experiment
 from sim.kernels.matmul import inputs as data
 from sim.kernels.matmul.layout import Layout, pieces
 from sim.kernels.matmul.program import build
-from sim.kernels.matmul.reference import Doubles, expected
+from sim.kernels.matmul.reference import expected
 from sim.kernels.matmul.schedule import Tasks, all_tasks
 from sim.numerics.memory import Tensors
 from sim.program.instructions import LANES
+from sim.program.program import Floats
 from sim.program.scheduler import Schedule
 
 _BUDGET = 1024  # Mmads and passes; about a second for each schedule
@@ -58,7 +59,7 @@ def experiment(layout: Layout, inputs: str | Tensors, seed: int, all_blocks: boo
     parts = [expected(config, x[rows], y[cols], v[rows, cols], scales[cols]) for rows, cols in windows]
     written = [layout.o, *[layout.partials] * layout.reduces]
 
-    def result(outputs: Tensors) -> Doubles:
+    def result(outputs: Tensors) -> Floats:
         o = data.as_matrix(layout.o, outputs["o"])
         return _stack([o[rows, cols].astype(np.float64) / scales[cols] for rows, cols in windows])
 
@@ -118,6 +119,6 @@ def _input_tensors(
     return flat
 
 
-def _stack(parts: list[Doubles]) -> Doubles:
+def _stack(parts: list[Floats]) -> Floats:
     width = max(part.shape[1] for part in parts)
     return np.concatenate([np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in parts])

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.kernels.matmul.layout import Layout
+from sim.program.instructions import FLAG_LIMIT
 from sim.program.program import Flag, Ints
 
 FLAG_PAIRS = 5  # there are 11 ids, so the slots of a longer ring share pairs
-FLAG_LIMIT = 15  # the most that a flag can count
 
 
 def stored(pair: int) -> int:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from sim.kernels.matmul.config import Matmul
 from sim.kernels.matmul.vector import GELU_CUBIC, GELU_SLOPE
 from sim.numerics.dtypes import float_info
+from sim.program.program import Floats
 
-Doubles = NDArray[np.float64]
 _ACCUMULATION_ROUNDINGS = 8  # of fp32, at the size of the largest sum that the inputs could make
 _EPILOGUE_ROUNDINGS = {"none": 0, "add": 1, "gelu": 4}
 
@@ -17,11 +17,11 @@ _EPILOGUE_ROUNDINGS = {"none": 0, "add": 1, "gelu": 4}
 class Expected(NamedTuple):
     """Both are in the units of the product, before any quant scale."""
 
-    values: Doubles
+    values: Floats
     tolerance: float
 
 
-def expected(config: Matmul, x: NDArray[Any], y: NDArray[Any], v: NDArray[Any], scales: Doubles) -> Expected:
+def expected(config: Matmul, x: NDArray[Any], y: NDArray[Any], v: NDArray[Any], scales: Floats) -> Expected:
     """For some rows of x and of y, with their part of v and the scale of each column."""
     x, y = x.astype(np.float64), y.astype(np.float64)
     values = product = np.maximum(x @ y.T, 0) if config.relu else x @ y.T

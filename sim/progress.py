@@ -1,4 +1,4 @@
-"""What long searches share: how they report progress, and how many cores they may use."""
+"""What long work shares: how it reports progress, and how many cores it may use."""
 
 import os
 from collections.abc import Callable
