@@ -5,7 +5,7 @@ import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import param
@@ -16,7 +16,9 @@ from sim.errors import InputError
 from sim.progress import Progress
 
 T = TypeVar("T")
-_REPORT_EVERY = 0.25  # seconds
+Action = Callable[[], object]
+AFTER_THE_PAINT = 0.05  # seconds in which the browser has the Gantt chart to itself
+_REPORT_EVERY = 0.25
 
 
 class _Superseded(Exception):
@@ -24,7 +26,7 @@ class _Superseded(Exception):
 
 
 class Jobs(param.Parameterized):
-    """Each job has a label, and a newer job with that label replaces it.
+    """Each job has a key, whose text is its label. A newer job with that key replaces it.
 
     With no event loop, as in a script, a job runs at once.
     """
@@ -34,30 +36,40 @@ class Jobs(param.Parameterized):
     def __init__(self, report_error: Callable[[str], None]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._report_error = report_error
-        self._latest: dict[str, object] = {}
+        self._latest: dict[Hashable, object] = {}
         self.document = served_document()
         self.displayed = False  # in a notebook; until then, a cell that asks for a result gets it at once
 
-    def start(self, label: str, work: Callable[[Progress], T], done: Callable[[T], object]) -> None:
+    def start(
+        self,
+        key: Hashable,
+        work: Callable[[Progress], T],
+        done: Callable[[T], object],
+        failed: Callable[[str], object] | None = None,
+    ) -> None:
         """`work` gets a progress function, which ends it once it is cancelled or replaced."""
-        ticket = self._latest[label] = object()
-        post = self._poster()
+        ticket = self._latest[key] = object()
+        loop, report = self._loop(), failed or self._report_error
         next_report = time.monotonic() + _REPORT_EVERY
 
-        def when_current(action: Callable[[], None]) -> None:
-            (post or _at_once)(lambda: action() if self._latest.get(label) is ticket else None)
+        def when_current(action: Action) -> None:
+            if loop is None:
+                action()
+            elif not loop.is_closed():
+                # By way of the loop: a callback that is added while the document is held can get lost.
+                loop.call_soon_threadsafe(self._deliver, key, ticket, action)
 
         def progress(count: int, total: int) -> None:
             nonlocal next_report
-            if self._latest.get(label) is not ticket:
+            if self._latest.get(key) is not ticket:
                 raise _Superseded
             if time.monotonic() > next_report:
                 next_report = time.monotonic() + _REPORT_EVERY
-                when_current(lambda: self._show(label, count / max(total, 1)))
+                when_current(lambda: self._show(key, count / max(total, 1)))
 
         def end(finish: Callable[[Any], object], outcome: object) -> None:
             def action() -> None:
-                self.cancel(label)
+                self.cancel(key)
                 finish(outcome)
 
             when_current(action)
@@ -68,51 +80,52 @@ class Jobs(param.Parameterized):
             except _Superseded:
                 return
             except InputError as error:
-                end(self._report_error, str(error))
+                end(report, str(error))
             except Exception as error:
-                logging.getLogger(__name__).exception("%s failed", label)
-                end(self._report_error, f"{label} failed: {error!r}. This is a fault in fa-explorer.")
+                logging.getLogger(__name__).exception("%s failed", key)
+                end(report, f"{key} failed: {error!r}. This is a fault in fa-explorer.")
             else:
                 end(done, outcome)
 
-        self._show(label, None)
-        if post:
-            threading.Thread(target=run, name=label, daemon=True).start()
+        self._show(key, None)
+        if loop:
+            threading.Thread(target=run, name=str(key), daemon=True).start()
         else:
             run()
 
-    def cancel(self, *labels: str) -> None:
-        for label in labels:
-            self._latest.pop(label, None)
-        self.running = {label: share for label, share in self.running.items() if label not in labels}
+    def later(self, action: Action, seconds: float = AFTER_THE_PAINT) -> None:
+        """Put off a change to the page. Asking again puts it off further, and `cancel(action)` drops it."""
+        if loop := self._loop():
+            ticket = self._latest[action] = object()
+            loop.call_later(seconds, self._deliver, action, ticket, action)
+        else:
+            action()
+
+    def cancel(self, *keys: Hashable) -> None:
+        for key in keys:
+            self._latest.pop(key, None)
+        self.running = {key: share for key, share in self.running.items() if key not in keys}
 
     def abandon_all(self) -> None:
         self._latest.clear()
 
-    def _show(self, label: str, share: float | None) -> None:
-        self.running = self.running | {label: share}
+    def _show(self, key: Hashable, share: float | None) -> None:
+        self.running = self.running | {key: share}
 
-    def _poster(self) -> Callable[[Callable[[], None]], object] | None:
-        """How another thread gets an action run where it may change the page."""
-        try:
-            loop = asyncio.get_running_loop()
-        except RuntimeError:
-            return self._deliver if self.document else None
-        if not (self.document or self.displayed):
-            return None
-        # By way of the loop: a callback that is added while the document is held can get lost.
-        return lambda action: loop.call_soon_threadsafe(self._deliver, action)
+    def _loop(self) -> asyncio.AbstractEventLoop | None:
+        with contextlib.suppress(RuntimeError):
+            return asyncio.get_running_loop() if self.document or self.displayed else None
+        return None
 
-    def _deliver(self, action: Callable[[], None]) -> None:
+    def _deliver(self, key: Hashable, ticket: object, action: Action) -> None:
+        """Run an action where it may change the page, unless it has been replaced or the browser tab is gone."""
+
         def update() -> None:
-            with set_curdoc(self.document) if self.document else contextlib.nullcontext(), updating():
-                action()
+            if self._latest.get(key) is ticket:
+                with set_curdoc(self.document) if self.document else contextlib.nullcontext(), updating():
+                    action()
 
         if self.document is None:
             update()
-        elif self._latest:  # else nothing waits, and the browser tab may be closed
+        elif self._latest.get(key) is ticket:
             self.document.add_next_tick_callback(update)
-
-
-def _at_once(action: Callable[[], None]) -> None:
-    action()

@@ -1,11 +1,13 @@
 """Gets changes to Bokeh's models safely to the browser. Panel does that only for its own components."""
 
 import contextlib
+import logging
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
 import panel as pn
+from tornado.websocket import WebSocketClosedError
 
 notebook_outputs: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -22,9 +24,25 @@ def updating() -> Iterator[None]:
 
     A server sometimes calls widgets' callbacks without the document's lock, and a notebook sends nothing unasked.
     """
-    if document := served_document():
+    document = served_document()
+    if document is None:
+        yield
+        pn.io.push_notebook(*notebook_outputs)
+    elif pn.state.loaded:
         with pn.io.hold(document):
             yield
     else:
+        # Panel's hold would discard the changes, though the browser may have fetched the document already.
+        if not document.callbacks.hold_value:
+            document.add_next_tick_callback(document.unhold)
+            document.hold("combine")
         yield
-        pn.io.push_notebook(*notebook_outputs)
+
+
+def ignore_closed_tabs() -> None:
+    """When a tab closes half-way through a message, Panel forgets the writes that it began, and asyncio logs them."""
+    logging.getLogger("asyncio").addFilter(_is_worth_logging)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], WebSocketClosedError))

@@ -45,9 +45,13 @@ def simulate(config: Config, chip: ChipLike = DEFAULT_CHIP, *, block: int | None
     return Result(config, chip, _in_order(deadlock, hazards), trace)
 
 
+class NoSuchBlock(InputError):
+    pass
+
+
 def check_block(block: int, blocks: int) -> None:
     if not 0 <= block < blocks:
-        raise InputError(f"block must be between 0 and {blocks - 1}, not {block}")
+        raise NoSuchBlock(f"block must be between 0 and {blocks - 1}, not {block}")
 
 
 def _in_order(deadlock: Finding | None, hazards: list[Finding]) -> list[Finding]:

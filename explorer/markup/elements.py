@@ -27,10 +27,17 @@ def notes(lines: Iterable[str]) -> Markup:
     return join(map(note, lines))
 
 
-def table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
+def key_button(key: str, label: str, css_class: str = "") -> Markup:
+    """For a `Clickable`."""
+    return Markup('<button class="fa-button {}" data-key="{}">{}</button>').format(css_class, key, label)
+
+
+def table(titles: Sequence[str], rows: Iterable[Sequence[object]], clickable: bool = False) -> Markup:
+    """In a `Clickable`, the key of a row is its number."""
     rows = list(rows)
     head = tag("tr", "", *(tag("th", "", title) for title in titles)) if titles else ""
-    body = (tag("tr", "", *(tag("td", "", cell) for cell in row)) for row in rows[:_MOST_ROWS])
+    line = Markup('<tr data-key="{0}" tabindex="0">{1}</tr>' if clickable else "<tr>{1}</tr>")
+    body = (line.format(n, join(tag("td", "", cell) for cell in row)) for n, row in enumerate(rows[:_MOST_ROWS]))
     rest = note(f"… and {len(rows) - _MOST_ROWS:,} more rows.") if len(rows) > _MOST_ROWS else ""
     return tag("table", "fa-table", head, *body) + rest if rows else Markup()
 

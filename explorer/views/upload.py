@@ -5,17 +5,16 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import param
-from panel.reactive import ReactiveHTML
 
 from explorer.state import Store
 from explorer.updates import updating
-from explorer.views.widgets import control
+from explorer.views.widgets import Scripted, control
 
 UPLOAD_LIMIT = 6 * 2**20  # as base64 it stays under Jupyter's limit of 10 MiB for a message
 Files = dict[str, bytes]
 
 
-class FilePicker(ReactiveHTML):
+class FilePicker(Scripted):
     caption: Any = param.String()
     several: Any = param.Boolean()
     picked: Any = param.Dict(default={})
@@ -38,11 +37,6 @@ class FilePicker(ReactiveHTML):
             }});
         """
     }
-
-    def _process_param_change(self, params: dict[str, Any]) -> dict[str, Any]:
-        # Panel would link a spinner's stylesheet from its CDN for a picker that joins an open page.
-        properties: dict[str, Any] = super()._process_param_change(params)  # type: ignore[no-untyped-call]
-        return properties | ({"stylesheets": params["stylesheets"]} if "stylesheets" in params else {})
 
 
 def upload(store: Store, caption: str, receive: Callable[[Files], None], several: bool = False) -> Any:

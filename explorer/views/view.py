@@ -11,7 +11,7 @@ from sim import Result
 
 
 class View(ABC):
-    """A subclass builds `layout` once, and swaps its data in `refresh`."""
+    """A subclass builds `layout` once, and swaps its data in `refresh`, which only ever gets the current result."""
 
     follows: ClassVar[tuple[str, ...]] = ("result",)  # the store's parameters
     layout: Any
@@ -41,7 +41,7 @@ class View(ABC):
 
     def _changed(self, *_: object) -> None:
         self._stale = True
-        if self._is_open and self.store.result:
+        if self._is_open and self.store.result and not self.store.stale:
             self._stale = False
             self.refresh(self.store.result)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import panel as pn
+from panel.reactive import ReactiveHTML
 
 from explorer.bundle import asset_text
 from explorer.state import Store
@@ -17,12 +18,12 @@ _GAP = (4, 6)
 
 
 @functools.cache
-def _sheet(name: str) -> str:
+def sheet(name: str) -> str:
     return asset_text(f"{name}.css")
 
 
 def control(kind: Callable[..., Any], **params: Any) -> Any:
-    return kind(**{"margin": _GAP, "stylesheets": [_sheet("controls")]} | params)
+    return kind(**{"margin": _GAP, "stylesheets": [sheet("controls")]} | params)
 
 
 class _Html(pn.pane.HTML):
@@ -36,17 +37,31 @@ class _Html(pn.pane.HTML):
         model.text = self._transform_object(self.object)["object"]
 
 
+class Scripted(ReactiveHTML):
+    """A component with a script of our own."""
+
+    _debounce = 0  # Panel would sit on each change for 50 ms
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__(**params)  # type: ignore[no-untyped-call]
+
+    def _process_param_change(self, params: dict[str, Any]) -> dict[str, Any]:
+        # Panel would link a spinner's stylesheet from its CDN for a component that joins an open page.
+        properties: dict[str, Any] = super()._process_param_change(params)  # type: ignore[no-untyped-call]
+        return properties | ({"stylesheets": params["stylesheets"]} if "stylesheets" in params else {})
+
+
 def html(content: str = "", **params: Any) -> Any:
     defaults = {"sizing_mode": "stretch_width", "margin": (2, 6), "disable_math": True}
-    return control(_Html, object=content, stylesheets=[_sheet("content")], **defaults | params)
+    return control(_Html, object=content, stylesheets=[sheet("content")], **defaults | params)
 
 
 def column(*objects: Any, **params: Any) -> Any:
-    return pn.Column(*objects, stylesheets=[_sheet("layout")], **{"sizing_mode": "stretch_width"} | params)
+    return pn.Column(*objects, stylesheets=[sheet("layout")], **{"sizing_mode": "stretch_width"} | params)
 
 
 def row(*objects: Any, **params: Any) -> Any:
-    return pn.Row(*objects, stylesheets=[_sheet("layout")], **{"sizing_mode": "stretch_width"} | params)
+    return pn.Row(*objects, stylesheets=[sheet("layout")], **{"sizing_mode": "stretch_width"} | params)
 
 
 def toolbar(*objects: Any) -> Any:
@@ -59,7 +74,7 @@ def apply_theme(layout: Any, store: Store, css_classes: Sequence[str]) -> None:
     def apply(*_: object) -> None:
         layout.css_classes = ["fa-theme", *css_classes, *["fa-dark"] * store.dark]
 
-    layout.stylesheets = [_sheet("theme"), _sheet("layout")]
+    layout.stylesheets = [sheet("theme"), sheet("layout")]
     store.param.watch(apply, "dark")
     apply()
 
