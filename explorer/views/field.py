@@ -103,7 +103,7 @@ class Field(Scripted):
     def error(self) -> str:
         return str(self.shown["error"])
 
-    def show(self, text: object, **others: Any) -> None:
+    def put(self, text: object, **others: Any) -> None:
         """Set the text, and perhaps the label, hint or ladder. That ends a refusal, and calls nothing."""
         self.shown = self.shown | others | {"text": str(text), "accepted": str(text), "error": ""}
 
