@@ -20,6 +20,12 @@ PATIENCE_MS = 60_000  # the first run compiles the engine
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _OUTSIDE = re.compile(r"^https?://(?!127\.0\.0\.1[:/])")
 _MODEL = "[...Bokeh.documents.at(-1).all_models].find((model) => model.name === name)"
+_QUIET = """() => {
+    const doc = Bokeh.documents.at(-1);
+    if (!doc.changed_at) { doc.changed_at = Date.now(); doc.on_change(() => doc.changed_at = Date.now()) }
+    const busy = [...doc.all_models].some((model) => model.text?.includes?.("&lt;progress"));
+    return !busy && Date.now() - doc.changed_at > 400;
+}"""
 
 
 def find_chromium(playwright: Playwright) -> str | None:
@@ -54,10 +60,10 @@ def serving(command: Sequence[str], port: int, cwd: Path = ROOT, env: Mapping[st
             raise RuntimeError(f"the server failed:\n{text}")
 
 
-def panel_serve() -> contextlib.AbstractContextManager[str]:
+def panel_serve(script: str = "app.py", env: Mapping[str, str] | None = None) -> contextlib.AbstractContextManager[str]:
     port = free_port()
     flags = ["--address", "127.0.0.1", "--port", str(port), "--allow-websocket-origin", f"127.0.0.1:{port}"]
-    return serving([sys.executable, "-m", "panel", "serve", "app.py", *flags], port)
+    return serving([sys.executable, "-m", "panel", "serve", script, *flags], port, env=env)
 
 
 class Tab:
@@ -89,6 +95,10 @@ class Tab:
 
     def show(self, tab: str) -> None:
         self.page.locator(".bk-tab", has_text=tab).click()
+
+    def settle(self) -> None:
+        """Wait until no job is announced and the page has stopped changing."""
+        self.page.wait_for_function(_QUIET, polling=100)
 
     def text(self, selector: str) -> str:
         return self.page.locator(selector).first.inner_text()

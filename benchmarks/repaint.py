@@ -1,4 +1,4 @@
-"""From a change to the repaint, at the defaults and at 16384²: `python -m benchmarks.repaint`."""
+"""From Enter to the Gantt chart's paint, against a bare Panel page in the same run. Exits 1 if a target is missed."""
 
 import statistics
 import sys
@@ -7,9 +7,10 @@ import time
 from playwright.sync_api import sync_playwright
 
 from benchmarks.browser import Tab, find_chromium, panel_serve
+from benchmarks.targets import Target, report
 from sim import Attention, simulate
 
-_PRELOADS = (3, 4) * 5
+_PRELOADS = (3, 4) * 6
 # Stamps the Enter key, and the first frame that the Gantt chart paints after its bars have changed.
 _STOPWATCH = """(() => {
     const work = [...Bokeh.documents.at(-1).all_models].find((each) => each.name === "work");
@@ -27,8 +28,7 @@ def repaint_seconds(tab: Tab, url: str) -> float:
     tab.model("Gantt", _STOPWATCH)
     times = []
     for preload in _PRELOADS:
-        tab.page.wait_for_timeout(300)
-        tab.page.locator(".fa-activity progress").wait_for(state="detached")
+        tab.settle()
         tab.enter("QK_PRELOAD", preload)
         tab.page.wait_for_function("window.painted")
         times.append(tab.page.evaluate("(window.painted - window.asked) / 1000"))
@@ -46,16 +46,21 @@ def simulation_seconds(config: Attention) -> float:
 
 def main() -> int:
     simulation = simulation_seconds(Attention(s0=16384, s1=16384))
-    with sync_playwright() as playwright, panel_serve() as url:
+    with sync_playwright() as playwright, panel_serve() as url, panel_serve("benchmarks/bare_page.py") as bare_url:
         if (chromium := find_chromium(playwright)) is None:
             print("This benchmark needs Chromium on the PATH, or in $CHROMIUM.", file=sys.stderr)
             return 2
         tab = Tab(playwright.chromium.launch(executable_path=chromium))
-        small, large = (repaint_seconds(tab, f"{url}/app?{query}") for query in ("", "s0=16384&s1=16384"))
-    ratio = (large - simulation) / small
-    print(f"defaults {small * 1e3:.0f} ms; 16384² {large * 1e3:.0f} ms, of which simulation {simulation * 1e3:.0f} ms")
-    print(f"repaint at 16384², less its simulation, against the defaults: {ratio:.2f}× (target: at most 2)")
-    return int(ratio > 2)
+        pages = f"{bare_url}/bare_page", f"{url}/app", f"{url}/app?s0=16384&s1=16384"
+        bare, small, large = (repaint_seconds(tab, page) for page in pages)
+    print(f"bare page {bare * 1e3:.0f} ms; defaults {small * 1e3:.0f} ms; ", end="")
+    print(f"16384² {large * 1e3:.0f} ms, of which simulation {simulation * 1e3:.0f} ms\n")
+    return report(
+        [
+            Target("repaint at the defaults, over the bare page's", small / bare, at_most=1.5),
+            Target("the same at 16384², less its simulation", (large - simulation) / bare, at_most=1.5),
+        ]
+    )
 
 
 if __name__ == "__main__":

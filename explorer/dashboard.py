@@ -3,13 +3,12 @@
 import functools
 import sys
 from typing import Any
-from urllib.parse import urlencode
 
 import panel as pn
 
-from explorer.links import Setup, parameters, read_parameters
-from explorer.state import Store
-from explorer.updates import notebook_outputs, updating
+from explorer.links import Setup
+from explorer.state import BEFORE_DIMMING, Store
+from explorer.updates import ignore_closed_tabs, notebook_outputs, updating
 from explorer.views.accuracy import AccuracyView
 from explorer.views.blocks import BlocksView
 from explorer.views.board import BoardView
@@ -26,6 +25,7 @@ from explorer.views.summary import SummaryView
 from explorer.views.timeline import TimelineView
 from explorer.views.view import View
 from explorer.views.widgets import apply_theme, column, control, row
+from explorer.views.window import Window
 from sim import Attention, InputError, Result, load_chip
 from sim.errors import suggestion
 from sim.kernels.config import Config
@@ -45,10 +45,8 @@ TABS: dict[str, type[View]] = {
     "Model accuracy": AccuracyView,
     "Files": FilesView,
 }
-_VIEWS = {name.lower().split()[-1]: view for name, view in TABS.items()} | {
-    "summary": SummaryView,
-    "constants": Sidebar,
-}
+_TITLES = {title.lower().split()[-1]: title for title in TABS}  # by the name in a link
+_VIEWS = {name: TABS[title] for name, title in _TITLES.items()} | {"summary": SummaryView, "constants": Sidebar}
 
 
 class Explorer(pn.viewable.Viewer):
@@ -61,9 +59,10 @@ class Explorer(pn.viewable.Viewer):
         self, config: Config | None = None, *, chip: ChipLike = DEFAULT_CHIP, dark: bool = False, **constants: Any
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._start = Setup((config or Attention()).replace(constants), load_chip(chip))
-        self._start.check_size()
-        self._store = Store(self._start, dark=dark, tab=next(iter(TABS)))
+        start = Setup((config or Attention()).replace(constants), load_chip(chip))
+        start.check_size()
+        self._store = Store(start, dark=dark, tab=next(iter(TABS)))
+        self._window: Window | None = None
         if self._store.jobs.document:
             self._open_link()
         else:
@@ -84,8 +83,11 @@ class Explorer(pn.viewable.Viewer):
     def __panel__(self) -> pn.viewable.Viewable:
         store, served = self._store, bool(self._store.jobs.document)
         sidebar = column(Sidebar(store).open(), css_classes=["fa-sidebar"], width=256, sizing_mode=None)
-        main = column(SummaryView(store).open(), self._tabs(), css_classes=["fa-main"])
-        page = column(Header(store).open(), row(sidebar, main, css_classes=["fa-body"]))
+        summary = SummaryView(store)
+        summary.open()
+        main = column(*summary.parts, self._tabs(), css_classes=["fa-main"])
+        window = [self._window] if self._window else []
+        page = column(*window, Header(store).layout, row(sidebar, main, css_classes=["fa-body"]))
         return self._shown(page, "fa-served" if served else "fa-embedded")
 
     def _shown(self, layout: pn.Column, *css_classes: str) -> pn.Column:
@@ -111,6 +113,10 @@ class Explorer(pn.viewable.Viewer):
             tabs[names.index(store.tab)].objects = [views[store.tab].open()]
             tabs.active = names.index(store.tab)
 
+        def dim() -> None:
+            tabs.styles = {"opacity": "0.45"} if store.stale and store.result else {}
+
+        store.param.watch(lambda event: store.jobs.later(dim, BEFORE_DIMMING) if event.new else dim(), "stale")
         store.param.watch(switch, "tab")
         tabs.param.watch(lambda event: store.param.update(tab=names[event.new]), "active")
         switch()
@@ -118,22 +124,10 @@ class Explorer(pn.viewable.Viewer):
 
     def _open_link(self) -> None:
         store = self._store
-        given = {name: values[-1].decode(errors="replace") for name, values in pn.state.session_args.items()}
-        setup, baseline, messages = read_parameters(given, self._start)
-        store.dark = given.get("theme", "dark" if store.dark else "") == "dark"
-        store.load(*setup)
-        store.pin(baseline)
-        store.say(" ".join(messages))
-        location = pn.state.location
-
-        def write_link(*_: object) -> None:
-            pinned = Setup(store.baseline.config, store.baseline.chip) if store.baseline else None
-            query = urlencode(parameters(store.setup, pinned, self._start) | ({"theme": "dark"} if store.dark else {}))
-            if location:
-                location.search = f"?{query}" if query else ""
-
-        store.param.watch(write_link, ["setup", "baseline", "dark"])
+        self._window = Window(store, _TITLES)
+        self._window.visit({name: each[-1].decode(errors="replace") for name, each in pn.state.session_args.items()})
         pn.state.on_session_destroyed(lambda _: store.jobs.abandon_all())
+        ignore_closed_tabs()
 
 
 @functools.cache

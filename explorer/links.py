@@ -1,15 +1,21 @@
-"""A configuration, its chip and a baseline as URL parameters."""
+"""What is on show, as URL parameters: a configuration, its chip, a baseline, the tab and the block."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sim import Chip, InputError
-from sim.chips import preset
+from sim.chips import preset, presets
+from sim.chips.catalog import find_preset
+from sim.chips.model import FITTED_TO_USER
+from sim.errors import suggestion
 from sim.formats.saved import config_class
-from sim.kernels.config import Config
+from sim.kernels.config import Config, Constant, plain_name
 from sim.kernels.registry import kernel_of
 
 _BASELINE, _FIGURE = "baseline.", "chip."
+_CHIP_NAME, _FITTED = "chip.name", "chip.fitted"
+_PLACE = ("tab", "block", "theme")
+_BLOCK = Constant(0, "block", "", "", minimum=0, maximum=2**31)
 
 
 class Setup(NamedTuple):
@@ -21,20 +27,39 @@ class Setup(NamedTuple):
         kernel_of(self.config).rejections(self.config, self.chip)
 
 
-def parameters(setup: Setup, baseline: Setup | None, start: Setup) -> dict[str, str]:
+class Link(NamedTuple):
+    """None stands for the page's default."""
+
+    setup: Setup
+    baseline: Setup | None = None
+    tab: str | None = None
+    block: int | None = None
+    theme: str | None = None
+
+
+def parameters(link: Link, start: Setup) -> dict[str, str]:
     """Only what differs from the `start` that the page opens with."""
-    found = _parameters(setup, start)
-    if baseline:
-        pinned = {"kernel": baseline.config.kernel} | _parameters(baseline, start)
+    found = _parameters(link.setup, start)
+    if link.baseline:
+        pinned = {"kernel": link.baseline.config.kernel} | _parameters(link.baseline, start)
         found |= {_BASELINE + name: value for name, value in pinned.items()}
-    return found
+    return found | {name: str(value) for name in _PLACE if (value := getattr(link, name)) is not None}
 
 
-def read_parameters(given: Mapping[str, str], start: Setup) -> tuple[Setup, Setup | None, list[str]]:
-    """The setup, the baseline, and a message for each bad value, which is left as it is in `start`."""
+def read_parameters(given: Mapping[str, str], start: Setup, tabs: Sequence[str]) -> tuple[Link, list[str]]:
+    """The link, and a message for each unknown name and each bad value, which is left as it is in `start`."""
+    given = {plain_name(name): text for name, text in given.items() if not name.startswith("bokeh-")}
     messages: list[str] = []
-    pinned = _under(_BASELINE, given)
-    return _setup(given, start, messages), _setup(pinned, start, messages) if pinned else None, messages
+    own = {name: text for name, text in given.items() if name not in _PLACE and not name.startswith(_BASELINE)}
+    pinned = {name.removeprefix(_BASELINE): text for name, text in given.items() if name.startswith(_BASELINE)}
+    link = Link(_setup(own, start, messages), _setup(pinned, start, messages) if pinned else None)
+    kinds = {"tab": _choice(tabs), "block": _BLOCK, "theme": _choice(("light", "dark"))}
+    for name in (name for name in _PLACE if name in given):
+        try:
+            link = link._replace(**{name: kinds[name].parse(name, given[name].rpartition(" ")[2])})  # type: ignore[arg-type]
+        except InputError as error:
+            messages.append(_refusal(error))
+    return link, messages
 
 
 def figure_value(name: str, text: str) -> object:
@@ -48,8 +73,29 @@ def figure_value(name: str, text: str) -> object:
         return text[:40]
 
 
-def _under(prefix: str, given: Mapping[str, str]) -> dict[str, str]:
-    return {name.removeprefix(prefix): text for name, text in given.items() if name.startswith(prefix)}
+def nearest_preset(chip: Chip) -> Chip:
+    """The preset that a chip is named after, else the one from which it differs least."""
+    return find_preset(chip.name.split()[0]) or min(presets(), key=lambda each: len(_differing(chip, each)))
+
+
+def edited_chip(chip: Chip, changes: Mapping[str, object]) -> Chip:
+    """With a name of its own, unless the changes bring it back to a preset."""
+    changed, base = chip.edited(changes), nearest_preset(chip)
+    if changed.values() == base.values():
+        return base
+    return changed.edited({}, name=f"{base.name} edited") if changed.name == base.name else changed
+
+
+def _differing(chip: Chip, base: Chip) -> dict[str, object]:
+    return {name: value for name, value in chip.values().items() if value != getattr(base, name)}
+
+
+def _choice(choices: Sequence[str]) -> Constant:
+    return Constant(choices[0], "", "", "", choices=tuple(choices))
+
+
+def _refusal(error: InputError) -> str:
+    return f"In the link, {str(error).rstrip('.')}. The default is used."
 
 
 def _text(value: object) -> str:
@@ -63,27 +109,13 @@ def _parameters(setup: Setup, start: Setup) -> dict[str, str]:
     found |= config.changes_from(start.config if same_kernel else type(config)())
     if chip != start.chip:
         base = nearest_preset(chip)
-        found["chip"] = base.name
-        found |= {_FIGURE + name: value for name, value in chip.values().items() if value != getattr(base, name)}
+        figures = _differing(chip, base)
+        found |= {"chip": base.name} | {_FIGURE + name: value for name, value in figures.items()}
+        if chip.name != edited_chip(base, figures).name:
+            found[_CHIP_NAME] = chip.name
+        if fitted := chip.marked(FITTED_TO_USER):
+            found[_FITTED] = " ".join(fitted)
     return {name: _text(value) for name, value in found.items()}
-
-
-def nearest_preset(chip: Chip) -> Chip:
-    """The preset that a chip is named after, else that of its arch, else the default."""
-    for name in (chip.name.split()[0], str(chip.arch)):
-        try:
-            return preset(name)
-        except InputError:
-            continue
-    return preset("2201")
-
-
-def edited_chip(chip: Chip, changes: Mapping[str, object]) -> Chip:
-    """With a name of its own, unless the changes bring it back to a preset."""
-    changed, base = chip.edited(changes), nearest_preset(chip)
-    if changed.values() == base.values():
-        return base
-    return changed.edited({}, name=f"{base.name} edited") if changed.name == base.name else changed
 
 
 def _setup(given: Mapping[str, str], start: Setup, messages: list[str]) -> Setup:
@@ -91,21 +123,32 @@ def _setup(given: Mapping[str, str], start: Setup, messages: list[str]) -> Setup
 
     def apply(name: str, text: str) -> None:
         nonlocal config, chip
-        if name == "kernel" and text != config.kernel:
-            config = config_class(text)()
+        if name == "kernel":
+            config = config if text.lower() == config.kernel else config_class(text.lower())()
         elif name == "chip":
             chip = preset(text)  # never load_chip: a link must not name a file on the server
+        elif name == _CHIP_NAME:
+            if (namesake := find_preset(text)) and _differing(chip, namesake):
+                raise InputError(f"{_CHIP_NAME} is that of the preset {namesake.name}, whose figures differ")
+            chip = chip.edited({}, name=text.strip()[:80])
+        elif name == _FITTED:
+            chip = chip.edited({figure: chip.values().get(figure) for figure in text.split()}, FITTED_TO_USER)
         elif name.startswith(_FIGURE):
             figure = name.removeprefix(_FIGURE)
             chip = edited_chip(chip, {figure: figure_value(figure, text)})
-        elif name in config.constants():
-            config = config.replace({name: text})
+        elif constant := config.constant_named(name):
+            is_bare_switch = not text and isinstance(getattr(config, constant), bool)
+            config = config.replace({constant: is_bare_switch or text})
+        else:
+            hint = suggestion(name[:40], [*config.constants(), "kernel", "chip", *_PLACE])
+            messages.append(f"The link's parameter {name[:40]!r} is unknown, and is ignored.{hint}")
 
-    for name in sorted(given, key=lambda name: name not in ("kernel", "chip")):
+    order = {"kernel": 0, "chip": 0, _CHIP_NAME: 2, _FITTED: 2}
+    for name in sorted(given, key=lambda name: order.get(name, 1)):
         try:
             apply(name, given[name])
         except InputError as error:
-            messages.append(f"In the link, {str(error).rstrip('.')}. The default is used.")
+            messages.append(_refusal(error))
     try:
         Setup(config, chip).check_size()
     except InputError as error:

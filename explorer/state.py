@@ -19,6 +19,7 @@ from sim.search.advice import Advice, advice
 
 SIMULATING, ADVISING, PINNING = "Simulating", "Trying the neighbours", "Simulating the baseline"
 _WHAT_IF = "fused_update"  # switching it on asks what it would change
+BEFORE_DIMMING = 0.2  # seconds; most answers come sooner, and dimming the last for them would flicker
 _BEFORE_ADVICE = 0.15  # seconds; it would compete with the repaint for the interpreter
 
 

@@ -30,11 +30,8 @@ class Gantt(Chart):
             height,
             x_label,
             y_range=Range1d(start=len(LANE_NAMES) - 0.5, end=-0.5),
-            tools="xpan,xwheel_zoom,xbox_zoom,reset",
-            active_scroll="xwheel_zoom",
-            active_drag="xpan",
-            toolbar_location="above",
-            **axis.join(self._redraw),
+            toolbar_location="right",
+            **axis.join(self.redraw),
         )
         self.trace: Trace | None = None
         self.length = 0.0
@@ -118,7 +115,7 @@ class Gantt(Chart):
                 "y_end": takers.lane.astype(float),
             }
 
-    def _redraw(self, window: Window) -> None:
+    def redraw(self, window: Window) -> None:
         if self.trace is None:
             return
         work, idle = self.trace.work, self._stalls

@@ -1,10 +1,10 @@
 """The time axis that several charts share. It counts µs from the start of the block shown."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from bokeh.events import RangesUpdate
-from bokeh.models import Range1d
+from bokeh.models import Range1d, WheelZoomTool
 
 from explorer.charts.chart import Chart
 from explorer.charts.detail import Window
@@ -15,8 +15,9 @@ _MARGIN = 0.25  # of the visible stretch is loaded on either side, so that a sho
 
 class TimeAxis:
     def __init__(self) -> None:
-        self.range: Any = Range1d(start=0, end=1, min_interval=1e-3, name="time")
+        self.range: Any = Range1d(start=0, end=1, bounds=(0, 1), min_interval=1e-3, name="time")
         self.length = 1.0
+        self._scene: Hashable = None
         self._redraws: list[Callable[[Window], None]] = []
 
     @property
@@ -28,7 +29,9 @@ class TimeAxis:
     def join(self, redraw: Callable[[Window], None]) -> dict[str, Any]:
         """Register a chart's redraw, and return the options that line its figure up with the others."""
         self._redraws.append(redraw)
-        return {"x_range": self.range, "min_border_left": 96, "min_border_right": 56}
+        wheel = WheelZoomTool(dimensions="width", maintain_focus=False)  # or it would stop at the nearer bound
+        navigation = {"tools": ["xpan", wheel, "xbox_zoom", "reset"], "active_scroll": wheel, "active_drag": "xpan"}
+        return navigation | {"x_range": self.range, "min_border_left": 96, "min_border_right": 56}
 
     def follow(self, chart: Chart) -> None:
         """Load the detail that a zoom or a pan in this chart uncovers. It needs a running Python."""
@@ -38,12 +41,15 @@ class TimeAxis:
         self.range.update(start=event.x0, end=event.x1)
         self.redraw()
 
-    def fit(self, length: float) -> None:
-        """Show a new run: all of it, unless the user has zoomed in on a stretch that it has too."""
-        zoomed = self.range.end - self.range.start < 0.99 * self.length and self.range.start < length
-        self.length = length
-        self.range.update(reset_start=0, reset_end=length, **({} if zoomed else {"start": 0, "end": length}))
-        self.redraw()
+    def fit(self, length: float, scene: Hashable = None, only: Callable[[Window], None] | None = None) -> None:
+        """Show a new run: all of it, unless the user has zoomed in on a stretch that it has too, in this scene."""
+        start, end = self.range.start, self.range.end
+        if scene != self._scene or end - start > 0.99 * self.length or start >= length:
+            start, end = 0, length
+        self.length, self._scene = length, scene
+        self.range.update(start=start, end=min(end, length), bounds=(0, length), reset_start=0, reset_end=length)
+        for redraw in [only] if only else self._redraws:
+            redraw(self.window)
 
     def redraw(self) -> None:
         for redraw in self._redraws:

@@ -1,34 +1,45 @@
 """The strips under the Gantt chart: how full the FIFOs are, and the memory traffic."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from bokeh.models import LinearAxis, LinearColorMapper, Range1d
 
 from explorer.charts.chart import Chart, clear, empty_source, name_ticks
 from explorer.charts.detail import Window, visible_bars
 from explorer.charts.time_axis import TIME_LABEL, TimeAxis
-from explorer.palette import GREY, SKY, VERMILLION, VIOLET, stage_colour
+from explorer.palette import GREY, SKY, VERMILLION, VIOLET, YELLOW, stage_colour
 from sim.analysis.accesses import occupancy
 from sim.analysis.traffic import Traffic
 from sim.engine.trace import Trace
 
+FIFO_LEGEND = {"full": VERMILLION, "run empty": f"{YELLOW}70"}
 TRAFFIC_LEGEND = {"read by this group": SKY, "written by this group": VIOLET, "chip's bandwidth in use": VERMILLION}
-_NAVIGATION = {"tools": "xpan,xwheel_zoom", "active_scroll": "xwheel_zoom"}
+_BAND = 0.84  # of a ring's row, which stands for its capacity
+_RULED_SLOTS = 16
 _MOST_STEPS, _INTERVALS = 2000, 250
 
 
+def _strip(axis: TimeAxis, redraw: Callable[[Window], None]) -> dict[str, Any]:
+    return axis.join(redraw) | {"toolbar_location": None}
+
+
 class FifoTrack(Chart):
-    """A band for each ring, filled to the share of its slots that hold a tile."""
+    """A band for each ring, as high as its capacity and filled by the slots that hold a tile."""
 
     def __init__(self, axis: TimeAxis) -> None:
-        super().__init__(96, y_range=Range1d(start=2.5, end=-0.5), **axis.join(self._redraw), **_NAVIGATION)
-        self.figure.xaxis.visible = self.figure.ygrid.visible = False
-        self.source = empty_source("begin", "end", "bottom", "top", "ring", "slots", name="fifo")
+        super().__init__(170, TIME_LABEL, y_range=Range1d(start=2.5, end=-0.5), **_strip(axis, self.redraw))
+        self.figure.ygrid.visible = False
+        self._capacities, self._rules = empty_source("bottom", "top"), empty_source("y")
+        self.figure.hstrip("bottom", "top", source=self._capacities, color=GREY, fill_alpha=0.13, line_alpha=0.7)
+        self.source = empty_source("begin", "end", "bottom", "top", "kind", "slots", name="fifo")
         self._colours = LinearColorMapper(palette=[GREY], low=0, high=1)
-        colour = {"field": "ring", "transform": self._colours}
+        colour = {"field": "kind", "transform": self._colours}
         quads = self.figure.quad(
             "begin", "end", "top", "bottom", source=self.source, fill_color=colour, line_color=None
         )
-        self.figure.hspan(y=[0.5, 1.5], line_color=GREY, line_alpha=0.3)
+        self.figure.hspan("y", source=self._rules, line_color=GREY, line_alpha=0.25)
         self.add_hover(quads, "@slots slots held from @begin{0.000} to @end{0.000} µs")
         self.show(None)
 
@@ -38,26 +49,33 @@ class FifoTrack(Chart):
         for number, ring in enumerate(rings.values()):
             assert trace
             times, held = occupancy(trace, ring)
-            times = times - trace.window[0]
-            columns = np.broadcast_arrays(number, times[:-1], times[1:], held[:-1], held[:-1] / ring.region.slots)
-            parts.append(np.stack(columns)[:, held[:-1] > 0])
+            times, held = times - trace.window[0], held[:-1]
+            in_use = (held.cumsum() > 0) & (held[::-1].cumsum()[::-1] > 0)  # from its first tile to its last
+            columns = np.broadcast_arrays(number, times[:-1], times[1:], held, held / ring.region.slots)
+            parts.append(np.stack(columns)[:, in_use])
         self._steps = np.concatenate(parts, axis=1)
         stages = trace.program.stages if trace else ()
-        self._colours.update(palette=[stage_colour(r.producer, stages) for r in rings.values()] or [GREY])
-        self._colours.high = max(len(rings), 1)
+        palette = [*FIFO_LEGEND.values(), *(stage_colour(ring.producer, stages) for ring in rings.values())]
+        self._colours.update(palette=palette, high=len(palette))
+        slots = [ring.region.slots for ring in rings.values()]
+        floors = [row + _BAND / 2 for row in range(len(rings))]
+        self._capacities.data = {"bottom": floors, "top": [floor - _BAND for floor in floors]}
+        ruled = ((floor, count) for floor, count in zip(floors, slots, strict=True) if count <= _RULED_SLOTS)
+        self._rules.data = {"y": [floor - _BAND * slot / count for floor, count in ruled for slot in range(1, count)]}
         self.figure.y_range.start = max(len(rings), 1) - 0.5
         self.figure.visible = bool(rings) or trace is None
-        name_ticks(self.figure.yaxis[0], [f"{name}, {ring.region.slots} slots" for name, ring in rings.items()])
+        name_ticks(self.figure.yaxis[0], [f"{name}, {count} slots" for name, count in zip(rings, slots, strict=True)])
 
-    def _redraw(self, window: Window) -> None:
+    def redraw(self, window: Window) -> None:
         ring, begin, end, held, share = self._steps
         bars = visible_bars(ring.astype(np.int64), begin, end, held.astype(np.int64), window, _MOST_STEPS, _MOST_STEPS)
+        share, floor = share[bars.first], bars.lane + _BAND / 2
         self.source.data = {
             "begin": bars.begin,
             "end": bars.end,
-            "bottom": (bars.lane + 0.5).astype(np.float32),
-            "top": (bars.lane + 0.5 - 0.95 * share[bars.first]).astype(np.float32),
-            "ring": bars.lane.astype(np.uint8),
+            "bottom": floor.astype(np.float32),
+            "top": (floor - _BAND * np.where(share == 0, 1, share)).astype(np.float32),
+            "kind": np.select([share == 1, share == 0], [0, 1], bars.lane + len(FIFO_LEGEND)).astype(np.uint8),
             "slots": held[bars.first].astype(np.int32),
         }
 
@@ -65,7 +83,7 @@ class FifoTrack(Chart):
 class TrafficTrack(Chart):
     def __init__(self, axis: TimeAxis) -> None:
         super().__init__(
-            140, TIME_LABEL, "traffic (GB/s)", y_range=Range1d(start=0, end=1), **axis.join(self._redraw), **_NAVIGATION
+            140, TIME_LABEL, "traffic (GB/s)", y_range=Range1d(start=0, end=1), **_strip(axis, self.redraw)
         )
         self._traffic: Traffic | None = None
         self.source = empty_source("begin", "end", "read", "total", "written", "pool", name="traffic")
@@ -90,7 +108,7 @@ class TrafficTrack(Chart):
     def show(self, trace: Trace | None) -> None:
         self._traffic, self._start = (Traffic(trace), trace.window[0]) if trace else (None, 0.0)
 
-    def _redraw(self, window: Window) -> None:
+    def redraw(self, window: Window) -> None:
         if self._traffic is None:
             clear(self.source)
             return

@@ -1,12 +1,16 @@
-"""What one instruction did, and what it waited for."""
+"""What one instruction did, and all that a pipe waited for in a gap."""
 
+import numpy as np
 from markupsafe import Markup
 
-from explorer.markup.elements import table, tag
-from sim.analysis.flow import releaser
+from explorer.markup.elements import join, key_button, note, table, tag
+from sim.analysis.stalls import Stalls, gap_before
+from sim.engine.tables import BLOCK_END, ISSUE
 from sim.engine.trace import Trace
 from sim.program.instructions import LANE_NAMES, SECOND_VECTOR, Operand
 from sim.program.listing import spell_instruction, spell_operand
+
+_MOST_WAITS = 3  # named for one cause
 
 
 def awaited(trace: Trace, row: int) -> str:
@@ -24,15 +28,30 @@ def inspection(trace: Trace, row: int) -> Markup:
     steps, instruction = trace.steps, trace.instruction(row)
     took, alone = steps.end[row] - steps.begin[row], steps.alone[row]
     lost = f", {took - alone:.3f} of them lost to shared bandwidth" if took - alone > 5e-4 else ""
+    gap = gap_before(trace, row)
     rows = [
-        ("instruction", tag("code", "", spell_instruction(instruction))),
         ("where", _where(trace, row)),
         ("time", f"{took:.3f} µs from {steps.begin[row] - trace.window[0]:.3f}{lost}"),
         ("writes", _operand(instruction.operands[0])),
         *(("reads", _operand(source)) for source in instruction.sources),
-        ("waited for", _wait(trace, row)),
+        ("waited for", _causes(trace, gap) if len(gap) else "nothing but its turn on the pipe"),
     ]
-    return tag("div", "fa-inspector", table((), rows))
+    return _box(tag("code", "", spell_instruction(instruction)), rows)
+
+
+def gap_inspection(trace: Trace, gap: Stalls) -> Markup:
+    lane, begin, end = int(gap.lane[0]), gap.begin[0], gap.end[-1]
+    following = trace.work.row[(trace.work.lane == lane) & (trace.work.begin >= end)][:1].tolist()
+    rows: list[tuple[str, str]] = [
+        ("time", f"{end - begin:.3f} µs from {begin - trace.window[0]:.3f}"),
+        *(("before", f"{trace.instruction(row).op}, {_where(trace, row)}") for row in following),
+        ("waited for", _causes(trace, gap)),
+    ]
+    return _box(tag("b", "", f"{LANE_NAMES[lane]} is idle"), rows)
+
+
+def _box(title: Markup, rows: list[tuple[str, str]]) -> Markup:
+    return tag("div", "fa-inspector", key_button("close", "Close", "fa-close"), title, table((), rows))
 
 
 def _where(trace: Trace, row: int) -> str:
@@ -46,10 +65,20 @@ def _operand(operand: Operand) -> str:
     return f"{operand.buffer} ({spell_operand(operand).partition(':')[0]}): {shape}, {operand.nbytes:,} bytes"
 
 
+def _causes(trace: Trace, gap: Stalls) -> Markup:
+    """Longest first, each with the waits that make it up."""
+    totals, parts = np.bincount(gap.cause, gap.end - gap.begin), []
+    for cause in np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)].tolist():
+        own = gap.where(gap.cause == cause)
+        own = own.where(np.argsort(own.begin - own.end))
+        rows = [] if cause in (ISSUE, BLOCK_END) else own.row.tolist()
+        waits = list(dict.fromkeys(_wait(trace, row) for row in rows))
+        more = [f"and {len(waits) - _MOST_WAITS} more"] * (len(waits) > _MOST_WAITS)
+        title = tag("div", "fa-cause", tag("b", "", trace.causes[cause]), f", {totals[cause]:.3f} µs")
+        parts += [title, *map(note, waits[:_MOST_WAITS] + more)]
+    return join(parts)
+
+
 def _wait(trace: Trace, row: int) -> str:
-    steps, wait = trace.steps, releaser(trace, row)
-    if wait is None:
-        return "nothing but its turn on the pipe"
-    source = f", from {_where(trace, int(steps.source[wait]))}" if steps.source[wait] >= 0 else ""
-    cause = trace.causes[steps.cause[wait]]
-    return f"{cause}, {steps.end[wait] - steps.begin[wait]:.3f} µs: {awaited(trace, wait)}{source}"
+    source = int(trace.steps.source[row])
+    return awaited(trace, row) + (f", from {_where(trace, source)}" if source >= 0 else "")

@@ -33,9 +33,8 @@ def headline(result: Result) -> Markup:
 
 
 def _card(label: str, value: object, detail: str) -> Markup:
-    return tag(
-        "div", "fa-card", tag("div", "fa-label", label), tag("div", "fa-value", value), tag("div", "fa-note", detail)
-    )
+    top = tag("div", "fa-top", tag("span", "fa-label", label), tag("span", "fa-value", value))
+    return tag("div", "fa-card", top, tag("div", "fa-note", detail))
 
 
 def findings(checked: Check) -> Markup:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from markupsafe import Markup
 
-from explorer.charts.tracks import TRAFFIC_LEGEND
+from explorer.charts.tracks import FIFO_LEGEND, TRAFFIC_LEGEND
 from explorer.markup.elements import heading, join, legend, microseconds, table, verdict_chip
 from explorer.palette import cause_colour, stage_colour
 from sim import Check, Matmul, Result, Verification
@@ -18,7 +18,10 @@ def gantt_legend(trace: Trace) -> Markup:
     stages = trace.program.stages
     work = {stage: stage_colour(stage, stages) for stage in stages} | {"darker: lost to shared bandwidth": "#003F63"}
     idle = {cause: cause_colour(cause, stages) for cause in trace.causes if cause != "dispatch"}
-    return legend(work, "Work") + legend(idle, "Idle, waiting for", thin=True)
+    fifos = legend(FIFO_LEGEND, "FIFO") if trace.program.rings else ""
+    return Markup('<div class="fa-columns-tight">{}{}</div>').format(legend(work, "Work"), fifos) + legend(
+        idle, "Idle for", thin=True
+    )
 
 
 def traffic_legend() -> Markup:

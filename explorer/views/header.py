@@ -9,18 +9,16 @@ from explorer.examples import EXAMPLES, Example
 from explorer.links import Setup
 from explorer.markup.elements import tag
 from explorer.state import Store
-from explorer.views.view import View
 from explorer.views.widgets import button, html, row
-from sim import Result
 from sim.chips import preset
 from sim.results import DEFAULT_CHIP
 
+_BEFORE_SHOWING = 0.1  # seconds; quicker work is never announced
 
-class Header(View):
-    follows = ("dark",)
 
+class Header:
     def __init__(self, store: Store) -> None:
-        super().__init__(store)
+        self.store = store
         name = html(tag("div", "fa-brand", Markup(asset_text("logo.svg")), "fa-explorer"), sizing_mode=None, width=150)
         # A fixed size, or each change of its text would have every chart laid out again.
         self._activity = html(sizing_mode=None, width=290, height=30, css_classes=["fa-yielding"])
@@ -28,13 +26,11 @@ class Header(View):
         examples = [button(label, functools.partial(self._load, example)) for label, example in EXAMPLES.items()]
         intro = html(tag("span", "fa-note", "Examples"), sizing_mode=None)
         self.layout = row(name, intro, *examples, self._activity, self._theme, css_classes=["fa-header"])
-        store.jobs.param.watch(self._show_activity, "running")
+        store.param.watch(lambda _: self._theme.param.update(label="Light" if store.dark else "Dark"), "dark")
+        store.jobs.param.watch(lambda _: store.jobs.later(self._show_activity, _BEFORE_SHOWING), "running")
         self._show_activity()
 
-    def refresh(self, result: Result) -> None:
-        self._theme.label = "Light" if self.store.dark else "Dark"
-
-    def _show_activity(self, *_: object) -> None:
+    def _show_activity(self) -> None:
         bars = [
             Markup("{}… <progress {}></progress>").format(label, "" if share is None else f"value={share:.2f}")
             for label, share in self.store.jobs.running.items()
@@ -43,6 +39,6 @@ class Header(View):
 
     def _load(self, example: Example) -> None:
         chip = preset(DEFAULT_CHIP)
-        self.store.load(example.config, chip)
+        self.store.start_afresh(Setup(example.config, chip))
         self.store.pin(Setup(example.baseline, chip) if example.baseline else None)
         self.store.param.update(tab=example.tab, message=example.lesson)

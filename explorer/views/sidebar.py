@@ -9,6 +9,7 @@ import panel as pn
 from explorer.markup import summary
 from explorer.markup.elements import heading, note
 from explorer.state import Store
+from explorer.views.field import Field
 from explorer.views.view import View
 from explorer.views.widgets import button, column, control, explained_switch, html, on_edit, row
 from sim import Result
@@ -23,6 +24,8 @@ _SHORT_LABEL = 12  # letters that fit half the width
 
 
 class Sidebar(View):
+    deferred = True
+
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self._forms: dict[str, _Form] = {}
@@ -35,13 +38,13 @@ class Sidebar(View):
         self._form, self._facts = column(), html()
         reset = button("Reset constants", lambda: store.load(type(store.setup.config)()), width=_WHOLE)
         self.layout = column(kernel, self._chip, self._form, reset, self._facts)
-        store.param.watch(self._follow, "setup", onlychanged=False)
+        store.param.watch(lambda _: store.jobs.later(self._follow), "setup", onlychanged=False)
         self._follow()
 
     def refresh(self, result: Result) -> None:
         self._facts.object = heading("Derived") + summary.facts(result) + note(KERNELS[result.config.kernel].caveat)
 
-    def _follow(self, *_: object) -> None:
+    def _follow(self) -> None:
         config, chip = self.store.setup
         self._latest[config.kernel] = config
         if config.kernel not in self._forms:
@@ -51,7 +54,8 @@ class Sidebar(View):
         if self._form.objects != [form.layout]:
             self._form.objects = [form.layout]
         self._set_kernel(config.kernel)
-        self._set_chip(chip.name, options=list(dict.fromkeys([*featured(), *(c.name for c in presets()), chip.name])))
+        names = [*self.store.own_chips, *featured(), *(each.name for each in presets()), chip.name]
+        self._set_chip(chip.name, options=list(dict.fromkeys(names)))
 
 
 class _Form:
@@ -62,20 +66,24 @@ class _Form:
         self._store, self.layout = store, column()
         for group in _GROUPS:
             inputs = [self._input(name, spec) for name, spec in kind.constants().items() if spec.group == group]
-            self.layout.extend([html(heading(group)), row(*inputs, css_classes=["fa-toolbar"])])
+            self.layout.extend([html(heading(group)), row(*inputs, css_classes=["fa-form"])])
 
     def _input(self, name: str, spec: Constant) -> Any:
         edit = functools.partial(self._edit, name)
         if isinstance(spec.default, bool):
             layout, self._setters[name] = explained_switch(spec.label, spec.doc, _WHOLE, edit)
             return layout
-        options = {"options": list(spec.choices)} if spec.choices else {}
         width = _HALF if len(spec.label) <= _SHORT_LABEL else _WHOLE
-        kind = pn.widgets.Select if spec.choices else pn.widgets.TextInput
-        widget = control(kind, label=spec.label, description=spec.doc, width=width, **options)
-        set_text = on_edit(widget, edit)
-        self._setters[name] = lambda value: set_text(str(value))
-        return widget
+        if spec.choices:
+            choices = list(spec.choices)
+            widget = control(pn.widgets.Select, label=spec.label, description=spec.doc, width=width, options=choices)
+            self._setters[name] = on_edit(widget, edit)
+            return widget
+        field = Field(
+            spec.label, lambda text: self._store.edit({name: text}), hint=spec.doc, ladder=spec.ladder, width=width
+        )
+        self._setters[name] = field.put
+        return field
 
     def _edit(self, name: str, value: object) -> None:
         self._store.change({name: value})

@@ -1,44 +1,56 @@
 """The verdict, the time, the reasons, and one click to act on them."""
 
-from explorer.links import Setup
 from explorer.markup import summary
-from explorer.markup.elements import tag
-from explorer.state import Store
+from explorer.markup.elements import join, key_button, note, tag
+from explorer.state import BEFORE_DIMMING, Store
+from explorer.views.clickable import Clickable
 from explorer.views.view import View
-from explorer.views.widgets import button, column, html, row
+from explorer.views.widgets import column
 from sim import Result
 from sim.kernels.kernel import Changes
 
 
 class SummaryView(View):
-    follows = ("result", "advice", "baseline")
+    follows = ("result", "advice", "pinned")
+    deferred = True
 
     def __init__(self, store: Store) -> None:
         super().__init__(store)
-        self._message = html(visible=False)
-        self._headline = html(tag("p", "fa-note", "Simulating… The very first run also compiles the engine."))
-        self._reasons = html(min_height=40)
+        self._message = Clickable(lambda _: store.say(""), margin=(0, 6), css_classes=["fa-sticky"])
+        self._answer = Clickable(self._clicked, note("Simulating… The very first run also compiles the engine."))
         self._changes: Changes | None = None
-        self._act = button("", lambda: store.change(self._changes or {}), primary=True, visible=False)
-        self._pin = button("Pin as baseline", self._toggle_pin)
-        actions = column(self._pin, sizing_mode=None, width=130)
-        self.layout = column(self._message, row(self._headline, actions), row(self._reasons, self._act))
+        self.parts = self._message, self._answer
+        self.layout = column(*self.parts)
         store.param.watch(self._show_message, "message")
+        store.param.watch(lambda _: store.jobs.later(self._mark_stale, BEFORE_DIMMING), "stale")
         self._show_message()
 
     def refresh(self, result: Result) -> None:
-        advice = self.store.advice
-        self._headline.object = summary.headline(result)
-        self._reasons.object = summary.explanation(result, advice.sentence if advice else "") + summary.findings(result)
-        self._changes = result.fix or (advice.changes if advice else None)
-        label = f"{'Fix' if result.fix else 'Try'}: {result.config.spell(self._changes or {})}"
-        self._act.param.update(label=label, visible=bool(self._changes))
-        self._pin.label = "Unpin baseline" if self.store.baseline else "Pin as baseline"
+        advice, stale = self.store.advice, self.store.stale
+        self._changes = None if stale else result.fix or (advice.changes if advice else None)
+        act = f"{'Fix' if result.fix else 'Try'}: {result.config.spell(self._changes or {})}"
+        pin = key_button("pin", "Unpin baseline" if self.store.pinned else "Pin as baseline")
+        why = summary.explanation(result, advice.sentence if advice else "")
+        if stale:
+            why = tag("p", "fa-why fa-outdated", "These figures are the previous configuration's. Simulating…")
+        reasons = tag("div", "fa-reasons", why, "" if stale else summary.findings(result))
+        self._answer.object = join(
+            [
+                tag("div", "fa-beside", tag("div", "fa-stale" * stale, summary.headline(result)), pin),
+                tag("div", "fa-beside", reasons, key_button("act", act, "fa-primary") if self._changes else ""),
+            ]
+        )
 
-    def _toggle_pin(self) -> None:
-        result = self.store.result
-        self.store.pin(Setup(result.config, result.chip) if result and not self.store.baseline else None)
+    def _mark_stale(self) -> None:
+        if self.store.stale and self.store.result:
+            self.refresh(self.store.result)
+
+    def _clicked(self, key: str) -> None:
+        if key == "pin":
+            self.store.pin(None if self.store.pinned else self.store.setup)
+        elif self._changes and not self.store.stale:
+            self.store.change(self._changes)
 
     def _show_message(self, *_: object) -> None:
-        message = self.store.message
-        self._message.param.update(object=tag("p", "fa-message", message) if message else "", visible=bool(message))
+        close = key_button("close", "Dismiss", "fa-close")
+        self._message.object = tag("p", "fa-message", close, self.store.message) if self.store.message else ""

@@ -1,86 +1,106 @@
 """One block's pipeline: the Gantt chart and its strips, with a cursor and an inspector."""
 
 import numpy as np
-import panel as pn
 from bokeh.events import Tap
 
 from explorer.charts.chart import clear
 from explorer.charts.gantt import Gantt
-from explorer.charts.time_axis import TimeAxis
+from explorer.charts.time_axis import TIME_LABEL, TimeAxis
 from explorer.charts.tracks import FifoTrack, TrafficTrack
 from explorer.markup import tables
 from explorer.markup.elements import note
-from explorer.markup.inspector import inspection
+from explorer.markup.inspector import gap_inspection, inspection
 from explorer.state import Store
+from explorer.views.clickable import Clickable
 from explorer.views.cursor import Cursor
+from explorer.views.field import Field
 from explorer.views.view import View
-from explorer.views.widgets import column, control, html, on_edit, row, switch
+from explorer.views.widgets import column, html, on_edit, row, switch
 from sim import Result
+from sim.analysis.stalls import gap_at
+from sim.kernels.config import Constant
 
-_REACH = 0.003  # of the visible stretch: how near a click must be to a thin bar
+_REACH = 0.002  # of the visible stretch: how near a click must be to a thin bar
+_MOST_STEPS = 4096
 
 
 class TimelineView(View):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self.axis = TimeAxis()
-        self.gantt, self.fifos, self.traffic = Gantt(self.axis), FifoTrack(self.axis), TrafficTrack(self.axis)
+        self.gantt = Gantt(self.axis, 236, x_label=TIME_LABEL)
+        self.fifos, self.traffic = FifoTrack(self.axis), TrafficTrack(self.axis)
         self.gantt.figure.xaxis.visible = False
         for chart in (self.gantt, self.fifos, self.traffic):
             self.axis.follow(chart)
         self.gantt.figure.on_event(Tap, self._tapped)
         self.cursor = Cursor(self.gantt, self.axis)
-        self._legend, self._nothing = html(), html(visible=False)
-        self._inspector = html(
-            styles={"position": "sticky", "bottom": "0", "z-index": "5"}
-        )  # in sight on a small screen
-        self._block = control(pn.widgets.IntInput, label="Block", start=0, width=110)
-        self._set_block = on_edit(self._block, lambda block: store.load(block=block))
+        self._legend, self._nothing = html(), html(note("A rejected kernel has no timeline. See Buffers."))
+        self.inspector = Clickable(lambda _: self._inspect(""), sizing_mode=None, width=300, visible=False)
+        self._block = Field("Block", self._choose_block, width=110, margin=(0, 6))
         self._critical = switch("Critical path")
         on_edit(self._critical, self._highlight)
+        hint = note("Click a bar, thick or thin, to inspect it. Scroll to zoom in to single instructions.")
         self._charts_column = column(
             row(self._legend, self._critical, self._block, css_classes=["fa-centred"]),
-            *map(self.pane, (self.gantt, self.fifos, self.traffic)),
-            html(
-                tables.traffic_legend() + note("Click a bar to inspect it. Scroll to zoom in to single instructions.")
-            ),
-            self._inspector,
+            row(column(*map(self.pane, (self.gantt, self.fifos, self.traffic))), self.inspector),
+            html(tables.traffic_legend() + hint),
             self.cursor.layout,
         )
+        self._nothing.visible = False
         self.layout = column(self._nothing, self._charts_column)
 
     def refresh(self, result: Result) -> None:
+        """The Gantt chart goes to the browser alone, and the rest once it is painted."""
         trace = result.trace
-        self._nothing.param.update(
-            visible=trace is None, object=note("A rejected kernel has no timeline. See Buffers.")
-        )
-        self._charts_column.visible = trace is not None
+        self._nothing.visible, self._charts_column.visible = trace is None, trace is not None
+        self.inspector.visible = False
         self.gantt.show(result)
-        self.fifos.show(trace)
-        self.traffic.show(trace)
         self.gantt.highlight_critical_path(bool(self._critical.value))
-        self.axis.fit(self.gantt.length or self.axis.length)
+        scene = self.store.scene, trace and trace.block
+        self.axis.fit(self.gantt.length or self.axis.length, scene, only=self.gantt.redraw)
+        self.store.jobs.later(self._refresh_the_rest)
+
+    def _refresh_the_rest(self) -> None:
+        if self.store.stale:
+            return
+        trace = self.gantt.trace
+        for track in (self.fifos, self.traffic):
+            track.show(trace)
+            track.redraw(self.axis.window)
+        self.gantt.figure.xaxis.visible = not self.fifos.figure.visible
         self.cursor.reset()
         if trace:
+            blocks = trace.program.blocks
             self._legend.object = tables.gantt_legend(trace)
-            self._inspector.object = ""
-            self._set_block(trace.block)
-            self._block.label = f"Block (0–{trace.program.blocks - 1})"
+            ladder = [*range(0, blocks - 1, -(-blocks // _MOST_STEPS)), blocks - 1]
+            self._block.put(trace.block, label=f"Block (0–{blocks - 1})", ladder=ladder)
+
+    def _choose_block(self, text: str) -> None:
+        if trace := self.gantt.trace:
+            allowed = Constant(0, "", "", "", minimum=0, maximum=trace.program.blocks - 1)
+            self.store.load(block=int(allowed.parse("block", text)))
 
     def _highlight(self, ticked: list[str]) -> None:
         self.gantt.highlight_critical_path(bool(ticked))
-        self.axis.redraw()
+        self.gantt.redraw(self.axis.window)
 
     def _tapped(self, event: Tap) -> None:
         trace = self.gantt.trace
         if trace is None or event.x is None or event.y is None:
             return
         self.cursor.move(event.x)
-        work, time = trace.work.where(trace.work.lane == round(event.y)), trace.window[0] + event.x
+        lane, time = round(event.y), trace.window[0] + event.x
+        work, gap = trace.work.where(trace.work.lane == lane), gap_at(trace, lane, time)
         distance = np.maximum(work.begin - time, time - work.end)
-        if len(work) and distance.min() <= _REACH * (self.axis.range.end - self.axis.range.start):
-            self._inspector.object = inspection(trace, int(work.row[distance.argmin()]))
-            self.gantt.follow_tile(int(work.tile[distance.argmin()]))
+        reach = _REACH * (self.axis.range.end - self.axis.range.start)
+        nearest = work.where(np.argsort(distance)[:1])
+        if len(nearest) and distance.min() <= (reach if nearest.end[0] - nearest.begin[0] < reach else 0):
+            self._inspect(inspection(trace, int(nearest.row[0])))
+            self.gantt.follow_tile(int(nearest.tile[0]))
         else:
-            self._inspector.object = ""
-            clear(self.gantt.arrows)
+            self._inspect(gap_inspection(trace, gap) if len(gap) else "")
+
+    def _inspect(self, content: str) -> None:
+        clear(self.gantt.arrows)
+        self.inspector.object, self.inspector.visible = content, bool(content)

@@ -14,13 +14,15 @@ class View(ABC):
     """A subclass builds `layout` once, and swaps its data in `refresh`, which only ever gets the current result."""
 
     follows: ClassVar[tuple[str, ...]] = ("result",)  # the store's parameters
+    deferred: ClassVar[bool] = False  # it stands beside the tabs, and lets the open one be painted first
     layout: Any
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self._charts: list[Chart] = []
         self._is_open, self._stale = False, True
-        store.param.watch(self._changed, list(self.follows))
+        follow = (lambda *_: store.jobs.later(self._changed)) if self.deferred else self._changed
+        store.param.watch(follow, list(self.follows))
         store.param.watch(self._repaint, "dark")
 
     @abstractmethod

@@ -23,17 +23,6 @@ def hand_overs(trace: Trace) -> tuple[Rows, Rows]:
     return work.where(last[:-1][same_tile]), work.where(first[1:][same_tile])
 
 
-def releaser(trace: Trace, row: int) -> int | None:
-    """The wait that last held up a row's pipe before it, if its pipe was not simply busy."""
-    steps = trace.steps
-    for earlier in range(row - 1, -1, -1):
-        if steps.lane[earlier] != steps.lane[row] or steps.kind[earlier] == WORK:
-            break
-        if steps.kind[earlier] >= AWAIT and steps.end[earlier] > steps.begin[earlier]:
-            return earlier
-    return None
-
-
 def critical_path(trace: Trace) -> Ints:
     """The rows of work, in order of time, each of which had to end for the next to start."""
     steps = trace.steps

@@ -59,6 +59,18 @@ def stalls(trace: Trace) -> Stalls:
     return Stalls(row, steps.lane[row], cause[row, part], begin[row, part], end[row, part])
 
 
+def gap_at(trace: Trace, lane: int, time: float) -> Stalls:
+    """All the stalls between the two instructions of a lane that stand on either side of a moment."""
+    work, idle = trace.work.where(trace.work.lane == lane), stalls(trace)
+    after, until = work.end[work.begin < time].max(initial=-np.inf), work.begin[work.begin >= time].min(initial=np.inf)
+    return idle.where((idle.lane == lane) & (idle.begin >= after) & (idle.end <= until))
+
+
+def gap_before(trace: Trace, row: int) -> Stalls:
+    """All that held up a row of work since its pipe's previous instruction."""
+    return gap_at(trace, int(trace.steps.lane[row]), float(trace.steps.begin[row]))
+
+
 def frozen_waits(trace: Trace) -> Ints:
     """The rows at which the pipes of a deadlocked block stand for ever."""
     return np.flatnonzero(np.isfinite(trace.steps.begin) & np.isnan(trace.steps.end))

@@ -13,6 +13,7 @@ from sim.errors import InputError, suggestion
 Value = int | bool | str
 
 _SWITCH_WORDS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
+_SMALLEST_SIZE = 16
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,30})(?:\.0{1,2})?")
 
 
@@ -27,6 +28,16 @@ class Constant:
     minimum: int = 1
     maximum: int = 65536
     choices: tuple[str, ...] = ()
+    is_size: bool = False  # of a matrix or a tile, though the default does not show it
+
+    @property
+    def ladder(self) -> list[int]:
+        """The values that are worth stepping through: sizes double, and counts go one by one."""
+        if isinstance(self.default, bool | str):
+            return []
+        small = [0] if self.is_size or self.default >= _SMALLEST_SIZE else range(2 * _SMALLEST_SIZE)
+        values = {*small, self.default, *(_SMALLEST_SIZE << power for power in range(32))}
+        return sorted(value for value in values if self.minimum <= value <= self.maximum)
 
     def parse(self, name: str, value: object) -> Value:
         """The value itself, or the one that its text spells. Raises InputError."""
@@ -77,6 +88,12 @@ class Config:
     def constants(cls) -> dict[str, Constant]:
         return {field.name: field.metadata["constant"] for field in dataclasses.fields(cls)}
 
+    @classmethod
+    def constant_named(cls, word: str) -> str | None:
+        """The constant that a name, a flag or a label spells."""
+        labels = {plain_name(spec.label): name for name, spec in cls.constants().items()}
+        return (labels | {plain_name(name): name for name in cls.constants()}).get(plain_name(word))
+
     def replace(self, changes: Mapping[str, object]) -> Self:
         """A copy with these constants changed. Values may be text, as in a file or a URL."""
         for name in changes.keys() - self.constants().keys():
@@ -104,6 +121,11 @@ class Config:
         """Changes under their upstream names: 'QK_PRELOAD = 7, TILE_S1 = 512'."""
         labels = {name: spec.label for name, spec in self.constants().items()}
         return ", ".join(f"{labels.get(name, name)} = {spell_value(value)}" for name, value in changes.items())
+
+
+def plain_name(word: str) -> str:
+    """`--qk-preload` and `QK_PRELOAD` are both `qk_preload`."""
+    return re.sub(r"[-\s]", "_", word.strip().lstrip("-").lower())
 
 
 def spell_value(value: object) -> str:

@@ -180,11 +180,12 @@ def test_the_fma_switch_shows_what_it_changes():
     assert "largest error" in view._table.object
 
 
-def test_the_sidebar_follows_an_edited_chip_without_choosing_another():
+def test_the_sidebar_keeps_an_edited_chip_when_a_preset_is_picked():
     view = opened(Sidebar, Attention())
     edited = preset("910B4").edited({"mhz": 900}, name="mine")
     view.store.load(chip=edited)
     assert (view._chip.value, view.store.setup.chip) == ("mine", edited)
     view._chip.value = "910B3"
     assert (view.store.result.chip.name, view.store.message) == ("910B3", "")
-    assert "mine" not in view._chip.options
+    view._chip.value = "mine"
+    assert view.store.result.chip == edited

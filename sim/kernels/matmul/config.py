@@ -13,18 +13,20 @@ MAX_SIDE = 2**20
 _L0_HALF_ELEMENTS = 16384
 
 
-def _optional(label: str, doc: str, group: str = "Variant", **limits: int) -> Any:
+def _optional(label: str, doc: str, group: str = "Variant", **limits: Any) -> Any:
     """A number whose default, 0, has a meaning of its own."""
     return constant(0, label, doc, group, minimum=0, **limits)
 
 
 def _stride(tensor: str) -> Any:
     doc = f"Elements from one row of {tensor} to the next. 0: dense."
-    return _optional(f"stride{tensor.upper()}0", doc, maximum=2 * MAX_SIDE)
+    return _optional(f"stride{tensor.upper()}0", doc, maximum=2 * MAX_SIDE, is_size=True)
 
 
 def _offset(tensor: str) -> Any:
-    return _optional(f"offset{tensor.upper()}", f"Elements before the first one of {tensor}.", maximum=2**30)
+    return _optional(
+        f"offset{tensor.upper()}", f"Elements before the first one of {tensor}.", maximum=2**30, is_size=True
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,9 +93,9 @@ class Matmul(Config):
         2, "workspaceBufferNum", "Slots of each core's ring to the epilogue (inferred).", "Pipeline", maximum=32
     )
 
-    process_m: int = _optional("processM", "Rows of a base block, which is one Mmad. 0: mTile.")
-    process_n: int = _optional("processN", "Columns of a base block. 0: nTile.")
-    process_k: int = _optional("processK", "The part of K in a base block. 0: what fills half of L0.")
+    process_m: int = _optional("processM", "Rows of a base block, which is one Mmad. 0: mTile.", is_size=True)
+    process_n: int = _optional("processN", "Columns of a base block. 0: nTile.", is_size=True)
+    process_k: int = _optional("processK", "The part of K in a base block. 0: what fills half of L0.", is_size=True)
     shuffle_k: int = _optional("shuffleKType", "Unless 0, core i starts at K tile i and wraps around (inferred).")
     workspace_reuse: bool = constant(
         True, "workspaceReuse", "Tiles reach the epilogue through a ring, not a full buffer (inferred).", "Variant"
