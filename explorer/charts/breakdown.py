@@ -11,6 +11,8 @@ _BUSY = {"busy": BLUE, "slowed by shared bandwidth": "#003F63"}
 
 
 class Breakdown(Chart):
+    zooms = "width"
+
     def __init__(self) -> None:
         super().__init__(
             320,
@@ -40,4 +42,4 @@ class Breakdown(Chart):
                     rows.append(place | {"colour": colour, "part": part, "us": us, "share": us / total})
                     self.legend[part] = colour
         fill(self.source, rows)
-        self.figure.x_range.end = total
+        self.frame((0, total))

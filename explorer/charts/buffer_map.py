@@ -19,6 +19,8 @@ _KIB = 1024
 
 
 class BufferMap(Chart):
+    zooms = "width"
+
     def __init__(self) -> None:
         super().__init__(
             380,
@@ -65,8 +67,7 @@ class BufferMap(Chart):
         fill(self.clashes, list(clashes.values()))
         self._capacities.data = {"y": list(range(len(rows)))}
         name_ticks(self.figure.yaxis[0], [_label(space, placed_bytes(regions, space), sizes[space]) for space in rows])
-        self.figure.x_range.update(start=-0.01 * widest, end=1.01 * widest)
-        self.figure.y_range.update(start=len(rows) - 0.5, end=-0.7)
+        self.frame((-0.01 * widest, 1.01 * widest), (len(rows) - 0.5, -0.7))
 
 
 def _label(space: str, used: int, size: int) -> str:

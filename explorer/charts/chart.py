@@ -1,9 +1,9 @@
 """What all charts share."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
-from bokeh.models import ColumnDataSource, FixedTicker, HoverTool
+from bokeh.models import BoxZoomTool, ColumnDataSource, FixedTicker, HoverTool, PanTool, ResetTool, WheelZoomTool
 from bokeh.models.annotations.labels import Title
 from bokeh.plotting import figure
 
@@ -14,8 +14,15 @@ BLANK_TITLE = "…"  # keeps room for one that comes later, which Bokeh would ot
 INKED = "inked"  # tags a glyph or an annotation that takes the theme's text colour
 
 
+Extent = tuple[float, float]
+Dimensions = Literal["both", "width"]
+
+
 class Chart:
+    """It zooms along `zooms`, unless it brings `tools` of its own other than "tap". `frame` sets its ranges."""
+
     figure: Any
+    zooms: Dimensions = "both"
 
     def __init__(self, height: int, x_label: str = "", y_label: str = "", title: str = "", **options: Any) -> None:
         options = {"tools": "", "toolbar_location": None, "min_border_right": 16} | options
@@ -23,6 +30,27 @@ class Chart:
         self.figure.title = Title(text=title, text_font=FONT, text_font_size="13px")
         self.figure.toolbar.logo = None
         self.figure.xaxis.axis_label, self.figure.yaxis.axis_label = x_label, y_label
+        if options["tools"] in ("", "tap"):
+            self._add_zoom(self.zooms)
+
+    def _add_zoom(self, dimensions: Dimensions) -> None:
+        """The wheel alone is left to scroll the page. The toolbar shows in the title's line, under the pointer."""
+        box = BoxZoomTool(dimensions=dimensions, description="Drag to zoom, or turn the wheel with Ctrl held")
+        wheel = WheelZoomTool(dimensions=dimensions, modifiers="ctrl", maintain_focus=False, visible=False)
+        for tool in self.figure.tools:
+            tool.visible = False
+        self.figure.add_tools(box, PanTool(dimensions=dimensions), wheel, ResetTool())
+        self.figure.toolbar.update(active_drag=box, active_scroll=wheel, autohide=True)
+        self.figure.toolbar_location = "above"
+
+    def frame(self, x: Extent | None = None, y: Extent | None = None) -> None:
+        """Show the data's whole extent, from start to end. It bounds the zoom, and Reset returns to it."""
+        for scale, extent in ((self.figure.x_range, x), (self.figure.y_range, y)):
+            if extent:
+                start, end = map(float, extent)
+                end = end if end != start else start + 1
+                bounds = min(start, end), max(start, end)
+                scale.update(bounds=bounds, start=start, end=end, reset_start=start, reset_end=end)
 
     def painted(self, theme: Theme = LIGHT) -> Any:
         """The figure, in a theme's colours."""

@@ -46,7 +46,7 @@ class Matrix(Chart):
         shown = np.where(values == -np.inf, 2 * low - high, shown).astype(np.float32)
         self._colours.update(low=low - 1e-6 * (high - low), high=high)
         self.source.data = {"image": [_shrunk(_shrunk(shown).T).T.copy()], "dw": [shown.shape[1]], "dh": [len(shown)]}
-        self.figure.x_range.end, self.figure.y_range.start = shown.shape[1], len(shown)
+        self.frame((0, shown.shape[1]), (len(shown), 0))
 
 
 def _shrunk(values: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -39,8 +39,7 @@ class TileSeries(Chart):
         low, high = (np.nanmin(values), np.nanmax(values)) if np.isfinite(values).any() else (1, 1)
         margin = 0.1 * (high - low) or 0.5
         start, end = (low / 3, 3 * high) if self._logarithmic else (low - margin, high + margin)
-        self.figure.y_range.update(start=float(start), end=float(end))
-        self.figure.x_range.update(start=-0.5, end=len(kernel) - 0.5)
+        self.frame((-0.5, len(kernel) - 0.5), (start, end))
 
 
 class NumericsCharts:

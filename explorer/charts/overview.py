@@ -13,6 +13,8 @@ _MOST_BLOCKS = 10_000
 
 
 class Overview(Chart):
+    zooms = "width"
+
     def __init__(self) -> None:
         super().__init__(
             420,
@@ -21,8 +23,6 @@ class Overview(Chart):
             "Blocks on the chip",
             x_range=Range1d(start=0, end=1),
             y_range=Range1d(start=0.5, end=-0.5),
-            tools="xpan,xwheel_zoom,reset",
-            toolbar_location="above",
         )
         self._trace: Trace | None = None
         self.figure.ygrid.visible = False
@@ -52,8 +52,7 @@ class Overview(Chart):
             "block": number[bars.first].astype(np.int32),
             "kind": kind[bars.first].astype(np.uint8),
         }
-        self.figure.x_range.update(start=0, end=trace.duration, reset_start=0, reset_end=trace.duration)
-        self.figure.y_range.update(start=trace.chip.cube_cores - 0.5, reset_start=trace.chip.cube_cores - 0.5)
+        self.frame((0, trace.duration), (trace.chip.cube_cores - 0.5, -0.5))
 
     def block_at(self, time: float, group: float) -> int | None:
         if self._trace is None:

@@ -43,5 +43,4 @@ class RooflineChart(Chart):
             "hbm": [low * hbm, peak, peak],
         }
         fill(self.point, points)
-        self.figure.x_range.update(start=low, end=high)
-        self.figure.y_range.update(start=min(y, low * hbm) / 2, end=2 * peak)
+        self.frame((low, high), (min(y, low * hbm) / 2, 2 * peak))

@@ -41,8 +41,7 @@ class TileMap(Chart):
         rows, columns = owners.shape
         self.source.data = {"image": [owners.astype(np.int32)], "dw": [columns], "dh": [rows]}
         self._colours.high = max(int(owners.max()), 1)
-        self.figure.x_range.update(start=-0.5, end=columns - 0.5)
-        self.figure.y_range.update(start=rows - 0.5, end=-0.5)
+        self.frame((-0.5, columns - 0.5), (rows - 0.5, -0.5))
         if owners.size <= _TRACED:
             y, x = np.unravel_index(np.argsort(tile_order(result.config, result.chip), axis=None), owners.shape)
             self._path.data = {"x": x, "y": y}
