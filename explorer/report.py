@@ -17,13 +17,15 @@ from explorer.charts.gantt import Gantt
 from explorer.charts.numerics import SERIES_LEGEND, NumericsCharts, telling_place
 from explorer.charts.overview import OVERVIEW_LEGEND, Overview
 from explorer.charts.roofline import RooflineChart
+from explorer.charts.slot_lives import SlotLives
 from explorer.charts.tile_map import TileMap
 from explorer.charts.time_axis import TIME_LABEL, TimeAxis
 from explorer.charts.tracks import FifoTrack, TrafficTrack
+from explorer.inputs import Inputs
 from explorer.markup import summary, tables
 from explorer.markup.elements import legend, note
 from explorer.palette import DARK, LIGHT
-from sim import InputError, Result, Verification, verify
+from sim import InputError, Result, Verification
 from sim.engine.trace import Trace
 from sim.kernels.registry import kernel_of
 from sim.search.advice import quick_advice
@@ -38,8 +40,15 @@ class _Section(NamedTuple):
     rows: list[Row]
 
 
-def report_html(result: Result, baseline: Result | None = None, title: str | None = None, dark: bool = False) -> str:
-    sections = list(_sections(result, baseline))
+def report_html(
+    result: Result,
+    baseline: Result | None = None,
+    title: str | None = None,
+    dark: bool = False,
+    *,
+    inputs: Inputs | None = None,
+) -> str:
+    sections = list(_sections(result, baseline, inputs or Inputs()))
     charts = [chart for section in sections for row in section.rows if isinstance(row, list) for chart in row]
     document = Document()  # or Bokeh would consult the current one, which on a server may be a closed tab's
     with document.models.freeze():
@@ -64,7 +73,7 @@ def report_html(result: Result, baseline: Result | None = None, title: str | Non
     )
 
 
-def _sections(result: Result, baseline: Result | None) -> Iterator[_Section]:
+def _sections(result: Result, baseline: Result | None, inputs: Inputs) -> Iterator[_Section]:
     if result.trace:
         yield _Section(f"Timeline of block {result.trace.block}", _timeline(result, result.trace))
     if result.pipes:
@@ -77,21 +86,22 @@ def _sections(result: Result, baseline: Result | None) -> Iterator[_Section]:
         overview.show(result.trace)
         tiles.show(result)
         yield _Section("Blocks", [[overview], legend(OVERVIEW_LEGEND), [tiles] * tiles.figure.visible])
-    buffers = BufferMap()
-    buffers.show(result)
-    yield _Section("Buffers", [[buffers], tables.buffer_table(result)])
-    try:
-        replays = [verify(each.config, each.chip) for each in (baseline, result) if each]
-        yield _Section("Numerical results", _numerics(replays[-1]))
-    except InputError as error:
-        replays = []
-        yield _Section("Numerical results", [note(f"None: {error}.")])
+    yield _Section("Buffers", _buffers(result))
+    replay, why_not = _replay(result, inputs)
+    yield _Section("Numerical results", _numerics(replay, inputs) if replay else [why_not])
     if baseline:
-        errors = (replays[0], replays[1]) if replays else None
-        yield _Section(
-            "Against the baseline", [*_side_by_side(baseline, result), tables.comparison(baseline, result, errors)]
-        )
+        before, why_not = _replay(baseline, inputs, "the baseline") if replay else (None, Markup())
+        compared = tables.comparison(baseline, result, (before, replay) if before and replay else None, inputs)
+        yield _Section("Against the baseline", [*_side_by_side(baseline, result), compared, why_not])
     yield _Section(f"Constants, on {result.chip.name}", [summary.constants(result), summary.facts(result)])
+
+
+def _replay(result: Result, inputs: Inputs, whose: str = "this run") -> tuple[Verification | None, Markup]:
+    """A replay, or why there is none."""
+    try:
+        return inputs.replay(result.config, result.chip), Markup()
+    except InputError as error:
+        return None, note(f"No replay of {whose} on the inputs ({inputs}): {error}.")
 
 
 def _timeline(result: Result, trace: Trace) -> list[Row]:
@@ -104,8 +114,17 @@ def _timeline(result: Result, trace: Trace) -> list[Row]:
     return [tables.gantt_legend(trace), [gantt], [fifos], [traffic], tables.traffic_legend()]
 
 
-def _numerics(verification: Verification) -> list[Row]:
-    rows: list[Row] = [tables.replay_table(verification), tables.output_modes(verification)]
+def _buffers(result: Result) -> list[Row]:
+    axis = TimeAxis()
+    buffers, lives = BufferMap(), SlotLives(axis, singles=_SINGLE_BARS)
+    buffers.show(result)
+    lives.show(result.trace)
+    axis.fit(lives.length)
+    return [[buffers], [lives] * lives.figure.visible, tables.lives_legend(lives.legend), tables.buffer_table(result)]
+
+
+def _numerics(verification: Verification, inputs: Inputs) -> list[Row]:
+    rows: list[Row] = [tables.replay_table(verification, inputs), tables.output_modes(verification, inputs.seed)]
     if verification.replay:
         charts = NumericsCharts()
         charts.show(verification)
@@ -119,7 +138,7 @@ def _numerics(verification: Verification) -> list[Row]:
 
 def _side_by_side(baseline: Result, result: Result) -> list[Row]:
     axis = TimeAxis()
-    charts = Gantt(axis), Gantt(axis, x_label=TIME_LABEL)
+    charts = Gantt(axis, singles=_SINGLE_BARS), Gantt(axis, singles=_SINGLE_BARS, x_label=TIME_LABEL)
     for chart, shown, title in zip(charts, (baseline, result), tables.compared_titles(baseline, result), strict=True):
         chart.show(shown)
         chart.figure.title.text = title

@@ -7,6 +7,7 @@ from typing import Any
 
 import param
 
+from explorer.inputs import Inputs
 from explorer.jobs import Jobs
 from explorer.links import Setup
 from explorer.palette import DARK, LIGHT, Theme
@@ -34,6 +35,7 @@ class Store(param.Parameterized):
     advice: Advice | None = param.Parameter()  # type: ignore[assignment]
     baseline: Result | None = param.Parameter()  # type: ignore[assignment]
     message: str = param.String(doc="Why the last input was refused, or what was assumed.")  # type: ignore[assignment]
+    inputs: Inputs = param.Parameter(Inputs(), doc="For every replay.")  # type: ignore[assignment]
     tab: str = param.String()  # type: ignore[assignment]
     dark: bool = param.Boolean()  # type: ignore[assignment]
 
@@ -41,7 +43,6 @@ class Store(param.Parameterized):
         super().__init__(setup=setup, **params)  # type: ignore[no-untyped-call]
         self.jobs = Jobs(self.say)
         self.own_chips: dict[str, Chip] = {}  # edited, loaded or fitted in this browser tab
-        self.tensors: Mapping[str, bytes] = {}  # the user's files, while Numerics replays them
         self.scene = 0  # counts the fresh starts, at which charts forget their zoom
 
     @property

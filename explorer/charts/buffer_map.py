@@ -5,7 +5,7 @@ from typing import Any
 
 from bokeh.models import Range1d
 
-from explorer.charts.chart import INKED, Chart, empty_source, fill, name_ticks
+from explorer.charts.chart import INKED, WARNING, Chart, empty_source, fill, name_ticks
 from explorer.palette import BLUE, GREEN, ORANGE, PINK, SKY, VERMILLION
 from sim import Check
 from sim.kernels.registry import kernel_of
@@ -32,16 +32,19 @@ class BufferMap(Chart):
         self.figure.ygrid.visible = False
         self.slots = empty_source("y", "left", "right", "colour", "what", "x", "text", name="buffers")
         self.clashes = empty_source("row", "left", "right", "x", "y", "text", "align", name="clashes")
+        self.overflows = empty_source("row", "right", "x", "y", "text", name="overflows")
         self._capacities = empty_source("y")
         bars = self.figure.hbar(
-            "y", 0.56, "right", "left", source=self.slots, fill_color="colour", fill_alpha=0.55, line_color="colour"
+            "y", 0.56, "right", "left", source=self.slots, fill_color="colour", fill_alpha=0.35, line_color="colour"
         )
         self.figure.hbar("y", 0.56, 100, 0, source=self._capacities, fill_color=None).glyph.tags = [INKED]
         self.add_text(self.slots, text_align="center")
         self.figure.hbar(
-            "row", 0.62, "right", "left", source=self.clashes, color=VERMILLION, line_width=3, fill_alpha=0.6
+            "row", 0.62, "right", "left", source=self.clashes, color=VERMILLION, line_width=3, fill_alpha=0.2
         )
-        self.add_text(self.clashes, VERMILLION, text_align="align", text_font_style="bold")
+        self.figure.hbar("row", 0.56, "right", 100, source=self.overflows, color=VERMILLION)
+        self.add_text(self.clashes, text_align="align", text_font_style="bold").glyph.tags = [WARNING]
+        self.add_text(self.overflows, text_align="right", text_font_style="bold").glyph.tags = [WARNING]
         self.add_hover(bars, "@what")
 
     def show(self, checked: Check) -> None:
@@ -56,6 +59,13 @@ class BufferMap(Chart):
             for number, region in enumerate(r for r in regions if r.space == space):
                 slots += _slots(region, row, 100 / sizes[space], _COLOURS[number % len(_COLOURS)], widest)
         fill(self.slots, slots)
+        overflows = []
+        for row, (space, size) in enumerate(sizes.items()):
+            if (excess := placed_bytes(regions, space) - size) > 0:
+                right, text = 100 + 100 * excess / size, f"{space} overflows by {excess:,} bytes"
+                x = max(right, widest * (len(text) + 4) / _LETTERS_ACROSS)
+                overflows.append({"row": row, "right": right, "x": x, "y": row - 0.48, "text": text})
+        fill(self.overflows, overflows)
         clashes = {}
         for clash in (finding.overwrite for finding in checked.findings if finding.overwrite):
             region = next(region for region in regions if region.name == clash.buffer)
@@ -83,12 +93,13 @@ def _slots(region: Region, row: int, scale: float, colour: str, widest: float) -
         spans = {f"{region.name} {slot}": (start, start + region.slot_bytes) for slot, start in enumerate(starts)}
     overlapping = region.slot_bytes > region.stride > 0
     for name, (start, end) in spans.items():
-        fits = len(name) + 1 < (end - start) * scale / widest * _LETTERS_ACROSS and not overlapping
+        inside = min(end, 100 / scale)  # the rest lies under the overflow's mark
+        fits = len(name) + 1 < (inside - start) * scale / widest * _LETTERS_ACROSS and not overlapping
         yield {
             "y": row,
             "left": start * scale,
             "right": end * scale,
-            "x": (start + end) * scale / 2,
+            "x": (start + inside) * scale / 2,
             "colour": colour,
             "text": name if fits else "",
             "what": f"{name}: {end - start:,} bytes at {start:,}",

@@ -7,11 +7,13 @@ from bokeh.models import BoxZoomTool, ColumnDataSource, FixedTicker, HoverTool, 
 from bokeh.models.annotations.labels import Title
 from bokeh.plotting import figure
 
-from explorer.palette import LIGHT, Theme
+from explorer.palette import DARK, LIGHT, Theme
 
 FONT = "system-ui, sans-serif"
 BLANK_TITLE = "…"  # keeps room for one that comes later, which Bokeh would otherwise paint twice
 INKED = "inked"  # tags a glyph or an annotation that takes the theme's text colour
+WARNING = "warning"  # tags text that takes the theme's warning colour
+_WARNING_INK = {LIGHT: "#B84D00", DARK: "#FF8A3D"}
 
 
 Extent = tuple[float, float]
@@ -67,6 +69,8 @@ class Chart:
         for model in plot.select(tags=[INKED]):
             for name in {"line_color", "text_color", "major_label_text_color"} & model.properties():
                 setattr(model, name, theme.ink)
+        for model in plot.select(tags=[WARNING]):
+            model.text_color = _WARNING_INK[theme]
         return plot
 
     def add_hover(self, renderer: Any, tooltips: str | list[tuple[str, str]], **options: Any) -> None:

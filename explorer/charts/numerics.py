@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from explorer.charts.chart import Chart, clear, empty_source
 from explorer.charts.matrix import Matrix
-from explorer.palette import BLUE, ORANGE
+from explorer.palette import BLUE, ORANGE, VERMILLION
 from sim import Verification
 from sim.verification import element_errors, tile_errors
 
 SERIES_LEGEND = {"kernel": BLUE, "fp64": ORANGE}
 TILE_STAGES = ("QK", "P", "PV", "O")
+_SCORES = TILE_STAGES[0]  # the stage that holds −inf where a score is masked
+_LOG_FLOOR = 1e-9  # where an error of zero is drawn
 _RUNNING = {"max": "running maximum", "sum": "running sum", "rescale": "rescale factor"}
 
 
@@ -25,21 +27,33 @@ class TileSeries(Chart):
         )
         self._logarithmic = "y_axis_type" in options
         self.figure.xaxis.ticker.update(min_interval=1, desired_num_ticks=4)
-        self.source = empty_source("tile", "kernel", "fp64", name="series")
+        self.source = empty_source("tile", "kernel", "fp64", "dot", "colour", "said", name="series")
         self.figure.line("tile", "fp64", source=self.source, color=SERIES_LEGEND["fp64"], line_width=5, alpha=0.7)
         self.figure.line("tile", "kernel", source=self.source, color=SERIES_LEGEND["kernel"])
-        dots = self.figure.scatter("tile", "kernel", source=self.source, color=SERIES_LEGEND["kernel"], size=5)
-        self.add_hover(dots, "tile @tile: @kernel{%.4g}", formatters={"@kernel": "printf"})
+        dots = self.figure.scatter("tile", "dot", source=self.source, color="colour", size=5)
+        self.add_hover(dots, "tile @tile: @said")
 
     def show(self, kernel: NDArray[Any], fp64: NDArray[Any] | None = None) -> None:
-        columns = {"kernel": kernel, "fp64": np.full(len(kernel), np.nan) if fp64 is None else fp64}
+        """A value that is not finite is a dot at the top."""
+        drawn = np.maximum(kernel, _LOG_FLOOR) if self._logarithmic else kernel
+        columns = {"kernel": drawn, "fp64": np.full(len(kernel), np.nan) if fp64 is None else fp64}
         finite = {name: np.where(np.isfinite(values), values, np.nan) for name, values in columns.items()}
-        self.source.data = {"tile": np.arange(len(kernel)), **finite}
-        values = np.concatenate(list(finite.values()))
+        values = np.concatenate(list(finite.values())).astype(float)
         low, high = (np.nanmin(values), np.nanmax(values)) if np.isfinite(values).any() else (1, 1)
         margin = 0.1 * (high - low) or 0.5
         start, end = (low / 3, 3 * high) if self._logarithmic else (low - margin, high + margin)
+        said = list(map(_spoken, kernel))
+        self.source.data = finite | {
+            "tile": np.arange(len(kernel)),
+            "dot": np.where(np.isfinite(kernel), drawn, (high + end) / 2),
+            "colour": np.where(np.isfinite(kernel), SERIES_LEGEND["kernel"], VERMILLION).tolist(),
+            "said": said if fp64 is None else [f"{a}, in fp64 {_spoken(b)}" for a, b in zip(said, fp64, strict=True)],
+        }
         self.frame((-0.5, len(kernel) - 0.5), (start, end))
+
+
+def _spoken(value: float) -> str:
+    return f"{value:.4g}".replace("nan", "NaN").replace("inf", "infinity")
 
 
 class NumericsCharts:
@@ -60,7 +74,7 @@ class NumericsCharts:
             "Error against fp64", None if output is None or reference is None else element_errors(output, reference)
         )
         if "O" in verification.stages and len(verification.stages["O"].computed):
-            self.tile_error.show(np.maximum(tile_errors(verification.stages["O"]), 1e-9))
+            self.tile_error.show(tile_errors(verification.stages["O"]))
         else:
             clear(self.tile_error.source)
 
@@ -75,8 +89,8 @@ class NumericsCharts:
     def show_tile(self, verification: Verification, stage: str, tile: int) -> None:
         values = verification.stages.get(stage)
         computed, reference = (values.computed[tile], values.reference[tile]) if values else (None, None)
-        self.tile[0].show(f"{stage} of tile {tile}", computed, reference)
-        self.tile[1].show("In fp64", reference)
+        self.tile[0].show(f"{stage} of tile {tile}", computed, reference, masks=stage == _SCORES)
+        self.tile[1].show("In fp64", reference, masks=stage == _SCORES)
         self.tile[2].show(
             "Error", None if computed is None or reference is None else element_errors(computed, reference)
         )

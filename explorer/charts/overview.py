@@ -1,15 +1,22 @@
 """Every block on every core group."""
 
 import numpy as np
-from bokeh.models import LinearColorMapper, Range1d
+from bokeh.models import CustomJSHover, LinearColorMapper, Range1d
 
-from explorer.charts.chart import Chart, clear, empty_source
+from explorer.charts.chart import BLANK_TITLE, INKED, Chart, clear, empty_source, fill
 from explorer.charts.detail import visible_bars
 from explorer.palette import BLUE, ORANGE, SKY, VERMILLION
 from sim.engine.trace import Trace
 
 OVERVIEW_LEGEND = {"block": BLUE, "next block of its group": SKY, "in the timeline": ORANGE, "never ends": VERMILLION}
 _MOST_BLOCKS = 10_000
+_INKS = ("#FFFFFF", "#10161F", "#10161F", "#10161F")  # on each colour of the legend
+_LETTERS_ACROSS, _LABELLED_GROUPS = 130, 32
+_TIMES = """
+    const [since, us] = [source.data.since[special_vars.index], value];
+    const start = `from ${since.toFixed(2)}`;
+    return Number.isNaN(us) ? `${start} µs, never ends` : `${us.toFixed(2)} µs, ${start} to ${(since + us).toFixed(2)}`;
+"""
 
 
 class Overview(Chart):
@@ -20,23 +27,29 @@ class Overview(Chart):
             420,
             "time since the kernel started (µs)",
             "core group",
-            "Blocks on the chip",
+            BLANK_TITLE,
             x_range=Range1d(start=0, end=1),
             y_range=Range1d(start=0.5, end=-0.5),
         )
         self._trace: Trace | None = None
         self.figure.ygrid.visible = False
         self.figure.yaxis.ticker.min_interval = 1
-        self.source = empty_source("group", "begin", "end", "block", "kind", name="blocks")
+        self.source = empty_source("group", "begin", "end", "block", "kind", "since", "us", name="blocks")
+        self.labels = empty_source("x", "y", "text", "ink", name="durations")
+        self.longest = empty_source("group", "begin", "end", name="longest")
         colours = LinearColorMapper(palette=list(OVERVIEW_LEGEND.values()), low=0, high=len(OVERVIEW_LEGEND))
         colour = {"field": "kind", "transform": colours}
         bars = self.figure.hbar("group", 0.8, "end", "begin", source=self.source, fill_color=colour, line_color=None)
-        self.add_hover(bars, "block @block on group @group: @begin{0.00} to @end{0.00} µs")
+        outline = self.figure.hbar("group", 0.9, "end", "begin", source=self.longest, fill_color=None, line_width=2.5)
+        outline.glyph.tags = [INKED]
+        self.add_text(self.labels, "ink", text_align="center", text_font_size="10px")
+        times = CustomJSHover(args={"source": self.source}, code=_TIMES)
+        self.add_hover(bars, "block @block on group @group: @us{times}", formatters={"@us": times})
 
     def show(self, trace: Trace | None) -> None:
         self._trace = trace
         if trace is None:
-            clear(self.source)
+            clear(self.source, self.labels, self.longest)
             return
         started = np.flatnonzero(trace.blocks.group >= 0)
         number = started[np.argsort(trace.blocks.group[started], kind="stable")]
@@ -51,8 +64,35 @@ class Overview(Chart):
             "end": bars.end,
             "block": number[bars.first].astype(np.int32),
             "kind": kind[bars.first].astype(np.uint8),
+            "since": blocks.start[bars.first],
+            "us": (blocks.end - blocks.start)[bars.first],
         }
+        self._label(trace)
+        self._mark_longest(trace)
         self.frame((0, trace.duration), (trace.chip.cube_cores - 0.5, -0.5))
+
+    def _label(self, trace: Trace) -> None:
+        """Each bar that has the room gives its duration."""
+        bars, letter, labels = self.source.data, trace.duration / _LETTERS_ACROSS, []
+        roomy = (np.asarray(bars["us"]) > 4 * letter) & (trace.chip.cube_cores <= _LABELLED_GROUPS)
+        for index in np.flatnonzero(roomy).tolist():
+            block, us, since, group, kind = (bars[name][index] for name in ("block", "us", "since", "group", "kind"))
+            texts = (f"block {block}: {us:.2f} µs", f"{us:.2f} µs", f"{us:.3g}")
+            text = next((text for text in texts if len(text) * letter < us), "")
+            labels.append({"x": since + us / 2, "y": group, "text": text, "ink": _INKS[kind]})
+        fill(self.labels, labels)
+
+    def _mark_longest(self, trace: Trace) -> None:
+        blocks, us = trace.blocks, trace.blocks.end - trace.blocks.start
+        if np.isnan(us).all():
+            clear(self.longest)
+            self.figure.title.text = "No block ends"
+            return
+        block = int(np.nanargmax(us))
+        fill(self.longest, [{"group": blocks.group[block], "begin": blocks.start[block], "end": blocks.end[block]}])
+        which = "longest" if trace.finished else "longest that ends"
+        others = f"; the mean is {np.nanmean(us):.2f} µs and the shortest {np.nanmin(us):.2f} µs" * (len(us) > 1)
+        self.figure.title.text = f"Block {block} (outlined) is the {which}, at {us[block]:.2f} µs{others}"
 
     def block_at(self, time: float, group: float) -> int | None:
         if self._trace is None:

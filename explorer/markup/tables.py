@@ -1,17 +1,21 @@
 """The tables and legends that go with the charts, on the page and in the report alike."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from markupsafe import Markup
 
 from explorer.charts.tracks import FIFO_LEGEND, TRAFFIC_LEGEND
-from explorer.markup.elements import heading, join, legend, microseconds, table, verdict_chip
+from explorer.inputs import Inputs
+from explorer.markup.elements import heading, join, legend, microseconds, note, table, verdict_chip
 from explorer.palette import cause_colour, stage_colour
 from sim import Check, Matmul, Result, Verification
 from sim.engine.trace import Trace
 from sim.kernels.config import spell_value
 from sim.kernels.matmul.output_modes import output_errors
 from sim.kernels.registry import kernel_of
+
+_TRAFFIC = {"global reads": ("read",), "global writes": ("written",), "global traffic": ("read", "written")}
 
 
 def gantt_legend(trace: Trace) -> Markup:
@@ -28,6 +32,11 @@ def traffic_legend() -> Markup:
     return legend(TRAFFIC_LEGEND, "Traffic")
 
 
+def lives_legend(colours: Mapping[str, str]) -> Markup:
+    reading = note("A band has a line for each slot, with slot 0 on top. UB is the first vector core's.")
+    return legend(colours, "Written by") + reading if colours else Markup()
+
+
 def buffer_table(checked: Check) -> Markup:
     regions = kernel_of(checked.config).regions(checked.config, checked.chip)
     return table(
@@ -39,8 +48,8 @@ def buffer_table(checked: Check) -> Markup:
     )
 
 
-def replay_table(verification: Verification) -> Markup:
-    return table((), verification.numerical_summary())
+def replay_table(verification: Verification, inputs: Inputs | None = None) -> Markup:
+    return table((), [*([("inputs", inputs)] if inputs else []), *verification.numerical_summary()])
 
 
 def compared_titles(baseline: Result, current: Result) -> list[str]:
@@ -60,8 +69,10 @@ def compared_titles(baseline: Result, current: Result) -> list[str]:
     return titles
 
 
-def comparison(baseline: Result, current: Result, errors: tuple[Verification, Verification] | None) -> Markup:
-    """`errors` are the two numerical replays, once they are there."""
+def comparison(
+    baseline: Result, current: Result, errors: tuple[Verification, Verification] | None, inputs: Inputs | None = None
+) -> Markup:
+    """`errors` are the two numerical replays on `inputs`, once they are there."""
     sides = (baseline, current)
     old, new = ({"kernel": r.config.kernel, "chip": r.chip.name, **_labelled(r), **r.chip.values()} for r in sides)
     changed = [(name, old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)]
@@ -73,6 +84,9 @@ def comparison(baseline: Result, current: Result, errors: tuple[Verification, Ve
     for label, name in (("L1", "l1_bytes"), ("UB", "ub_bytes"), ("workspace", "workspace_bytes")):
         sizes = [getattr(r, name) for r in sides]
         figures.append((label, *(f"{size:,} B" for size in sizes), _change(*sizes)))
+    for label, ways in _TRAFFIC.items():
+        moved = [sum(r.gm_bytes[way] for way in ways) if r.gm_bytes else None for r in sides]
+        figures.append((label, *(None if size is None else f"{size:,} B" for size in moved), _change(*moved)))
     if errors:
         shown = (
             f"{v.max_abs_error:.2g}" if v.max_abs_error is not None else "not finite" if v.replay else None
@@ -91,7 +105,9 @@ def comparison(baseline: Result, current: Result, errors: tuple[Verification, Ve
     titles = ("", "baseline", "current", "change")
     parts = (
         heading("What differs") + (table(titles[:3], changed) or "Nothing yet: change a constant."),
-        heading("What it bought") + table(titles, figures),
+        heading("What it bought")
+        + table(titles, figures)
+        + (note(f"The errors' inputs are {inputs}.") if errors and inputs else ""),
         heading("Idle time of the average pipe") + table(titles, stalls),
     )
     return Markup('<div class="fa-columns">{}</div>').format(join(Markup("<div>{}</div>").format(p) for p in parts))

@@ -6,16 +6,18 @@ from explorer.charts.time_axis import TIME_LABEL, TimeAxis
 from explorer.markup import tables
 from explorer.markup.elements import note
 from explorer.state import Store
+from explorer.views.answer import Answer
 from explorer.views.view import View
 from explorer.views.widgets import column, html
-from sim import Result, Verification, verify
+from sim import Result, Verification
 from sim.progress import Progress
 
-_JOB = "Comparing the errors"
+Errors = tuple[Verification, Verification]
+_HOW = "Pin a baseline with the button above, then change a constant."
 
 
 class CompareView(View):
-    follows = ("result", "baseline")
+    follows = ("result", "baseline", "pinned", "inputs")
 
     def __init__(self, store: Store) -> None:
         super().__init__(store)
@@ -26,30 +28,43 @@ class CompareView(View):
             gantt.figure.title.text = BLANK_TITLE
         self._legend, self._table = html(), html()
         self._timelines = column(self._legend, *map(self.pane, self.gantts))
-        self.layout = column(self._timelines, self._table)
+        self._sides: tuple[Result, Result] | None = None
+        self.errors = Answer(
+            store, "Comparing the errors", lambda: (store.setup, store.pinned, store.inputs), self._show
+        )
+        store.param.watch(self.errors.review, "inputs")
+        self.layout = column(self._timelines, self._table, self.errors.status)
 
     def refresh(self, result: Result) -> None:
         baseline = self.store.baseline
         self._timelines.visible = baseline is not None
-        self.store.jobs.cancel(_JOB)
+        self._sides = (baseline, result) if baseline else None
         if baseline is None:
-            self._table.object = note("Pin a baseline with the button above, then change a constant.")
+            self._table.object = note("Simulating the baseline…" if self.store.pinned else _HOW)
             return
         for gantt, shown, title in zip(
             self.gantts, (baseline, result), tables.compared_titles(baseline, result), strict=True
         ):
             gantt.show(shown)
             gantt.figure.title.text = title
-        self.axis.fit(max(gantt.length for gantt in self.gantts) or 1)
+        blocks = tuple(shown.trace and shown.trace.block for shown in (baseline, result))
+        self.axis.fit(max(gantt.length for gantt in self.gantts) or 1, (self.store.scene, blocks))
         trace = result.trace or baseline.trace
         self._legend.object = tables.gantt_legend(trace) if trace else ""
 
-        def replay_both(progress: Progress) -> tuple[Verification, Verification]:
-            before, after = (verify(each.config, each.chip, progress=progress) for each in (baseline, result))
+        inputs = self.store.inputs
+
+        def replay_both(progress: Progress) -> Errors:
+            before, after = (inputs.suiting(r.config).replay(r.config, r.chip, progress) for r in (baseline, result))
             return before, after
 
-        def show(errors: tuple[Verification, Verification] | None) -> None:
-            self._table.object = tables.comparison(baseline, result, errors)
+        self.errors.review()
+        self._show(self.errors.value)
+        if not self.errors.stands:
+            self.errors.ask(replay_both)
 
-        show(None)
-        self.store.jobs.start(_JOB, replay_both, show)
+    def _show(self, errors: Errors | None) -> None:
+        if self._sides:
+            self._table.object = tables.comparison(
+                *self._sides, errors, self.store.inputs.suiting(self._sides[1].config)
+            )

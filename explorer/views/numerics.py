@@ -1,41 +1,45 @@
 """The numerical replay: its inputs, its output and error, and each stage tile by tile."""
 
+from typing import Any
+
 import panel as pn
 from markupsafe import Markup
 
-from explorer.charts.numerics import SERIES_LEGEND, TILE_STAGES, NumericsCharts, telling_place
+from explorer.charts.numerics import SERIES_LEGEND, TILE_STAGES, NumericsCharts, Place, telling_place
+from explorer.inputs import Inputs
 from explorer.markup import tables
 from explorer.markup.elements import heading, legend, note
 from explorer.state import Store
+from explorer.views.answer import Answer
+from explorer.views.field import Field
 from explorer.views.upload import Files, upload
 from explorer.views.view import View
-from explorer.views.widgets import column, control, html, on_edit, row, switch, toolbar
-from sim import Result, Verification, verify
-from sim.formats.tensors import parse_tensors
+from explorer.views.widgets import button, column, control, html, on_edit, row, switch, toolbar
+from sim import InputError, Result, Verification
+from sim.formats.tensors import missing_files, takes_files, with_files
 from sim.kernels.registry import kernel_of
 from sim.progress import Progress
 
 _OWN = "your files"
+_SEEDS = range(100)  # that the arrows step through
+Replayed = tuple[Verification, Markup]
 
 
 class NumericsView(View):
+    follows = ("result", "inputs")
+
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self.charts = NumericsCharts()
-        self.verification: Verification | None = None
-        self._files: Files = {}
-        self._inputs = control(pn.widgets.Select, label="Inputs", options=["normal"], width=150)
-        self._seed = control(pn.widgets.IntInput, label="Seed", value=0, start=0, width=80)
-        self._all_blocks = switch("All blocks")
-        self._picker = upload(store, "q.bin, kt.bin, v.bin, o.bin or .npy", self._receive, several=True)
+        self.replay = Answer(store, "Replaying the numbers", lambda: (store.setup, self._chosen()), self._show)
+        self._place = Place(TILE_STAGES[0], 0, 0)
         self._stage = control(pn.widgets.Select, label="Stage", options=list(TILE_STAGES), width=80)
-        self._tile = control(pn.widgets.IntInput, label="Tile", start=0, width=90)
-        self._row = control(pn.widgets.IntInput, label="Row", start=0, width=90)
-        for widget in (self._inputs, self._seed, self._all_blocks):
-            on_edit(widget, self._changed)
-        self._set_place = [on_edit(widget, self._show_place) for widget in (self._stage, self._tile, self._row)]
+        self._set_stage = on_edit(self._stage, lambda stage: self._go(stage=stage))
+        self._tile = Field("Tile", lambda text: self._go(tile=_index("tile", text, self._size[0])), width=110)
+        self._row = Field("Row", lambda text: self._go(row=_index("row", text, self._size[1])), width=110)
+        self._size = (1, 1)  # tiles and rows
         self._outcome, self._block_title = html(), html()
-        self._whole = row(*map(self.pane, self.charts.whole))
+        self._whole = row(*map(self.pane, self.charts.whole), visible=False)
         self._by_tile = column(
             self._block_title,
             toolbar(self._row, self._stage, self._tile),
@@ -43,47 +47,94 @@ class NumericsView(View):
             html(legend(SERIES_LEGEND)),
             row(*map(self.pane, self.charts.tile)),
             html(note("Vermillion marks values that are not finite. Masked scores are blank.")),
+            visible=False,
         )
-        controls = toolbar(self._inputs, self._seed, self._all_blocks, self._picker)
-        self.layout = column(controls, self._outcome, self._whole, self._by_tile)
+        controls = self._input_controls()
+        self.layout = column(controls, self._held, self.replay.status, self._outcome, self._whole, self._by_tile)
+        store.param.watch(self.replay.review, "inputs")
+
+    def _input_controls(self) -> Any:
+        chosen = self.store.inputs
+        self._files: Files = dict(chosen.files or {})
+        self._inputs = control(pn.widgets.Select, label="Inputs", options=[chosen.pattern], width=150)
+        self._set_inputs = on_edit(self._inputs, self._pick)
+        self._seed = Field(
+            "Seed", lambda text: self._choose(seed=_index("seed", text)), text=chosen.seed, ladder=_SEEDS, width=110
+        )
+        all_blocks = switch("All blocks")
+        on_edit(all_blocks, lambda ticked: self._choose(all_blocks=bool(ticked)))
+        self._picker = upload(self.store, "Add q.bin, kt.bin, v.bin, o.bin or .npy", self._receive, several=True)
+        self._forget, self._held = button("Forget the files", self._forget_files, visible=False), html()
+        return toolbar(self._inputs, self._seed, all_blocks, self._picker, self._forget)
+
+    @property
+    def verification(self) -> Verification | None:
+        return self.replay.value[0] if self.replay.value else None
 
     def refresh(self, result: Result) -> None:
-        config, chip, files = result.config, result.chip, self._files
-        self._picker.visible = config.kernel == "attention"
-        self._inputs.options = [*kernel_of(config).input_patterns, *[_OWN] * bool(files and self._picker.visible)]
-        choice, seed, all_blocks = self._inputs.value, self._seed.value or 0, bool(self._all_blocks.value)
+        config, chip, inputs = result.config, result.chip, self._chosen()
+        self._picker.visible = takes_files(config)
+        self._forget.visible = has_files = bool(self._files) and takes_files(config)
+        options = [*kernel_of(config).input_patterns, *[_OWN] * has_files]
+        self._set_inputs(inputs.pattern if inputs.files is None else _OWN, options=options)
+        missing = missing_files(self._files)
+        needed = f" Still missing: {'; '.join(missing)}." if missing else ""
+        self._held.object = note(f"Your files: {', '.join(self._files)}.{needed}") if has_files else ""
 
-        def replay(progress: Progress) -> tuple[Verification, Markup]:
-            inputs = parse_tensors(files, config) if choice == _OWN else choice
-            replayed = verify(config, chip, seed=seed, inputs=inputs, all_blocks=all_blocks, progress=progress)
+        def replay(progress: Progress) -> Replayed:
+            replayed = inputs.replay(config, chip, progress)
             _ = replayed.departure  # cached here, off the event loop
-            return replayed, tables.replay_table(replayed) + tables.output_modes(replayed, seed)
+            return replayed, tables.replay_table(replayed, inputs) + tables.output_modes(replayed, inputs.seed)
 
-        self._outcome.object = note("No replay of this configuration yet.")
-        self._whole.visible = self._by_tile.visible = False
-        self.store.jobs.start("Replaying the numbers", replay, self._show)
+        self.replay.review()
+        if not (self.replay.stands or (missing and inputs.files is not None)):
+            self.replay.ask(replay)
+
+    def _chosen(self) -> Inputs:
+        return self.store.inputs.suiting(self.store.setup.config)
+
+    def _choose(self, **changes: Any) -> None:
+        self.store.inputs = self.store.inputs._replace(**changes)
+
+    def _pick(self, choice: str) -> None:
+        self._choose(**({"files": self._files} if choice == _OWN else {"pattern": choice, "files": None}))
 
     def _receive(self, files: Files) -> None:
-        parse_tensors(files, self.store.setup.config)
-        self._files, was_chosen = files, self._inputs.value == _OWN
-        self._inputs.param.update(options=[*dict.fromkeys([*self._inputs.options, _OWN])], value=_OWN)
-        if was_chosen:
-            self._changed()
+        self._files = with_files(self._files, files, self.store.setup.config)
+        self._pick(_OWN)
 
-    def _show(self, outcome: tuple[Verification, Markup]) -> None:
-        self.verification, self._outcome.object = outcome
-        self.charts.show(self.verification)
-        place = telling_place(self.verification)
-        self._whole.visible, self._by_tile.visible = self.verification.replay is not None, place is not None
-        if place:
-            self._block_title.object = heading(f"Block {self.verification.worst_block}, tile by tile")
-            for setter, value in zip(self._set_place, place, strict=True):
-                setter(value)
-            self._show_place()
+    def _forget_files(self) -> None:
+        self._files = {}
+        self._choose(files=None)
+        self._changed()
 
-    def _show_place(self, *_: object) -> None:
+    def _show(self, outcome: Replayed | None) -> None:
+        verification, self._outcome.object = outcome or (None, "")
+        place = telling_place(verification) if verification else None
+        self._whole.visible, self._by_tile.visible = bool(verification and verification.replay), place is not None
+        if verification:
+            self.charts.show(verification)
+        if verification and place:
+            self._block_title.object = heading(f"Block {verification.worst_block}, tile by tile")
+            tiles, rows, _ = verification.stages["O"].computed.shape
+            self._size = tiles, rows
+            self._set_stage(place.stage)
+            self._tile.put(place.tile, ladder=list(range(tiles)), hint=f"0 to {tiles - 1}")
+            self._row.put(place.row, ladder=list(range(rows)), hint=f"0 to {rows - 1}")
+            self._go(**place._asdict())
+
+    def _go(self, **changes: Any) -> None:
+        self._place = place = self._place._replace(**changes)
         if self.verification and self.verification.stages:
-            tiles, rows, _ = self.verification.stages["O"].computed.shape
-            self._tile.end, self._row.end = tiles - 1, rows - 1
-            self.charts.show_tile(self.verification, self._stage.value, min(self._tile.value or 0, tiles - 1))
-            self.charts.show_row(self.verification, min(self._row.value or 0, rows - 1))
+            self.charts.show_tile(self.verification, place.stage, place.tile)
+            self.charts.show_row(self.verification, place.row)
+
+
+def _index(name: str, text: str, count: int = 2**63) -> int:
+    try:
+        number = int(text)
+    except ValueError:
+        raise InputError(f"{name} must be a whole number, not {text[:40]!r}") from None
+    if not 0 <= number < count:
+        raise InputError(f"{name} must be {'at least 0' if number < 0 else f'at most {count - 1}'}")
+    return number

@@ -2,9 +2,9 @@
 
 import io
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,34 +24,69 @@ _FILES = {
     "o": ("o.bin", "o.npy"),
     "o_out": ("o_out.bin", "o_out.npy"),
 }
+_NEEDED = ("q", "k", "v")
+_TRANSPOSED = "k.bin is its transpose, which the kernel does not read"
 _MAX_BYTES = 8 * MAX_ELEMENTS + 4096
 
 
+def takes_files(config: Config) -> TypeGuard[Attention]:
+    return isinstance(config, Attention)
+
+
 def read_tensor_folder(folder: PathLike, config: Config) -> Tensors:
+    return parse_tensors(read_tensor_files(folder), config)
+
+
+def read_tensor_files(folder: PathLike) -> dict[str, bytes]:
+    """The file of each tensor that a folder has, by name."""
     try:
         paths = {path.name.lower(): path for path in Path(folder).iterdir()}
     except OSError as error:
         raise InputError(f"cannot read the folder {folder}: {error.strerror}") from None
-    wanted = [name for names in _FILES.values() for name in names if name in paths]
-    others = dict.fromkeys(paths, b"")
-    return parse_tensors(others | {name: read_bytes(paths[name], _MAX_BYTES) for name in wanted}, config)
+    chosen = _chosen(paths)
+    for_the_hint = {"k.bin": b""} if "k" not in chosen and "k.bin" in paths else {}
+    return {name: read_bytes(paths[name], _MAX_BYTES) for name in chosen.values()} | for_the_hint
 
 
 def parse_tensors(files: Mapping[str, bytes], config: Config) -> Tensors:
     """Q, K and V, and any outputs to compare with, from files by name."""
-    if not isinstance(config, Attention):
+    files = {name.lower(): data for name, data in files.items()}
+    tensors = _parse_present(files, config)
+    if missing := missing_files(files):
+        hint = f"; {_TRANSPOSED}" * ("k" not in tensors and "k.bin" in files)
+        raise InputError(f"the inputs have no {', and no '.join(missing)}{hint}")
+    return tensors
+
+
+def missing_files(names: Container[str]) -> list[str]:
+    """For each of Q, K and V that is still needed, the files that would do."""
+    return [" or ".join(_FILES[tensor]) for tensor in _NEEDED if tensor not in _chosen(names)]
+
+
+def with_files(held: Mapping[str, bytes], added: Mapping[str, bytes], config: Config) -> dict[str, bytes]:
+    """A set that may still be incomplete. Each added file is checked, and replaces the one held for its tensor."""
+    added = {name.lower(): data for name, data in added.items()}
+    if not _parse_present(added, config):
+        known = ", ".join(name for names in _FILES.values() for name in names)
+        hint = f"; {_TRANSPOSED}" * ("k.bin" in added)
+        raise InputError(f"no tensor is read from {', '.join(added)}: the names are {known}{hint}")
+    files, chosen = {**held, **added}, _chosen(held) | _chosen(added)
+    return {chosen[tensor]: files[chosen[tensor]] for tensor in _FILES if tensor in chosen}
+
+
+def _chosen(names: Container[str]) -> dict[str, str]:
+    """The file that is read for each tensor."""
+    return {tensor: name for tensor, choices in _FILES.items() for name in reversed(choices) if name in names}
+
+
+def _parse_present(files: Mapping[str, bytes], config: Config) -> Tensors:
+    if not takes_files(config):
         raise InputError(f"tensor files are read for attention only, not for {config.kernel}")
-    files, needed = {name.lower(): data for name, data in files.items()}, shapes(config)
-    tensors = {}
-    for tensor, names in _FILES.items():
-        name = next((name for name in names if name in files), None)
-        if name is not None:
-            dtype, shape = ("<f2", needed[tensor]) if tensor in needed else ("<f4", needed["q"])
-            array = _parse(name, files[name], np.dtype(dtype), shape)
-            tensors[tensor] = finite_halves(name, array) if tensor in needed else array
-        elif tensor in needed:
-            hint = "; k.bin is its transpose, which the kernel does not read" * (tensor == "k" and "k.bin" in files)
-            raise InputError(f"the inputs have no {' or '.join(names)}{hint}")
+    needed, tensors = shapes(config), {}
+    for tensor, name in _chosen(files).items():
+        dtype, shape = ("<f2", needed[tensor]) if tensor in needed else ("<f4", needed["q"])
+        array = _parse(name, files[name], np.dtype(dtype), shape)
+        tensors[tensor] = finite_halves(name, array) if tensor in needed else array
     return tensors
 
 

@@ -4,10 +4,14 @@ import argparse
 import errno
 
 from explorer.bundle import APP
+from explorer.cli.commands.verdicts import add_replay_flags
 from explorer.cli.options import Commands, add_cases, add_command, add_constants, only_job
 from explorer.cli.output import print_json
+from explorer.inputs import Inputs
 from sim import InputError, load_chip, simulate
 from sim.files import write_atomically
+from sim.formats.tensors import read_tensor_files
+from sim.kernels.attention.inputs import PATTERNS
 from sim.kernels.configs import CONFIGS
 
 _LOOPBACK = "127.0.0.1"
@@ -28,6 +32,10 @@ def register(commands: Commands) -> None:
     reporting = add_command(commands, "report", _report, "write a self-contained HTML report")
     add_constants(reporting, *CONFIGS.values())
     add_cases(reporting)
+    add_replay_flags(reporting)
+    inputs = reporting.add_mutually_exclusive_group()
+    inputs.add_argument("--pattern", choices=PATTERNS, default=PATTERNS[0], help="of the replay's generated inputs")
+    inputs.add_argument("--inputs", metavar="DIR", help="replay the tensors in this folder, as verify does")
     reporting.add_argument("-o", "--output", required=True, metavar="FILE.html")
     reporting.add_argument("--title")
     reporting.add_argument("--dark", action="store_true", help="use the dark theme")
@@ -66,6 +74,9 @@ def _serve(args: argparse.Namespace) -> int:
 
 def _report(args: argparse.Namespace) -> int:
     job, baseline = only_job(args, "report"), None
+    files = None if args.inputs is None else read_tensor_files(args.inputs)
+    inputs = Inputs(args.pattern, args.seed, files, args.all_blocks)
+    inputs.check(job.config)
     if args.baseline:
         changes = {
             name.replace("-", "_").lower(): value for name, _, value in (w.partition("=") for w in args.baseline)
@@ -75,7 +86,7 @@ def _report(args: argparse.Namespace) -> int:
     result = simulate(job.config, job.chip, block=args.block)
     from explorer.report import report_html  # loads Bokeh
 
-    write_atomically(args.output, report_html(result, baseline, args.title or job.name, args.dark))
+    write_atomically(args.output, report_html(result, baseline, args.title or job.name, args.dark, inputs=inputs))
     if args.json:
         print_json(result.to_dict())
     else:
