@@ -14,8 +14,8 @@ def bars(seed: int) -> dict[str, np.ndarray]:
 
 
 source = ColumnDataSource(bars(0), name="work")
-chart = figure(name="Gantt", height=300, sizing_mode="stretch_width", x_range=(0, 1), y_range=(-1, 10))
+chart = figure(name="Gantt", height=300, sizing_mode="stretch_width")
 chart.hbar(y="lane", left="begin", right="end", height=0.8, source=source)
 field = pn.widgets.TextInput(label="QK_PRELOAD")
-field.param.watch(pn.io.with_lock(lambda event: source.update(data=bars(int(event.new)))), "value")
+field.param.watch(pn.io.hold()(lambda event: source.update(data=bars(int(event.new)))), "value")
 pn.Column(field, pn.pane.HTML('<span class="fa-verdict">ok</span>'), chart, sizing_mode="stretch_width").servable()

@@ -1,3 +1,7 @@
+import itertools
+
+from sim.analysis.stalls import gap_before
+
 """Occupancy, stalls, hand-overs and the critical path of real traces."""
 
 import numpy as np
@@ -98,3 +102,14 @@ def test_a_deadlock_leaves_tiles_in_the_ring_and_every_pipe_waiting(frozen):
     assert occupancy(frozen, frozen.program.rings["qk"])[1][-1] > 0
     assert {frozen.instruction(row).op for row in frozen_waits(frozen)} == {"xwait"}
     assert len(frozen_waits(frozen)) == len(LANE_NAMES)
+
+
+def test_a_gap_lists_every_cause_and_they_fill_it():
+    trace = simulate(Attention(s0=2048, s1=2048, causal_mask=True)).trace
+    work, several = trace.work, 0
+    for before, row in itertools.pairwise(range(len(work))):
+        if work.lane[before] == work.lane[row]:
+            gap = gap_before(trace, int(work.row[row]))
+            assert (gap.end - gap.begin).sum() == pytest.approx(work.begin[row] - work.end[before], abs=1e-9)
+            several += len(set(gap.cause.tolist())) > 1
+    assert several > 10

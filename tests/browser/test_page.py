@@ -165,3 +165,57 @@ def test_the_matmul_has_the_same_views(tab, app):
     tab.until("tiles", "model.get_length() > 0")
     tab.show("Numerics")
     expect(tab.page.locator(".fa-table", has_text="quant mode")).to_contain_text("F322BF16")
+
+
+def test_a_field_marks_a_refusal_and_steps_by_key_and_by_button(tab, app):
+    tab.open(app)
+    s1 = tab.page.get_by_label("S1", exact=True)
+    tab.enter("S1", "many")
+    expect(s1).to_have_attribute("aria-invalid", "true")
+    expect(tab.page.locator(".fa-field", has=s1).locator(".fa-message")).to_be_in_viewport()
+    tab.page.get_by_label("QK_PRELOAD", exact=True).press("ArrowDown")
+    expect_time(tab, Attention(qk_preload=3))
+    expect(s1).to_have_value("1024")
+    expect(s1).to_have_attribute("aria-invalid", "false")
+    s1.press("ArrowUp")
+    s1.press("ArrowUp")
+    tab.page.locator(".fa-field", has=s1).get_by_title("Previous value").click()
+    expect_time(tab, Attention(qk_preload=3, s1=2048))
+
+
+def test_the_first_screen_holds_the_answer_and_the_inspector_covers_no_lane(tab, app):
+    tab.open(f"{app}?s0=2048&s1=2048&causal_mask=1")
+    expect(tab.page.get_by_role("button", name="Try:")).to_be_visible()
+    tab.settle()
+    box = "Bokeh.index.find_one(model).el.getBoundingClientRect().toJSON()"
+    expect(tab.page.locator(".fa-warning")).to_be_in_viewport(ratio=1)
+    expect(tab.page.locator(".fa-verdict")).to_be_in_viewport(ratio=1)
+    assert tab.model("FifoTrack", box)["bottom"] <= 720
+    assert "µs" in tab.model("FifoTrack", "model.below[0].visible && model.below[0].axis_label")
+
+    lanes, begins, ends = (tab.model("idle", f"[...model.data.{name}]") for name in ("lane", "begin", "end"))
+    longest = max((n for n, lane in enumerate(lanes) if lane == 0), key=lambda n: ends[n] - begins[n])
+    tab.page.mouse.click(*tab.point("Gantt", (begins[longest] + ends[longest]) / 2, 0))
+    inspector = tab.page.locator(".fa-inspector")
+    expect(inspector).to_contain_text(re.compile("cube.MTE2 is idle.*data from P.*flag service", re.DOTALL))
+    tab.settle()
+    assert tab.model("Gantt", box)["right"] <= inspector.bounding_box()["x"]
+    tab.click("Close")
+    expect(inspector).to_have_count(0)
+
+
+def test_the_zoom_is_bounded_and_starts_afresh_for_another_block_or_an_example(tab, app):
+    def zoom(turn):
+        tab.settle()
+        tab.page.mouse.move(*tab.point("Gantt", tab.model("time", "0.8 * model.start + 0.2 * model.end"), 5))
+        tab.page.mouse.wheel(0, turn)
+
+    whole, part = "model.start === 0 && model.end === model.reset_end", "model.end < model.reset_end"
+    tab.open(f"{app}?s0=512")
+    for reset in (lambda: zoom(2000), lambda: tab.enter("Block (0–3)", 1), lambda: tab.click("Causal imbalance")):
+        zoom(-300)
+        tab.until("time", part)
+        tab.settle()
+        reset()
+        tab.show("Timeline")
+        tab.until("time", whole)
