@@ -41,7 +41,9 @@ class TileSeries(Chart):
         values = np.concatenate(list(finite.values())).astype(float)
         low, high = (np.nanmin(values), np.nanmax(values)) if np.isfinite(values).any() else (1, 1)
         margin = 0.1 * (high - low) or 0.5
-        start, end = (low / 3, 3 * high) if self._logarithmic else (low - margin, high + margin)
+        start, end = low - margin, high + margin
+        if self._logarithmic:
+            start, end = min(low / 3, high / 100), 3 * high  # within two decades Bokeh's ticks would overlap
         said = list(map(_spoken, kernel))
         self.source.data = finite | {
             "tile": np.arange(len(kernel)),

@@ -13,7 +13,7 @@ from sim.program.instructions import ON_CHIP
 from sim.program.program import SETUP
 
 _MOST_BARS = 8000
-_SLOT_PIXELS, _BAND_PIXELS, _GAP, _MARGINS = 6, (12, 96), 5, 80
+_SLOT_PIXELS, _BAND_PIXELS, _GAP, _MARGINS = 6, (14, 96), 5, 80
 
 
 class SlotLives(Chart):

@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from explorer.cli import main
+from sim import Attention, simulate
 
 pytestmark = pytest.mark.browser
 TITLE = "</script><b>bold & {{ 1 + 1 }}"
@@ -33,3 +34,28 @@ def test_a_deadlock_gets_its_report(tab, tmp_path):
     open_report(tab, tmp_path / "hang.html", "--s1", "6144", "--qk-preload", "13", "--dark")
     assert tab.text(".fa-verdict") == "deadlock"
     assert tab.model("marks", "model.get_length()") == 10
+
+
+def test_every_chart_of_a_report_zooms_and_the_baseline_has_single_instructions(tab, tmp_path):
+    open_report(tab, tmp_path / "report.html", "--s1", "8192", "--baseline", "tile_s1=128", "--seed", "3")
+    expect(tab.page.locator(".fa-table", has_text="inputs")).to_contain_text("pattern normal, seed 3")
+    bars = tab.page.evaluate(
+        "[...Bokeh.documents[0].all_models].filter((m) => m.name == 'work').map((m) => m.get_length())"
+    )
+    now, before = (len(simulate(Attention(s1=8192, tile_s1=tile)).trace.work) for tile in (256, 128))
+    assert sorted(bars) == sorted([now, now, before])
+
+    charts = tab.page.evaluate("Bokeh.documents[0].roots().length")
+    assert charts == tab.page.locator(".bk-Figure").count() > 15
+    tab.page.keyboard.down("Control")
+    for number in range(charts):
+        chart = f"Bokeh.documents[0].roots()[{number}]"
+        x, y, span = tab.page.evaluate(f"""() => {{
+            const view = Bokeh.index.find_one({chart}), frame = view.frame.bbox;
+            view.el.scrollIntoView({{block: "center"}});
+            const box = view.el.getBoundingClientRect();
+            return [box.left + frame.hcenter, box.top + frame.vcenter, {chart}.x_range.span];
+        }}""")
+        tab.page.mouse.move(x, y)
+        tab.page.mouse.wheel(0, -200)
+        tab.page.wait_for_function(f"{chart}.x_range.span < {span}")
