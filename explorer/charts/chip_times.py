@@ -10,6 +10,8 @@ from sim import Result
 
 
 class ChipTimes(Chart):
+    zooms = "width"
+
     def __init__(self) -> None:
         super().__init__(
             240,
@@ -23,7 +25,8 @@ class ChipTimes(Chart):
         self.figure.hbar("y", 0.6, "x", source=self.source, color="colour")
         self.add_text(self.source, x_offset=6)
 
-    def show(self, results: Sequence[Result]) -> None:
+    def show(self, names: Sequence[str], results: Sequence[Result]) -> None:
+        """`results` are those of the named chips, or none while they are on their way."""
         rows = []
         for y, result in enumerate(results):
             said = [f"{result.time_us:.1f} µs, {result.evidence}"] if result.time_us else []
@@ -31,6 +34,6 @@ class ChipTimes(Chart):
             colour = BLUE if result.verdict == "ok" else VERDICTS[result.verdict]
             rows.append({"x": result.time_us or 0, "y": y, "colour": colour, "text": text})
         fill(self.source, rows)
-        name_ticks(self.figure.yaxis[0], [result.chip.name for result in results])
-        self.figure.x_range.end = 1.3 * max((result.time_us or 1 for result in results), default=1)
-        self.figure.y_range.update(start=max(len(results), 1) - 0.5, end=-0.5)
+        name_ticks(self.figure.yaxis[0], names)
+        longest = max((result.time_us or 1 for result in results), default=1)
+        self.frame((0, 1.3 * longest), (max(len(names), 1) - 0.5, -0.5))

@@ -14,6 +14,7 @@ class Point(NamedTuple):
     y: float
     colour: str
     label: str
+    size: int = 9
 
 
 class Scatter(Chart):
@@ -24,17 +25,14 @@ class Scatter(Chart):
         super().__init__(340, x_label, y_label, title, x_axis_type="log", y_axis_type="log", **ranges, **options)
         self.figure.axis.formatter = BasicTickFormatter(use_scientific=False)
         self.source = empty_source(*Point._fields, name="points")
-        dots = self.figure.scatter("x", "y", source=self.source, size=9, color="colour", fill_alpha=0.7)
+        dots = self.figure.scatter("x", "y", source=self.source, size="size", color="colour", fill_alpha=0.7)
         dots.nonselection_glyph = None
         self.add_hover(dots, "@label")
 
     def show(self, points: Sequence[Point]) -> None:
         fill(self.source, [point._asdict() for point in points])
-        for axis, values in (
-            (self.figure.x_range, [p.x for p in points]),
-            (self.figure.y_range, [p.y for p in points]),
-        ):
-            axis.update(start=min(values, default=1) / 1.25, end=max(values, default=8) * 1.25)
+        sides = [p.x for p in points], [p.y for p in points]
+        self.frame(*((min(values, default=1) / 1.25, max(values, default=8) * 1.25) for values in sides))
 
 
 class AgreementChart(Scatter):

@@ -34,10 +34,10 @@ class SweepMap(Chart):
         fastest, slowest = min(times, default=0), max(times, default=0)
         cells = []
         for index, row in enumerate(rows):
-            cell: dict[str, Any] = {"x": index // len(ys), "y": index % len(ys), "ink": "#FFFFFF"}
+            cell: dict[str, Any] = {"x": index // len(ys), "y": index % len(ys)}
             if row["verdict"] == "ok":
                 shade = 30 + round(200 * (row["time_us"] - fastest) / (slowest - fastest or 1))
-                cell |= {"colour": Blues256[shade], "ink": "#FFFFFF" if shade < 110 else "#10161F"}
+                cell |= {"colour": Blues256[shade]}
                 cell |= {"text": f"{row['time_us']:.4g}", "label": f"{row['time_us']:.2f} µs, {row['evidence']}"}
             else:
                 finding = row["findings"][0]
@@ -51,13 +51,17 @@ class SweepMap(Chart):
                     "text": text,
                     "label": f"{row['verdict']}: {finding['message']}",
                 }
-            cells.append(cell)
+            cells.append(cell | {"ink": _ink_on(cell["colour"])})
         fill(self.source, cells)
-        plot = self.figure
-        for axis, scale, name, values in (
-            (plot.xaxis[0], plot.x_range, x_name, xs),
-            (plot.yaxis[0], plot.y_range, y_name, ys),
-        ):
+        for axis, name, values in ((self.figure.xaxis[0], x_name, xs), (self.figure.yaxis[0], y_name, ys)):
             name_ticks(axis, values)
             axis.axis_label = name
-            scale.update(start=-0.5, end=len(values) - 0.5)
+        self.frame((-0.5, len(xs) - 0.5), (-0.5, len(ys) - 0.5))
+
+
+def _ink_on(colour: str) -> str:
+    """Black or white, whichever has more contrast by WCAG's formula. That is never below 4.58."""
+    channels = (byte / 255 for byte in bytes.fromhex(colour[1:]))
+    red, green, blue = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels)
+    luminance = 0.2126 * red + 0.7152 * green + 0.0722 * blue
+    return "#000000" if (luminance + 0.05) / 0.05 > 1.05 / (luminance + 0.05) else "#FFFFFF"

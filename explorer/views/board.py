@@ -1,13 +1,16 @@
 """The user's own measurements beside the predictions, and a chip fitted to them."""
 
+from typing import Any, NamedTuple
+
 from explorer.charts.scatter import AgreementChart, Point
 from explorer.markup.elements import heading, join, microseconds, note, notes, table, tag, verdict_chip
 from explorer.palette import BLUE
 from explorer.state import Store
+from explorer.views.answer import Answer
 from explorer.views.upload import Files, upload
 from explorer.views.view import View
 from explorer.views.widgets import button, column, download, html, toolbar
-from sim import Result
+from sim import InputError, Result
 from sim.chips import dump_chip
 from sim.files import decode
 from sim.formats.measurements import Measurements, parse_measurements
@@ -15,11 +18,16 @@ from sim.progress import Progress
 from sim.search.compare import Comparison, compare
 from sim.search.fit import Fit, fit
 
-_COMPARING, _FITTING = "Comparing your measurements", "Fitting"
 _FORMATS = (
     "Upload the driver's report.csv, a CSV with time_us, op_summary*.csv, kernel_details.csv, OpBasicInfo.csv or "
     "PipeUtilization.csv. The sidebar supplies the constants that the file lacks."
 )
+
+
+class _Compared(NamedTuple):
+    file_name: str
+    measurements: Measurements
+    rows: list[Comparison]
 
 
 class BoardView(View):
@@ -27,43 +35,69 @@ class BoardView(View):
         super().__init__(store)
         self.chart = AgreementChart("Predicted against your measurements")
         self._file: tuple[str, str] | None = None  # its text and its name
-        self._measurements: Measurements | None = None
+        self.compared = Answer(store, "Comparing your measurements", lambda: (self._file, store.setup), self._show)
+        outdated = "The fit was for another file, chip or constants, and is dropped."
+        self.fitted = Answer(store, "Fitting", self._fit_question, self._show_fit, outdated)
+        self._fitted_from = store.setup.chip
         self._notes, self._rows, self._fit_summary = html(note(_FORMATS)), html(), html()
-        self._fitted = store.setup.chip
+        self._use = button("Use the fitted chip", self._use_fit, primary=True)
         self._fit_part = column(
             self._fit_summary,
-            toolbar(
-                button("Use the fitted chip", lambda: store.load(chip=self._fitted), primary=True),
-                download(store, "Save the fitted chip", "fitted.toml", lambda: dump_chip(self._fitted)),
-            ),
+            toolbar(self._use, download(store, "Save the fitted chip", "fitted.toml", self._fitted_file)),
             visible=False,
         )
         self._fit = button("Fit the chip to them", self._start_fit, disabled=True)
         self._comparison = column(self.pane(self.chart), self._rows, visible=False)
-        cancel = button("Cancel", lambda: store.jobs.cancel(_COMPARING, _FITTING))
-        controls = toolbar(upload(store, "Measurements", self._receive), self._fit, cancel)
-        self.layout = column(controls, self._notes, self._fit_part, self._comparison)
+        cancel = button("Cancel", self._cancel, disabled=True)
+        store.jobs.param.watch(lambda _: cancel.param.update(disabled=not self._running), "running")
+        store.param.watch(lambda _: self._show_fit(self.fitted.value), "setup")
+        picker = upload(store, "Measurements", self._receive)
+        self.layout = column(
+            toolbar(picker, self._fit, cancel),
+            self.compared.status,
+            self.fitted.status,
+            self._notes,
+            self._fit_part,
+            self._comparison,
+        )
+
+    @property
+    def _running(self) -> list[Answer[Any]]:
+        return [answer for answer in self.store.jobs.running if answer in (self.compared, self.fitted)]
+
+    def _cancel(self) -> None:
+        for answer in self._running:
+            answer.drop("Cancelled.")
 
     def _receive(self, files: Files) -> None:
-        for name, data in files.items():
-            self._file, self._fit_part.visible = (decode(data, name), name), False
-        self._changed()
+        ((name, data),) = files.items()
+        self._file = decode(data, name), name
+        self.fitted.review()
+        self._compare()
 
     def refresh(self, result: Result) -> None:
+        if not self.compared.stands:
+            self._compare()
+
+    def _compare(self) -> None:
         if self._file is None:
             return
-        text, name = self._file
+        (text, name), (config, chip) = self._file, self.store.setup
 
-        def work(progress: Progress) -> tuple[Measurements, list[Comparison]]:
-            measurements = parse_measurements(text, result.config, name)
-            return measurements, compare(measurements, result.chip, progress=progress)
+        def work(progress: Progress) -> _Compared:
+            measurements = parse_measurements(text, config, name)
+            return _Compared(name, measurements, compare(measurements, chip, progress=progress))
 
-        self._comparison.visible, self._fit.disabled, self._notes.object = False, True, note(_FORMATS)
-        self.store.jobs.start(_COMPARING, work, lambda outcome: self._show(name, *outcome))
+        self.compared.ask(work)
 
-    def _show(self, name: str, measurements: Measurements, rows: list[Comparison]) -> None:
-        self._measurements = measurements
-        self._notes.object = note(tag("b", "", name)) + notes(measurements.notes)
+    def _show(self, compared: _Compared | None) -> None:
+        self._comparison.visible, self._fit.disabled = compared is not None, compared is None
+        if compared is None:
+            self._notes.object, self._rows.object = note(_FORMATS), ""
+            return
+        name, measurements, rows = compared
+        chips = ", ".join(dict.fromkeys(row.result.chip.name for row in rows))
+        self._notes.object = note(tag("b", "", name), f", predicted for {chips}") + notes(measurements.notes)
         self.chart.show(
             [
                 Point(row.measured_us, row.predicted_us, BLUE, f"{_name(row)}: {row.error:+.1%}, {row.result.evidence}")
@@ -87,16 +121,32 @@ class BoardView(View):
         by_pipe = [heading("Pipe by pipe"), table(("case", "pipe", "measured", "predicted"), pipes)] * bool(pipes)
         titles = ("case", "verdict", "measured", "predicted", "error", "evidence", "notes")
         self._rows.object = join([table(titles, totals), *by_pipe])
-        self._comparison.visible, self._fit.disabled = True, False
+
+    def _fit_question(self) -> object:
+        """Using the fitted chip asks nothing new."""
+        (config, chip), found = self.store.setup, self.fitted.value
+        return self._file, config, self._fitted_from if found and chip == found.chip else chip
 
     def _start_fit(self) -> None:
-        if measurements := self._measurements:
-            chip = self.store.setup.chip
-            self.store.jobs.start(_FITTING, lambda progress: fit(measurements, chip, progress), self._show_fit)
+        if compared := self.compared.value:
+            chip = self._fitted_from = self.store.setup.chip
+            self.fitted.ask(lambda progress: fit(compared.measurements, chip, progress))
 
-    def _show_fit(self, fitted: Fit) -> None:
-        self._fitted, self._fit_part.visible = fitted.chip, True
-        self._fit_summary.object = heading("Fit") + notes(fitted.summary())
+    def _show_fit(self, found: Fit | None) -> None:
+        self._fit_part.visible = found is not None
+        if found:
+            in_use = found.chip == self.store.setup.chip
+            self._use.disabled = in_use
+            self._fit_summary.object = heading(f"Fit: {found.chip.name}{', in use' * in_use}") + notes(found.summary())
+
+    def _use_fit(self) -> None:
+        if found := self.fitted.value:
+            self.store.load(chip=found.chip)
+
+    def _fitted_file(self) -> str:
+        if (found := self.fitted.value) is None:
+            raise InputError("there is no fit for this file, chip and constants")
+        return dump_chip(found.chip)
 
 
 def _name(row: Comparison) -> str:

@@ -8,8 +8,11 @@ import panel as pn
 
 from explorer.charts.chip_times import ChipTimes
 from explorer.links import edited_chip, figure_value
-from explorer.markup.elements import heading, microseconds, note, table, verdict_chip
+from explorer.markup.elements import heading, microseconds, note, table, tag, verdict_chip
 from explorer.state import Store
+from explorer.views.answer import Answer
+from explorer.views.clickable import Clickable
+from explorer.views.field import Field
 from explorer.views.upload import Files, upload
 from explorer.views.view import View
 from explorer.views.widgets import column, control, download, explained_switch, html, on_edit, toolbar
@@ -24,11 +27,17 @@ _AT_FIRST = ["910B1", "910B2", "910B3", "910B4", "950PR_9589"]
 class ChipsView(View):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
-        self.times, self._table, self._marks = ChipTimes(), html(), html()
+        self.times, self._table, self._marks = ChipTimes(), Clickable(self._load), html()
+        self._listed: list[Chip] = []
+        self._shown: Chip | None = None  # in the fields
+        self._results: Answer[list[Result]] = Answer(
+            store, "Running each chip", lambda: (store.setup.config, self._chips()), lambda _: self._draw()
+        )
+        self._results.status.min_height = 22  # or the fields below would jump at each edit
         self._chosen = control(
             pn.widgets.CheckBoxGroup, options=featured(), value=_AT_FIRST, inline=True, sizing_mode="stretch_width"
         )
-        on_edit(self._chosen, self._changed)
+        on_edit(self._chosen, self._choose)
         self._setters: dict[str, Callable[[Chip], None]] = {}
         inputs = [self._input(name, figure) for name, figure in Chip.figures().items() if name != "arch"]
         files = toolbar(
@@ -39,11 +48,14 @@ class ChipsView(View):
             self._chosen,
             self.pane(self.times),
             self._table,
+            self._results.status,
             html(heading("What if")),
             files,
             toolbar(*inputs),
             self._marks,
         )
+        store.param.watch(self._follow, "setup")
+        self._follow()
 
     def _input(self, name: str, figure: Figure) -> Any:
         edit = functools.partial(self._edit, name)
@@ -52,30 +64,46 @@ class ChipsView(View):
             self._setters[name] = lambda chip: set_on(getattr(chip, name))
             return layout
         label = f"{name} ({figure.unit})" if figure.unit else name
-        widget = control(pn.widgets.TextInput, label=label, width=220)
-        set_text = on_edit(widget, lambda text: edit(figure_value(name, text)))
-
-        def show(chip: Chip) -> None:
-            set_text(f"{getattr(chip, name):.12g}")
-            widget.description = f"{figure.doc} Source: {chip.sources.get(name, 'not given')}."
-
-        self._setters[name] = show
-        return widget
+        field = Field(label, lambda text: edit(figure_value(name, text)), width=220)
+        self._setters[name] = lambda chip: field.put(
+            f"{getattr(chip, name):.12g}", hint=f"{figure.doc} Source: {chip.sources.get(name, 'not given')}."
+        )
+        return field
 
     def _edit(self, name: str, value: object) -> None:
-        with self.store.guard():
-            self.store.load(chip=edited_chip(self.store.setup.chip, {name: value}))
+        self.store.load(chip=edited_chip(self.store.setup.chip, {name: value}))
 
     def _receive(self, files: Files) -> None:
         for name, data in files.items():
             self.store.load(chip=parse_chip(data, name))
 
-    def refresh(self, result: Result) -> None:
+    def _load(self, key: str) -> None:
+        for chip in self._listed[int(key) : int(key) + 1]:
+            self.store.load(chip=chip)
+
+    def _chips(self) -> list[Chip]:
+        """In an order that a click on a row leaves as it is."""
+        chips = [*map(preset, self._chosen.value), *self.store.own_chips.values(), self.store.setup.chip]
+        return list(dict.fromkeys(chips))
+
+    def _choose(self, _: object) -> None:
+        self._results.review()
+        self._changed()
+
+    def _follow(self, *_: object) -> None:
+        if (chip := self.store.setup.chip) == self._shown:
+            return
+        self._shown = chip
         for setter in self._setters.values():
-            setter(result.chip)
-        marked = ((word, result.chip.marked(word)) for word in (ESTIMATE, INHERITED, FITTED_TO_USER))
+            setter(chip)
+        marked = ((word, chip.marked(word)) for word in (ESTIMATE, INHERITED, FITTED_TO_USER))
         self._marks.object = table((), ((word, ", ".join(names)) for word, names in marked if names))
-        chips = list(dict.fromkeys([result.chip, *map(preset, self._chosen.value)]))
+        self._draw()
+
+    def refresh(self, result: Result) -> None:
+        if self._results.stands:
+            return
+        chips = self._chips()
 
         def run_all(progress: Progress) -> list[Result]:
             results: list[Result] = []
@@ -84,19 +112,27 @@ class ChipsView(View):
                 results.append(simulate(result.config, chip))
             return results
 
-        self.store.jobs.start("Running each chip", run_all, self._show)
+        self._results.ask(run_all)
 
-    def _show(self, results: list[Result]) -> None:
-        self.times.show(results)
+    def _draw(self) -> None:
+        self._listed, results = self._chips(), (self._results.value if self._results.stands else None) or []
+        self.times.show([chip.name for chip in self._listed], results)
         rows = (
             (
-                r.chip.name,
-                f"{r.chip.cube_cores} × {r.chip.mhz:g} MHz",
-                verdict_chip(r.verdict),
-                microseconds(r.time_us),
-                r.evidence if r.time_us else None,
-                r.bottleneck if r.verdict == "ok" else note(r.findings[0].message),
+                tag("b", "", chip.name) if chip == self.store.setup.chip else chip.name,
+                f"{chip.cube_cores} × {chip.mhz:g} MHz",
+                *(_outcome(results[number]) if results else ["…"] * 4),
             )
-            for r in results
+            for number, chip in enumerate(self._listed)
         )
-        self._table.object = table(("chip", "core groups", "verdict", "time", "evidence", "why"), rows)
+        titles = ("chip", "core groups", "verdict", "time", "evidence", "why")
+        self._table.object = table(titles, rows, clickable=True) + note("Click a row to load that chip.")
+
+
+def _outcome(result: Result) -> tuple[object, ...]:
+    return (
+        verdict_chip(result.verdict),
+        microseconds(result.time_us),
+        result.evidence if result.time_us else None,
+        result.bottleneck if result.verdict == "ok" else note(result.findings[0].message),
+    )

@@ -9,6 +9,7 @@ import param
 from explorer.state import Store
 from explorer.updates import updating
 from explorer.views.widgets import Scripted, control
+from sim import InputError
 
 UPLOAD_LIMIT = 6 * 2**20  # as base64 it stays under Jupyter's limit of 10 MiB for a message
 Files = dict[str, bytes]
@@ -18,12 +19,23 @@ class FilePicker(Scripted):
     caption: Any = param.String()
     several: Any = param.Boolean()
     picked: Any = param.Dict(default={})
+    refusal: Any = param.Dict(default={"cause": ""})  # Panel would take a plain string for HTML
 
     _child_config: ClassVar[dict[str, str]] = {"caption": "literal"}
-    _template = """<label class="fa-upload">{{ caption }}
+    _template = """<div id="box"><label class="fa-upload">{{ caption }}
         <input id="picker" type="file" {{ "multiple" if several else "" }} onchange="${script('pick')}"></input>
-    </label>"""
+    </label></div>"""
     _scripts: ClassVar[dict[str, Any]] = {
+        "render": "self.refusal()",
+        "refusal": """
+            box.querySelector(".fa-message")?.remove();
+            if (!data.refusal.cause) return;
+            const properties = {className: "fa-message", role: "alert", textContent: data.refusal.cause};
+            const message = box.appendChild(Object.assign(document.createElement("p"), properties));
+            message.style.cssText = "contain: inline-size; margin: 2px 0 0; color: var(--fa-wrong); font-size: 11.5px";
+            message.style.overflowWrap = "anywhere";
+            message.scrollIntoView({block: "nearest"});
+        """,
         "pick": f"""
             const files = [...picker.files], size = files.reduce((sum, file) => sum + file.size, 0);
             const read = (file) => new Promise((resolve) => {{
@@ -35,23 +47,31 @@ class FilePicker(Scripted):
                 data.picked = {{size, contents, at: Date.now()}};
                 picker.value = "";
             }});
-        """
+        """,
     }
 
 
 def upload(store: Store, caption: str, receive: Callable[[Files], None], several: bool = False) -> Any:
+    """`receive` refuses files by raising InputError. The picker says why, until the next file or another setup."""
+    picker = control(FilePicker, caption=f"{caption} (up to {UPLOAD_LIMIT >> 20} MiB)", several=several)
+
+    def mark(cause: str) -> None:
+        picker.refusal = {"cause": cause}
+
     @updating()
     def arrived(event: Any) -> None:
+        mark("")
         if (size := event.new["size"]) > UPLOAD_LIMIT:
-            store.say(
+            mark(
                 f"That is {size / 2**20:.1f} MiB, and the upload limit is {UPLOAD_LIMIT >> 20} MiB. "
                 "The command line reads larger files."
             )
         elif event.new["contents"]:
-            store.say("")
-            with store.guard():
+            try:
                 receive({name: base64.b64decode(content) for name, content in event.new["contents"]})
+            except InputError as error:
+                mark(str(error))
 
-    picker = control(FilePicker, caption=f"{caption} (up to {UPLOAD_LIMIT >> 20} MiB)", several=several)
     picker.param.watch(arrived, "picked")
+    store.param.watch(lambda _: mark(""), "setup")
     return picker

@@ -10,6 +10,7 @@ import panel as pn
 from panel.reactive import ReactiveHTML
 
 from explorer.bundle import asset_text
+from explorer.markup.elements import tag
 from explorer.state import Store
 from explorer.updates import updating
 from sim import InputError
@@ -100,16 +101,31 @@ def explained_switch(
     return layout, lambda on: set_ticked([label] * on)
 
 
+class _Download(pn.widgets.FileDownload):
+    def _sync_data(self, fileobj: io.BytesIO | None) -> None:
+        if fileobj is not None:  # Panel has no way to decline a download
+            super()._sync_data(fileobj)  # type: ignore[no-untyped-call]
+
+
 def download(store: Store, label: str, filename: str, make: Callable[[], str | bytes]) -> Any:
+    """`make` runs in a thread. Its InputError stands under the button, until the next click or another setup."""
+    refusal = html(sizing_mode=None, width=240, visible=False)
+
+    def mark(cause: str) -> None:
+        refusal.param.update(object=tag("p", "fa-message fa-error", cause) if cause else "", visible=bool(cause))
+
     async def content() -> io.BytesIO | None:
+        asked = store.setup
         try:
             made = await asyncio.to_thread(make)
         except InputError as error:
-            store.say(str(error))
+            mark(str(error) if store.setup == asked else "")
             return None
+        mark("")
         return io.BytesIO(made.encode() if isinstance(made, str) else made)
 
-    return control(pn.widgets.FileDownload, label=label, filename=filename, callback=content)
+    store.param.watch(lambda _: mark(""), "setup")
+    return column(control(_Download, label=label, filename=filename, callback=content), refusal, sizing_mode=None)
 
 
 def on_edit(widget: Any, action: Callable[[Any], object]) -> Callable[..., None]:

@@ -3,7 +3,7 @@
 import os
 from pathlib import PurePath
 
-from sim.chips.catalog import preset
+from sim.chips.catalog import find_preset, preset
 from sim.chips.chip_file import parse_chip_file
 from sim.chips.model import Chip
 from sim.chips.platform_ini import looks_like_platform_ini, parse_platform_ini
@@ -35,6 +35,15 @@ def parse_chip(data: bytes, origin: str) -> Chip:
     file = PurePath(origin)
     is_ini = looks_like_platform_ini(text) or file.suffix.lower() == ".ini"
     try:
-        return parse_platform_ini(text, file) if is_ini else parse_chip_file(text, file)
+        chip = parse_platform_ini(text, file) if is_ini else parse_chip_file(text, file)
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
+    return _apart_from_presets(chip, file)
+
+
+def _apart_from_presets(chip: Chip, file: PurePath) -> Chip:
+    """A preset's name stands for its figures, so a chip with others gets a name of its own."""
+    namesake = find_preset(chip.name)
+    if namesake is None or namesake.values() == chip.values():
+        return chip
+    return chip.edited({}, name=f"{chip.name} from {'file' if find_preset(file.stem) else file.stem}")

@@ -4,7 +4,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from sim.chips import Chip, parse_chip
@@ -32,6 +32,7 @@ _CASE_STRING = "HEAD_SIZE,S0,S1,CUBE_S0[,TILE_S1]"
 _JSON_START = re.compile(r'\s*(?:\{\s*["\'}]|\{\s*$|\[\s*(?:[\[\]{"\d]|$))')
 _COMMENT_LINE = re.compile(r"^[ \t]*(?:#|//|```).*", re.MULTILINE)
 _SYNTAX_REMINDER = re.compile(r"#.*HEAD_SIZE, ?S0, ?S1, ?CUBE_S0\W*(?:TILE_S1\W*)?\n")
+_GENERATED_KEYS = {"name", "qk_preload", "cube_s1", *CASE_ORDER}  # of generated_cases.json, beside causal_mask
 _QUOTES = "\"'\u2018\u2019\u201c\u201d"
 
 
@@ -42,18 +43,20 @@ class Case:
     chip: str | None = None
     notes: tuple[str, ...] = ()
     own_chip: Chip | None = None  # saved in the file itself
+    supplied: tuple[str, ...] = field(default=(), compare=False)  # the constants that came from `base`
 
     def chip_for(self, selected: Chip, look_up: Callable[[str], Chip]) -> Chip:
         """The selected chip stands in where the case names none, and supplies one of the user's own by name."""
         return self.own_chip or (look_up(self.chip) if self.chip and self.chip != selected.name else selected)
 
 
-def parse_cases(text: str, base: Config, origin: str) -> list[Case]:
+def parse_cases(text: str, base: Config, origin: str, *, own_defaults: bool = False) -> list[Case]:
     """The cases in a file's text, in order. `base` supplies what they lack; `origin` is for errors.
 
     A file of ours that names another kernel than `base`'s yields configurations of that kernel.
+    With `own_defaults`, upstream's formats take upstream's defaults for the template's constants, not `base`'s.
     """
-    cases = _parse_any(text.removeprefix("\ufeff"), base, origin)
+    cases = _parse_any(text.removeprefix("\ufeff"), base, origin, own_defaults)
     if not cases:
         raise InputError(f"{origin} holds no cases")
     return cases
@@ -64,41 +67,60 @@ def parse_case_string(text: str, base: Config) -> list[Case]:
     strings = _within_limit(_split_cases(text), "--case")
     if not strings:
         raise InputError(f"the case is empty: expected {_CASE_STRING}")
-    return [_string_case(string, base) for string in strings]
+    return [_string_case(string, base, False) for string in strings]
 
 
-def _parse_any(text: str, base: Config, origin: str) -> list[Case]:
+def _parse_any(text: str, base: Config, origin: str, own_defaults: bool) -> list[Case]:
     plain = text.replace("\r\n", "\n").replace("\r", "\n")
     uncommented = _COMMENT_LINE.sub("", plain)
     if _JSON_START.match(uncommented):
-        return [_row_case(row, base) for row in read_json_rows(uncommented, origin, MAX_CASES)]
+        return [
+            _row_case(row, base, own_defaults and set(row.header.titles) - {"causal_mask"} == _GENERATED_KEYS)
+            for row in read_json_rows(uncommented, origin, MAX_CASES)
+        ]
     titles = case_titles(base)
     if cpp.GENERATED.search(plain) or cpp.LAUNCH.search(plain):
         # A table may quote C++ in a cell, and C++ may have what looks like a header in a comment.
         source = cpp.without_comments(plain)
         if not has_header(source, titles):
-            return _cpp_cases(source, base, origin)
+            return _cpp_cases(source, base, origin, own_defaults)
     if not _SYNTAX_REMINDER.match(plain) and (table := read_table(text, origin, titles, MAX_CASES)):
-        return [_row_case(row, base) for row in table.rows]
-    return _string_cases(uncommented, base, origin)
+        return [_row_case(row, base, False) for row in table.rows]
+    return _string_cases(uncommented, base, origin, own_defaults)
 
 
-def _row_case(row: Row, base: Config) -> Case:
+def _row_case(row: Row, given: Config, own_defaults: bool) -> Case:
     with row.located():
-        base = base_for(row, base)
+        base = _upstream_base(given, own_defaults) if own_defaults else base_for(row, given)
         if not constant_columns(row.header, base):
             raise InputError(f"nothing here names a constant of {base.kernel} ({', '.join(base.constants())})")
-        config = base.replace(read_constants(row, base))
+        stated = read_constants(row, base)
+        config = base.replace(stated)
         notes = (*near_misses(row.header, base), *_rewrites(config))
         own_chip = parse_chip(text.encode(), "chip_file") if (text := row.text("chip_file")) else None
-        return Case(config, read_name(row), row.text("chip") or None, notes, own_chip)
+        return Case(
+            config,
+            read_name(row),
+            row.text("chip") or None,
+            notes,
+            own_chip,
+            _supplied(config, given, stated, own_defaults),
+        )
 
 
 def _rewrites(config: Config) -> list[str]:
     return silent_rewrites(config) if isinstance(config, Attention) else []
 
 
-def _attention(base: Config) -> Attention:
+def _supplied(config: Config, base: Config, stated: Iterable[str], own_defaults: bool) -> tuple[str, ...]:
+    settled = {*stated, *(TEMPLATE_ORDER if own_defaults else ())}
+    return tuple(name for name in base.constants() if name not in settled and config.kernel == base.kernel)
+
+
+def _upstream_base(base: Config, own_defaults: bool) -> Attention:
+    if own_defaults:
+        kept = base.as_dict() if isinstance(base, Attention) else {}
+        return Attention().replace({name: value for name, value in kept.items() if name not in TEMPLATE_ORDER})
     if not isinstance(base, Attention):
         raise InputError(f"upstream's cases are for attention, not for {base.kernel}")
     return base
@@ -111,29 +133,29 @@ def _within_limit(items: Iterable[_Item], origin: str) -> list[_Item]:
     return taken
 
 
-def _cpp_cases(source: str, base: Config, origin: str) -> list[Case]:
+def _cpp_cases(source: str, base: Config, origin: str, own_defaults: bool) -> list[Case]:
     is_launch = not cpp.GENERATED.search(source)
     entries = cpp.launches(source, origin) if is_launch else cpp.generated_cases(source, origin)
     cases = []
     for line, constants, name in entries:
         with at_line(origin, line):
-            config = _attention(base).replace(constants)
+            config = _upstream_base(base, own_defaults).replace(constants)
         changed = config.changes_from(Attention())
-        supplied = {key: changed[key] for key in TEMPLATE_ORDER[len(constants) :] if key in changed}
+        omitted = {key: changed[key] for key in TEMPLATE_ORDER[len(constants) :] if key in changed}
         notes = _rewrites(config)
-        if is_launch and supplied:
-            notes.append(f"The line omits {config.spell(supplied)}: C++ would use the template's default.")
-        cases.append(Case(config, name, notes=tuple(notes)))
+        if is_launch and omitted:
+            notes.append(f"The line omits {config.spell(omitted)}: C++ would use the template's default.")
+        cases.append(Case(config, name, notes=tuple(notes), supplied=_supplied(config, base, constants, own_defaults)))
     return cases
 
 
-def _string_cases(text: str, base: Config, origin: str) -> list[Case]:
+def _string_cases(text: str, base: Config, origin: str, own_defaults: bool) -> list[Case]:
     lines = itertools.dropwhile(lambda numbered: _is_title(numbered[1]), enumerate(lines_of(text), 1))
     strings = ((number, string) for number, line in lines for string in _split_cases(line.partition("#")[0]))
     cases = []
     for number, string in _within_limit(strings, origin):
         with at_line(origin, number):
-            cases.append(_string_case(string, base))
+            cases.append(_string_case(string, base, own_defaults))
     if not cases and text.strip():
         raise InputError(
             f"{origin}, line 1: found no cases. Expected {_CASE_STRING} strings, LaunchTFA<…> lines, "
@@ -154,18 +176,19 @@ def _split_cases(text: str) -> Iterator[str]:
 
 
 def _fields(string: str) -> list[str]:
-    return [field for part in re.split("[,\t]", string) if (field := part.strip().strip(_QUOTES))]
+    return [text for part in re.split("[,\t]", string) if (text := part.strip().strip(_QUOTES))]
 
 
-def _string_case(string: str, base: Config) -> Case:
+def _string_case(string: str, base: Config, own_defaults: bool) -> Case:
     fields = _fields(string)
     shown = repr(string.strip()[:60])
     if not any(map(is_number, fields)):
         raise InputError(f"expected {_CASE_STRING}, or a header that names constants, not {shown}")
     if len(fields) not in (4, 5):
         raise InputError(f"a case is {_CASE_STRING}, 4 or 5 numbers, but {shown} has {len(fields)}")
-    if any(re.fullmatch(r"0\d\d", field) for field in fields):
+    if any(re.fullmatch(r"0\d\d", text) for text in fields):
         raise InputError(f"{shown} is ambiguous: a comma seems to group thousands. Write 1024, not 1,024")
-    values = {name: whole_number(name, field) for name, field in zip(CASE_ORDER, fields, strict=False)}
-    config = _attention(base).replace(values)
-    return Case(config, notes=(*silent_rewrites(config), *forced_cube_s1(config)))
+    values = {name: whole_number(name, text) for name, text in zip(CASE_ORDER, fields, strict=False)}
+    config = _upstream_base(base, own_defaults).replace(values)
+    notes = (*silent_rewrites(config), *forced_cube_s1(config))
+    return Case(config, notes=notes, supplied=_supplied(config, base, values, own_defaults))

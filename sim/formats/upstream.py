@@ -71,9 +71,8 @@ def forced_cube_s1(config: Attention) -> list[str]:
 
 def _soc_version(chip_name: str, is_a5: bool) -> tuple[str, list[str]]:
     named = f"Ascend{chip_name.removeprefix('Ascend')}"
-    if not is_a5 and re.fullmatch(r"Ascend910B[\w-]*", named):
-        return named, []
-    soc = _A5_SOC if is_a5 else _FALLBACK_SOC
+    product = re.match(r"Ascend910B[\w-]*?(?=$| |-fitted)", named)  # an edited or fitted chip starts with its origin
+    soc = _A5_SOC if is_a5 else product[0] if product else _FALLBACK_SOC
     if named == soc:
         return soc, []
     return soc, [f"run.sh accepts only Ascend910B* and {_A5_SOC}, so {soc} stands in for {chip_name}."]

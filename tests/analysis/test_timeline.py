@@ -1,8 +1,6 @@
-import itertools
-
-from sim.analysis.stalls import gap_before
-
 """Occupancy, stalls, hand-overs and the critical path of real traces."""
+
+import itertools
 
 import numpy as np
 import pytest
@@ -10,7 +8,7 @@ import pytest
 from sim import Attention, simulate
 from sim.analysis.accesses import accesses, occupancy, stays
 from sim.analysis.flow import critical_path, hand_overs
-from sim.analysis.stalls import frozen_waits, stalls
+from sim.analysis.stalls import frozen_waits, gap_before, stalls
 from sim.program.instructions import LANE_NAMES
 
 RUNS = {

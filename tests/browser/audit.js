@@ -44,7 +44,7 @@
     const drawn = model.renderers.some(({data_source}) => data_source?.name && data_source.get_length() > 0)
     if (!drawn || frame.bbox.height < 40 || frame.bbox.width < 80) faults.push(`${model.name} is empty`)
     const paper = [...behind(el), model.border_fill_color ?? "transparent"]
-    for (const colour of [model.title.text_color, ...model.axes.map((axis) => axis.major_label_text_color)])
+    for (const colour of [model.title.text_color, ...[...model.below, ...model.left].flatMap((axis) => axis.major_label_text_color ?? [])])
       judge(`the text of ${model.name}`, colour, paper)
   }
   return {faults, texts: texts.length, controls: controls.length, charts: charts.length}

@@ -1,5 +1,6 @@
 """Every tab of every kernel, in both themes, on a small screen."""
 
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ pytestmark = pytest.mark.browser
 AUDIT = (Path(__file__).parent / "audit.js").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(("kernel", "opening_theme"), zip(KERNELS, ["light", "dark"] * len(KERNELS), strict=False))
+@pytest.mark.parametrize(("kernel", "opening_theme"), list(zip(KERNELS, cycle(["light", "dark"]))))
 def test_controls_take_a_click_text_can_be_read_and_no_chart_is_empty(tab, app, kernel, opening_theme):
     tab.open(f"{app}?kernel={kernel}&theme={opening_theme}")
     tab.click("Pin as baseline")

@@ -141,7 +141,9 @@ def test_measurements_are_compared_and_fitted():
     view._receive({"board.csv": f"s1,time_us\n{rows}".encode()})
     assert "-16.7%" in view._rows.object
     view._start_fit()
-    assert simulate(Attention(), view._fitted).time_us == pytest.approx(1.2 * view.store.result.time_us, rel=0.03)
+    assert simulate(Attention(), view.fitted.value.chip).time_us == pytest.approx(
+        1.2 * view.store.result.time_us, rel=0.03
+    )
 
 
 def test_the_accuracy_view_plots_every_published_row():
