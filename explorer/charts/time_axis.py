@@ -47,7 +47,8 @@ class TimeAxis:
         if scene != self._scene or end - start > 0.99 * self.length or start >= length:
             start, end = 0, length
         self.length, self._scene = length, scene
-        self.range.update(start=start, end=min(end, length), bounds=(0, length), reset_start=0, reset_end=length)
+        self.range.bounds = 0, length  # first, since the browser clamps each end to the bounds that it has
+        self.range.update(start=start, end=min(end, length), reset_start=0, reset_end=length)
         for redraw in [only] if only else self._redraws:
             redraw(self.window)
 

@@ -123,14 +123,14 @@ def test_every_view_draws_in_the_dark_theme_and_clicks_load(tab, app):
     for name, source in views.items():
         tab.show(name)
         tab.until(source, "model.get_length() > 0")
-    tab.page.wait_for_timeout(500)
+    tab.settle()
     tab.page.mouse.click(*tab.point("Overview", tab.model("blocks", "model.data.end[1]") - 1, 1))
     expect(tab.page.get_by_label("Block (0–3)")).to_have_value("1")
 
     tab.show("Search")
     tab.click("Map")
     tab.until("map", "model.data.text.includes('preload too\\nsmall')")
-    tab.page.wait_for_timeout(500)
+    tab.settle()
     tab.page.mouse.click(*tab.point("SweepMap", 1, 3))
     expect_time(tab, Attention(s0=512, causal_mask=True, qk_preload=2, cv_fifo_size=16))
 
@@ -210,12 +210,20 @@ def test_the_zoom_is_bounded_and_starts_afresh_for_another_block_or_an_example(t
         tab.page.mouse.move(*tab.point("Gantt", tab.model("time", "0.8 * model.start + 0.2 * model.end"), 5))
         tab.page.mouse.wheel(0, turn)
 
+    def open_example():
+        tab.click("Causal imbalance")
+        expect(tab.page.locator(".bk-tab.bk-active")).to_have_text("Blocks")
+        tab.show("Timeline")
+
     whole, part = "model.start === 0 && model.end === model.reset_end", "model.end < model.reset_end"
     tab.open(f"{app}?s0=512")
-    for reset in (lambda: zoom(2000), lambda: tab.enter("Block (0–3)", 1), lambda: tab.click("Causal imbalance")):
-        zoom(-300)
+    tab.until("time", f"{whole} && model.end > 10")
+    for reset in (lambda: zoom(2000), lambda: tab.enter("Block (0–3)", 1), open_example):
+        zoom(-200)  # one turn out nearly doubles the span, so from here it would pass both ends
         tab.until("time", part)
         tab.settle()
         reset()
-        tab.show("Timeline")
         tab.until("time", whole)
+    for side in ("S1", "S0"):  # a longer run is shown whole too
+        tab.enter(side, 8192)
+    tab.until("time", f"{whole} && model.end > 50")

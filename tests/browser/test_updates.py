@@ -38,6 +38,7 @@ def test_a_result_that_arrives_while_the_page_loads_is_drawn_in_colour(tab, app)
     tab.page.evaluate("release()")
     tab.until("work", f"model.get_length() > 100 && new Set({STAGE_COLOURS}).size === 4")
     tab.until("fifo", "model.get_length() > 0")
+    tab.until("time", "model.end === model.reset_end && model.end > 1")
 
 
 def test_a_slow_run_marks_the_old_figures_until_a_newer_change_replaces_it(tab, app):
