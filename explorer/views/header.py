@@ -13,7 +13,7 @@ from explorer.views.widgets import button, html, row
 from sim.chips import preset
 from sim.results import DEFAULT_CHIP
 
-_BEFORE_SHOWING = 0.1  # seconds; quicker work is never announced
+_BEFORE_SHOWING = 0.15  # seconds; quicker work is never announced
 
 
 class Header:

@@ -6,8 +6,9 @@ from urllib.parse import parse_qsl, urlencode
 
 import param
 
+from explorer.jobs import AFTER_THE_PAINT
 from explorer.links import Link, parameters, read_parameters
-from explorer.state import Store
+from explorer.state import BEFORE_DIMMING, Store
 from explorer.updates import updating
 from explorer.views.widgets import Scripted, sheet
 
@@ -41,7 +42,7 @@ class Window(Scripted):
         self._store, self._tabs = store, tabs
         self._start, self._start_dark = store.setup, store.dark
         self._written = Link(store.setup)
-        store.param.watch(lambda *_: store.jobs.later(self._write), ["setup", "pinned", "tab", "block", "dark"])
+        store.param.watch(self._write_soon, ["setup", "pinned", "tab", "block", "dark", "stale"])
         self.param.watch(self._went_back, "visited")
 
     def visit(self, given: Mapping[str, str]) -> None:
@@ -59,6 +60,10 @@ class Window(Scripted):
     @updating()
     def _went_back(self, event: Any) -> None:
         self.visit(dict(parse_qsl(str(event.new["query"]).removeprefix("?"), keep_blank_values=True)))
+
+    def _write_soon(self, *_: object) -> None:
+        """A new history entry keeps the browser busy, so it lets a quick result be painted first."""
+        self._store.jobs.later(self._write, BEFORE_DIMMING if self._store.stale else AFTER_THE_PAINT)
 
     def _write(self, replace: bool = False) -> None:
         link = self._link()
