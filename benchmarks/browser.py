@@ -20,11 +20,24 @@ PATIENCE_MS = 60_000  # the first run compiles the engine
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _OUTSIDE = re.compile(r"^https?://(?!127\.0\.0\.1[:/])")
 _MODEL = "[...Bokeh.documents.at(-1).all_models].find((model) => model.name === name)"
-_QUIET = """() => {
-    const doc = Bokeh.documents.at(-1);
-    if (!doc.changed_at) { doc.changed_at = Date.now(); doc.on_change(() => doc.changed_at = Date.now()) }
-    const busy = [...doc.all_models].some((model) => model.text?.includes?.("&lt;progress"));
-    return !busy && Date.now() - doc.changed_at > 400;
+# A busy server is silent too, so the quiet counts only if it answers a request in the middle of it.
+_SETTLE = """async (patience) => {
+    const doc = Bokeh.documents.at(-1), deadline = Date.now() + patience;
+    const pause = (ms) => new Promise((done) => setTimeout(() => requestAnimationFrame(done), ms));
+    const script = document.querySelector("script[src*=bokeh]").src;
+    let changed;
+    const note = () => changed = true;
+    doc.on_change(note);
+    do {
+        if (Date.now() > deadline) throw new Error("the page keeps changing");
+        changed = false;
+        await pause(100);
+        if (changed) continue;
+        await pause(150);
+        await fetch(script, {method: "HEAD", cache: "no-store"});
+        await pause(80);
+    } while (changed || [...doc.all_models].some((model) => model.text?.includes?.("&lt;progress")));
+    doc.remove_on_change(note);
 }"""
 
 
@@ -98,7 +111,7 @@ class Tab:
 
     def settle(self) -> None:
         """Wait until no job is announced and the page has stopped changing."""
-        self.page.wait_for_function(_QUIET, polling=100)
+        self.page.evaluate(_SETTLE, PATIENCE_MS)
 
     def text(self, selector: str) -> str:
         return self.page.locator(selector).first.inner_text()

@@ -2,8 +2,8 @@ import io
 
 import numpy as np
 import pytest
-from bokeh.embed import file_html
-from bokeh.resources import INLINE
+from bokeh.embed import components
+from bokeh.resources import Resources
 from playwright.sync_api import expect
 
 from explorer.charts.matrix import Matrix
@@ -37,7 +37,10 @@ def expect_hover(tab, chart, x, y, text):
 
 
 def open_alone(tab, chart, path):
-    path.write_text(file_html(chart.painted(), INLINE).replace("<head>", '<head><link rel="icon" href="data:,">'))
+    """With Bokeh's core alone: once Panel is imported, `file_html` would link its scripts too."""
+    (bokeh, *_), (script, div) = Resources(mode="inline", components=["bokeh"]).js_raw, components(chart.painted())
+    head = f'<!doctype html><meta charset="utf-8"><link rel="icon" href="data:,"><script>{bokeh}</script>'
+    path.write_text(head + div + script, encoding="utf-8")
     tab.page.goto(path.as_uri())
     tab.page.wait_for_function("window.Bokeh?.documents[0]?.is_idle")
 
@@ -108,7 +111,7 @@ def test_tensors_come_one_at_a_time_and_errors_leave_with_their_cause(tab, app):
     expect(outcome).to_have_count(0)
     add_file(tab, "v.npy", random.normal(size=(512, 32)))
     expect(tab.page.get_by_text("Your files: q.npy, v.npy.")).to_be_visible()
-    add_file(tab, "k.npy", random.normal(size=(32, 512)))
+    add_file(tab, "k.npy", random.normal(size=(512, 32)))
     expect(outcome).to_contain_text("your files: q.npy, k.npy, v.npy")
 
     tab.enter("S1", 1024)

@@ -46,7 +46,8 @@ def rows(tab):
 
 
 def tap(tab, chart, x, y):
-    """Once the chart is laid out, and stays where it is."""
+    """Once the chart is laid out and stays where it is, and too long after the last tap to make a double one."""
+    tab.settle()
     tab.until(chart, "((view) => view?.frame.bbox.width > 100 && view.has_finished())(Bokeh.index.find_one(model))")
     place = None
     while place != (place := tab.point(chart, x, y)):
@@ -66,7 +67,7 @@ def test_a_map_loads_its_cells_and_goes_with_its_shape(tab, app):
         tap(tab, "SweepMap", 1, 3)
         expect_fields(tab, QK_PRELOAD=3, CV_FIFO_SIZE=16)
         tab.enter("QK_PRELOAD", 4)
-        expect(tab.page.locator(".fa-time")).to_have_text(time_of(Attention(cv_fifo_size=16)))
+        expect(tab.page).to_have_url(f"{app}?cv_fifo_size=16&tab=search")
     tab.enter("S1", 2048)
     expect(tab.page.get_by_text("The map was for other settings")).to_be_visible()
     expect(tab.page.locator(".bk-Figure:visible")).to_have_count(0)

@@ -73,7 +73,7 @@ def test_a_replay_is_dropped_with_its_setup_even_in_a_closed_view():
 def test_compare_replays_the_chosen_inputs_and_drops_their_error():
     view = opened(CompareView)
     view.store.inputs = Inputs(files=FILES)
-    view.store.pin(Setup(SMALL.replace(s1=1024), preset("910B2")))
+    view.store.pin(Setup(SMALL.replace({"s1": 1024}), preset("910B2")))
     assert "kt.bin has the wrong size" in view.errors.status.object
     view.store.pin(view.store.setup)
     assert view.errors.status.object == ""

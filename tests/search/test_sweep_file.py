@@ -75,8 +75,14 @@ def test_a_file_with_anything_else_is_left_alone(finished, refusal, spoil, cause
     assert ROWS.read_bytes() == spoil(finished)
 
 
-def test_rows_of_another_grid_or_other_chip_figures_are_not_mixed_in(finished, refusal):
+def test_rows_of_another_grid_or_other_chip_figures_are_not_mixed_in(finished, command, refusal):
     assert "line 3 is not in this grid" in refusal(SWEEP.replace("1,2,4", "1,4"))
-    Path("slow.toml").write_text('base = "910B2"\nname = "910B2"\nmhz = 1500\n')
-    assert "other chip figures" in refusal(f"{SWEEP} --chip slow.toml")
     assert ROWS.read_bytes() == finished
+
+    ROWS.unlink()
+    Path("mine.toml").write_text('base = "910B2"\nname = "mine"\nmhz = 1500\n')
+    assert command(f"{SWEEP} --chip mine.toml").status == 0
+    before = ROWS.read_bytes()
+    Path("mine.toml").write_text('base = "910B2"\nname = "mine"\nmhz = 1400\n')
+    assert "other chip figures" in refusal(f"{SWEEP} --chip mine.toml")
+    assert ROWS.read_bytes() == before
