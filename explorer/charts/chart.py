@@ -58,7 +58,8 @@ class Chart:
         """The figure, in a theme's colours."""
         plot = self.figure
         plot.outline_line_color, plot.title.text_color = theme.rule, theme.ink
-        plot.update(background_fill_color=theme.paper, border_fill_color=theme.paper)
+        # Bokeh never quite clears the canvas's edge, so a filled border would leave a line in the last theme's colour.
+        plot.update(background_fill_color=theme.paper, border_fill_color=None)
         plot.grid.grid_line_color = theme.rule
         for axis in plot.axis:
             axis.update(axis_line_color=theme.rule, major_tick_line_color=theme.rule, minor_tick_line_color=None)

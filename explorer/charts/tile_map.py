@@ -29,7 +29,7 @@ class TileMap(Chart):
         self._colours = LinearColorMapper(palette=Cividis256, low=0, high=1)
         image = self.figure.image("image", -0.5, -0.5, "dw", "dh", source=self.source, color_mapper=self._colours)
         self.figure.line("x", "y", source=self._path, color="#FFFFFF", alpha=0.6)
-        self.add_text(self._labels, "#10161F", text_align="center", background_fill_color="#FFFFFF", padding=(2, 0))
+        self.add_text(self._labels, "#10161F", text_align="center", background_fill_color="#FFFFFF", padding=(4, 2))
         self.add_hover(image, "core @image")
 
     def show(self, result: Result) -> None:
