@@ -14,7 +14,7 @@ import simpy
 
 from sim.chips import Chip
 from sim.engine.costs import cycles, pool_bytes
-from sim.program.instructions import PIPES_OF_CORE, SECOND_VECTOR, Instruction
+from sim.program.instructions import PIPES_OF_CORE, SECOND_VECTOR, Instruction, set_event
 from sim.program.program import Program
 
 Process = Generator[simpy.Event, Any, None]
@@ -121,20 +121,35 @@ class Block:
         free_groups.put(1)
 
     def _scalar_unit(self, core: int, queues: dict[str, simpy.Store]) -> Process:
-        pause = 0.0
-        for template in self.board.program.stream(self.number, core).calls["template"].tolist():
+        templates = self.board.program.stream(self.number, core).calls["template"]
+        pause, count = 0.0, int(self.board.program.lengths[templates].sum())
+        for template in templates.tolist():
             for job in self.board.jobs[template]:
                 instruction = job[0]
-                if instruction.op != "barrier":  # a pipe works in order anyway
+                count -= 1
+                # A pipe works in order anyway, and a block ends when all have drained.
+                if instruction.op != "barrier" or (instruction.pipe == "ALL" and count):
                     yield self.env.timeout(pause)
                     pause = 0.0
-                    if instruction.pipe:
-                        queues[instruction.pipe].put(job)
-                    else:
-                        yield from self._receive(core, instruction.flag)
+                    yield from self._issue(core, job, queues)
                 pause += self.chip.issue_cycles
         for queue in queues.values():
             queue.put(None)
+
+    def _issue(self, core: int, job: Job, queues: dict[str, simpy.Store]) -> Process:
+        instruction = job[0]
+        if instruction.op == "barrier":
+            for name, queue in queues.items():
+                queue.put((set_event(name, "ALL"), 0, 0))
+            yield self.env.all_of([self.counters[core, (name, "ALL"), 0].get(1) for name in queues])
+        elif instruction.pipe:
+            queues[instruction.pipe].put(job)
+        elif instruction.op == "wait":
+            yield self.counters[core, instruction.event, instruction.flag].get(1)
+        elif instruction.op == "xwait":
+            yield from self._receive(core, instruction.flag)
+        else:
+            yield self.env.timeout(job[1])
 
     def _pipe(self, core: int, queue: simpy.Store) -> Process:
         while job := (yield queue.get()):

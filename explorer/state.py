@@ -12,10 +12,10 @@ from explorer.jobs import Jobs
 from explorer.links import Setup
 from explorer.palette import DARK, LIGHT, Theme
 from sim import Chip, InputError, Result, simulate
+from sim.checker.findings import OK
 from sim.chips import preset, presets
 from sim.kernels.config import Config
-from sim.kernels.findings import OK
-from sim.run import NoSuchBlock
+from sim.program.program import NoSuchBlock
 from sim.search.advice import Advice, advice
 
 SIMULATING, ADVISING, PINNING = "Simulating", "Trying the neighbours", "Simulating the baseline"

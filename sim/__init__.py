@@ -2,6 +2,7 @@
 
 from sim.chips import Chip, load_chip
 from sim.errors import InputError
+from sim.formats.listing_reader import read_listing
 from sim.kernels.attention.config import Attention
 from sim.kernels.matmul.config import Matmul
 from sim.numerics.fixpipe import FixpipeParams, fixpipe, to_nz
@@ -25,6 +26,7 @@ __all__ = [
     "fma",
     "load_chip",
     "quant_word",
+    "read_listing",
     "simulate",
     "to_nz",
     "verify",

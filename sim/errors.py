@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input. The message is one line that names the cause."""
 
 
+class PastLimit(InputError):
+    """The input is sound, but larger than a stated limit."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """' Did you mean X?' for a near miss, else nothing."""
     by_lower = {name.lower(): name for name in known}

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 from sim.analysis.accesses import occupancy
 from sim.analysis.bottleneck import bottleneck
 from sim.analysis.stalls import PipeTime, pipe_times
+from sim.checker.findings import DEADLOCK, OK, Finding, verdict_of
 from sim.chips import Chip, preset
 from sim.kernels.config import Config
-from sim.kernels.findings import OK, Finding, verdict_of
 from sim.kernels.kernel import EVIDENCE_NOTES, Changes
 from sim.kernels.registry import kernel_of
+from sim.verdict import Proof
 
 if TYPE_CHECKING:
     from sim.engine.trace import Trace
@@ -28,6 +29,7 @@ class Check:
     config: Config
     chip: Chip
     findings: Sequence[Finding]
+    proof: Proof | None = field(default=None, kw_only=True)  # None for `rejected`
 
     @property
     def verdict(self) -> str:
@@ -60,7 +62,9 @@ class Check:
             "kernel": self.config.kernel,
             "config": {**self.config.as_dict(), "chip": self.chip.name},
             "verdict": self.verdict,
-            "findings": [{"rule": f.rule, "severity": f.severity, "message": f.message} for f in self.findings],
+            "findings": [finding.to_dict() for finding in self.findings],
+            "proved_blocks": list(self.proof.blocks) if self.proof else [],
+            "not_checked": list(self.proof.not_checked) if self.proof else [],
             "fix": self.fix,
             "l1_bytes": self.l1_bytes,
             "ub_bytes": self.ub_bytes,
@@ -73,7 +77,9 @@ class Check:
             ("verdict", self.verdict),
             *((finding.severity, finding.message) for finding in self.findings),
         ]
-        if self.verdict != OK:
+        if self.proof:
+            lines += [("checked", str(self.proof)), *(("unchecked", line) for line in self.proof.not_checked)]
+        if self.verdict != OK and self.config.constants():
             lines.append(("fix", self.config.spell(self.fix) if self.fix else "no change of constants helps"))
         return [*lines, ("buffers", f"L1 {self.l1_bytes:,} bytes, UB {self.ub_bytes:,} bytes")]
 
@@ -94,7 +100,7 @@ class Result(Check):
 
     @property
     def _finished(self) -> "Trace | None":
-        return self.trace if self.trace and self.trace.finished else None
+        return self.trace if self.trace and self.trace.finished and self.verdict != DEADLOCK else None
 
     @property
     def kernel_us(self) -> float | None:

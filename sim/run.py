@@ -1,58 +1,81 @@
-"""Check and simulate a configuration of any kernel."""
+"""Check and simulate a configuration of any kernel. What loads numba is imported late."""
 
 import math
+from collections.abc import Sequence
 
+import numpy as np
+
+from sim.checker.findings import DEADLOCK, OK, Finding, verdict_of
 from sim.chips import Chip, load_chip
-from sim.errors import InputError
 from sim.files import PathLike
 from sim.kernels.config import Config
-from sim.kernels.findings import Finding
 from sim.kernels.registry import kernel_of
+from sim.program.program import Program, check_block
+from sim.progress import Progress, unreported
 from sim.results import DEFAULT_CHIP, Check, Result
+from sim.verdict import judge
 
 ChipLike = Chip | PathLike
 
 
-def check(config: Config, chip: ChipLike = DEFAULT_CHIP) -> Check:
-    """The verdict, its reasons and the fix. `chip` is a preset's name, a chip file or a Chip."""
+def check(
+    config: Config, chip: ChipLike = DEFAULT_CHIP, *, all_blocks: bool = False, progress: Progress | None = None
+) -> Check:
+    """The verdict, its reasons and the fix. `chip` is a preset's name, a chip file or a Chip.
+
+    The checker proves each distinct kind of block, or with `all_blocks` every block.
+    """
     kernel, chip = kernel_of(config), load_chip(chip)
     if rejections := kernel.rejections(config, chip):
         return Check(config, chip, rejections)
-    return Check(config, chip, _in_order(kernel.deadlock(config, chip), kernel.hazards(config, chip)))
+    program = kernel.build(config, chip)
+    findings, proof = judge(config, chip, program, _blocks_to_prove(program, all_blocks), progress or unreported)
+    return Check(config, chip, findings, proof=proof)
 
 
-def simulate(config: Config, chip: ChipLike = DEFAULT_CHIP, *, block: int | None = None) -> Result:
+def simulate(
+    config: Config, chip: ChipLike = DEFAULT_CHIP, *, block: int | None = None, all_blocks: bool = False
+) -> Result:
     """The check and the timing.
 
     The trace details `block`: by default one that shows an error, else the last. If a deadlock keeps `block` from
-    starting, it details the first block that hangs.
+    starting, it details a block that hangs.
     """
-    from sim.engine.replay import replay  # loads numba, which `check` must not wait for
+    from sim.engine.replay import replay
 
     kernel, chip = kernel_of(config), load_chip(chip)
     if rejections := kernel.rejections(config, chip):
         return Result(config, chip, rejections, None)
-    program, hazards = kernel.build(config, chip), kernel.hazards(config, chip)
+    program = kernel.build(config, chip)
     if block is not None:
         check_block(block, program.blocks)
-    last = (program.second_phase or program.blocks) - 1
-    telling = next((finding.block for finding in hazards if finding.block is not None), last)
-    trace = replay(program, chip, telling if block is None else block)
-    # The engine has just run the flags, so the scheduler is needed only to explain a freeze.
-    deadlock = None if trace.finished else kernel.deadlock(config, chip)
-    if deadlock and deadlock.block is not None and (block is None or math.isnan(trace.blocks.start[block])):
-        trace = replay(program, chip, deadlock.block)
-    return Result(config, chip, _in_order(deadlock, hazards), trace)
+    findings, proof = judge(config, chip, program, _blocks_to_prove(program, all_blocks))
+    trace = replay(program, chip, _telling_block(findings, program) if block is None else block)
+    if not trace.finished:
+        frozen = int(np.flatnonzero(np.isfinite(trace.blocks.start) & np.isnan(trace.blocks.end))[0])
+        if frozen not in proof.blocks:
+            findings, proof = judge(config, chip, program, sorted([*proof.blocks, frozen]))
+        if verdict_of(findings) != DEADLOCK:
+            findings.insert(0, Finding("deadlock", DEADLOCK, f"Block {frozen} never finishes.", frozen))
+        if trace.block != frozen and (block is None or math.isnan(trace.blocks.start[block])):
+            trace = replay(program, chip, frozen)
+    return Result(config, chip, findings, trace, proof=proof)
 
 
-class NoSuchBlock(InputError):
-    pass
+def unproved_time_us(config: Config, chip: Chip) -> float | None:
+    """For searches, which check only what they return. The configuration must compile. None if it hangs."""
+    from sim.engine.replay import replay
+
+    trace = replay(kernel_of(config).build(config, chip), chip, 0)
+    return trace.duration + chip.launch_us if trace.finished else None
 
 
-def check_block(block: int, blocks: int) -> None:
-    if not 0 <= block < blocks:
-        raise NoSuchBlock(f"block must be between 0 and {blocks - 1}, not {block}")
+def _blocks_to_prove(program: Program, all_blocks: bool) -> Sequence[int]:
+    from sim.checker.proof import distinct_blocks
+
+    return range(program.blocks) if all_blocks else distinct_blocks(program)
 
 
-def _in_order(deadlock: Finding | None, hazards: list[Finding]) -> list[Finding]:
-    return sorted([deadlock, *hazards] if deadlock else hazards, key=lambda finding: finding.severity)
+def _telling_block(findings: Sequence[Finding], program: Program) -> int:
+    shown = (finding.block for finding in findings if finding.verdict != OK and finding.block is not None)
+    return next(shown, (program.second_phase or program.blocks) - 1)

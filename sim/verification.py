@@ -1,38 +1,29 @@
 """Executes a configuration's instructions on real numbers and compares the result with fp64."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.checker.findings import DEADLOCK, OK, REJECTED
+from sim.checker.schedules import CUBE_AHEAD, VECTORS_AHEAD, Schedule
 from sim.errors import InputError
 from sim.kernels.config import Config
-from sim.kernels.findings import DEADLOCK, REJECTED
-from sim.kernels.kernel import Experiment, StageValues
+from sim.kernels.kernel import Experiment, Sampling, StageValues
 from sim.kernels.registry import kernel_of
-from sim.numerics.interpreter import interpret
 from sim.numerics.memory import Tensors
 from sim.program.program import Floats
-from sim.program.scheduler import Schedule
-from sim.progress import Progress
+from sim.progress import Progress, unreported
 from sim.results import DEFAULT_CHIP, Check
 from sim.run import ChipLike, check
+from sim.trial import Replay, largest_error, trial
 
 GIVEN_OUTPUTS = ("o", "o_out")  # among the user's tensors: the expected output, and the board's
 _DEPARTURE = 1e-2  # of a tile's largest value; rounding stays ten times below it
-
-
-class Replay(NamedTuple):
-    """The chosen blocks, run under one schedule."""
-
-    schedule: Schedule
-    output: Floats
-    error: float  # infinite if the output is not finite
-    faults: Sequence[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +33,8 @@ class Verification(Check):
     experiment: Experiment | None = field(default=None, repr=False)
     replay: Replay | None = field(default=None, repr=False)  # the worst of the schedules tried
     given: Tensors = field(default_factory=dict, repr=False)
+    varies: bool = False  # two legal orders gave different output
+    if_broken: Mapping[str, Replay] = field(default_factory=dict, repr=False)  # by assumption: an order that breaks it
 
     @property
     def max_abs_error(self) -> float | None:
@@ -49,7 +42,14 @@ class Verification(Check):
 
     @property
     def passed(self) -> bool:
-        return bool(self.experiment and self.replay and _passes(self.replay, self.experiment))
+        return bool(self.experiment and self.replay and self.replay.passes(self.experiment) and not self._other_failure)
+
+    @property
+    def _other_failure(self) -> str:
+        """Why numbers within the tolerance are no pass."""
+        if any(finding.rule == "flag-overflow" for finding in self.findings):
+            return "a board would lose count of a flag, which the replay never does"
+        return "the output depends on the schedule" * self.varies
 
     @property
     def output(self) -> Floats | None:
@@ -76,7 +76,7 @@ class Verification(Check):
 
     def _given_against(self, output: Floats) -> dict[str, float | None]:
         rows = self.experiment.rows if self.experiment else slice(None)
-        errors = {name: _largest_error(output, tensor[rows]) for name, tensor in self.given.items()}
+        errors = {name: largest_error(output, tensor[rows]) for name, tensor in self.given.items()}
         return {name: error if math.isfinite(error) else None for name, error in errors.items()}
 
     @cached_property
@@ -111,6 +111,11 @@ class Verification(Check):
             "tolerance": self.experiment and self.experiment.tolerance,
             "blocks": self.experiment and list(self.experiment.blocks),
             "out_of_bounds": list(dict.fromkeys(self.replay.faults))[:10] if self.replay else [],
+            "schedule": self.replay and self.replay.schedule.name,
+            "assumptions": [
+                {"name": name, "max_abs_error": replay.error if math.isfinite(replay.error) else None}
+                for name, replay in self.if_broken.items()
+            ],
             "differences": self.differences,
             "given_errors": self.given_errors,
         }
@@ -122,11 +127,15 @@ class Verification(Check):
         if not (self.experiment and self.replay):
             failure = "does not compile" if self.verdict == REJECTED else "hangs"
             return [("replay", f"none: a kernel that {failure} has no output")]
-        error = f"largest error {self.replay.error:.3g} against fp64, tolerance {self.experiment.tolerance:.3g}"
         outcome = "passed" if self.passed else f"failed under the schedule '{self.replay.schedule.name}'"
         upstream = f"its own tolerance would {'pass' if self.upstream_passes else 'fail'} this output"
         lines = [
-            ("replay", f"{outcome}: {'the output holds NaN or infinity' if self.max_abs_error is None else error}"),
+            ("replay", f"{outcome}: {self.replay.describe(self.experiment)}"),
+            *[("because", self._other_failure)] * bool(self._other_failure),
+            *(
+                ("assumes", f"{name}; where it breaks, {r.describe(self.experiment)}")
+                for name, r in self.if_broken.items()
+            ),
             self.experiment.coverage,
             *[("upstream", upstream)] * self.experiment.has_upstream_test,
             *(("bounds", fault) for fault in self.replay.faults[:1]),
@@ -151,30 +160,50 @@ def verify(
     progress: Progress | None = None,
 ) -> Verification:
     """`inputs` names a pattern or holds the user's tensors. `progress` gets the runs done and their total."""
-    checked, kernel = check(config, chip), kernel_of(config)
+    kernel = kernel_of(config)
     if isinstance(inputs, str) and inputs not in kernel.input_patterns:
         raise InputError(f"inputs must be one of {', '.join(kernel.input_patterns)}, not {inputs!r}")
     if seed < 0:
         raise InputError(f"seed must be at least 0, not {seed}")
+    checked = check(config, chip, all_blocks=all_blocks)
     if checked.verdict in (REJECTED, DEADLOCK):
-        return Verification(config, checked.chip, checked.findings)
-    experiment = kernel.experiment(config, checked.chip, inputs, seed, all_blocks)
+        return Verification(config, checked.chip, checked.findings, proof=checked.proof)
+    races = [finding for finding in checked.findings if finding.exposed_by]
+    faulty = [f.block for f in checked.findings if f.block is not None and (f.verdict != OK or f.exposed_by)]
+    experiment = kernel.experiment(config, checked.chip, Sampling(inputs, seed, all_blocks, faulty))
     given = {} if isinstance(inputs, str) else _given_outputs(inputs, experiment)
-    replays: list[Replay] = []
-    for schedule in experiment.schedules:
-        outputs, faults = experiment.new_outputs(), []
-        for done, block in enumerate(experiment.blocks, len(replays) * len(experiment.blocks) + 1):
-            faults += interpret(
-                experiment.program, block, schedule, {**experiment.inputs, **outputs}, checked.chip.arch
-            )
-            if progress:
-                progress(done, len(experiment.schedules) * len(experiment.blocks))
-        output = experiment.result(outputs)
-        replays.append(Replay(schedule, output, _largest_error(output, experiment.reference), faults))
-        if not _passes(replays[-1], experiment):
-            break
-    worst = max(replays, key=lambda replay: (bool(replay.faults), replay.error))
-    return Verification(config, checked.chip, checked.findings, experiment, worst, given)
+    trials = _Trials(experiment, checked.chip.arch, progress or unreported)
+    exposing = [schedule for race in races if race.verdict != OK for schedule in race.exposed_by]
+    worst = trials.worst([CUBE_AHEAD, VECTORS_AHEAD, *exposing])
+    varies = trials.varies and worst.passes(experiment)
+    if_broken = {race.rule: trials.worst(race.exposed_by) for race in races if race.verdict == OK}
+    return Verification(
+        config, checked.chip, checked.findings, experiment, worst, given, varies, if_broken, proof=checked.proof
+    )
+
+
+class _Trials:
+    def __init__(self, experiment: Experiment, arch: int, progress: Progress) -> None:
+        self._experiment, self._arch, self._progress = experiment, arch, progress
+        self._done = self._total = 0
+        self.varies = False
+
+    def worst(self, schedules: Iterable[Schedule]) -> Replay:
+        """The first that fails, or else the one with the largest error."""
+        todo = list(dict.fromkeys(schedules))
+        self._total, worst = self._done + len(todo) * len(self._experiment.blocks), None
+        for schedule in todo:
+            replay = trial(self._experiment, schedule, self._arch, self._advance)
+            if not replay.passes(self._experiment):
+                return replay
+            self.varies |= worst is not None and not np.array_equal(replay.output, worst.output)
+            worst = replay if worst is None or replay.error > worst.error else worst
+        assert worst is not None
+        return worst
+
+    def _advance(self) -> None:
+        self._done += 1
+        self._progress(self._done, self._total)
 
 
 def element_errors(computed: NDArray[Any], reference: NDArray[Any]) -> NDArray[Any]:
@@ -196,13 +225,3 @@ def _given_outputs(inputs: Tensors, experiment: Experiment) -> Tensors:
         if tensor.shape not in (shapes := [output.shape for output in experiment.new_outputs().values()]):
             raise InputError(f"{name} has shape {tensor.shape}, and this configuration needs {shapes[0]}")
     return given
-
-
-def _passes(replay: Replay, experiment: Experiment) -> bool:
-    return replay.error <= experiment.tolerance and not replay.faults
-
-
-def _largest_error(output: Floats, reference: NDArray[Any]) -> float:
-    with np.errstate(invalid="ignore"):
-        error = float(np.abs(output - reference).max())
-    return math.inf if math.isnan(error) else error

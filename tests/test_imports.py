@@ -25,11 +25,13 @@ def test_sim_never_imports_the_page():
     assert not imported & {"explorer", "panel", "panel_material_ui", "bokeh", "param"}
 
 
-@pytest.mark.parametrize("arguments", ["check --s1 6144 --qk-preload 13", "--help"])
-def test_quick_commands_load_nothing_slow(arguments):
+@pytest.mark.parametrize(
+    ("arguments", "needed"), [("check --s1 6144 --qk-preload 13", {"numba", "scipy"}), ("--help", set())]
+)
+def test_quick_commands_load_nothing_slow(arguments, needed):
     command = [sys.executable, "-X", "importtime", "-m", "explorer", *arguments.split()]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "deadlock" in done.stdout or "usage:" in done.stdout
     assert "sim" in loaded
-    assert not loaded & SLOW
+    assert loaded & SLOW <= needed  # numba loads the top of scipy

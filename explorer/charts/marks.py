@@ -1,14 +1,17 @@
-"""What the Gantt chart points out: the waits of a deadlock, and an overwrite with the read that it spoils."""
+"""What the Gantt chart points out: the waits of a deadlock, and the two sides of a race or an overwrite."""
 
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from explorer.markup.inspector import awaited
 from sim import Result
 from sim.analysis.accesses import accesses
 from sim.analysis.stalls import frozen_waits
+from sim.checker.findings import Finding, Overwrite
 from sim.engine.trace import Trace
-from sim.kernels.findings import Overwrite
+from sim.program.instructions import CORES, LANES
 
 Mark = dict[str, Any]
 
@@ -18,8 +21,13 @@ def marks(result: Result, length: float) -> list[Mark]:
     trace = result.trace
     if trace is None:
         return []
-    overwrite = next((finding.overwrite for finding in result.findings if finding.overwrite), None)
-    return list(_waits(trace, length)) or list(_overwrite(trace, overwrite, length) if overwrite else ())
+    clash = next((finding for finding in result.findings if finding.overwrite or finding.rule == "overrun"), None)
+    if (waits := list(_waits(trace, length))) or clash is None:
+        return waits
+    spans = trace.program.spans
+    if clash.instructions and (spans[clash.block or 0] == spans[trace.block]).all():
+        return list(_instructions(trace, clash, length))
+    return list(_overwrite(trace, clash.overwrite, length)) if clash.overwrite else []
 
 
 def _mark(lane: int, begin: float, end: float, text: str, x: float, align: str, fill: float = 0) -> Mark:
@@ -33,6 +41,23 @@ def _waits(trace: Trace, length: float) -> Iterator[Mark]:
         place = f"{trace.program.stages[steps.stage[row]]} {steps.tile[row]}" if steps.stage[row] >= 0 else "exit"
         text = f"{place}: {awaited(trace, row)}"
         yield _mark(int(steps.lane[row]), steps.begin[row] - trace.window[0], length, text, length, "right", 0.15)
+
+
+def _instructions(trace: Trace, finding: Finding, length: float) -> Iterator[Mark]:
+    work, place = trace.work, finding.overwrite.buffer if finding.overwrite else finding.space
+    for line in finding.instructions:
+        core = CORES.index(line.core)
+        call, position = trace.streams[core].locate(line.line)
+        on_core = np.array([each == core for each, _ in LANES])[work.lane]
+        for row in np.flatnonzero(on_core & (work.call == call) & (work.position == position))[:1]:
+            text = f"{line.stage} {line.tile}: {line.text.split()[0]} {'races on' if finding.overwrite else 'overruns'} {place}"
+            yield _beside(
+                int(work.lane[row]), work.begin[row] - trace.window[0], work.end[row] - trace.window[0], text, length
+            )
+
+
+def _beside(lane: int, begin: float, end: float, text: str, length: float) -> Mark:
+    return _mark(lane, begin, end, text, *((end, "left") if end < 0.6 * length else (begin, "right")))
 
 
 def _overwrite(trace: Trace, clash: Overwrite, length: float) -> Iterator[Mark]:
@@ -50,5 +75,4 @@ def _overwrite(trace: Trace, clash: Overwrite, length: float) -> Iterator[Mark]:
         lane = last_lane = int(rows.lane[-1] if rows.lane[0] == last_lane else rows.lane[0])
         rows = rows.where(rows.lane == lane)
         begin, end = rows.begin[0] - trace.window[0], rows.end[-1] - trace.window[0]
-        x, align = (end, "left") if end < 0.6 * length else (begin, "right")
-        yield _mark(lane, begin, end, f"{stage} {tile} {text}", x, align)
+        yield _beside(lane, begin, end, f"{stage} {tile} {text}", length)

@@ -3,12 +3,13 @@
 import argparse
 import functools
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sim.chips import Chip, load_chip
 from sim.errors import InputError
 from sim.files import decode, read_bytes
 from sim.formats.cases import Case, parse_case_string, parse_cases
+from sim.formats.listing_reader import read_listing
 from sim.kernels.attention.config import Attention
 from sim.kernels.config import Config, spell_value
 from sim.kernels.registry import kernel_of
@@ -29,6 +30,13 @@ class Job(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+class _Chosen(argparse.Action):
+    """A listing names its own chip, which only a chip that the user chose replaces."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        namespace.chip, namespace.chip_chosen = values, True
+
+
 def add_command(commands: Commands, name: str, handler: Handler, summary: str) -> argparse.ArgumentParser:
     parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
     parser.set_defaults(handler=handler)
@@ -42,7 +50,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 def add_constants(parser: argparse.ArgumentParser, *kinds: type[Config]) -> None:
     """A flag for each constant of these kernels (attention if none), `--chip` and `--json`."""
     kinds = kinds or (Attention,)
-    parser.set_defaults(kinds=kinds, kernel=None)
+    parser.set_defaults(kinds=kinds, kernel=None, listing=[], chip_chosen=False)
     for kind in kinds:
         constants = parser.add_argument_group(f"constants of {kind.kernel}")
         for name, spec in kind.constants().items():
@@ -57,6 +65,7 @@ def add_constants(parser: argparse.ArgumentParser, *kinds: type[Config]) -> None
     parser.add_argument(
         "--chip",
         default=DEFAULT_CHIP,
+        action=_Chosen,
         help=f"a preset, an arch number, a .toml or a platform .ini. Default: {DEFAULT_CHIP}.",
     )
     add_json(parser)
@@ -72,6 +81,11 @@ def add_cases(parser: argparse.ArgumentParser) -> None:
         help="upstream's case string",
     )
     group.add_argument("--cases", metavar="FILE", help="CSV, generated_cases.json or .h, or a saved configuration")
+
+
+def add_listings(parser: argparse.ArgumentParser) -> None:
+    text = "judge what program --full wrote, edited or not, in place of constants"
+    parser.add_argument("--listing", nargs="+", action="extend", default=[], metavar="FILE", help=text)
 
 
 def flag_of(name: str) -> str:
@@ -97,6 +111,8 @@ def read_text(path: str) -> str:
 
 def jobs(args: argparse.Namespace, also_named: Iterable[str] = ()) -> list[Job]:
     """Every configuration asked for. Bad input in any of them is refused before work starts."""
+    if args.listing:
+        return _listed_jobs(args)
     base, chip = flagged_config(args, also_named), load_chip(args.chip)
     cases = [case for text in args.case for case in parse_case_string(text, base)]
     if args.cases is not None:
@@ -106,6 +122,13 @@ def jobs(args: argparse.Namespace, also_named: Iterable[str] = ()) -> list[Job]:
     for job in found:
         kernel_of(job.config).rejections(job.config, job.chip)  # raises past the size limit
     return found
+
+
+def _listed_jobs(args: argparse.Namespace) -> list[Job]:
+    for name in [*given_constants(args), *(name for name in ("case", "cases", "kernel") if getattr(args, name))]:
+        raise InputError(f"a listing has no constants, so --listing cannot go with {flag_of(name)}")
+    listings = [read_listing(path) for path in args.listing]
+    return [Job(each, load_chip(args.chip) if args.chip_chosen else each.chip, each.name) for each in listings]
 
 
 def only_job(args: argparse.Namespace, reason: str) -> Job:

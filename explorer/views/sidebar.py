@@ -15,8 +15,7 @@ from explorer.views.widgets import button, column, control, explained_switch, ht
 from sim import Result
 from sim.chips import featured, presets
 from sim.kernels.config import Config, Constant
-from sim.kernels.configs import CONFIGS
-from sim.kernels.registry import KERNELS
+from sim.kernels.registry import CONFIGS, KERNELS
 
 _GROUPS = ("Problem", "Tiling", "Pipeline", "Variant")
 _HALF, _WHOLE = 104, 220  # widths

@@ -6,7 +6,7 @@ from sim.program.instructions import ELEMENT_BYTES, Instruction, Operand, padded
 REPEAT_BYTES = 256
 
 # The cost of one repeat, in units of the chip's cheapest.
-_REPEAT_COST = {"muls": 1, "adds": 1, "cvt": 1, "cast": 1, "nd_to_nz": 1, "div": 4, "fma": 2}
+_REPEAT_COST = {"muls": 1, "adds": 1, "mins": 1, "cvt": 1, "cast": 1, "nd_to_nz": 1, "div": 4, "fma": 2}
 _REPEAT_COST |= dict.fromkeys(("add", "sub", "mul", "max", "exp"), 2)
 _WHOLE_REPEAT_REDUCE = 7
 # Shapes that rowmax and rowsum have a fast path for, and its length in instructions.
@@ -21,6 +21,8 @@ def cycles(instruction: Instruction, chip: Chip) -> float:
     if instruction.pipe == "V":
         count, repeats = _vector_work(instruction)
         return count * chip.vector_cycles + repeats * chip.repeat_cycles
+    if op == "ramp":
+        return dst.rows * dst.cols * chip.issue_cycles  # the scalar unit stores each value itself
     source = instruction.sources[0]
     if op == "mmad":
         return chip.mmad_cycles + padded(dst.rows) * padded(dst.cols) * padded(source.cols) / chip.mmad_rate

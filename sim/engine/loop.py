@@ -16,7 +16,7 @@ from sim.engine.jit import compiled, helper
 from sim.engine.state import State
 from sim.engine.tables import BLOCK_END, DISPATCH, FLAG_SERVICE, ISSUE, Code
 from sim.program.instructions import LANES
-from sim.program.steps import AWAIT, HOLD, SEND, WORK
+from sim.program.steps import FOLLOW, HOLD, PASS, SEND, WORK
 
 LANES_A_GROUP = len(LANES)
 UNIT_FLAG_OVERLAP = 7 / 8  # of the shorter of an mmad and the store next to it
@@ -119,11 +119,11 @@ def _run_lane(code: Code, state: State, index: int) -> None:
     machine, lane = state.machine[0], state.lanes[index]
     while _has_step(code, lane):
         step = code.steps[lane.step]
-        clock = max(lane.clock, lane.call_issued + step.issued)
+        clock = lane.clock if step.kind == PASS else max(lane.clock, lane.call_issued + step.issued)
         state.idle[index, ISSUE] += clock - lane.clock
         lane.clock = clock
         if lane.row >= 0:
-            state.rows[lane.row].begin = clock
+            state.rows[lane.row].begin = state.rows[lane.row].mark = clock
         if step.shared and clock > machine.now:
             _enter(state.timed, index, clock)
             return
@@ -136,14 +136,16 @@ def _run_lane(code: Code, state: State, index: int) -> None:
         if step.kind == WORK:
             lane.busy += step.cycles
             clock += step.cycles
-        elif step.kind < AWAIT:
+        elif step.kind < PASS:
             _give(state, lane, step, slot, clock)
-        elif state.taken[index, local] < state.channels[slot].given:
-            clock = _take(state, index, step, slot, state.taken[index, local], clock)
-            state.taken[index, local] += 1
         else:
-            lane.next_waiter, state.channels[slot].waiter = state.channels[slot].waiter, index
-            return
+            taken = state.taken[index, local] + (step.kind != FOLLOW)
+            if step.kind != PASS and taken:
+                if taken > state.channels[slot].given:
+                    lane.next_waiter, state.channels[slot].waiter = state.channels[slot].waiter, index
+                    return
+                clock = _take(state, index, step, slot, taken - 1, clock)
+            state.taken[index, local] = taken
         _complete(state, lane, clock)
     group = state.groups[lane.group]
     group.free_at = max(group.free_at, lane.clock)
@@ -172,11 +174,9 @@ def _start_block(code: Code, state: State, number: int) -> None:
         start = max(start, machine.now + machine.dispatch)
     machine.next_block, machine.next_dispatch = block + 1, start + machine.dispatch
     state.blocks[block].start, state.blocks[block].group = start, number
-    channels = len(code.initial_tokens)
-    for local in range(channels):
-        channel, token = state.channels[number * channels + local], state.tokens[number * channels + local, 0]
-        channel.given, channel.waiter = code.initial_tokens[local], -1
-        token.arrival, token.sent, token.lead, token.row = start, start, 0.0, -1
+    channels = state.taken.shape[1]
+    for slot in range(number * channels, (number + 1) * channels):
+        state.channels[slot].given, state.channels[slot].waiter = 0, -1
     for offset in range(LANES_A_GROUP):
         index = number * LANES_A_GROUP + offset
         lane = state.lanes[index]

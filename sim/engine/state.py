@@ -55,7 +55,7 @@ class State(NamedTuple):
 
 def initial_state(program: Program, chip: Chip, tables: Tables, recorded: int, token_room: int) -> State:
     groups = min(program.groups, program.blocks)
-    lanes, channels = groups * len(LANES), len(tables.code.initial_tokens)
+    lanes, channels = groups * len(LANES), tables.channels
     agenda_size = 2 << (lanes - 1).bit_length()
     sizes = [int(step_counts(program, tables, recorded, lane).sum()) for lane in range(len(LANES))]
     return State(

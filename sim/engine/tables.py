@@ -1,5 +1,7 @@
 """A program's steps with their costs, as the arrays that the event loop reads."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,11 +10,26 @@ from numpy.typing import NDArray
 
 from sim.chips import Chip
 from sim.engine.costs import cycles, pool_bytes
-from sim.program.instructions import CORES, CUBE_PIPES, Instruction
+from sim.program.instructions import CORES, CUBE_PIPES, pipes_of
 from sim.program.program import Ints, Program
-from sim.program.steps import BUFFER, OPERANDS, OWN, SEND, WORK, Part, Steps
+from sim.program.steps import (
+    AWAIT,
+    BUFFER,
+    FOLLOW,
+    HOLD,
+    OPERANDS,
+    OWN,
+    PASS,
+    SCALAR,
+    SEND,
+    WORK,
+    Part,
+    Steps,
+    spread,
+    steps_of,
+)
 
-# The causes of idle time that the engine knows itself. A program's flags add their own.
+# The causes of idle time that the engine knows itself. A program's flags and barriers add their own.
 ISSUE, FLAG_SERVICE, DISPATCH, BLOCK_END = range(4)
 _ENGINE_CAUSES = ("issue", "flag service", "dispatch", "block end", OPERANDS, BUFFER)
 
@@ -30,7 +47,6 @@ STEP = np.dtype(
     ],
     align=True,
 )
-_Row = tuple[float, ...]
 
 
 class Code(NamedTuple):
@@ -39,53 +55,70 @@ class Code(NamedTuple):
     issue_times: NDArray[np.float64]  # of each whole template
     calls: NDArray[np.int32]  # templates
     spans: Ints
-    initial_tokens: Ints  # for each owning core and channel
 
 
 @dataclass(frozen=True, eq=False)
 class Tables:
     code: Code
     causes: tuple[str, ...]
+    channels: int  # of one core group
 
 
 def tabulate(program: Program, chip: Chip) -> Tables:
-    lowered = Steps(program)
-    causes = tuple(dict.fromkeys([*_ENGINE_CAUSES, *(flag.cause for flag in program.flags.values())]))
-    channels = max(len(lowered.channels), 1)
-    distinct: list[_Row] = []
-    priced: dict[int, list[tuple[int, int]]] = {}  # by the identity of an instruction's parts: pipes and rows
-    picks: list[int] = []  # three for each step: its template and pipe, its row of `distinct`, its position
-    for number, template in enumerate(program.templates):
-        for position, parts in enumerate(lowered.parts[number]):
-            if id(parts) not in priced:
-                priced[id(parts)] = [(part[0], len(distinct) + n) for n, part in enumerate(parts)]
-                distinct += _rows(template.instructions[position], parts, chip, channels, causes)
-            for pipe, row in priced[id(parts)]:
-                picks += number * len(CUBE_PIPES) + pipe, row, position
-    table = np.array(picks, np.int64).reshape(-1, 3)
-    queues, rows, positions = table[table[:, 0].argsort(kind="stable")].T
-    steps = np.array(distinct, STEP)[rows]
-    steps["position"], steps["issued"] = positions, positions * chip.issue_cycles
-    edges = np.searchsorted(queues, np.arange(len(program.templates) * len(CUBE_PIPES) + 1))
+    lowered = steps_of(program)
+    causes = {cause: n for n, cause in enumerate(dict.fromkeys([*_ENGINE_CAUSES, *program.flag_causes]))}
+    channels, used = max(len(lowered.channels), 1), np.bincount(lowered.lines, minlength=len(lowered.parts))
+    rows: list[tuple[float, ...]] = []
+    pipes: list[int] = []
+    counts, scalar_work = np.zeros(len(lowered.parts), np.int64), np.zeros(len(lowered.parts))
+    for number, parts in enumerate(_on_pipes(lowered)):
+        instruction = lowered.instructions[number]
+        alone = 0.0 if instruction.dst is None else cycles(instruction, chip)
+        counts[number], scalar_work[number] = len(parts), 0.0 if instruction.pipe else alone
+        for pipe, kind, channel, owner, cause in parts:
+            demand = pool_bytes(instruction, chip) / alone if kind == WORK and alone else 0.0
+            number_of_cause = causes.setdefault(cause, len(causes)) if cause and used[number] else 0
+            shared, slot = demand > 0 or kind == SEND, max(owner, 0) * channels + channel
+            rows.append((kind, shared, owner == OWN, number_of_cause, slot, alone, demand, 0, 0))
+            pipes.append(pipe)
+    template = np.repeat(np.arange(len(program.templates)), program.lengths)
+    line, row = spread((counts.cumsum() - counts)[lowered.lines], counts[lowered.lines])
+    queues = template[line] * len(CUBE_PIPES) + np.array(pipes, np.int64)[row]
+    order = queues.argsort(kind="stable")
+    line, steps = line[order], np.array(rows, STEP)[row[order]]
+    first_line, spent = lowered.starts[template[line]], np.append(0, scalar_work[lowered.lines].cumsum())
+    steps["position"] = line - first_line
+    steps["issued"] = (line - first_line) * chip.issue_cycles + (spent[line] - spent[first_line])
+    edges = np.searchsorted(queues[order], np.arange(len(program.templates) * len(CUBE_PIPES) + 1))
     code = Code(
         steps=steps,
         ranges=np.stack([edges[:-1], edges[1:]], axis=1).reshape(-1, len(CUBE_PIPES), 2),
-        issue_times=program.lengths.astype(np.float64) * chip.issue_cycles,
+        issue_times=program.lengths * chip.issue_cycles
+        + (spent[lowered.starts + program.lengths] - spent[lowered.starts]),
         calls=np.ascontiguousarray(program.calls["template"]),
         spans=program.spans,
-        initial_tokens=np.array((lowered.initial_tokens or [0]) * len(CORES), np.int64),
     )
-    return Tables(code, causes)
+    return Tables(code, tuple(causes), channels * len(CORES))
 
 
-def _rows(
-    instruction: Instruction, parts: list[Part], chip: Chip, channels: int, causes: tuple[str, ...]
-) -> list[_Row]:
-    """An instruction's steps, with the fields that don't depend on where it stands."""
-    alone = 0.0 if instruction.dst is None else cycles(instruction, chip)
-    rows: list[_Row] = []
-    for _, kind, channel, owner, cause in parts:
-        demand = pool_bytes(instruction, chip) / alone if kind == WORK else 0.0
-        shared, code = demand > 0 or kind == SEND, causes.index(cause) if cause else 0
-        rows.append((kind, shared, owner == OWN, code, max(owner, 0) * channels + channel, alone, demand, 0, 0))
-    return rows
+def _on_pipes(lowered: Steps) -> Iterator[list[Part]]:
+    """Each instruction's parts, for pipes that run ahead on their own and so count a channel's tokens each for itself.
+
+    The scalar unit has no lane: its waits hold every pipe, and its work puts off what it issues.
+    """
+    waiters: defaultdict[tuple[bool, int, int], set[int]] = defaultdict(set)
+    for on_cube, parts in zip(lowered.on_cube, lowered.parts, strict=True):
+        for pipe, kind, channel, owner, _ in parts:
+            if kind in (AWAIT, FOLLOW):
+                waiters[on_cube, channel, owner].update(range(len(pipes_of(on_cube))) if pipe == SCALAR else (pipe,))
+    for on_cube, parts in zip(lowered.on_cube, lowered.parts, strict=True):
+        found = []
+        for part in parts:
+            pipe, kind, channel, owner, cause = part
+            if kind in (AWAIT, PASS):
+                for each in waiters[on_cube, channel, owner]:
+                    seen_as = HOLD if pipe == SCALAR else kind if each == pipe else PASS
+                    found.append(Part(each, seen_as, channel, owner, cause))
+            elif pipe != SCALAR:
+                found.append(part)
+        yield found

@@ -5,7 +5,7 @@ import json
 from sim.chips import Chip, dump_chip, presets
 from sim.errors import InputError, suggestion
 from sim.kernels.config import Config
-from sim.kernels.configs import CONFIGS
+from sim.kernels.registry import CONFIGS
 
 FORMAT = "fa-explorer-config"
 FORMAT_VERSION = 1

@@ -76,6 +76,7 @@ class Config:
     """A kernel's constants, validated and immutable."""
 
     kernel: ClassVar[str]
+    model: ClassVar[Any]  # what `kernel_of` gives
 
     def __post_init__(self) -> None:
         for name, spec in self.constants().items():
@@ -86,7 +87,7 @@ class Config:
     @classmethod
     @functools.cache
     def constants(cls) -> dict[str, Constant]:
-        return {field.name: field.metadata["constant"] for field in dataclasses.fields(cls)}
+        return {field.name: field.metadata["constant"] for field in dataclasses.fields(cls) if field.metadata}
 
     @classmethod
     def constant_named(cls, word: str) -> str | None:

@@ -8,13 +8,13 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.checker.findings import Finding
+from sim.checker.schedules import Schedule
 from sim.chips import Chip
 from sim.kernels.config import Config, Value
-from sim.kernels.findings import Finding
 from sim.numerics.memory import Tensors
 from sim.program.memory_map import Region
 from sim.program.program import Ints, Program
-from sim.program.scheduler import Schedule
 
 MEASURED, EXTRAPOLATED, UNVALIDATED = "measured", "extrapolated", "unvalidated"
 EVIDENCE_NOTES = {
@@ -34,13 +34,23 @@ class StageValues(NamedTuple):
     reference: NDArray[np.float32]
 
 
+class Sampling(NamedTuple):
+    """What to replay: a few telling blocks, unless it says otherwise."""
+
+    inputs: str | Tensors  # one of the kernel's patterns, or the user's own tensors
+    seed: int = 0
+    all_blocks: bool = False
+    also: Sequence[int] = ()  # blocks that must be among them
+    only: int | None = None  # this block, and what it takes to judge its output
+    quick: bool = False  # as few as will do
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Experiment:
     """A numerical replay, ready to run."""
 
     program: Program
     blocks: Sequence[int]  # those to run, in order
-    schedules: Sequence[Schedule]
     inputs: Tensors
     new_outputs: Callable[[], Tensors]  # zeroed tensors that the blocks write
     result: Callable[[Tensors], NDArray[np.float64]]  # the part of those that `reference` describes
@@ -50,6 +60,12 @@ class Experiment:
     coverage: tuple[str, str]  # for people: the kind of part that is replayed, and which of them
     has_upstream_test: bool = False
     stages: Callable[[int, Schedule], dict[str, StageValues]] | None = None  # of a block, in pipeline order
+    stand_in: Program | None = None  # runs in place of the block that it was cut from
+
+    @property
+    def runs(self) -> list[tuple[Program, int]]:
+        cut = self.stand_in
+        return [(cut, 0) if cut and cut.first_block == block else (self.program, block) for block in self.blocks]
 
 
 class Kernel(ABC, Generic[C]):
@@ -76,10 +92,18 @@ class Kernel(ABC, Generic[C]):
 
     @abstractmethod
     def hazards(self, config: C, chip: Chip) -> list[Finding]:
-        """Why its output would be wrong, and warnings."""
+        """What ordering cannot know, and better words for some of what it can."""
 
-    @abstractmethod
-    def deadlock(self, config: C, chip: Chip) -> Finding | None: ...
+    def cause(self, finding: Finding, config: C, chip: Chip) -> str:
+        """Which constants lie behind a finding of the checker, in a sentence or none."""
+        return ""
+
+    def replays_to_check(self, config: C) -> bool:
+        """Whether a verdict needs a replay, since no rules cover the faults that ordering cannot see."""
+        return False
+
+    def not_checked(self, config: C) -> Iterator[str]:
+        return iter(())
 
     @abstractmethod
     def fix(self, config: C, chip: Chip) -> Changes | None:
@@ -99,8 +123,7 @@ class Kernel(ABC, Generic[C]):
         """Changes of one constant that leave the problem as it is. They need not be legal."""
 
     @abstractmethod
-    def experiment(self, config: C, chip: Chip, inputs: str | Tensors, seed: int, all_blocks: bool) -> Experiment:
-        """`inputs` is one of `input_patterns`, or the user's own tensors."""
+    def experiment(self, config: C, chip: Chip, sampling: Sampling) -> Experiment: ...
 
     def facts(self, config: C, chip: Chip) -> dict[str, Any]:
         """Derived figures worth showing beside the constants, also of a configuration that is rejected."""

@@ -1,4 +1,4 @@
-"""Executes a block's instructions on byte buffers, in an order that its flags allow."""
+"""Executes a block's instructions on byte buffers, in an order that the checker names."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,9 +12,7 @@ from sim.numerics.memory import Memory, Tensors
 from sim.numerics.quant import convert, quant_mode, quant_word
 from sim.numerics.rounding import to_half_ties_away
 from sim.program.instructions import CORES, STRIP, Instruction
-from sim.program.program import Program
-from sim.program.scheduler import Schedule, Walk
-from sim.program.steps import WORK
+from sim.program.program import Ints, Program
 
 
 class Sample(NamedTuple):
@@ -36,6 +34,7 @@ _VECTOR_OPS: dict[str, Callable[..., NDArray[Any]]] = {
     "muls": np.multiply,
     "div": np.divide,
     "max": np.maximum,
+    "mins": np.minimum,
     "exp": np.exp,
     "cast": lambda x: x,  # the write rounds it to nearest even
     "cvt": to_half_ties_away,
@@ -51,25 +50,26 @@ _VECTOR_OPS: dict[str, Callable[..., NDArray[Any]]] = {
 def interpret(
     program: Program,
     block: int,
-    schedule: Schedule,
+    order: Ints,
     tensors: Tensors,
     arch: int,
     observe: Callable[[Sample], None] | None = None,
 ) -> list[str]:
-    """Run one block, changing the tensors that it writes. Returns its accesses out of bounds."""
+    """Run one block, changing the tensors that it writes. Returns its accesses out of bounds.
+
+    `order` has a row of core, call and position for each instruction.
+    """
     memory = Memory(program, block, tensors)
     streams = [program.stream(block, core) for core in range(len(CORES))]
     with np.errstate(all="ignore"):
-        for place in Walk(program, block, schedule):
-            if place.step.kind != WORK and observe is None:
-                continue
-            core, stream = place.core, streams[place.core]
-            instruction = stream.instruction(place.call, place.step.position)
+        for core, call, position in order.tolist():
+            stream = streams[core]
+            instruction = stream.instruction(call, position)
             if observe is not None:
                 for name, operand in instruction.probes:
-                    value = memory.read(core, stream.shifted(operand, place.call))
-                    observe(Sample(name, core, stream.tile(place.call), stream.sub(place.call), value))
-            if place.step.kind == WORK:
+                    value = memory.read(core, stream.shifted(operand, call))
+                    observe(Sample(name, core, stream.tile(call), stream.sub(call), value))
+            if instruction.dst is not None:
                 _execute(memory, core, instruction, arch)
     return memory.faults
 
@@ -97,6 +97,8 @@ def _execute(memory: Memory, core: int, instruction: Instruction, arch: int) -> 
     elif op == "cast" and instruction.quant != "NoQuant":  # rounds and saturates as that mode of Fixpipe does
         mode, unit_scale = quant_mode(instruction.quant), quant_word([1], signed=dst.dtype != "uint8")
         memory.write(core, dst, convert(values[0], mode, unit_scale, relu=False, shifts=False, saturate=True))
+    elif op == "ramp":
+        memory.write(core, dst, np.tile(-np.arange(dst.cols), (dst.rows, 1)))
     elif op == "tri":
         memory.write(core, dst, np.triu(np.ones((dst.rows, dst.cols), dst.dtype), int(instruction.scalar or 0)))
     else:

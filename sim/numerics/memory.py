@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.numerics.dtypes import dtype_named
-from sim.program.instructions import CORES, ELEMENT_BYTES, ON_CHIP, STRIP, Operand, padded
+from sim.program.instructions import CORES, ELEMENT_BYTES, STRIP, Operand, padded
 from sim.program.program import Program
 
 Tensors = Mapping[str, NDArray[Any]]
@@ -19,9 +19,10 @@ class Memory:
 
     def __init__(self, program: Program, block: int, tensors: Tensors) -> None:
         self.faults: list[str] = []
-        self._origins = {r.space: block * r.end for r in program.regions if r.space not in ON_CHIP}
-        private = {r.space: np.zeros(r.end, np.uint8) for r in program.regions if r.space in self._origins}
-        shared = private | {name: tensor.reshape(-1).view(np.uint8) for name, tensor in tensors.items()}
+        self._origins = {r.space: (program.first_block + block) * r.end for r in program.private_regions}
+        private = {r.space: np.zeros(r.end, np.uint8) for r in program.private_regions}
+        absent = dict.fromkeys(program.tensors, np.zeros(0, np.uint8))
+        shared = absent | private | {name: tensor.reshape(-1).view(np.uint8) for name, tensor in tensors.items()}
         on_chip = {space: np.zeros(size, np.uint8) for space, size in program.capacities.items()}
         self._spaces = [shared | on_chip | {"UB": np.zeros_like(on_chip["UB"])} for _ in CORES]
 

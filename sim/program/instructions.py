@@ -10,6 +10,8 @@ PIPES_OF_CORE = (CUBE_PIPES, VECTOR_PIPES, VECTOR_PIPES)
 LANES = tuple((core, pipe) for core, pipes in enumerate(PIPES_OF_CORE) for pipe in pipes)
 LANE_NAMES = tuple(f"{CORES[core]}.{pipe}" for core, pipe in LANES)
 
+SCALAR_UNIT = "S"  # as the target of an event
+
 ON_CHIP = ("L1", "L0A", "L0B", "L0C", "UB")
 ELEMENT_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2, "int8": 1, "uint8": 1, "float8_e4m3fn": 1}
 STRIP = 16  # columns of one NZ strip, and the cube's granule
@@ -46,6 +48,16 @@ class Operand(NamedTuple):
     def stored_shape(self) -> tuple[int, int]:
         return (self.cols, self.rows) if self.layout in ("DN", "ZN") else (self.rows, self.cols)
 
+    @property
+    def runs(self) -> tuple[int, int, int]:
+        """The bytes that it covers, as equal runs: their length, their number, and the stride between them."""
+        (rows, cols), size = self.stored_shape, ELEMENT_BYTES[self.dtype]
+        if self.layout in ("ND", "DN"):
+            length, count, stride = cols * size, rows, self.pitch * size
+        else:
+            length, count, stride = rows * STRIP * size, -(-cols // STRIP), self.pitch * STRIP * size
+        return (length * count, 1, 0) if length == stride or count == 1 else (length, count, stride)
+
 
 class Instruction(NamedTuple):
     """One line of a listing. An empty `pipe` means the scalar unit."""
@@ -70,11 +82,23 @@ class Instruction(NamedTuple):
         return self.sources if self.dst is None else (self.dst, *self.sources)
 
     @property
+    def reads(self) -> tuple[Operand, ...]:
+        return self.operands if self.op == "mmad" and not self.init else self.sources
+
+    @property
+    def writes(self) -> tuple[Operand, ...]:
+        return () if self.dst is None else (self.dst,)
+
+    @property
     def global_bytes(self) -> tuple[int, int]:
         """Bytes read from and written to global memory."""
         if self.op == "load":
             return self.sources[0].nbytes, 0
         return (0, self.operands[0].nbytes) if self.op == "store" else (0, 0)
+
+
+def pipes_of(on_cube: bool) -> tuple[str, ...]:
+    return CUBE_PIPES if on_cube else VECTOR_PIPES
 
 
 def padded(size: int, granule: int = STRIP) -> int:
@@ -88,7 +112,7 @@ def set_event(source: str, target: str, event_id: int = 0) -> Instruction:
 
 @functools.cache
 def wait_event(source: str, target: str, event_id: int = 0) -> Instruction:
-    return Instruction("wait", target, event=(source, target), flag=event_id)
+    return Instruction("wait", "" if target == SCALAR_UNIT else target, event=(source, target), flag=event_id)
 
 
 def hand_on(source: str, target: str, event_id: int = 0) -> list[Instruction]:

@@ -2,8 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sim.program.instructions import Operand, padded
+
+Address = TypeVar("Address", int, NDArray[np.int64])
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,7 @@ class Region:
     def slot_address(self, slot: int) -> int:
         return self.address + slot * (self.stride or self.slot_bytes)
 
-    def slot_at(self, address: int) -> int:
+    def slot_at(self, address: Address) -> Address:
         return (address - self.address) // (self.stride or self.slot_bytes) % self.slots
 
     @property

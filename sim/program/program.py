@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.program.instructions import Instruction, Operand
+from sim.errors import InputError
+from sim.program.instructions import ON_CHIP, Instruction, Operand
 from sim.program.memory_map import Region
 
 Ints = NDArray[np.int64]
@@ -23,6 +24,10 @@ class Template(NamedTuple):
     stage: str
     on_cube: bool
     instructions: tuple[Instruction, ...]
+    sites: tuple[str, ...] = ()  # for each instruction, the file and line that issued it
+
+    def site(self, position: int) -> str:
+        return self.sites[position] if self.sites else ""
 
 
 class Flag(NamedTuple):
@@ -41,6 +46,22 @@ class Ring(NamedTuple):
     credit_flag: int | None
 
 
+class Tensor(NamedTuple):
+    """Global memory that all blocks share."""
+
+    nbytes: int
+    given: bool  # it is written before the launch
+
+
+class Assumption(NamedTuple):
+    """Excuses one kind of race: a tile's reads of a buffer are taken to end before a later tile writes there."""
+
+    name: str
+    buffer: str
+    claim: str  # completes "The kernel assumes that"
+    unavoidable: bool = False  # no choice of constants does without it
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Program:
     """What every core runs. Blocks that run the same calls share them."""
@@ -53,11 +74,31 @@ class Program:
     flags: Mapping[int, Flag]
     rings: Mapping[str, Ring]
     regions: Sequence[Region]  # those in global memory are private: block b has the b-th copy
+    tensors: Mapping[str, Tensor]
     capacities: Mapping[str, int]  # bytes that can be addressed in each on-chip space
     groups: int  # core groups that the launch may use
     unit_flag: bool
     point_to_point: bool = False  # flags pair the cube with one vector core
     second_phase: int | None = None  # the first block that starts only when all before it have ended
+    assumptions: Sequence[Assumption] = ()
+    first_block: int = 0  # the number of block 0, in a program that was cut from a larger one
+
+    @property
+    def private_regions(self) -> list[Region]:
+        return [region for region in self.regions if region.space not in ON_CHIP]
+
+    @property
+    def flag_causes(self) -> list[str]:
+        return [flag.cause for flag in self.flags.values()]
+
+    def region(self, name: str) -> Region:
+        return next(region for region in self.regions if region.name == name)
+
+    def region_at(self, operand: Operand) -> Region | None:
+        """The buffer that an operand names, or else the one that it starts in."""
+        there = [region for region in self.regions if region.space == operand.space]
+        around = (region for region in there if region.address <= operand.address < region.end)
+        return next((region for region in there if region.name == operand.buffer), next(around, None))
 
     @property
     def blocks(self) -> int:
@@ -79,6 +120,13 @@ class Program:
         uses = np.bincount(self.calls["template"], edges.cumsum()[:-1], len(self.templates))
         return uses.astype(np.int64)
 
+    @cached_property
+    def block_lengths(self) -> Ints:
+        """Instructions in each block."""
+        before = np.append(0, self.lengths[self.calls["template"]].cumsum())
+        lengths: Ints = np.diff(before[self.spans]).sum(axis=(1, 2))
+        return lengths
+
     @property
     def instruction_count(self) -> int:
         return int(self.template_uses @ self.lengths)
@@ -95,6 +143,15 @@ class Program:
         return read, written
 
 
+class NoSuchBlock(InputError):
+    pass
+
+
+def check_block(block: int, blocks: int) -> None:
+    if not 0 <= block < blocks:
+        raise NoSuchBlock(f"block must be between 0 and {blocks - 1}, not {block}")
+
+
 @dataclass(frozen=True, eq=False)
 class Stream:
     """One core's instructions in one block, expanded only as they are read."""
@@ -105,7 +162,7 @@ class Stream:
     calls: NDArray[np.void]
 
     @cached_property
-    def _offsets(self) -> Offsets:
+    def offsets(self) -> Offsets:
         tiles, subs = (self.calls[column].astype(np.int64) for column in ("tile", "sub"))
         return self.program.offsets(self.block, self.core, tiles, subs)
 
@@ -118,6 +175,12 @@ class Stream:
     def sub(self, call: int) -> int:
         return int(self.calls["sub"][call])
 
+    def locate(self, line: int) -> tuple[int, int]:
+        """The call that holds a line of the listing, and the line's position in it."""
+        lengths = self.program.lengths[self.calls["template"]]
+        call = int(np.searchsorted(lengths.cumsum(), line, side="right"))
+        return call, line - int(lengths[:call].sum())
+
     def instruction(self, call: int, position: int) -> Instruction:
         """A template's instruction with this call's offsets added."""
         instruction = self.template(call).instructions[position]
@@ -125,14 +188,14 @@ class Stream:
             return instruction
         scalar = instruction.scalar
         if instruction.shift and scalar is not None:
-            scalar += int(self._offsets[instruction.shift][call])
+            scalar += int(self.offsets[instruction.shift][call])
         sources = tuple(self.shifted(source, call) for source in instruction.sources)
         return instruction._replace(dst=self.shifted(instruction.dst, call), sources=sources, scalar=scalar)
 
     def shifted(self, operand: Operand, call: int) -> Operand:
         if not operand.shift:
             return operand
-        return operand._replace(address=operand.address + int(self._offsets[operand.shift][call]), shift="")
+        return operand._replace(address=operand.address + int(self.offsets[operand.shift][call]), shift="")
 
     def __iter__(self) -> Iterator[Instruction]:
         for call in range(len(self.calls)):

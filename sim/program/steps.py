@@ -1,108 +1,131 @@
-"""What synchronisation means: each template as steps on its pipes, over channels of tokens.
+"""What synchronisation means: each instruction as steps on its core's pipes, over channels of tokens.
 
-Events, cross-core flags and the unit flag all become channels. A token is added by SIGNAL or SEND, and
-every pipe that AWAITs the channel takes it once. The scheduler and the engine both run these steps.
+Events, cross-core flags, barriers and the unit flag all become channels. SIGNAL and SEND add a token. A core takes
+a channel's tokens in the order of its listing: AWAIT takes the next one and waits for it, PASS takes it without
+waiting, and FOLLOW waits for the one that was taken last. What the scalar unit does holds all that it issues later.
+The engine, the checker and, through the checker's orders, the interpreter all run these steps.
 """
 
-from functools import cached_property
+import weakref
 from typing import NamedTuple
 
-from sim.program.instructions import CUBE_PIPES, SECOND_VECTOR, VECTOR_PIPES, Instruction
-from sim.program.program import Program
+import numpy as np
 
-WORK, SIGNAL, SEND, AWAIT, HOLD = range(5)  # HOLD is an AWAIT by the scalar unit, seen from each pipe
+from sim.program.instructions import CUBE_PIPES, SCALAR_UNIT, SECOND_VECTOR, Instruction, barrier, pipes_of
+from sim.program.program import Ints, Program
+
+WORK, SIGNAL, SEND, PASS, AWAIT, FOLLOW, HOLD = range(7)  # HOLD is the scalar unit's AWAIT, seen from each pipe
+SCALAR = len(CUBE_PIPES)  # the scalar unit, among a core's pipes
 OWN = -1  # the channel belongs to the core that runs the step
 
-OPERANDS, BUFFER = "operands", "buffer"
+OPERANDS, BUFFER, BARRIER = "operands", "buffer", "barrier"
 
 
 class Channel(NamedTuple):
-    kind: str  # "event", "flag", or the unit flag's "empty" and "full"
-    number: int  # the event's or flag's id, or the accumulator's address
+    kind: str  # "event", "flag", "barrier", or the unit flag's "complete" and "stored"
+    number: int  # the event's or flag's id, the pipe, or the accumulator's address
     event: tuple[str, str] = ("", "")
+    to_cube: bool = False
 
 
-class Step(NamedTuple):
+class Part(NamedTuple):
+    pipe: int
     kind: int
-    position: int  # of its instruction in the template
     channel: int = 0
     owner: int = OWN  # each core has its own copy of every channel
     cause: str = ""
 
 
-Part = tuple[int, int, int, int, str]  # the index of a step's pipe in its core; its kind, channel, owner and cause
-
-
 class Steps:
-    """`parts[t][i]` lists what instruction i of template t becomes."""
+    """A program's distinct instructions, and the parts that each becomes."""
 
     def __init__(self, program: Program) -> None:
-        self._program = program
+        self._flags, self._unit_flag, self._point_to_point = program.flags, program.unit_flag, program.point_to_point
         self._channel_ids: dict[Channel, int] = {}
+        self.instructions: list[Instruction] = [_EXIT]
+        self.on_cube: list[bool] = [False]
+        self.parts: list[list[Part]] = [[]]
         # By identity, which is much cheaper than hashing: templates share most of their instructions.
-        lowered: dict[tuple[int, bool], list[Part]] = {}
-        self.parts: list[list[list[Part]]] = []
-        for _, on_cube, instructions in program.templates:
-            for instruction in instructions:
-                if (key := (id(instruction), on_cube)) not in lowered:
-                    lowered[key] = self._lower(instruction, on_cube)
-            self.parts.append([lowered[id(instruction), on_cube] for instruction in instructions])
+        numbers: tuple[dict[int, int], ...] = ({}, {})
+        lines: list[int] = []
+        for template in program.templates:
+            known = numbers[template.on_cube]
+            for instruction in template.instructions:
+                if (number := known.get(id(instruction))) is None:
+                    number = known[id(instruction)] = len(self.parts)
+                    self.instructions.append(instruction)
+                    self.on_cube.append(template.on_cube)
+                    self.parts.append(self._lower(instruction, template.on_cube))
+                lines.append(number)
         self.channels = list(self._channel_ids)
-        self.initial_tokens = [int(channel.kind == "empty") for channel in self.channels]
+        self.lines: Ints = np.array(lines, np.int64)  # the templates, one after another, as indices of `parts`
+        self.starts: Ints = program.lengths.cumsum() - program.lengths  # of each template in `lines`
+        for number in _closing_templates(program):
+            if program.templates[number].instructions[-1:] == (_EXIT,):
+                self.lines[self.starts[number] + program.lengths[number] - 1] = 0
 
-    @cached_property
-    def of_template(self) -> list[list[list[Step]]]:
-        """`of_template[t][p]` lists the steps of template t on the p-th pipe of its core."""
-        steps: list[list[list[Step]]] = [[[] for _ in _pipes(t.on_cube)] for t in self._program.templates]
-        for on_pipe, instructions in zip(steps, self.parts, strict=True):
-            for position, parts in enumerate(instructions):
-                for pipe, kind, channel, owner, cause in parts:
-                    on_pipe[pipe].append(Step(kind, position, channel, owner, cause))
-        return steps
-
-    def _channel(self, channel: Channel) -> int:
-        return self._channel_ids.setdefault(channel, len(self._channel_ids))
+    def _channel(self, *identity: object) -> int:
+        return self._channel_ids.setdefault(Channel(*identity), len(self._channel_ids))  # type: ignore[arg-type]
 
     def _lower(self, instruction: Instruction, on_cube: bool) -> list[Part]:
-        op, pipes = instruction.op, _pipes(on_cube)
+        op, pipes = instruction.op, pipes_of(on_cube)
         if op == "barrier":
-            return []  # pipes are in order already, and a block ends when all of them have drained
+            if instruction.pipe != "ALL":
+                return []  # a pipe works in order anyway
+            drained = [self._channel("barrier", pipe) for pipe in range(len(pipes))]
+            signals = [Part(pipe, SIGNAL, channel) for pipe, channel in enumerate(drained)]
+            return signals + [Part(SCALAR, AWAIT, channel, OWN, BARRIER) for channel in drained]
+        pipe = pipes.index(instruction.pipe) if instruction.pipe else SCALAR
         if op in ("xset", "xwait"):
-            return self._lower_flag(instruction, on_cube)
-        pipe = pipes.index(instruction.pipe)
+            return self._lower_flag(instruction, pipe, on_cube)
         if op in ("set", "wait"):
-            channel = self._channel(Channel("event", instruction.flag, instruction.event))
-            downstream = pipes.index(instruction.event[0]) < pipes.index(instruction.event[1])
-            return [(pipe, SIGNAL if op == "set" else AWAIT, channel, OWN, OPERANDS if downstream else BUFFER)]
-        if self._program.unit_flag and instruction.pipe in ("M", "FIX"):
+            source, target = instruction.event
+            cause = OPERANDS if target != SCALAR_UNIT and pipes.index(source) < pipes.index(target) else BUFFER
+            channel = self._channel("event", instruction.flag, instruction.event)
+            return [Part(pipe, SIGNAL if op == "set" else AWAIT, channel, OWN, cause)]
+        if self._unit_flag and instruction.pipe in ("M", "FIX"):
             return self._under_unit_flag(instruction, pipe)
-        return [(pipe, WORK, 0, OWN, "")]
+        return [Part(pipe, WORK)]
 
     def _under_unit_flag(self, instruction: Instruction, pipe: int) -> list[Part]:
+        """A store follows the last final mmad into its accumulator, and an mmad the last store from it."""
         is_mmad = instruction.op == "mmad"
         address = instruction.operands[0 if is_mmad else 1].address
-        empty, full = self._channel(Channel("empty", address)), self._channel(Channel("full", address))
-        return [
-            (pipe, AWAIT, empty if is_mmad else full, OWN, BUFFER if is_mmad else OPERANDS),
-            (pipe, WORK, 0, OWN, ""),
-            (pipe, SIGNAL, full if is_mmad and instruction.final else empty, OWN, ""),
-        ]
+        stored, complete = self._channel("stored", address), self._channel("complete", address)
+        before, after, cause = (stored, complete, BUFFER) if is_mmad else (complete, stored, OPERANDS)
+        parts = [Part(pipe, FOLLOW, before, OWN, cause), Part(pipe, WORK)]
+        return parts + [Part(pipe, SIGNAL, after), Part(pipe, PASS, after)] * (instruction.final or not is_mmad)
 
-    def _lower_flag(self, instruction: Instruction, on_cube: bool) -> list[Part]:
-        number, sending, pipes = instruction.flag % SECOND_VECTOR, instruction.op == "xset", _pipes(on_cube)
-        channel, cause = self._channel(Channel("flag", number)), self._program.flags[number].cause
-        owners = self._flag_owners(instruction.flag, on_cube, sending)
-        if not instruction.pipe:
-            return [(pipe, HOLD, channel, owner, cause) for pipe in range(len(pipes)) for owner in owners]
-        return [(pipes.index(instruction.pipe), SEND if sending else AWAIT, channel, owner, cause) for owner in owners]
-
-    def _flag_owners(self, flag: int, on_cube: bool, sending: bool) -> tuple[int, ...]:
-        if self._program.point_to_point:
-            return (1 + flag // SECOND_VECTOR,) if on_cube else (OWN,)
-        if sending:
-            return (OWN,)
-        return (1, 2) if on_cube else (0,)
+    def _lower_flag(self, instruction: Instruction, pipe: int, on_cube: bool) -> list[Part]:
+        number, sending = instruction.flag % SECOND_VECTOR, instruction.op == "xset"
+        channel = self._channel("flag", number, ("", ""), on_cube != sending)
+        if self._point_to_point:
+            owners: tuple[int, ...] = (1 + instruction.flag // SECOND_VECTOR,) if on_cube else (OWN,)
+        else:
+            owners = (OWN,) if sending else (1, 2) if on_cube else (0,)
+        return [Part(pipe, SEND if sending else AWAIT, channel, owner, self._flags[number].cause) for owner in owners]
 
 
-def _pipes(on_cube: bool) -> tuple[str, ...]:
-    return CUBE_PIPES if on_cube else VECTOR_PIPES
+_EXIT = barrier("ALL")  # as a core's last instruction it needs no steps: a block ends when every pipe has drained
+_known: weakref.WeakKeyDictionary[Program, Steps] = weakref.WeakKeyDictionary()
+
+
+def steps_of(program: Program) -> Steps:
+    if program not in _known:
+        _known[program] = Steps(program)
+    return _known[program]
+
+
+def spread(first: Ints, counts: Ints) -> tuple[Ints, Ints]:
+    """For items that own `counts` rows from `first` on: the item of every such row, and the row."""
+    item = np.repeat(np.arange(len(counts)), counts)
+    return item, np.arange(len(item)) + (first - counts.cumsum() + counts)[item]
+
+
+def _closing_templates(program: Program) -> list[int]:
+    """Those that only ever end a stream."""
+    spans = program.spans.reshape(-1, 2)
+    last_calls = spans[spans[:, 1] > spans[:, 0], 1] - 1
+    as_last = np.bincount(program.calls["template"][last_calls], minlength=len(program.templates))
+    closing: list[int] = np.flatnonzero((as_last > 0) & (as_last == program.template_uses)).tolist()
+    return closing

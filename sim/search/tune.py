@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 
+from sim.checker.findings import DEADLOCK, OK, Finding
 from sim.chips import Chip, load_chip
 from sim.errors import InputError
 from sim.kernels.attention.config import Attention
-from sim.kernels.findings import DEADLOCK, OK, Finding
 from sim.kernels.kernel import Changes
 from sim.kernels.registry import kernel_of
 from sim.progress import Progress, local_cores, unreported
-from sim.run import ChipLike, simulate
+from sim.run import ChipLike, check, unproved_time_us
 from sim.search.bounds import TilingBound
 from sim.search.space import (
     PERIODS,
@@ -91,7 +91,7 @@ class _Search:
             else:
                 legal[config] = judged
         runs = {run: config for config in legal if (run := self._run_of(config)) not in self._times}
-        times = self._threads.map(lambda config: simulate(config, self._chip).time_us, runs.values())
+        times = self._threads.map(lambda config: unproved_time_us(config, self._chip), runs.values())
         self._times.update(zip(runs, times, strict=True))
         for config, warnings in legal.items():
             if (time := self._times[self._run_of(config)]) is None:
@@ -112,6 +112,23 @@ class _Search:
         return max(listed, safe, ranked[0].time_us * (1 + TIE))
 
     def outcome(self) -> Tuning:
+        """Whatever it lists has passed the checker, which has the last word on the warnings too."""
+        proved: set[Attention] = set()
+        while True:
+            tuning = self._ranking()
+            listed = {candidate.config for candidate in (*tuning.best, tuning.recommended, tuning.default) if candidate}
+            if listed <= proved:
+                return tuning
+            for config in listed - proved:
+                findings = check(config, self._chip).findings
+                if ruling := next((finding for finding in findings if finding.rules_out), None):
+                    self._dropped[_reason(ruling)] += 1
+                    del self._timed[config]
+                else:
+                    self._timed[config] = dataclasses.replace(self._timed[config], warnings=tuple(findings))
+            proved |= listed
+
+    def _ranking(self) -> Tuning:
         ranked, default = fastest_first(self._timed.values()), self._timed.get(self._default)
         rated = {
             c.config: dataclasses.replace(
@@ -135,5 +152,9 @@ class _Search:
         except InputError:
             return "past the size limit"
         if ruling := next((finding for finding in findings if finding.rules_out), None):
-            return f"{'race' if ruling.verdict == OK else ruling.verdict} ({ruling.rule})"
+            return _reason(ruling)
         return tuple(findings)
+
+
+def _reason(ruling: Finding) -> str:
+    return f"{'race' if ruling.verdict == OK else ruling.verdict} ({ruling.rule})"

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from sim.checker.findings import Finding
 from sim.chips import Chip
 from sim.kernels.attention.config import Attention
 from sim.kernels.attention.kernel import MEASURED_RANGES
-from sim.kernels.findings import Finding
 from sim.kernels.kernel import EVIDENCE_NOTES
 from sim.progress import counted
 from sim.run import check
@@ -16,8 +16,7 @@ from sim.search.space import PIPELINE, TILING, family, values_of
 
 TIE = 0.04  # between the model's mean and worst error (docs/accuracy.md): it cannot rank closer times
 TOO_SLOW = "too slow by a lower bound"
-# Asks only for a cleared workspace, and upstream's own causal default has it.
-_HARMLESS_WARNING = "stale-panels"
+_HARMLESS = "unwritten-read"  # asks only for a cleared workspace, and upstream's own causal default has it
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Candidate:
 
     @property
     def risky(self) -> bool:
-        return any(warning.rule != _HARMLESS_WARNING for warning in self.warnings)
+        return any(w.explains != _HARMLESS != w.rule and not w.unavoidable for w in self.warnings)
 
     @property
     def constants(self) -> dict[str, int]:

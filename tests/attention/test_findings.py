@@ -1,7 +1,7 @@
 import pytest
 
 from sim import Attention, InputError, check, load_chip, verify
-from sim.kernels.findings import Overwrite
+from sim.checker.findings import Overwrite
 from tests.attention.shapes import A2, A5, pipeline, rules, small
 
 DIRECT = {"tile_s1": 128, "qk_preload": 1}
@@ -72,7 +72,7 @@ def test_wrong_result_is_named_and_reproduced(rule, config, chip, words):
     [
         ("stale-panels", small(2, 2, cube_s1=32, tile_s1=64, causal_mask=True), A2, ["qk_ring", "NaN"]),
         ("ub-library-scratch", Attention(s1=512, cv_fifo_size=77), A2, ["188,672", "188,416"]),
-        ("flag-counter", small(16, **pipeline(2, 16, 1)), A2, ["CV_FIFO_SIZE = 16", "up to 16", "15"]),
+        ("flag-counter", small(18, **pipeline(2, 16, 1)), A2, ["CV_FIFO_SIZE = 16", "up to 16", "15"]),
         ("flag-counter", small(16, **pipeline(15, 16)), A2, ["QK_PRELOAD = 15", "up to 16"]),
         ("preload-past-fifo", small(5, **pipeline(4, 4)), A2, ["from 6 tiles", "compute_gu"]),
         ("preload-past-fifo", small(5, **pipeline(4, 4)), A5, ["from 6 tiles"]),
@@ -98,6 +98,21 @@ def test_warning_leaves_the_result_right(rule, config, chip, words):
 def test_a_hazard_that_nothing_reaches_is_ok(config):
     result = verify(config)
     assert (result.verdict, result.passed) == ("ok", True)
+
+
+def test_a_counter_that_overflows_under_every_schedule_is_wrong():
+    config = Attention(s1=8192, tile_s1=128, cv_fifo_size=24, cons_sync_period=1)
+    result = verify(config)
+    assert (result.verdict, rules(result), result.passed) == ("wrong", {"flag-overflow"}, False)
+    assert len(result.fix) == 1
+    assert check(config.replace(result.fix)).verdict == "ok"
+
+
+def test_a_large_problem_proves_its_kinds_of_block_and_says_which():
+    config = small(s0=1600, s1=1600, causal_mask=True)
+    some, every = check(config), check(config, all_blocks=True)
+    assert {0, 99} < set(some.to_dict()["proved_blocks"]) < set(every.to_dict()["proved_blocks"]) == set(range(100))
+    assert "of 100" in dict(some.summary())["checked"]
 
 
 def test_defaults_have_nothing_to_report():

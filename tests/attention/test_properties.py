@@ -1,18 +1,14 @@
-"""Rules, interpreter, scheduler and engine are separate routes to one verdict. These hold them together."""
-
-from collections import Counter
+"""Rules, interpreter, checker and engine are separate routes to one verdict. These hold them together."""
 
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from sim import Attention, check, load_chip, simulate, verify
-from sim.kernels.attention.flag_rules import highest_count
-from sim.kernels.attention.program import build
-from sim.numerics.interpreter import interpret
-from sim.program.instructions import LANE_NAMES
-from sim.program.scheduler import CUBE_AHEAD, CUBE_LOADS_LATE, VECTORS_AHEAD, Schedule, Walk, can_finish
+from sim import Attention, check, simulate, verify
+from sim.checker.schedules import at_random
+from sim.kernels.attention.flag_rules import is_ordered
+from sim.trial import trial
 from tests.attention.shapes import A2, A5, pipeline, rules, small
 
 VARIANTS = [(A2, 0), (A2, 0), (A5, 0), (A5, 1), (A5, 2)]
@@ -56,27 +52,23 @@ def safe(config, chip, constants):
     return changed.replace(check(changed, chip).fix or {})
 
 
-def output_under(schedule, result):
-    experiment, outputs = result.experiment, result.experiment.new_outputs()
-    for block in experiment.blocks:
-        interpret(experiment.program, block, schedule, {**experiment.inputs, **outputs}, result.chip.arch)
-    return experiment.result(outputs)
-
-
 @settings(max_examples=50)
 @given(cases())
 def test_rules_and_interpreter_agree(case):
     result = verify(*case)
     assert result.verdict != "rejected"
     assert result.passed == (result.verdict == "ok")
+    # A rule that has words for a race or an overrun is matched by the checker's own finding.
+    for finding in result.findings if result.verdict != "deadlock" else ():
+        assert finding.instructions or not finding.explains
 
 
 @settings(max_examples=20)
-@given(sound_cases(), pipelines, st.permutations(range(len(LANE_NAMES))))
-def test_no_schedule_changes_an_ok_result(case, constants, ranks):
+@given(sound_cases(), pipelines, st.integers(0, 999))
+def test_no_schedule_changes_an_ok_result(case, constants, seed):
     result = verify(safe(*case, constants), case[1])
     assume(result.config.fifo_mode != 1)
-    assert np.array_equal(output_under(Schedule("any", tuple(ranks)), result), result.output)
+    assert np.array_equal(trial(result.experiment, at_random(seed), result.chip.arch).output, result.output)
 
 
 @settings(max_examples=15)
@@ -90,41 +82,18 @@ def test_output_is_bit_identical_across_safe_pipelines(case, constants):
 
 @settings(max_examples=25)
 @given(cases(most_tiles=45), st.integers(0, 8))
-def test_shortened_rows_hang_as_whole_ones_do(case, further):
+def test_a_few_blocks_and_shortened_rows_stand_for_all(case, further):
     config, chip = case
     config = config.replace({"qk_preload": config.qk_preload + further * (config.fifo_mode != 1)})
-    result = simulate(config, chip)
-    assert (check(config, chip).verdict == "deadlock") == (not result.trace.finished)
-    if result.verdict == "deadlock":
-        first = result.findings[0].block
-        assert not can_finish(result.trace.program, first)
-        assert first == 0 or can_finish(result.trace.program, first - 1)
-
-
-@pytest.mark.parametrize(
-    ("chip", "config"),
-    [
-        (A2, small(14, **pipeline(2, 9, 1))),
-        (A2, small(14, 2, **pipeline(5, 7, 4))),
-        (A2, small(12, **pipeline(6, 3, 2))),
-        (A5, small(14, **pipeline(2, 9, 1))),
-        (A5, small(12, **pipeline(6, 3, 2))),
-        (A5, small(14, **pipeline(6, 9, 3), fifo_mode=2)),
-        (A5, small(14, **pipeline(1, 9, 2), fifo_mode=1, cube_s0=32)),
-    ],
-)
-def test_highest_count_is_what_the_flags_reach(chip, config):
-    program, peaks = build(config, load_chip(chip)), Counter()
-    one_late = [Schedule(late, tuple(int(lane == late) for lane in LANE_NAMES)) for late in LANE_NAMES[:7]]
-    for schedule in (CUBE_AHEAD, VECTORS_AHEAD, *one_late):
-        peaks |= Walk(program, 0, schedule).finish().flag_peaks
-    count, flag = highest_count(config, load_chip(chip))
-    assert count == peaks[flag] == max(peaks.values())
+    result, whole = simulate(config, chip), check(config, chip, all_blocks=True)
+    assert (result.verdict, rules(result)) == (whole.verdict, rules(whole))
+    assert (result.verdict == "deadlock") == (not result.trace.finished)
+    assert result.verdict != "deadlock" or not is_ordered(config, result.chip)
 
 
 @pytest.mark.parametrize("preload", [1, 2])
-def test_the_l1_race_shows_when_the_cube_loads_late(preload):
+def test_mode_1_names_its_assumptions_and_the_error_where_they_break(preload):
     result = verify(small(cube_s0=32, fifo_mode=1, qk_preload=preload), A5)
-    spoiled = np.abs(output_under(CUBE_LOADS_LATE, result) - result.output).max() > 1e-2
-    assert result.passed
-    assert spoiled == ("l1-race" in rules(result, "warning")) == (preload == 2)
+    assumed = {"staging-race", "l1-race"} if preload == 2 else {"staging-race"}
+    assert (result.passed, rules(result, "warning") - {"ub-past-chip"}) == (True, assumed)
+    assert {each["name"] for each in result.to_dict()["assumptions"] if each["max_abs_error"] > 1e-2} == assumed

@@ -10,6 +10,14 @@ from tests.attention.shapes import A2, A5, rules
 PARTS = 4  # so that parallel runs can share the long table
 
 
+def known_to_the_checker(config):
+    """What it should find in a configuration that is ok."""
+    found = {("stale-panels", "qk_ring")} if config.causal_mask and config.sub_tiles > 1 else set()
+    if config.fifo_mode == 1:
+        found |= {("staging-race", "UB"), *[("l1-race", "L1")] * (config.qk_preload == 2 and config.most_tiles > 2)}
+    return found
+
+
 def assert_row(row, chip):
     expected = row.pop("verdict")
     config = Attention().replace(row)
@@ -20,6 +28,7 @@ def assert_row(row, chip):
     assert (result.verdict, result.passed) == (expected, expected == "ok"), row
     if expected == "ok":
         assert result.max_abs_error < 2e-3, row
+        assert {(f.rule, f.space) for f in result.findings if f.instructions} == known_to_the_checker(config), row
     else:
         fixed = check(config.replace(result.fix), chip)
         assert fixed.verdict == "ok", row

@@ -10,7 +10,9 @@ from sim.engine.replay import replay
 from sim.program.builder import Builder
 from sim.program.instructions import (
     LANE_NAMES,
+    Instruction,
     Operand,
+    barrier,
     hand_on,
     load,
     mmad,
@@ -61,6 +63,7 @@ def program(cube=(), vec0=(), vec1=(), blocks=1, groups=24, unit_flag=False, **s
         flags={0: Flag("ready", "data")},
         rings={},
         regions=[],
+        tensors={},
         capacities={},
         groups=groups,
         unit_flag=unit_flag,
@@ -92,6 +95,25 @@ def test_an_event_holds_one_pipe_and_names_the_cause():
     assert work(trace) == [("vec0.MTE2", 0, 10), ("vec0.MTE2", 15, 16), ("vec0.V", 10, 15)]
     assert pipe_times(trace)["vec0.V"] == (5, {"operands": 10, "block end": 1})
     assert pipe_times(trace)["vec0.MTE2"] == (11, {"buffer": 5})
+
+
+@pytest.mark.parametrize(
+    ("between", "start"), [([barrier("ALL")], 10), (hand_on("MTE2", "S"), 10), (hand_on("V", "S"), 3)]
+)
+def test_a_barrier_or_a_scalar_wait_holds_every_pipe(between, start):
+    trace = run(program(vec0=[fetch(10), compute(3), *between, store(matrix("y", 1), matrix("UB", 1))]))
+    assert work(trace)[-1][:2] == ("vec0.MTE3", start)
+
+
+def test_the_scalar_units_own_work_puts_off_what_follows():
+    trace = run(program(vec0=[Instruction("ramp", "", matrix("UB", 1)), compute(1)]), issue_cycles=2)
+    assert work(trace) == [("vec0.V", 130, 131)]
+
+
+def test_two_pipes_that_wait_for_one_flag_take_a_token_each():
+    cube = [set_flag("MTE2", 0), fetch(10, "L1"), set_flag("MTE2", 0)]
+    trace = run(program(cube, [wait_flag("V", 0), compute(1), wait_flag("MTE2", 0), fetch(1)], point_to_point=True))
+    assert work(trace)[1:] == [("vec0.MTE2", 10, 11), ("vec0.V", 0, 1)]
 
 
 def test_the_scalar_unit_takes_time_to_issue():

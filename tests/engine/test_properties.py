@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from benchmarks.simpy_replay import replay_us
 from sim import Attention, load_chip, simulate
 from sim.analysis.stalls import stalls
-from sim.program.scheduler import Walk
+from sim.checker.proof import prove
 
 A2, A5 = load_chip("910B2"), load_chip("A5")
 
@@ -123,10 +123,10 @@ def test_the_stalls_of_a_lone_block_are_the_totals(case):
 @given(cases(blocks=(1, 5), may_hang=True))
 @example((Attention(s1=8192, qk_preload=12), A2))
 @example((Attention(s1=8192, qk_preload=13), A2))
-def test_the_engine_freezes_exactly_when_the_scheduler_is_stuck(case):
+def test_the_engine_freezes_exactly_when_the_checker_is_stuck(case):
     result = simulate(*case)
     program = result.trace.program
-    stuck = any(Walk(program, block).finish().stuck for block in range(program.blocks))
+    stuck = any(finding.rule == "deadlock" for finding in prove(program, range(program.blocks)))
     assert result.trace.finished != stuck
     assert (result.verdict == "deadlock") == stuck == (result.time_us is None)
 

@@ -4,12 +4,11 @@ import csv
 
 import pytest
 
-from sim import Matmul, load_chip, simulate
+from sim import Matmul, check, load_chip, simulate
 from sim.accuracy.gemm import gemm_rows
 from sim.formats.tiling import FIELDS
 from sim.kernels.registry import KERNELS
 from sim.program.listing import listing
-from sim.program.scheduler import CUBE_AHEAD, VECTORS_AHEAD, Walk
 
 CHIP, KERNEL = load_chip("910B2"), KERNELS["matmul"]
 TWO_TILES = Matmul(m=256, n=256, k=512, cores=1)
@@ -101,9 +100,14 @@ def test_a_slow_epilogue_holds_up_the_cube():
 @pytest.mark.parametrize("changes", [{"workspace_reuse": False}, {"workspace_buffers": 32}])
 def test_no_flag_counts_past_15(changes):
     config = Matmul(m=16 * 70, n=16, k=16, tile_m=16, cores=1, epilogue="add", **changes)
-    walks = [Walk(KERNEL.build(config, CHIP), 0, schedule).finish() for schedule in (CUBE_AHEAD, VECTORS_AHEAD)]
-    assert not any(walk.stuck for walk in walks)
-    assert 1 < max(max(walk.flag_peaks.values()) for walk in walks) <= 15
+    assert check(config).findings == []
+
+
+@pytest.mark.parametrize(
+    "changes", [{"mode": "norm", "depth_a1": 6, "depth_b1": 3}, {"mode": "ib-share"}, {"depth_a1": 12}]
+)
+def test_each_slot_of_l1_has_an_event_of_its_own(changes):
+    assert check(TWO_TILES.replace(changes)).findings == []
 
 
 def test_split_k_reduces_after_every_slice_is_stored():

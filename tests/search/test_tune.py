@@ -1,7 +1,7 @@
 import pytest
 
 from sim import Attention, InputError, check, load_chip, simulate, verify
-from sim.kernels.findings import Finding
+from sim.checker.findings import Finding
 from sim.search import tune as tune_module
 from sim.search.space import PIPELINES, family, tilings
 from sim.search.tune import Candidate, Tuning, tune

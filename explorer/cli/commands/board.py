@@ -12,8 +12,8 @@ from sim import InputError, load_chip
 from sim.chips import dump_chip
 from sim.files import write_atomically
 from sim.formats.measurements import Measurements, parse_measurements
-from sim.kernels.configs import CONFIGS
 from sim.kernels.kernel import EVIDENCE_NOTES
+from sim.kernels.registry import CONFIGS
 from sim.progress import counted
 from sim.search.compare import Comparison, each_comparison
 

@@ -5,14 +5,14 @@ import shlex
 import sys
 
 from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, flag_of, jobs
-from explorer.cli.output import named, print_heading, print_json, print_lines, print_note
+from explorer.cli.output import named, print_heading, print_json, print_lines, print_note, printable
 from sim import check
-from sim.kernels.configs import CONFIGS
-from sim.kernels.findings import OK, REJECTED
-from sim.kernels.registry import kernel_of
+from sim.checker.findings import OK, REJECTED
+from sim.formats.full_listing import full_listing
+from sim.kernels.registry import CONFIGS, kernel_of
 from sim.program.listing import listing
+from sim.program.program import check_block
 from sim.results import DEFAULT_CHIP
-from sim.run import check_block
 
 
 def register(commands: Commands) -> None:
@@ -20,6 +20,7 @@ def register(commands: Commands) -> None:
     add_constants(parser, *CONFIGS.values())
     add_cases(parser)
     parser.add_argument("--block", type=int, default=0, metavar="B", help="Default: 0.")
+    parser.add_argument("--full", action="store_true", help="lose nothing, so that --listing can read it back")
 
 
 def _program(args: argparse.Namespace) -> int:
@@ -30,7 +31,10 @@ def _program(args: argparse.Namespace) -> int:
         if checked.verdict != REJECTED:
             program = kernel_of(job.config).build(job.config, job.chip)
             check_block(args.block, program.blocks)
-            lines = [_flags_line(job, args.block), *listing(program, args.block)]
+            body = (
+                full_listing(program, args.block, job.config, job.chip) if args.full else listing(program, args.block)
+            )
+            lines = [_flags_line(job, args.block), *body]
         if args.json:
             print_json(named(job, checked.to_dict() | {"listing": lines}))
         elif lines is None:
@@ -56,4 +60,4 @@ def _flags_line(job: Job, block: int) -> str:
             words += [flag_of(name), str(value)]
     if job.chip.name != DEFAULT_CHIP:
         words += ["--chip", job.chip.name]
-    return f"# {shlex.join([*words, '--block', str(block)])}"
+    return printable(f"# {shlex.join([*words, '--block', str(block)])}")

@@ -65,7 +65,7 @@ def _matmul(args: argparse.Namespace) -> int:
     if args.write_tiling is not None:
         as_json = Path(args.write_tiling).suffix.lower() == ".json"
         write_atomically(args.write_tiling, tiling_json(config) if as_json else tiling_struct(config))
-    outcome = _Outcome(config, job.chip, result.findings, result.trace, verification)
+    outcome = _Outcome(config, job.chip, result.findings, result.trace, verification, proof=result.proof)
     return report_each([job], args.json, lambda _: outcome) | bool(verification and not verification.passed)
 
 

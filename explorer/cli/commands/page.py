@@ -5,14 +5,14 @@ import errno
 
 from explorer.bundle import APP
 from explorer.cli.commands.verdicts import add_replay_flags
-from explorer.cli.options import Commands, add_cases, add_command, add_constants, only_job
+from explorer.cli.options import Commands, add_cases, add_command, add_constants, add_listings, only_job
 from explorer.cli.output import print_json
 from explorer.inputs import Inputs
 from sim import InputError, load_chip, simulate
 from sim.files import write_atomically
 from sim.formats.tensors import read_tensor_files
 from sim.kernels.attention.inputs import PATTERNS
-from sim.kernels.configs import CONFIGS
+from sim.kernels.registry import CONFIGS
 
 _LOOPBACK = "127.0.0.1"
 
@@ -32,6 +32,7 @@ def register(commands: Commands) -> None:
     reporting = add_command(commands, "report", _report, "write a self-contained HTML report")
     add_constants(reporting, *CONFIGS.values())
     add_cases(reporting)
+    add_listings(reporting)
     add_replay_flags(reporting)
     inputs = reporting.add_mutually_exclusive_group()
     inputs.add_argument("--pattern", choices=PATTERNS, default=PATTERNS[0], help="of the replay's generated inputs")
@@ -83,7 +84,7 @@ def _report(args: argparse.Namespace) -> int:
         }
         chip = load_chip(changes.pop("chip", job.chip))
         baseline = simulate(job.config.replace(changes), chip)
-    result = simulate(job.config, job.chip, block=args.block)
+    result = simulate(job.config, job.chip, block=args.block, all_blocks=args.all_blocks)
     from explorer.report import report_html  # loads Bokeh
 
     write_atomically(args.output, report_html(result, baseline, args.title or job.name, args.dark, inputs=inputs))

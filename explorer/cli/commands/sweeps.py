@@ -14,8 +14,8 @@ from explorer.cli.output import named, print_json, print_note, print_table, prin
 from sim import load_chip
 from sim.formats.sweep_file import Entry, SweepFile
 from sim.kernels.config import spell_value
-from sim.kernels.configs import CONFIGS
 from sim.kernels.kernel import EVIDENCE_NOTES
+from sim.kernels.registry import CONFIGS
 from sim.progress import counted
 from sim.search.axes import CHIP, parse_axes
 from sim.search.sweep import Point, Row, as_finished, check_point_count, check_sizes, combinations, in_order

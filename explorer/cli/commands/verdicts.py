@@ -3,14 +3,14 @@
 import argparse
 from collections.abc import Callable, Iterable
 
-from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, jobs, only_job
+from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, add_listings, jobs, only_job
 from explorer.cli.output import named, print_heading, print_json, print_lines, print_note, progress_bar
 from sim import Check, Result, Verification, check, simulate, verify
+from sim.checker.findings import OK
 from sim.files import write_atomically
 from sim.formats.chrome_trace import chrome_trace
 from sim.formats.tensors import read_tensor_folder
 from sim.kernels.attention.inputs import PATTERNS
-from sim.kernels.findings import OK
 from sim.search.advice import quick_advice
 
 
@@ -21,6 +21,9 @@ def register(commands: Commands) -> None:
     for parser in (checking, running, verifying):
         add_constants(parser)
         add_cases(parser)
+        add_listings(parser)
+    for parser in (checking, running):
+        parser.add_argument("--all-blocks", action="store_true", help="prove every block of a large problem")
     add_trace_flags(running)
     add_replay_flags(verifying)
     source = verifying.add_mutually_exclusive_group()
@@ -36,7 +39,7 @@ def add_trace_flags(parser: argparse.ArgumentParser) -> None:
 
 def add_replay_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the generated inputs")
-    parser.add_argument("--all-blocks", action="store_true", help="replay every block of a large problem")
+    parser.add_argument("--all-blocks", action="store_true", help="prove and replay every block of a large problem")
 
 
 def report_each(asked: Iterable[Job], as_json: bool, examine: Callable[[Job], Check]) -> int:
@@ -56,11 +59,11 @@ def report_each(asked: Iterable[Job], as_json: bool, examine: Callable[[Job], Ch
 
 def print_advice(outcome: Check) -> None:
     if isinstance(outcome, Result) and (sentence := quick_advice(outcome)):
-        print_lines([("try", sentence)])
+        print_lines([("try" if outcome.config.constants() else "edits", sentence)])
 
 
 def simulate_and_trace(job: Job, args: argparse.Namespace) -> Result:
-    result = simulate(job.config, job.chip, block=args.block)
+    result = simulate(job.config, job.chip, block=args.block, all_blocks=args.all_blocks)
     if result.trace and args.block not in (None, result.trace.block):
         print_note(f"block {args.block} never starts, so the timeline is that of block {result.trace.block}")
     if args.trace is not None and result.trace is None:
@@ -71,7 +74,13 @@ def simulate_and_trace(job: Job, args: argparse.Namespace) -> Result:
 
 
 def _check(args: argparse.Namespace) -> int:
-    return report_each(jobs(args), args.json, lambda job: check(job.config, job.chip))
+    def examine(job: Job) -> Check:
+        if not args.all_blocks:
+            return check(job.config, job.chip)
+        with progress_bar("proving blocks") as progress:
+            return check(job.config, job.chip, all_blocks=True, progress=progress)
+
+    return report_each(jobs(args), args.json, examine)
 
 
 def _run(args: argparse.Namespace) -> int:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from sim.checker.findings import REJECTED, Finding
 from sim.kernels.attention.layout import L1_LIMIT, Layout
-from sim.kernels.findings import REJECTED, Finding, unsplit_chip
+from sim.kernels.placement import unsplit_chip
 from sim.program.memory_map import itemise
 
 

@@ -5,17 +5,17 @@ import itertools
 
 import numpy as np
 
+from sim.checker.schedules import Schedule
 from sim.chips import Chip
 from sim.kernels.attention.config import Attention
-from sim.kernels.attention.handover import HandOver
 from sim.kernels.attention.inputs import DEVIATION, generate, validated
 from sim.kernels.attention.program import build
 from sim.kernels.attention.reference import attention, online_attention
 from sim.kernels.attention.vector import MASKED
-from sim.kernels.kernel import Experiment, StageValues
+from sim.kernels.kernel import Experiment, Sampling, StageValues
 from sim.numerics.interpreter import Sample, interpret
 from sim.numerics.memory import Tensors
-from sim.program.scheduler import CUBE_AHEAD, CUBE_LOADS_LATE, VECTORS_AHEAD, Schedule
+from sim.program.program import check_block
 
 _SMALL = 256  # sub-tiles; up to here every block is replayed
 _TOLERANCE = 2e-3  # for a V of the default deviation
@@ -23,16 +23,19 @@ _HALF_ROUNDING = 2.0**-11
 _KEPT_VALUES = 2**25  # of a block's stages; a longer row keeps only its first tiles
 
 
-def experiment(config: Attention, chip: Chip, inputs: str | Tensors, seed: int, all_blocks: bool) -> Experiment:
-    tensors = generate(config, inputs, seed) if isinstance(inputs, str) else validated(config, inputs)
-    blocks = list(range(config.blocks)) if all_blocks else _telling_blocks(config)
+def experiment(config: Attention, chip: Chip, sampling: Sampling) -> Experiment:
+    inputs = sampling.inputs
+    tensors = generate(config, inputs, sampling.seed) if isinstance(inputs, str) else validated(config, inputs)
+    blocks = sorted({*(range(config.blocks) if sampling.all_blocks else _telling_blocks(config)), *sampling.also})
+    if sampling.only is not None:
+        check_block(sampling.only, config.blocks)
+        blocks = [sampling.only]
     rows = (config.cube_s0 * np.array(blocks)[:, None] + np.arange(config.cube_s0)).ravel()
     reference = np.concatenate([attention(config, tensors, block) for block in blocks])
     v_size = float(np.sqrt(np.einsum("ij,ij", tensors["v"], tensors["v"], dtype=np.float64) / tensors["v"].size))
     return Experiment(
         program=build(config, chip, only=blocks),
         blocks=blocks,
-        schedules=_schedules(config, chip),
         inputs=tensors,
         new_outputs=functools.partial(_new_outputs, config),
         result=lambda outputs: outputs["o"][rows].astype(np.float64),
@@ -64,13 +67,6 @@ def _telling_blocks(config: Attention) -> list[int]:
     return sorted({0, min(config.cube_s1 // config.cube_s0, last), last // 2, last})
 
 
-def _schedules(config: Attention, chip: Chip) -> tuple[Schedule, ...]:
-    handover = HandOver.of(config, chip)
-    if handover.direct_p and config.qk_preload > 1:
-        return (CUBE_AHEAD,)  # the race on L1 is a warning, not a verdict
-    return (CUBE_AHEAD, CUBE_LOADS_LATE if handover.a5 else VECTORS_AHEAD)
-
-
 def _stages(config: Attention, chip: Chip, inputs: Tensors, block: int, schedule: Schedule) -> dict[str, StageValues]:
     stages: dict[str, StageValues] = {}
     tiles = min(config.tiles(block), _KEPT_VALUES // (2 * config.cube_s0 * (config.tile_s1 + config.head_size)))
@@ -90,12 +86,8 @@ def _stages(config: Attention, chip: Chip, inputs: Tensors, block: int, schedule
         value = np.where(sample.value.astype(np.float32) < MASKED / 2, -np.inf, sample.value)
         stages[sample.name].computed[sample.tile, top : top + rows, left : left + cols] = value
 
-    interpret(
-        build(config, chip, only=[block]),
-        block,
-        schedule,
-        {**inputs, **_new_outputs(config)},
-        chip.arch,
-        keep,
-    )
+    from sim.checker.orders import order_of
+
+    program = build(config, chip, only=[block])
+    interpret(program, block, order_of(program, block, schedule), {**inputs, **_new_outputs(config)}, chip.arch, keep)
     return stages

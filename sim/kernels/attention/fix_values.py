@@ -7,6 +7,7 @@ from sim.chips import Chip
 from sim.kernels.attention.config import Attention
 from sim.kernels.attention.layout import L0C_HALF, Layout, segment_depth
 from sim.kernels.kernel import Changes
+from sim.program.instructions import FLAG_LIMIT
 
 Values = dict[str, list[int]]
 
@@ -66,6 +67,10 @@ class Pipelines:
             "cons_sync_period": [1, *_nearest(period, range(1, tiles), lambda s: (tiles - 1) % s == 0)],
             "fifo_mode": list(self._most_slots),
         }
+        if config.credited_tiles > FLAG_LIMIT * period:
+            edges["cons_sync_period"] += [period + 1, -(-slots // FLAG_LIMIT)]
+            edges["cv_fifo_size"] += range(FLAG_LIMIT * period, min(slots, (FLAG_LIMIT + 1) * period + preload + 2))
+        edges["qk_preload"] += range(FLAG_LIMIT - 1, min(preload, FLAG_LIMIT + 3))
         if config.fifo_mode == 2 and preload > direct_limit:
             edges["qk_preload"] += range(direct_limit, direct_limit + 3)
             edges["cv_fifo_size"] += [-(-(preload - _DIRECT_SLACK) // period) * period + 1, config.credited_tiles + 1]

@@ -9,7 +9,7 @@ from sim.errors import InputError
 from sim.kernels.attention.compile_rules import rejections
 from sim.kernels.attention.config import Attention
 from sim.kernels.attention.fix_values import Pipelines, combinations, plausible_tilings, problem_values
-from sim.kernels.attention.flag_rules import hangs
+from sim.kernels.attention.flag_rules import is_ordered
 from sim.kernels.attention.hazards import hazards
 from sim.kernels.attention.layout import Layout
 from sim.kernels.attention.program import check_size
@@ -94,7 +94,7 @@ def _smallest(config: Attention, problems: list[_Problem], chip: Chip) -> Change
             for changes in sorted(problem.retunings(count, room), key=cost):
                 if best is not None and cost(changes) >= cost(best):
                     break
-                if passes_rules(config, changes, chip) and not hangs(config.replace(changes), chip):
+                if passes_rules(config, changes, chip) and is_ordered(config.replace(changes), chip):
                     best = changes
         if best is not None:
             return best

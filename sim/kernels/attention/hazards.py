@@ -1,9 +1,11 @@
 """Why a configuration that compiles would compute wrongly, and what to warn of."""
 
+import dataclasses
 from collections.abc import Iterator
 
+from sim.checker.findings import OK, WRONG, Finding, Overwrite
 from sim.kernels.attention.layout import L0C_HALF, UB_LIMIT_A2, UB_TOP, Layout
-from sim.kernels.findings import OK, WRONG, Finding, Overwrite, overflows
+from sim.kernels.placement import overflows
 from sim.program.memory_map import placed_bytes
 
 
@@ -32,7 +34,7 @@ def _coverage(layout: Layout) -> Iterator[Finding]:
             f"With the mask, compute_qk and compute_pv of the last block read keys up to row {keys} "
             f"(whole sub-tiles of CUBE_S1 = {n}), but K and V end at S1 = {s1}."
         )
-        yield Finding("keys-out-of-bounds", WRONG, message, config.blocks - 1)
+        yield Finding("keys-out-of-bounds", WRONG, message, config.blocks - 1, space="k", explains="overrun")
     if n % m and config.s0 > n and not s1 == n == t:
         block = n // m
         message = (
@@ -46,7 +48,7 @@ def _coverage(layout: Layout) -> Iterator[Finding]:
             "With the mask and TILE_S1 > CUBE_S1, compute_p reads panels of qk_ring that compute_qk skipped. "
             "That is harmless unless they hold NaN or infinity, so clear the workspace first."
         )
-        yield Finding("stale-panels", OK, message)
+        yield Finding("stale-panels", OK, message, space="qk_ring", explains="unwritten-read")
 
 
 def _matmuls(layout: Layout) -> Iterator[Finding]:
@@ -106,7 +108,9 @@ def _rings(layout: Layout) -> Iterator[Finding]:
             clash = Overwrite(ring[0].name, 0, ring[1], slots, ring[2], 0)
             functions = f"compute_{clash.writer.lower()}, compute_{clash.reader.lower()}"
             message = f"{cause}, and {why} ({functions}). In a race that the flags allow, {clash}."
-            found.append(Finding("ring-slot-overwritten", WRONG, message, overwrite=clash))
+            found.append(
+                Finding("ring-slot-overwritten", WRONG, message, overwrite=clash, space=clash.buffer, explains="race")
+            )
     message = (
         f"{cause}. These rows are too short to show it, but from {slots + 2} tiles on compute_p "
         "overwrites rescale factors that compute_gu still needs."
@@ -131,7 +135,7 @@ def _direct_paths(layout: Layout) -> Iterator[Finding]:
             f"In FIFO_MODE 1, compute_p copies {config.slice_rows} × {n} of P to the top of UB (CUBE_S0 = {m}). "
             "The copy rounds up to 16 rows and, past 128, to 128 columns, so it runs off the end."
         )
-        yield Finding("staging-overrun", WRONG, message)
+        yield Finding("staging-overrun", WRONG, message, space="UB", explains="overrun")
     if (used := layout.used_ub_bytes) > layout.staging.address:
         message = (
             f"In FIFO_MODE 1, compute_p stages P from byte {layout.staging.address:,} of UB, which overlaps the fp16 "
@@ -145,7 +149,7 @@ def _direct_paths(layout: Layout) -> Iterator[Finding]:
             f"compute_pv's extract, so if V loads late, {clash}. It is upstream's own default and unconfirmed on a "
             "board. QK_PRELOAD = 1 is safe."
         )
-        yield Finding("l1-race", OK, message, overwrite=clash)
+        yield Finding("l1-race", OK, message, overwrite=clash, space="L1", explains="l1-race")
 
 
 def _capacity(layout: Layout) -> Iterator[Finding]:
@@ -157,7 +161,7 @@ def _capacity(layout: Layout) -> Iterator[Finding]:
         del capacities["UB"]
     overruns = list(overflows(layout.regions, capacities, WRONG))
     yield from (
-        Finding(f.rule, WRONG, f"{f.message} The compile-time check misses it, so it builds.") for f in overruns
+        dataclasses.replace(f, message=f"{f.message} The compile-time check misses it, so it builds.") for f in overruns
     )
     if any(finding.rule == "ub-overrun" for finding in overruns):
         return

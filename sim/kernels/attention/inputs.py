@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.errors import InputError
+from sim.errors import InputError, PastLimit
 from sim.kernels.attention.config import Attention
 from sim.numerics.memory import Tensors
 
@@ -21,7 +21,7 @@ def shapes(config: Attention) -> dict[str, tuple[int, int]]:
 
 def generate(config: Attention, pattern: str, seed: int) -> Tensors:
     if max(config.s0, config.s1) * config.head_size > MAX_ELEMENTS:
-        raise InputError(
+        raise PastLimit(
             f"the numerical replay takes tensors of up to {MAX_ELEMENTS:,} elements, "
             f"not {max(config.s0, config.s1)} × {config.head_size}"
         )

@@ -3,15 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from sim.checker.findings import Finding
 from sim.chips import Chip, preset
 from sim.chips.model import FITTED_TO_USER
 from sim.kernels.attention import compile_rules, fixes, flag_rules, hazards, inputs, program
 from sim.kernels.attention.config import Attention
 from sim.kernels.attention.experiment import experiment
 from sim.kernels.attention.layout import Layout
-from sim.kernels.findings import Finding
-from sim.kernels.kernel import EXTRAPOLATED, MEASURED, UNVALIDATED, Changes, Experiment, Kernel
-from sim.numerics.memory import Tensors
+from sim.kernels.kernel import EXTRAPOLATED, MEASURED, UNVALIDATED, Changes, Experiment, Kernel, Sampling
 from sim.program.memory_map import Region
 from sim.program.program import Program
 
@@ -42,10 +41,10 @@ class AttentionKernel(Kernel[Attention]):
         return found
 
     def hazards(self, config: Attention, chip: Chip) -> list[Finding]:
-        return [*hazards.hazards(Layout(config, chip)), *flag_rules.counter_overflow(config, chip)]
+        return list(hazards.hazards(Layout(config, chip)))
 
-    def deadlock(self, config: Attention, chip: Chip) -> Finding | None:
-        return flag_rules.deadlock(config, chip)
+    def cause(self, finding: Finding, config: Attention, chip: Chip) -> str:
+        return flag_rules.cause(finding, config, chip)
 
     def fix(self, config: Attention, chip: Chip) -> Changes | None:
         return fixes.fix(config, chip)
@@ -74,10 +73,8 @@ class AttentionKernel(Kernel[Attention]):
         for mode in {0, 1, 2} - {config.fifo_mode} if chip.direct_paths else ():
             yield {"fifo_mode": mode}
 
-    def experiment(
-        self, config: Attention, chip: Chip, inputs: str | Tensors, seed: int, all_blocks: bool
-    ) -> Experiment:
-        return experiment(config, chip, inputs, seed, all_blocks)
+    def experiment(self, config: Attention, chip: Chip, sampling: Sampling) -> Experiment:
+        return experiment(config, chip, sampling)
 
     def facts(self, config: Attention, chip: Chip) -> dict[str, Any]:
         return {

@@ -14,11 +14,17 @@ from sim.kernels.attention.layout import Layout
 from sim.kernels.attention.offsets import offsets
 from sim.kernels.attention.vector import VectorStages
 from sim.program.builder import Builder
-from sim.program.program import SETUP, Ints, Program, Ring
+from sim.program.program import SETUP, Assumption, Ints, Program, Ring, Tensor
 
 STAGES = ("QK", "P", "PV", "GU")
 MAX_SUB_TILES, MAX_SUB_TILES_A_ROW = 2**23, 2**14
 _SUB_TILES_A_CHUNK = 2**15  # bounds the scratch columns of a large causal problem
+_ASSUMPTIONS = (
+    Assumption("l1-race", "P", "compute_pv extracts a tile's P before the P of two tiles later is inserted."),
+    Assumption(
+        "staging-race", "NZ staging", "an insert ends before the next tile's copy: a softmax lies between.", True
+    ),
+)
 
 
 def check_size(config: Attention) -> None:
@@ -49,6 +55,8 @@ def build(config: Attention, chip: Chip, only: Sequence[int] | None = None) -> P
         flags=layout.handover.flags,
         rings=_rings(layout),
         regions=layout.regions,
+        tensors={r.name: Tensor(r.end, r is not layout.o) for r in (layout.q, layout.k, layout.v, layout.o)},
+        assumptions=_ASSUMPTIONS if layout.handover.direct_p else (),
         capacities=layout.capacities,
         groups=chip.cube_cores,
         unit_flag=not layout.handover.a5,

@@ -57,7 +57,7 @@ def k_steps(layout: Layout, tasks: Tasks, cold: Ints, block: int) -> Calls:
         name, short = feed.name.lower(), each.k_length - index * step < feed.panel
         arguments[f"{name}_loads"] = np.where(loads, np.where(short, LAST_PANEL, WHOLE_PANEL), KEPT)
         arguments[f"{name}_cold"] = loads & (sub < misses[task])
-        arguments[f"{name}_event"] = slot % 2
+        arguments[f"{name}_event"] = slot
         arguments[f"{name}_frees"] = closes & ~np.append(kept[1:], False)[task]
         offsets[feed.name] = slot * feed.slot_bytes + 2 * within * STRIP * pieces(width, STRIP)
     return Calls(task, sub, arguments, offsets)

@@ -24,7 +24,6 @@ from sim.program.instructions import (
 )
 
 KEPT, WHOLE_PANEL, LAST_PANEL = range(3)  # what a step loads of an operand
-B_EVENTS = 2  # B's ids follow A's. Slots alternate between two ids, which count when L1 holds more than two
 
 
 class _Part(NamedTuple):
@@ -40,9 +39,10 @@ class CubeStages:
     def __init__(self, layout: Layout) -> None:
         self.layout, self.config = layout, layout.config
         self.guards_l0c = not self.config.uses_unit_flag
+        self._first_b_event = max(layout.a.slots, 2)  # each slot of L1 has an id of its own, and B's follow A's
         self._free_events = [
-            *(("MTE1", "MTE2", slot % 2) for slot in range(layout.a.slots)),
-            *(("MTE1", "MTE2", B_EVENTS + slot % 2) for slot in range(layout.b.slots)),
+            *(("MTE1", "MTE2", slot) for slot in range(layout.a.slots)),
+            *(("MTE1", "MTE2", self._first_b_event + slot) for slot in range(layout.b.slots)),
             *(("M", "MTE1", half) for half in range(layout.left.slots)),
             *[("FIX", "M", 0)] * self.guards_l0c,
         ]
@@ -62,7 +62,7 @@ class CubeStages:
     ) -> list[Instruction]:  # fmt: skip
         layout, config = self.layout, self.config
         length = layout.last_slice_k if last_slice else layout.slice_k
-        b_event += B_EVENTS
+        b_event += self._first_b_event
         out = [*self._fill(True, rows, length, a_loads, a_cold, a_event)]
         out += self._fill(False, cols, length, b_loads, b_cold, b_event)
         a_ready, b_ready = (

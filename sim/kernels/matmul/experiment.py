@@ -6,25 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.errors import InputError
-from sim.kernels.kernel import Experiment
+from sim.errors import InputError, PastLimit
+from sim.kernels.kernel import Experiment, Sampling
 from sim.kernels.matmul import inputs as data
 from sim.kernels.matmul.layout import Layout, pieces
 from sim.kernels.matmul.program import build
 from sim.kernels.matmul.reference import expected
 from sim.kernels.matmul.schedule import Tasks, all_tasks
 from sim.numerics.memory import Tensors
-from sim.program.instructions import LANES
-from sim.program.program import Floats
-from sim.program.scheduler import Schedule
+from sim.program.program import Floats, check_block
 
 _BUDGET = 1024  # Mmads and passes; about a second for each schedule
 _MAX_WHOLE_ELEMENTS = 2**26  # of a matrix that is held in fp64
-# Lanes are listed in the order in which data flows, so these two stretch every buffer both ways.
-SCHEDULES = (
-    Schedule("producers ahead", tuple(range(len(LANES)))),
-    Schedule("consumers ahead", tuple(reversed(range(len(LANES))))),
-)
 
 
 class Window(NamedTuple):
@@ -40,20 +33,23 @@ class MatmulExperiment(Experiment):
     windows: list[Window]  # the parts of the output that `reference` stacks, padded with zeros to one width
 
 
-def experiment(layout: Layout, inputs: str | Tensors, seed: int, all_blocks: bool) -> MatmulExperiment:
+def experiment(layout: Layout, sampling: Sampling) -> MatmulExperiment:
     config, tasks = layout.config, all_tasks(layout)
     tiles = tasks.where(tasks.k_slice == 0)
-    chosen = tiles if all_blocks else _telling_tiles(layout, tiles)
+    chosen = tiles if sampling.all_blocks else _telling_tiles(layout, tiles)
+    if sampling.only is not None:
+        own = tasks.tile[tasks.core == sampling.only]
+        chosen = tiles.where(np.isin(tiles.tile, own)) if len(own) else tiles  # a block that reduces takes from all
     if len(chosen.tile) == len(tiles.tile):
         windows, coverage = [Window(slice(0, config.m), slice(0, config.n))], f"all {len(tiles.tile):,}"
         if max(config.m * config.n, config.m * config.k, config.n * config.k) > _MAX_WHOLE_ELEMENTS:
-            raise InputError(f"replaying every tile takes matrices of up to {_MAX_WHOLE_ELEMENTS:,} elements")
+            raise PastLimit(f"replaying every tile takes matrices of up to {_MAX_WHOLE_ELEMENTS:,} elements")
     else:
         windows = _windows(layout, chosen)
         coverage = f"{len(windows)} of {len(tiles.tile):,}: {', '.join(f'o{window}' for window in windows)}"
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(sampling.seed)
     scales = data.column_scales(config, layout.n, random)
-    flat = _input_tensors(layout, inputs, windows, random)
+    flat = _input_tensors(layout, sampling.inputs, windows, random)
     x, y = data.as_matrix(layout.x, flat["x"]), data.as_matrix(layout.y, flat["y"])
     v = data.as_matrix(layout.v, flat["v"]) if "v" in flat else np.broadcast_to(0, (layout.m, layout.n))
     parts = [expected(config, x[rows], y[cols], v[rows, cols], scales[cols]) for rows, cols in windows]
@@ -64,10 +60,10 @@ def experiment(layout: Layout, inputs: str | Tensors, seed: int, all_blocks: boo
         return _stack([o[rows, cols].astype(np.float64) / scales[cols] for rows, cols in windows])
 
     program = build(layout, tasks.where(np.isin(tasks.tile, chosen.tile)))
+    check_block(sampling.only or 0, program.blocks)
     return MatmulExperiment(
         program=program,
         blocks=np.flatnonzero(np.diff(program.spans).any(axis=(1, 2))).tolist(),
-        schedules=SCHEDULES,
         inputs={**flat, "scales": scales.astype(np.float32)},
         new_outputs=lambda: {tensor.name: data.allocate(tensor) for tensor in written},
         result=result,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.errors import InputError
+from sim.errors import InputError, PastLimit
 from sim.kernels.matmul.config import Matmul
 from sim.kernels.matmul.layout import Tensor
 from sim.numerics.dtypes import dtype_named
@@ -17,7 +17,7 @@ MAX_ELEMENTS = 2**30  # of one tensor. Only the rows that a replay touches take 
 
 def allocate(tensor: Tensor) -> NDArray[Any]:
     if tensor.elements > MAX_ELEMENTS:
-        raise InputError(
+        raise PastLimit(
             f"the numerical replay takes tensors of up to {MAX_ELEMENTS:,} elements, "
             f"and {tensor.name} has {tensor.elements:,}"
         )

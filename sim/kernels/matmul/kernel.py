@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from sim.checker.findings import Finding
 from sim.chips import Chip, preset
 from sim.chips.model import FITTED_TO_USER
-from sim.kernels.findings import Finding
-from sim.kernels.kernel import EXTRAPOLATED, MEASURED, UNVALIDATED, Changes, Experiment, Kernel
+from sim.kernels.kernel import EXTRAPOLATED, MEASURED, UNVALIDATED, Changes, Experiment, Kernel, Sampling
 from sim.kernels.matmul import fixes, inputs, program, rules
 from sim.kernels.matmul.config import MDL, NORM, Matmul
 from sim.kernels.matmul.experiment import experiment
@@ -14,7 +14,6 @@ from sim.kernels.matmul.facts import facts
 from sim.kernels.matmul.layout import Layout
 from sim.kernels.matmul.limits import check_size
 from sim.kernels.matmul.schedule import all_tasks
-from sim.numerics.memory import Tensors
 from sim.program.memory_map import Region, placed_bytes
 from sim.program.program import Program
 
@@ -51,12 +50,7 @@ class MatmulKernel(Kernel[Matmul]):
         return found
 
     def hazards(self, config: Matmul, chip: Chip) -> list[Finding]:
-        """Warnings only: an event or a flag guards every slot."""
         return list(rules.warnings(Layout(config, chip)))
-
-    def deadlock(self, config: Matmul, chip: Chip) -> Finding | None:
-        """There is none: tiles flow one way, and every slot is freed in the order in which it was filled."""
-        return None
 
     def fix(self, config: Matmul, chip: Chip) -> Changes | None:
         return fixes.fix(config, chip)
@@ -99,8 +93,8 @@ class MatmulKernel(Kernel[Matmul]):
         if not config.l0_ping_pong:
             yield {"l0_ping_pong": True}
 
-    def experiment(self, config: Matmul, chip: Chip, inputs: str | Tensors, seed: int, all_blocks: bool) -> Experiment:
-        return experiment(Layout(config, chip), inputs, seed, all_blocks)
+    def experiment(self, config: Matmul, chip: Chip, sampling: Sampling) -> Experiment:
+        return experiment(Layout(config, chip), sampling)
 
     def facts(self, config: Matmul, chip: Chip) -> dict[str, Any]:
         return facts(Layout(config, chip))

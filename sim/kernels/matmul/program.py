@@ -10,8 +10,8 @@ from sim.kernels.matmul.layout import Layout, pieces
 from sim.kernels.matmul.schedule import Tasks
 from sim.kernels.matmul.vector import VectorStages
 from sim.program.builder import Builder
-from sim.program.instructions import CORES, ON_CHIP
-from sim.program.program import SETUP, Ints, Offsets, Program, Ring
+from sim.program.instructions import CORES, ELEMENT_BYTES, ON_CHIP
+from sim.program.program import SETUP, Ints, Offsets, Program, Ring, Tensor
 
 MULTIPLY, STORE, EPILOGUE, REDUCE = "Multiply", "Store", "Epilogue", "Reduce"
 
@@ -33,6 +33,10 @@ def build(layout: Layout, tasks: Tasks) -> Program:
         flags=handover.FLAGS if layout.hands_over else {},
         rings={"workspace": Ring(layout.workspace, STORE, EPILOGUE, handover.consumed(0))} if layout.hands_over else {},
         regions=layout.regions,
+        tensors={
+            each.name: Tensor(each.elements * ELEMENT_BYTES[each.dtype], each.name not in ("o", "partials"))
+            for each in (layout.x, layout.y, layout.v, layout.scales, layout.o, layout.partials)
+        },
         capacities={space: layout.chip.capacity(space) for space in ON_CHIP},
         groups=layout.cores,
         unit_flag=layout.config.uses_unit_flag,

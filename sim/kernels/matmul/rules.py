@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from sim.kernels.findings import OK, REJECTED, Finding, unsplit_chip
+from sim.checker.findings import OK, REJECTED, Finding
 from sim.kernels.matmul.config import BASIC_BLOCK, MDL
 from sim.kernels.matmul.layout import Layout
 from sim.kernels.matmul.output_types import offered_outputs
+from sim.kernels.placement import unsplit_chip
 from sim.program.instructions import ON_CHIP, STRIP
 from sim.program.memory_map import itemise, placed_bytes
 

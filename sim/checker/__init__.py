@@ -1,0 +1,1 @@
+"""Proves what ordering can of any program, for every schedule. It knows no kernel."""

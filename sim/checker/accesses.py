@@ -1,0 +1,183 @@
+"""The bytes that each instruction of a block reads and writes."""
+
+import weakref
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.checker import passes
+from sim.checker.graph import Graph, Small
+from sim.checker.passes import NONE
+from sim.errors import InputError
+from sim.program.instructions import CORES, Instruction, Operand
+from sim.program.program import Ints, Program
+from sim.program.steps import WORK, spread, steps_of
+
+ACCESS = np.dtype([(name, np.int32) for name in ("step", "footprint", "space", "writes", "excuse", "tile")])
+_SPACE_BITS = 44  # each space has its own stretch of one address line
+_MAX_RUNS, _MAX_COVER = 2**23, 2**25
+_CUBE_SPACES = ("L1", "L0A", "L0B", "L0C")
+
+
+class _Operands:
+    """Every distinct instruction's operands, as columns. Reads come before writes."""
+
+    def __init__(self, program: Program) -> None:
+        private = {region.space: region.end for region in program.private_regions}
+        # A space's number is its place here. UB stands twice: each vector core has its own.
+        self.spaces = ["UB", "UB", *_CUBE_SPACES, *private, *program.tensors]
+        sizes = {**program.capacities, **private, **{name: tensor.nbytes for name, tensor in program.tensors.items()}}
+        self.sizes = np.array([sizes[space] for space in self.spaces])
+        self.block_strides = np.array([private.get(space, 0) for space in self.spaces])
+        numbers = {space: number for number, space in reversed(list(enumerate(self.spaces)))}
+        excuses = {assumption.buffer: number for number, assumption in enumerate(program.assumptions, 1)}
+        shifts, shapes = {"": 0}, dict[tuple[int, int, int], int]()
+        self.operands: list[Operand] = []
+        rows: list[tuple[int, ...]] = []
+        counts = []
+        for instruction in steps_of(program).instructions:
+            before = len(rows)
+            for operand, writes, vector in _touched(instruction) if instruction.dst else ():
+                self.operands.append(operand)
+                shift, shape = (
+                    shifts.setdefault(operand.shift, len(shifts)),
+                    shapes.setdefault(operand.runs, len(shapes)),
+                )
+                own_ub = operand.space == "UB" and instruction.pipe != "FIX"
+                space, excuse = numbers[operand.space] + vector, excuses.get(operand.buffer, 0)
+                rows.append((space, own_ub, operand.address, shift, shape, writes, excuse))
+            counts.append(len(rows) - before)
+        self.counts = np.array(counts, np.int64)
+        self.first, self.shifts = self.counts.cumsum() - self.counts, list(shifts)
+        columns = np.array(rows, np.int64).reshape(-1, 7).T.copy()
+        self.space, self.own_ub, self.address, self.shift, self.shape, self.writes, self.excuse = columns
+        self.run_bytes, self.run_count, self.run_stride = np.array(list(shapes), np.int64).reshape(-1, 3).T
+        self.extent = (self.run_count - 1) * self.run_stride + self.run_bytes
+
+
+def _touched(instruction: Instruction) -> Iterator[tuple[Operand, bool, int]]:
+    """Each operand, whether it is written, and 1 for the second vector core's side of a split move."""
+    for source in instruction.reads:
+        yield source, False, 0
+    for result in instruction.writes:
+        yield result, True, 0
+        if instruction.op == "move_split":
+            yield result, True, 1
+
+
+_known: weakref.WeakKeyDictionary[Program, _Operands] = weakref.WeakKeyDictionary()
+
+
+class Accesses:
+    """A row for each operand of each step that works, in the order of the steps."""
+
+    def __init__(self, graph: Graph) -> None:
+        if graph.program not in _known:
+            _known[graph.program] = _Operands(graph.program)
+        self.graph, self._table = graph, _known[graph.program]
+        table, distinct = self._table, graph.distinct[graph.instruction]
+        counts = table.counts[distinct] * (graph.kind == WORK)
+        self.first = np.append(0, counts.cumsum())
+        self.step, self._operand = spread(table.first[distinct], counts)
+        self._call, core = graph.call[graph.instruction[self.step]], graph.core[self.step]
+        self.space = table.space[self._operand] + table.own_ub[self._operand] * (core - 1)
+        self.spaces, self.sizes = table.spaces, table.sizes
+        origins = table.block_strides * (graph.program.first_block + graph.block)
+        self.start = table.address[self._operand] + self._shifts(core) - origins[self.space]
+        self.end = self.start + table.extent[table.shape[self._operand]]
+        self.writes = table.writes[self._operand].astype(bool)
+
+    def _shifts(self, core: Small) -> Ints:
+        graph, names, shift = self.graph, self._table.shifts, self._table.shift[self._operand]
+        values = np.zeros((len(names), len(graph.calls)), np.int64)
+        for used in np.flatnonzero(np.bincount(shift * len(CORES) + core)).tolist():
+            number, owner = divmod(used, len(CORES))
+            if number:
+                calls = slice(graph.first_calls[owner], graph.first_calls[owner + 1])
+                values[number, calls] = graph.streams[owner].offsets[names[number]]
+        found: Ints = values.take(shift * len(graph.calls) + self._call)
+        return found
+
+    def operand(self, access: Any) -> Operand:
+        """With its address counted from the start of the block's own copy."""
+        return self._table.operands[int(self._operand[access])]._replace(address=int(self.start[access]), shift="")
+
+    @property
+    def overruns(self) -> Ints:
+        return np.flatnonzero((self.start < 0) | (self.end > self.sizes[self.space]))
+
+    @cached_property
+    def counts_as_written(self) -> NDArray[np.bool_]:
+        """For each space."""
+        program = self.graph.program
+        later = program.second_phase is not None and self.graph.block >= program.second_phase
+        return np.array([name in program.tensors and (later or program.tensors[name].given) for name in self.spaces])
+
+    @cached_property
+    def assumed(self) -> Small | None:
+        """[step] -> the reads that the program's assumptions put before it: one for each vector core's UB at most."""
+        excuse, tile = self._table.excuse[self._operand], self.graph.calls["tile"][self._call]
+        if not excuse.any():
+            return None
+        before = np.full((len(self.graph.lane), 2), NONE, np.int32)
+        for number, assumption in enumerate(self.graph.program.assumptions, 1):
+            region, own = self.graph.program.region(assumption.buffer), np.flatnonzero(excuse == number)
+            place = self.space[own] * region.slots + region.slot_at(self.start[own])
+            keys, is_write = (place << 32) + tile[own], self.writes[own]
+            reads = np.flatnonzero(~is_write)[np.argsort(keys[~is_write], kind="stable")]
+            found = np.searchsorted(keys[reads], keys[is_write]) - 1
+            writes, reads = np.flatnonzero(is_write)[found >= 0], reads[found[found >= 0]]
+            same = place[writes] == place[reads]
+            writes, reads = own[writes[same]], own[reads[same]]
+            before[self.step[writes], (self.space[writes] == 1).astype(int)] = self.step[reads]
+        return before
+
+    def in_cells(self) -> tuple[NDArray[np.void], Small, Small, int]:
+        """The accesses as ACCESS, where each footprint's cells start in a list, that list, and the count of cells."""
+        table, shapes = self._table, len(self._table.extent)
+        is_written = np.bincount(self.space[self.writes], minlength=len(self.spaces)) > 0
+        watched = (is_written | ~self.counts_as_written)[self.space]
+        place = (self.space << _SPACE_BITS) + np.clip(self.start, 0, 1 << (_SPACE_BITS - 1))
+        # Most accesses repeat an operand at one address, so only the first of each such needs sorting.
+        steady = (table.shift[self._operand] == 0) | ~watched
+        alike = np.where(steady, 2 * self._operand + (self.space == 1), 2 * len(table.shift) + np.arange(len(place)))
+        chosen = np.full(2 * len(table.shift) + len(place), NONE)
+        chosen[alike] = np.arange(len(place))
+        samples = chosen[chosen >= 0]
+        starts, start = np.unique(np.where(watched, place, -1)[samples], return_inverse=True)
+        keys, footprint = np.unique(start * shapes + table.shape[self._operand[samples]], return_inverse=True)
+        chosen[chosen >= 0] = footprint
+        rows = np.empty(len(place), ACCESS)
+        rows["step"], rows["footprint"], rows["space"], rows["writes"] = (
+            self.step,
+            chosen[alike],
+            self.space,
+            self.writes,
+        )
+        rows["excuse"], rows["tile"] = table.excuse[self._operand], self.graph.calls["tile"][self._call]
+        return rows, *self._partition(starts[keys // max(shapes, 1)], keys % max(shapes, 1))
+
+    def _partition(self, starts: Ints, shape: Ints) -> tuple[Small, Small, int]:
+        table = self._table
+        counts = table.run_count[shape] * (starts >= 0)
+        _refuse_past(int(counts.sum()), _MAX_RUNS)
+        footprint, run = spread(np.zeros_like(counts), counts)
+        begins = starts[footprint] + run * table.run_stride[shape[footprint]]
+        edges, places = np.unique(np.append(begins, begins + table.run_bytes[shape[footprint]]), return_inverse=True)
+        low, high = places.reshape(2, -1)
+        _refuse_past(cover := int((high - low).sum()), _MAX_COVER)
+        seen, (renamed, cells) = np.full(cover + 1, NONE, np.int32), np.empty((2, cover + 1), np.int32)
+        runs, firsts = np.append(0, counts.cumsum()), np.empty(len(counts) + 1, np.int32)
+        return (
+            firsts,
+            cells,
+            passes.partition(runs, low, high, np.zeros(len(edges), np.int32), seen, renamed, firsts, cells),
+        )
+
+
+def _refuse_past(count: int, limit: int) -> None:
+    if count > limit:
+        raise InputError(f"a block's accesses fall into {count:,} separate runs of bytes, past the limit of {limit:,}")

@@ -1,0 +1,100 @@
+"""What the checker, and a kernel's rules, say about a configuration."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sim.checker.schedules import Schedule
+from sim.program.program import SETUP
+
+OK, REJECTED, DEADLOCK, WRONG = "ok", "rejected", "deadlock", "wrong"
+
+
+def spell_place(stage: str, tile: int) -> str:
+    return "the block's opening or exit" if stage == SETUP else f"{stage} of tile {tile}"
+
+
+class Line(NamedTuple):
+    """An instruction of a block. `line` counts from 0 within its core's section of the listing."""
+
+    core: str
+    line: int
+    stage: str
+    tile: int
+    text: str
+    site: str = ""  # the file and line that issued it
+
+    def __str__(self) -> str:
+        where = ", ".join(filter(None, [f"{self.core} line {self.line}", self.site]))
+        return f"`{self.text}` in {spell_place(self.stage, self.tile)} ({where})"
+
+
+class Overwrite(NamedTuple):
+    """A write that can land in a slot on the wrong side of another access to it."""
+
+    buffer: str
+    slot: int
+    writer: str
+    written_tile: int
+    reader: str
+    read_tile: int
+
+    def __str__(self) -> str:
+        write = f"{spell_place(self.writer, self.written_tile)} writes slot {self.slot} of {self.buffer}"
+        if (self.writer, self.written_tile) == (self.reader, self.read_tile) or self.written_tile <= self.read_tile:
+            return f"{write} in a race with {spell_place(self.reader, self.read_tile)}"
+        return f"{write} before {spell_place(self.reader, self.read_tile)} has read it"
+
+
+class Wait(NamedTuple):
+    """One link of a deadlock: who waits, for what, and where the missing signal would come from, if anywhere."""
+
+    waiter: str
+    stage: str
+    tile: int
+    awaited: str
+    setter_stage: str
+    setter_tile: int
+
+    def __str__(self) -> str:
+        here, there = spell_place(self.stage, self.tile), spell_place(self.setter_stage, self.setter_tile)
+        setter = "that same stage sets only afterwards" if there == here else f"only {there} sets"
+        setter = setter if self.setter_stage else "nothing sets for it"
+        return f"{self.waiter} waits in {here} for {self.awaited}, which {setter}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`verdict` is the one that this finding causes: `ok` for a warning."""
+
+    rule: str
+    verdict: str
+    message: str
+    block: int | None = None  # one that shows it
+    overwrite: Overwrite | None = None
+    waits: tuple[Wait, ...] = ()
+    space: str | None = None
+    instructions: tuple[Line, ...] = ()  # only the checker names these
+    exposed_by: tuple[Schedule, ...] = ()  # of a race: the orders that can show it, likeliest first
+    explains: str = ""  # of a rule: the checker's finding in `space` that it has better words for
+    unavoidable: bool = False  # a race that every run of this variant has, and assumes away
+
+    @property
+    def severity(self) -> str:
+        return "warning" if self.verdict == OK else "error"
+
+    @property
+    def rules_out(self) -> bool:
+        """Whether to keep from proposing the configuration: an error, or a race that is only a warning."""
+        return self.verdict != OK or (self.overwrite is not None and not self.unavoidable)
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = {"rule": self.rule, "severity": self.severity, "message": self.message}
+        if not self.instructions:
+            return plain
+        return plain | {"space": self.space, "instructions": [line._asdict() for line in self.instructions]}
+
+
+def verdict_of(findings: Iterable[Finding]) -> str:
+    found = {finding.verdict for finding in findings}
+    return next((verdict for verdict in (REJECTED, DEADLOCK, WRONG) if verdict in found), OK)

@@ -1,0 +1,34 @@
+"""The order in which a schedule runs a block's instructions."""
+
+import numpy as np
+
+from sim.checker.accesses import Accesses
+from sim.checker.graph import Graph
+from sim.checker.schedules import Schedule
+from sim.program.instructions import CORES
+from sim.program.program import Ints, Program
+from sim.program.steps import WORK
+
+
+def order_of(program: Program, block: int, schedule: Schedule) -> Ints:
+    """A row of core, call and position for each instruction that gets to run."""
+    graph = Graph(program, block)
+    line = graph.instruction - graph.first_lines[graph.core]
+    if schedule.seed is None:
+        ranks = (np.array([*schedule.ranks, *[0] * len(CORES)])[graph.lane] << 32) + line
+    else:
+        # Pipes keep a rank for a while, so that one can fall far behind.
+        random = np.random.default_rng(schedule.seed)
+        spell = line // random.integers(1, 400)
+        ranks = random.integers(2**32, size=(int(spell.max(initial=0)) + 1, len(schedule.ranks) + len(CORES)))[
+            spell, graph.lane
+        ]
+    if schedule.held:
+        ranks[(graph.core == CORES.index(schedule.held[0])) & (line == schedule.held[1])] = 1 << 48
+    assumed = Accesses(graph).assumed if schedule.keeps_assumptions and program.assumptions else None
+    order = graph.walk(ranks, assumed).order
+    # An instruction runs at the step that does its work, or else at its first.
+    acts = np.diff(graph.instruction, prepend=-1) != 0
+    acts = np.where(np.isin(graph.instruction, graph.instruction[graph.kind == WORK]), graph.kind == WORK, acts)
+    places: Ints = graph.places[graph.instruction[order[acts[order]]]]
+    return places

@@ -1,0 +1,93 @@
+"""What a block's events and flags do wrong, though it finishes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sim.checker.findings import OK, WRONG, Finding
+from sim.checker.graph import Graph, Small
+from sim.program.instructions import CORES, FLAG_LIMIT
+from sim.program.steps import AWAIT
+
+
+def token_findings(graph: Graph, clocks: Small) -> Iterator[Finding]:
+    channels = len(graph.steps.channels)
+    for slot in np.flatnonzero(graph.given).tolist():
+        channel, owner = graph.channel(slot), slot // channels
+        if channel.kind == "event":
+            yield from _left_over(graph, slot, owner)
+        elif channel.kind == "flag":
+            yield from _two_senders(graph, slot)
+            for core in (0,) if channel.to_cube else (owner,) if owner else (1, 2):
+                yield from _left_over(graph, slot, core)
+                if graph.given[slot] > FLAG_LIMIT:
+                    yield from _counter(graph, clocks, slot, core)
+        elif channel.kind == "complete":
+            yield from _not_stored(graph, slot)
+    yield from _set_twice(graph)
+
+
+def _finding(graph: Graph, rule: str, verdict: str, message: str, *steps: int) -> Finding:
+    lines = tuple(map(graph.line, steps))
+    return Finding(rule, verdict, message.replace("{}", str(lines[0]), 1), graph.block, instructions=lines)
+
+
+def _left_over(graph: Graph, slot: int, core: int) -> Iterator[Finding]:
+    if (left := graph.given[slot] - graph.taken[core, slot]) > 0:
+        message = (
+            f"After {{}}, {graph.token_name(slot)} still stands at {left} when {CORES[core]} exits: "
+            "the next block would inherit it."
+        )
+        yield _finding(graph, "tokens-left", OK, message, graph.givers(slot)[-1])
+
+
+def _not_stored(graph: Graph, slot: int) -> Iterator[Finding]:
+    stores = graph.givers(graph.steps.channels.index(graph.channel(slot)._replace(kind="stored")))
+    if (last := graph.givers(slot)[-1]) > stores.max(initial=-1):
+        yield _finding(graph, "tokens-left", OK, "The result of {} is never stored.", last)
+
+
+def _two_senders(graph: Graph, slot: int) -> Iterator[Finding]:
+    sends = graph.givers(slot)
+    if len(others := sends[graph.lane[sends] != graph.lane[sends[0]]]):
+        message = (
+            f"{{}} sets {graph.token_name(slot)}, and so does {graph.lane_name(sends[0])}. The two pipes may overtake "
+            "each other, and the proof pairs sets with waits in the order of the listing."
+        )
+        yield _finding(graph, "two-senders", OK, message, others[0], sends[0])
+
+
+def _counter(graph: Graph, clocks: Small, slot: int, core: int) -> Iterator[Finding]:
+    sends = graph.givers(slot)
+    waits = np.flatnonzero(graph.slot == slot)
+    waits = waits[(graph.kind[waits] == AWAIT) & (graph.core[waits] == core)]
+    counts = np.arange(1, len(sends) + 1)
+    for lane in set(graph.lane[waits].tolist()):
+        counts -= np.searchsorted(waits[graph.lane[waits] == lane], clocks[sends, lane], side="right")
+    if counts.max() <= FLAG_LIMIT:
+        return
+    excess = sends[FLAG_LIMIT:]
+    relief, certain = waits[: len(excess)], np.ones(len(excess), bool)
+    certain[: len(relief)] = clocks[relief, graph.lane[excess[: len(relief)]]] >= excess[: len(relief)]
+    limit = f"a flag's counter has 4 bits: {FLAG_LIMIT} at most"
+    if certain.any():
+        message = f"Under every schedule, {{}} takes {graph.token_name(slot)} to {FLAG_LIMIT + 1}, and {limit}."
+        yield _finding(graph, "flag-overflow", WRONG, message, excess[certain.argmax()])
+    else:
+        message = f"At {{}}, {graph.token_name(slot)} can count up to {counts.max()}, but {limit}."
+        yield _finding(graph, "flag-counter", OK, message, sends[counts.argmax()])
+
+
+def _set_twice(graph: Graph) -> Iterator[Finding]:
+    """An event is set again before the wait that its last set was for."""
+    is_event = np.tile([channel.kind == "event" for channel in graph.steps.channels] or [False], len(CORES))
+    waits, taker = np.flatnonzero(graph.kind == AWAIT), np.full(len(graph.kind), len(graph.kind))
+    taker[graph.source[waits]] = waits
+    sets = graph.all_givers[is_event[graph.slot[graph.all_givers]]]
+    early = (graph.slot[sets[1:]] == graph.slot[sets[:-1]]) & (sets[1:] < taker[sets[:-1]])
+    for step in np.sort(sets[1:][early])[:1].tolist():
+        message = (
+            f"{{}} sets {graph.token_name(graph.slot[step])} again before its wait. "
+            "A board hangs there if a set waits for a raised event."
+        )
+        yield _finding(graph, "set-twice", OK, message, step)

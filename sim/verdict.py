@@ -1,0 +1,82 @@
+"""Joins what the checker proves, what a kernel's rules add and, where rules are lacking, what a replay shows."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sim.checker.findings import OK, WRONG, Finding, verdict_of
+from sim.checker.schedules import CUBE_AHEAD
+from sim.chips import Chip
+from sim.errors import PastLimit
+from sim.kernels.config import Config
+from sim.kernels.kernel import Sampling
+from sim.kernels.registry import kernel_of
+from sim.program.program import Program
+from sim.progress import Progress, unreported
+from sim.trial import trial
+
+_MOST_NAMED = 12  # blocks in a sentence
+_MOST_REPLAYED = 150_000  # instructions; the interpreter takes a few seconds for as many
+
+
+class Proof(NamedTuple):
+    """What a verdict rests on."""
+
+    blocks: Sequence[int] = ()  # that the checker proved
+    of: int = 0
+    not_checked: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        if len(self.blocks) == self.of:
+            return f"{f'all {self.of} blocks' if self.of > 1 else 'the only block'}, under every schedule"
+        named = ", ".join(map(str, self.blocks)) if len(self.blocks) <= _MOST_NAMED else f"{len(self.blocks)}"
+        which = f"blocks {named}" if len(self.blocks) <= _MOST_NAMED else f"{named} blocks"
+        return f"{which} of {self.of}, one of each distinct kind at least, under every schedule"
+
+
+def judge(
+    config: Config, chip: Chip, program: Program, blocks: Sequence[int], progress: Progress = unreported
+) -> tuple[list[Finding], Proof]:
+    """For a configuration that compiles. Errors come first."""
+    from sim.checker.proof import prove  # loads numba, which `--help` must not wait for
+
+    kernel = kernel_of(config)
+    rules, found = kernel.hazards(config, chip), []
+    for proved in prove(program, blocks, progress):
+        if rule := next((r for r in rules if (r.explains, r.space) == (proved.rule, proved.space)), None):
+            rules.remove(rule)
+            found.append(_explained(proved, rule))
+        else:
+            message = f"{proved.message} {kernel.cause(proved, config, chip)}".strip()
+            found.append(dataclasses.replace(proved, message=message))
+    found = sorted([*rules, *found], key=lambda f: (f.severity, f.verdict == WRONG))
+    not_checked = list(kernel.not_checked(config))
+    if kernel.replays_to_check(config) and verdict_of(found) == OK:
+        try:
+            found[:0] = _replay_findings(config, chip, program)
+        except PastLimit as reason:
+            not_checked.append(f"the numbers: {reason}")
+    return found, Proof(blocks, program.blocks, not_checked)
+
+
+def _explained(proved: Finding, rule: Finding) -> Finding:
+    message = f"{rule.message} {proved.message}" if proved.verdict != OK or proved.overwrite else rule.message
+    return dataclasses.replace(
+        proved, rule=rule.rule, explains=proved.rule, message=message, overwrite=rule.overwrite or proved.overwrite
+    )
+
+
+def _replay_findings(config: Config, chip: Chip, program: Program) -> list[Finding]:
+    """Ordering cannot see a fault of meaning, such as a dropped tail. With no race, one schedule stands for all."""
+    if program.block_lengths.max() > _MOST_REPLAYED:
+        raise PastLimit(f"a block has more than {_MOST_REPLAYED:,} instructions, so only verify replays it")
+    kernel = kernel_of(config)
+    experiment = kernel.experiment(config, chip, Sampling(kernel.input_patterns[0], quick=True))
+    replay = trial(experiment, CUBE_AHEAD, chip.arch)
+    if replay.passes(experiment):
+        return []
+    message = (
+        f"Every access is in order, but the output is wrong: {replay.describe(experiment)} "
+        "({}: {}). verify says more.".format(*experiment.coverage)
+    )
+    return [Finding("replay-failed", WRONG, message)]

@@ -1,0 +1,56 @@
+"""Hand-written programs of a few instructions, and listings to edit."""
+
+import numpy as np
+
+from sim import load_chip
+from sim.formats.full_listing import full_listing
+from sim.formats.listing_reader import parse_listing
+from sim.kernels.registry import kernel_of
+from sim.program.instructions import CORES, ON_CHIP
+from sim.program.memory_map import global_buffer
+from sim.program.program import CALL, Flag, Program, Template, Tensor
+
+
+def program_of(cube=(), vec0=(), vec1=(), blocks=1, **fields):
+    """Core c runs its instructions as tile c of its own stage."""
+    streams = zip("ABC", (cube, vec0, vec1), strict=True)
+    plain = {
+        "stages": tuple("ABC"),
+        "templates": [Template(stage, stage == "A", tuple(instructions)) for stage, instructions in streams],
+        "calls": np.array([(core, core, 0) for core in range(3)], CALL),
+        "spans": np.array([[[0, 1], [1, 2], [2, 3]]] * blocks),
+        "offsets": lambda *_: {},
+        "flags": {0: Flag("ready", "data"), 1: Flag("freed", "credit")},
+        "rings": {},
+        "regions": [global_buffer("ring", 4096)],
+        "tensors": {"x": Tensor(4096, True), "y": Tensor(4096, False)},
+        "capacities": dict.fromkeys(ON_CHIP, 4096),
+        "groups": 24,
+        "unit_flag": False,
+    }
+    return Program(**plain | fields)
+
+
+class Editor:
+    """A full listing as its header and a list of lines for each core."""
+
+    def __init__(self, config, chip="910B2", block=0):
+        chip = load_chip(chip)
+        lines = list(full_listing(kernel_of(config).build(config, chip), block, config, chip))
+        starts = [lines.index(f"[{core}]") for core in CORES]
+        self.header = lines[: starts[0]]
+        self.cores = {core: lines[a + 1 : b] for core, a, b in zip(CORES, starts, [*starts[1:], None], strict=True)}
+
+    def without(self, core, *lines):
+        """Delete the first line with each of these texts."""
+        for line in lines:
+            self.cores[core].remove(line)
+        return self
+
+    @property
+    def text(self):
+        return "\n".join([*self.header, *(line for core in CORES for line in (f"[{core}]", *self.cores[core]))]) + "\n"
+
+    @property
+    def listing(self):
+        return parse_listing(self.text, "edited.txt")
