@@ -50,7 +50,8 @@ def _instructions(trace: Trace, finding: Finding, length: float) -> Iterator[Mar
         call, position = trace.streams[core].locate(line.line)
         on_core = np.array([each == core for each, _ in LANES])[work.lane]
         for row in np.flatnonzero(on_core & (work.call == call) & (work.position == position))[:1]:
-            text = f"{line.stage} {line.tile}: {line.text.split()[0]} {'races on' if finding.overwrite else 'overruns'} {place}"
+            verb = "races on" if finding.overwrite else "overruns"
+            text = f"{line.stage} {line.tile}: {line.text.split()[0]} {verb} {place}"
             yield _beside(
                 int(work.lane[row]), work.begin[row] - trace.window[0], work.end[row] - trace.window[0], text, length
             )

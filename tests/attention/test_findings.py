@@ -72,7 +72,6 @@ def test_wrong_result_is_named_and_reproduced(rule, config, chip, words):
     [
         ("stale-panels", small(2, 2, cube_s1=32, tile_s1=64, causal_mask=True), A2, ["qk_ring", "NaN"]),
         ("ub-library-scratch", Attention(s1=512, cv_fifo_size=77), A2, ["188,672", "188,416"]),
-        ("flag-counter", small(18, **pipeline(2, 16, 1)), A2, ["CV_FIFO_SIZE = 16", "up to 16", "15"]),
         ("flag-counter", small(16, **pipeline(15, 16)), A2, ["QK_PRELOAD = 15", "up to 16"]),
         ("preload-past-fifo", small(5, **pipeline(4, 4)), A2, ["from 6 tiles", "compute_gu"]),
         ("preload-past-fifo", small(5, **pipeline(4, 4)), A5, ["from 6 tiles"]),

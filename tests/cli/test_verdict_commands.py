@@ -42,7 +42,9 @@ def test_status_and_json_keys(run, command, verdict):
     assert (status, record["verdict"]) == (int(verdict != "ok"), verdict)
     assert record.keys() >= CHECK_KEYS | ADDED_KEYS[command]
     assert (record["fix"] is None) == (verdict == "ok")
-    assert all(finding.keys() == {"rule", "severity", "message"} for finding in record["findings"])
+    assert all(
+        finding.keys() - {"space", "instructions"} == {"rule", "severity", "message"} for finding in record["findings"]
+    )
     for key in record.keys() & {"time_us", "kernel_us", "max_abs_error"}:
         assert (record[key] is None) == (verdict in ("rejected", "deadlock"))
 
