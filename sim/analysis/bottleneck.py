@@ -18,6 +18,8 @@ _MOSTLY_WAITING = 0.55  # if even the busiest pipe works less than this, its wai
 
 
 def bottleneck(trace: Trace) -> str:
+    if not trace.busy.any():
+        return "No pipe does any work."
     group = trace.last_group
     own_time = (trace.busy[group] - trace.slowed[group]) / trace.duration
     lane = LANE_NAMES[int(own_time.argmax())]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.errors import InputError
 from sim.numerics.fixpipe import FixpipeParams, fixpipe
 from sim.numerics.fma import fma
 from sim.numerics.memory import Memory, Tensors
@@ -81,7 +82,10 @@ def fixpipe_arch(arch: int) -> int:
 def _execute(memory: Memory, core: int, instruction: Instruction, arch: int) -> None:
     op, dst = instruction.op, instruction.operands[0]
     if op == "store" and instruction.pipe == "FIX":
-        _drain_accumulator(memory, core, instruction, arch)
+        try:
+            _drain_accumulator(memory, core, instruction, arch)
+        except InputError as error:  # such as scales that are read from the wrong bytes
+            memory.faults.append(f"{CORES[core]} cannot store to {dst.space}: {error}")
         return
     values = [memory.read(core, source) for source in instruction.sources]
     if op in ("load", "store", "extract", "insert"):
