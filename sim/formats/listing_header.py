@@ -17,6 +17,7 @@ from sim.program.validity import LAYOUTS, MAX_ADDRESS
 
 MAX_ENTRIES, _MAX_LINE = 256, 4096
 _MAX_ON_CHIP, _MAX_PRIVATE, _MAX_BLOCK = 2**26, 2**31, 2**24
+_MAX_SLOTS = 2**18
 _TEXT, _SIZE, _SWITCH = str, range(MAX_ADDRESS + 1), bool
 _FIELDS: Mapping[str, Mapping[str, Any]] = {
     "kernel": {"name": _TEXT, "constants": dict},
@@ -25,7 +26,12 @@ _FIELDS: Mapping[str, Mapping[str, Any]] = {
     "tensor": {"name": _TEXT, "nbytes": _SIZE, "given": _SWITCH},
     "buffer": {
         **{"space": _TEXT, "name": _TEXT, "address": _SIZE, "slot_bytes": range(1, _MAX_PRIVATE)},
-        **{"slots": range(1, 2**20), "dtype": tuple(ELEMENT_BYTES), "layout": LAYOUTS, "stride": range(_MAX_PRIVATE)},
+        **{
+            "slots": range(1, _MAX_SLOTS + 1),
+            "dtype": tuple(ELEMENT_BYTES),
+            "layout": LAYOUTS,
+            "stride": range(_MAX_PRIVATE),
+        },
     },
     "flag": {"id": range(SECOND_VECTOR), "meaning": _TEXT, "cause": _TEXT},
     "ring": {
@@ -116,8 +122,8 @@ class Header:
     def _add_region(self, region: Region) -> None:
         if region.name in self.regions:
             raise InputError(f"there are two buffers named {region.name[:40]!r}")
-        if region.end > _MAX_PRIVATE:
-            raise InputError(f"a buffer may end at byte {_MAX_PRIVATE:,} at most, not at {region.end:,}")
+        if (end := region.end + sum(r.end for r in self.regions.values() if r.space not in ON_CHIP)) > _MAX_PRIVATE:
+            raise InputError(f"a block's buffers may take {_MAX_PRIVATE:,} bytes at most, not {end:,}")
         if region.space not in ON_CHIP:
             self._new_space(region.space)
         self.regions[region.name] = region

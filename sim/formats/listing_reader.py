@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote_plus
 
@@ -15,7 +15,6 @@ from sim.files import PathLike, decode, read_bytes
 from sim.formats.full_listing import HEADER, TYPE_NAMES, full_listing
 from sim.formats.listing_header import MAX_ENTRIES, Header
 from sim.kernels.listed import Listing
-from sim.kernels.registry import kernel_of
 from sim.numerics.quant import MODES
 from sim.program import instructions as make
 from sim.program.instructions import CORES, SECOND_VECTOR, Instruction, Operand
@@ -23,8 +22,9 @@ from sim.program.program import CALL, SETUP, Flag, Program, Template
 from sim.program.validity import OPERATIONS, faults, pipe_of
 
 MAX_LINES = 500_000
-_LONGEST_CALL = 256
+_LONGEST_CALL, _MAX_TILE = 256, 2**18
 _OPERAND = re.compile(r"(\w+)@(-?\d{1,15}):(\d{1,9})x(\d{1,9}):(\w+):(ND|DN|NZ|ZN)(\d{1,9})(?::(\S+))?", re.I | re.A)
+_TAG = re.compile(r"\sin=", re.I)
 _PLACE = re.compile(r"(\S{1,80}):(\d{1,7}):(\d{1,7})", re.A)
 _SYNC_FORMS = {"set": "A B e", "wait": "A B e", "xset": "A g", "xwait": "[A] g", "barrier": "A"}
 _TYPES = {short: name for name, short in TYPE_NAMES.items()}
@@ -45,8 +45,8 @@ def read_listing(path: PathLike) -> Listing:
 
 def parse_listing(text: str, name: str = "listing") -> Listing:
     """Raises InputError with the number of a bad line."""
-    lines = re.split(r"\r\n?|\n", text, maxsplit=MAX_LINES + 1)
-    if len(lines) > MAX_LINES + 1:
+    lines = re.split(r"\r\n?|\n", text, maxsplit=MAX_LINES)
+    if any(lines[MAX_LINES:]):
         raise InputError(f"{name} is past the limit of {MAX_LINES:,} lines")
     reader = _Reader(name)
     for number, line in enumerate(lines, 1):
@@ -62,13 +62,10 @@ def parse_listing(text: str, name: str = "listing") -> Listing:
 
 def unedited(listing: Listing) -> Listing | None:
     """The same block as our kernel has it, if the header names one."""
-    origin, chip, block = listing.origin, listing.chip, listing.program.first_block
-    if origin is None or kernel_of(origin).rejections(origin, chip):
+    program, block = listing.whole, listing.program.first_block
+    if isinstance(program, str) or program.block_lengths[block] > MAX_LINES - MAX_ENTRIES - len(CORES):
         return None
-    program = kernel_of(origin).build(origin, chip)
-    if block >= program.blocks or program.block_lengths[block] > MAX_LINES - MAX_ENTRIES:
-        return None
-    return parse_listing("\n".join(full_listing(program, block, origin, chip)), "unedited")
+    return parse_listing("\n".join(full_listing(program, block, listing.origin, listing.chip)), "unedited")
 
 
 class _Reader:
@@ -76,7 +73,7 @@ class _Reader:
         self.header, self._name = Header(), name
         self.sections: dict[str, list[_Entry]] = {}
         self._core = ""
-        self._parsed = functools.cache(self._parse)
+        self._parsed, self._placed = functools.cache(self._parse), functools.cache(self._place)
 
     def read(self, line: str, number: int) -> None:
         if line.startswith(HEADER):
@@ -87,9 +84,9 @@ class _Reader:
             if line.startswith("["):
                 self._open(line[1:].removesuffix("]").strip().lower())
             elif self._core:
-                text, tagged, place = line.partition("in=")
+                text, *tag = _TAG.split(line, maxsplit=1)
                 instruction = self._parsed(text, self._core == CORES[0])
-                entry = _Entry(instruction, self._place(place) if tagged else None, f"{self._name}:{number}")
+                entry = _Entry(instruction, self._placed(tag[0]) if tag else None, f"{self._name}:{number}")
                 self.sections[self._core].append(entry)
             else:
                 raise InputError(f"{line[:40]!r} stands before the first section. Start a comment with #")
@@ -103,7 +100,9 @@ class _Reader:
     def _place(self, text: str) -> _Place:
         if not (match := _PLACE.fullmatch(text)):
             raise InputError(f"a line ends with in=STAGE:TILE:PART, not with in={text[:40]!r}")
-        return unquote_plus(match[1]), int(match[2]), int(match[3])
+        if max(tile := int(match[2]), part := int(match[3])) > _MAX_TILE:
+            raise InputError(f"tiles and their parts are numbered up to {_MAX_TILE:,}, not {max(tile, part):,}")
+        return _as_declared(unquote_plus(match[1]), [*self.header.stages, SETUP]), tile, part
 
     def _parse(self, text: str, on_cube: bool) -> Instruction:
         op, *words = text.split() or [""]
@@ -145,15 +144,14 @@ class _Reader:
         if not (match := _OPERAND.fullmatch(word)):
             raise InputError(f"an operand is written as L1@0:128x64:f16:NZ128, not as {word[:60]!r}")
         space, address, rows, cols, dtype, layout, pitch, buffer = match.groups()
-        spaces = {name.lower(): name for name in self.header.spaces}
-        if space not in spaces.values() and (space := spaces.get(space.lower(), space)) not in spaces.values():
-            raise InputError(
-                f"there is no space or global buffer {space[:40]!r}.{suggestion(space[:40], spaces.values())}"
-            )
+        spaces = self.header.spaces
+        if (space := _as_declared(space, spaces)) not in spaces:
+            raise InputError(f"there is no space or global buffer {space[:40]!r}.{suggestion(space[:40], spaces)}")
         if dtype.lower() not in _TYPES:
             raise InputError(f"a type is one of {', '.join(_TYPES)}, not {dtype[:20]!r}")
         form = (int(rows), int(cols), _TYPES[dtype.lower()], int(pitch), layout.upper())
-        return Operand(space, int(address), *form, unquote_plus(buffer or space))
+        named = _as_declared(unquote_plus(buffer), self.header.regions) if buffer else space
+        return Operand(space, int(address), *form, named)
 
     def program(self) -> Program:
         header, templates, calls, spans = self.header, list[Template](), list[tuple[int, int, int]](), []
@@ -184,6 +182,11 @@ class _Reader:
             assumptions=header.assumptions,
             first_block=header.launch["block"],
         )
+
+
+def _as_declared(name: str, declared: Collection[str]) -> str:
+    """The header's spelling of a name that differs from it in letter case only."""
+    return name if name in declared else next((each for each in declared if each.lower() == name.lower()), name)
 
 
 def _synchronisation(op: str, words: Sequence[str]) -> Instruction:

@@ -3,18 +3,23 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar
 
-from sim.checker.findings import Finding
+from sim.checker.findings import REJECTED, Finding
 from sim.chips import Chip
-from sim.errors import InputError
+from sim.errors import InputError, PastLimit
 from sim.kernels.config import Config
 from sim.kernels.kernel import UNVALIDATED, Changes, Experiment, Kernel, Sampling
 from sim.kernels.placement import unsplit_chip
 from sim.kernels.registry import kernel_of
-from sim.program.instructions import ON_CHIP
+from sim.numerics.interpreter import fixpipe_arch
+from sim.numerics.quant import supports
+from sim.program.instructions import ON_CHIP, Instruction
 from sim.program.memory_map import Region, placed_bytes
 from sim.program.program import Program
+
+_QUICK_BYTES, _QUICK_INSTRUCTIONS = 2**27, 300_000  # past these, a replay would keep `check` waiting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +31,26 @@ class Listing(Config):
     program: Program = field(repr=False, compare=False)
     origin: Config | None = field(compare=False)  # the configuration that it was written from, if it is of our kernels
     chip: Chip = field(repr=False, compare=False)  # that it was written for
+
+    @cached_property
+    def whole(self) -> Program | str:
+        """The program that the block was cut from, or why there is none to judge its numbers by."""
+        if self.origin is None:
+            return "the header names no kernel of ours"
+        try:
+            if kernel_of(self.origin).rejections(self.origin, self.chip):
+                return "the header's constants do not compile"
+            program = kernel_of(self.origin).build(self.origin, self.chip)
+        except InputError as error:
+            return f"the header's constants are refused ({error})"
+        if self.program.first_block >= program.blocks:
+            return f"the header's kernel has no block {self.program.first_block}"
+        for name, tensor in self.program.tensors.items():
+            if name not in program.tensors or program.tensors[name].nbytes != tensor.nbytes:
+                return f"the header's kernel has no tensor {name} of {tensor.nbytes:,} bytes"
+        for name in program.tensors.keys() & {region.space for region in self.program.regions}:
+            return f"the header makes a buffer of its kernel's tensor {name}"
+        return program
 
     def describe(self) -> str:
         return f"a listing of block {self.program.first_block}" + (
@@ -42,25 +67,25 @@ class ListedKernel(Kernel[Listing]):
         return config.program.regions
 
     def placed(self, config: Listing, chip: Chip) -> tuple[int, int]:
-        if origin := _sound_origin(config):
-            return kernel_of(origin).placed(origin, config.chip)
+        if config.origin and self.replays_to_check(config):
+            return kernel_of(config.origin).placed(config.origin, config.chip)
         return placed_bytes(config.program.regions, "L1"), placed_bytes(config.program.regions, "UB")
 
     def workspace_bytes(self, config: Listing, chip: Chip) -> int:
         return sum(region.end for region in config.program.private_regions)
 
     def rejections(self, config: Listing, chip: Chip) -> list[Finding]:
-        return list(unsplit_chip(chip))
+        return [*unsplit_chip(chip), *_missing_modes(config, chip)]
 
     def hazards(self, config: Listing, chip: Chip) -> list[Finding]:
         return []
 
     def replays_to_check(self, config: Listing) -> bool:
-        return _sound_origin(config) is not None
+        return isinstance(config.whole, Program)
 
     def not_checked(self, config: Listing) -> Iterator[str]:
         if not self.replays_to_check(config):
-            yield "the numbers: the header names no kernel of ours, so there is no reference"
+            yield f"the numbers: {config.whole}, so there is no reference"
 
     def fix(self, config: Listing, chip: Chip) -> Changes | None:
         return None
@@ -81,21 +106,40 @@ class ListedKernel(Kernel[Listing]):
         return iter(())
 
     def experiment(self, config: Listing, chip: Chip, sampling: Sampling) -> Experiment:
-        if (origin := _sound_origin(config)) is None:
-            raise InputError(
-                f"the header of {config.name} names no kernel of ours that builds, so there is no reference"
-            )
+        if isinstance(config.whole, str) or config.origin is None:
+            raise InputError(f"{config.name} cannot be verified: {config.whole}, so there is no reference")
+        if sampling.quick and sum(tensor.nbytes for tensor in config.whole.tensors.values()) > _QUICK_BYTES:
+            raise PastLimit(f"the tensors take more than {_QUICK_BYTES >> 20} MiB, so only verify replays the block")
         only = sampling._replace(all_blocks=False, also=(), only=config.program.first_block)
-        whole = kernel_of(origin).experiment(origin, config.chip, only)
-        return dataclasses.replace(whole, stand_in=self.build(config, chip), stages=None)
+        whole = kernel_of(config.origin).experiment(config.origin, config.chip, only)
+        if sampling.quick and whole.program.block_lengths[list(whole.blocks)].sum() > _QUICK_INSTRUCTIONS:
+            raise PastLimit("the blocks that it works with are long, so only verify replays them")
+        # An edit may store into an input, which must spoil neither the caller's array nor the next replay.
+        spoiled = {operand.space for _, each in _lines(config) for operand in each.writes} & whole.inputs.keys()
+        return dataclasses.replace(
+            whole,
+            stand_in=self.build(config, chip),
+            stages=None,
+            new_outputs=lambda: {**whole.new_outputs(), **{name: whole.inputs[name].copy() for name in spoiled}},
+        )
 
     def facts(self, config: Listing, chip: Chip) -> dict[str, Any]:
         return {"file": config.name, "block": config.program.first_block}
 
 
-def _sound_origin(listing: Listing) -> Config | None:
-    origin = listing.origin
-    return origin if origin and not kernel_of(origin).rejections(origin, listing.chip) else None
+def _lines(listing: Listing) -> Iterator[tuple[str, Instruction]]:
+    """Each instruction, after its file and line."""
+    for template in listing.program.templates:
+        yield from zip(template.sites, template.instructions, strict=True)
+
+
+def _missing_modes(listing: Listing, chip: Chip) -> Iterator[Finding]:
+    sites: dict[str, str] = {}
+    for site, instruction in _lines(listing):
+        sites.setdefault(instruction.quant, site)
+    for mode, site in sites.items():
+        if not supports(fixpipe_arch(chip.arch), mode):
+            yield Finding("quant-mode", REJECTED, f"{chip.name} (arch {chip.arch}) has no mode {mode} ({site}).")
 
 
 Listing.model = ListedKernel()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from sim.numerics.quant import MODES
 from sim.program.instructions import (
     ELEMENT_BYTES,
     SCALAR_UNIT,
@@ -14,6 +15,9 @@ from sim.program.instructions import (
 
 GLOBAL = "global memory"
 MAX_SIDE, MAX_ADDRESS, MAX_EVENT = 2**24, 2**42, 2**16
+MAX_ELEMENTS = 2**22  # of one matrix: many times what any on-chip buffer holds
+_FIXPIPE_ROWS, _FIXPIPE_COLS, _FIXPIPE_PITCH = 8192, 4095, 2**16 - 1
+_SCALES = (2.0**-126, 3.4e38)  # the normal numbers of fp32
 LAYOUTS = ("ND", "DN", "NZ", "ZN")
 # For each operation on V: how many values it takes. The last may be a number.
 VECTOR_ARITY = {
@@ -52,7 +56,8 @@ def faults(instruction: Instruction, on_cube: bool, point_to_point: bool) -> Ite
         yield f"{core} has no {op}"
     spaces = list(_ROUTES[op, on_cube][1:])
     if instruction.scalar is not None:
-        if op not in _TAKE_NUMBER and instruction.quant == "NoQuant":
+        mode = MODES[instruction.quant]
+        if op not in _TAKE_NUMBER and not (instruction.pipe == "FIX" and mode.scaled and not mode.per_column):
             yield f"{op} takes no number"
         spaces = spaces[:-1] if op in _TAKE_NUMBER else spaces
     elif op == "tri":
@@ -65,12 +70,14 @@ def faults(instruction: Instruction, on_cube: bool, point_to_point: bool) -> Ite
             yield f"on {core}, {op} {'reads from' if number else 'writes to'} {space}, not {operand.space}"
         yield from operand_faults(operand)
     yield from _of_shapes(instruction, instruction.dst)
+    if (op, on_cube) == ("store", True) or instruction.quant != "NoQuant":
+        yield from _of_conversion(instruction, instruction.dst)
 
 
 def operand_faults(operand: Operand) -> Iterator[str]:
     name = operand.buffer or operand.space
-    if not (0 < operand.rows <= MAX_SIDE and 0 < operand.cols <= MAX_SIDE):
-        yield f"a matrix has 1 to {MAX_SIDE:,} rows and columns, and this one of {name} is {_shape(operand)}"
+    if min(operand.rows, operand.cols) < 1 or operand.rows * operand.cols > MAX_ELEMENTS:
+        yield f"a matrix has 1 to {MAX_ELEMENTS:,} elements, and this one of {name} is {_shape(operand)}"
     least = operand.stored_shape[operand.layout in ("ND", "DN")]
     if not least <= operand.pitch <= MAX_SIDE:
         yield f"the pitch of {name} must be between {least} and {MAX_SIDE:,}, not {operand.pitch}"
@@ -116,6 +123,30 @@ def _of_shapes(instruction: Instruction, dst: Operand) -> Iterator[str]:
         yield f"{op} does not convert, so it cannot make {dst.dtype} from {sources[0].dtype}"
     elif instruction.pipe in ("V", "M") and any("int" in o.dtype for o in instruction.operands[op == "cast" :]):
         yield f"{op} works on floating-point numbers"
+    elif op == "cvt" and (sources[0].dtype, dst.dtype) != ("float32", "float16"):
+        yield "cvt rounds float32 to float16; cast makes the other conversions"
+    elif op == "rowfma" and {operand.dtype for operand in sources} not in ({"float16"}, {"float32"}):
+        yield "rowfma takes sources that are all float16 or all float32"
+
+
+def _of_conversion(instruction: Instruction, dst: Operand) -> Iterator[str]:
+    """A store from L0C, or a cast that rounds as one does."""
+    mode, (source, *scales) = MODES[instruction.quant], instruction.sources
+    written = mode.output or "float32"
+    if "float32" not in [dtype.name for dtype in mode.sources]:
+        yield f"{mode.name} reads int32, which no operation here makes"
+    if written != dst.dtype.replace("uint8", "int8"):
+        yield f"{instruction.op} with the mode {mode.name} writes {written}, not {dst.dtype}"
+    if instruction.pipe != "FIX":
+        if mode.per_column:
+            yield f"only a store from L0C takes a scale for each column, as {mode.name} does"
+        return
+    if source.rows > _FIXPIPE_ROWS or source.cols > _FIXPIPE_COLS or source.pitch > _FIXPIPE_PITCH:
+        yield f"Fixpipe takes {_FIXPIPE_ROWS} × {_FIXPIPE_COLS} at most, at a pitch of up to {_FIXPIPE_PITCH:,}"
+    if any((row.rows, row.dtype) != (1, "float32") for row in scales):
+        yield f"the scales of {mode.name} are one row of float32"
+    if instruction.scalar is not None and not _SCALES[0] <= abs(instruction.scalar) <= _SCALES[1]:
+        yield f"a quant scale must be a normal number in float32, not {instruction.scalar:g}"
 
 
 def _shape(operand: Operand) -> str:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sim import Attention, Matmul, load_chip
+from sim import Attention, Matmul, load_chip, read_listing, verify
 from sim.formats.cases import parse_cases
 from sim.formats.tiling import parse_tiling
 
@@ -31,3 +31,10 @@ def test_a_chip_of_version_1():
 def test_a_tiling_of_version_1():
     config = parse_tiling((FILES / "tiling-1.json").read_bytes(), Matmul(), "tiling-1.json")
     assert (config.tile_m, config.tile_n, config.tile_k, config.split_k) == (128, 256, 128, 2)
+
+
+def test_a_listing_of_version_1():
+    listing = read_listing(FILES / "listing-1.txt")
+    assert (listing.origin.s1, listing.chip.name, listing.program.first_block) == (32, "910B2", 1)
+    result = verify(listing)
+    assert (result.verdict, result.passed) == ("ok", True)
