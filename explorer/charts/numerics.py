@@ -17,7 +17,7 @@ SERIES_LEGEND = {"kernel": BLUE, "fp64": ORANGE}
 TILE_STAGES = ("QK", "P", "PV", "O")
 _SCORES = TILE_STAGES[0]  # the stage that holds −inf where a score is masked
 _LOG_FLOOR = 1e-9  # where an error of zero is drawn
-_RUNNING = {"max": "running maximum", "sum": "running sum", "rescale": "rescale factor"}
+_RUNNING = {"max": "running max", "sum": "running sum", "rescale": "rescale factor"}
 
 
 class TileSeries(Chart):
