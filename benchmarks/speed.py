@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from benchmarks.simpy_replay import replay_us
 from benchmarks.targets import Target, report
 from sim import Attention, load_chip, simulate
-from sim.kernels.attention.program import build
+from sim.lang.recorder import record
 
 LARGE = Attention(s0=16384, s1=16384)
 CASES = {
@@ -45,7 +45,7 @@ def main() -> int:
     tasks: dict[str, Callable[[], object]] = {name: functools.partial(simulate, c) for name, c in CASES.items()}
     seconds = best_seconds(tasks | {"heapq": functools.partial(bare_heap, counts["16384²"])})
     chip, start = load_chip("910B2"), time.process_time()
-    simpy_us = replay_us(build(LARGE, chip), chip) or 0
+    simpy_us = replay_us(record(LARGE, chip), chip) or 0
     seconds["SimPy"] = time.process_time() - start
     for name, spent in seconds.items():
         print(f"{name:16}{counts.get(name, counts['16384²']):12,} instructions{1000 * spent:10,.1f} ms")

@@ -28,7 +28,7 @@ from explorer.views.widgets import apply_theme, column, control, row
 from explorer.views.window import Window
 from sim import Attention, InputError, Result, load_chip
 from sim.errors import suggestion
-from sim.kernels.config import Config
+from sim.lang.config import Config
 from sim.results import DEFAULT_CHIP
 from sim.run import ChipLike
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sim import Chip, InputError, Verification, verify
 from sim.formats.tensors import parse_tensors, takes_files
-from sim.kernels.config import Config
 from sim.kernels.registry import kernel_of
+from sim.lang.config import Config
 from sim.progress import Progress
 
 

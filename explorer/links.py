@@ -9,8 +9,8 @@ from sim.chips.catalog import find_preset
 from sim.chips.model import FITTED_TO_USER
 from sim.errors import suggestion
 from sim.formats.saved import config_class
-from sim.kernels.config import Config, Constant, plain_name
 from sim.kernels.registry import kernel_of
+from sim.lang.config import Config, Constant, plain_name
 
 _BASELINE, _FIGURE = "baseline.", "chip."
 _CHIP_NAME, _FITTED = "chip.name", "chip.fitted"

@@ -14,7 +14,7 @@ from explorer.palette import DARK, LIGHT, Theme
 from sim import Chip, InputError, Result, simulate
 from sim.checker.findings import OK
 from sim.chips import preset, presets
-from sim.kernels.config import Config
+from sim.lang.config import Config
 from sim.program.program import NoSuchBlock
 from sim.search.advice import Advice, advice
 

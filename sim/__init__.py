@@ -3,8 +3,9 @@
 from sim.chips import Chip, load_chip
 from sim.errors import InputError
 from sim.formats.listing_reader import read_listing
-from sim.kernels.attention.config import Attention
+from sim.kernels.attention.attention import Attention
 from sim.kernels.matmul.config import Matmul
+from sim.lang.files import load_kernel
 from sim.numerics.fixpipe import FixpipeParams, fixpipe, to_nz
 from sim.numerics.fma import fma
 from sim.numerics.quant import quant_word
@@ -25,6 +26,7 @@ __all__ = [
     "fixpipe",
     "fma",
     "load_chip",
+    "load_kernel",
     "quant_word",
     "read_listing",
     "simulate",

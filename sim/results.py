@@ -11,10 +11,11 @@ from sim.analysis.bottleneck import bottleneck
 from sim.analysis.stalls import PipeTime, pipe_times
 from sim.checker.findings import DEADLOCK, OK, Finding, verdict_of
 from sim.chips import Chip, preset
-from sim.kernels.config import Config
-from sim.kernels.kernel import EVIDENCE_NOTES, Changes
+from sim.kernels.fixing import smallest_fix
+from sim.kernels.model import EVIDENCE_NOTES, Changes
 from sim.kernels.registry import kernel_of
-from sim.verdict import Proof
+from sim.lang.config import Config
+from sim.verdict import Proof, checked
 
 if TYPE_CHECKING:
     from sim.engine.trace import Trace
@@ -41,7 +42,11 @@ class Check:
         if self.verdict == OK:
             return None
         chip = self.chip if self.chip.split else preset(DEFAULT_CHIP)
-        changes = kernel_of(self.config).fix(self.config, chip)
+
+        def is_ok(changed: Config) -> bool:
+            return not any(finding.rules_out for finding in checked(changed, chip)[0])
+
+        changes = {} if not self.chip.split and is_ok(self.config) else smallest_fix(self.config, chip, is_ok)
         return changes if changes is None or self.chip.split else {"chip": chip.name, **changes}
 
     @property
@@ -80,8 +85,16 @@ class Check:
         if self.proof:
             lines += [("checked", str(self.proof)), *(("unchecked", line) for line in self.proof.not_checked)]
         if self.verdict != OK and self.config.constants():
-            lines.append(("fix", self.config.spell(self.fix) if self.fix else "no change of constants helps"))
+            lines.append(("fix", self.config.spell(self.fix) if self.fix else self._why_no_fix))
         return [*lines, ("buffers", f"L1 {self.l1_bytes:,} bytes, UB {self.ub_bytes:,} bytes")]
+
+    @property
+    def _why_no_fix(self) -> str:
+        model = kernel_of(self.config)
+        if model.has_rules():
+            return "no change of constants helps"
+        tried = model.search_space(self.config, self.chip)
+        return "none of the nearest changes in its search space helps" if tried else "the kernel has no search space"
 
     def _repr_html_(self) -> str:
         cell = '<{0} style="text-align:left;vertical-align:top">{1}</{0}>'
@@ -112,7 +125,9 @@ class Result(Check):
 
     @property
     def tflops(self) -> float | None:
-        return kernel_of(self.config).flops(self.config) / self.time_us / 1e6 if self.time_us else None
+        if not (self.trace and self.time_us):
+            return None
+        return kernel_of(self.config).flops(self.config, self.chip, self.trace.program) / self.time_us / 1e6
 
     @property
     def evidence(self) -> str:

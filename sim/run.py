@@ -8,12 +8,12 @@ import numpy as np
 from sim.checker.findings import DEADLOCK, OK, Finding, verdict_of
 from sim.chips import Chip, load_chip
 from sim.files import PathLike
-from sim.kernels.config import Config
 from sim.kernels.registry import kernel_of
+from sim.lang.config import Config
 from sim.program.program import Program, check_block
 from sim.progress import Progress, unreported
 from sim.results import DEFAULT_CHIP, Check, Result
-from sim.verdict import judge
+from sim.verdict import blocks_to_prove, checked, judge
 
 ChipLike = Chip | PathLike
 
@@ -25,11 +25,8 @@ def check(
 
     The checker proves each distinct kind of block, or with `all_blocks` every block.
     """
-    kernel, chip = kernel_of(config), load_chip(chip)
-    if rejections := kernel.rejections(config, chip):
-        return Check(config, chip, rejections)
-    program = kernel.build(config, chip)
-    findings, proof = judge(config, chip, program, _blocks_to_prove(program, all_blocks), progress or unreported)
+    chip = load_chip(chip)
+    findings, proof = checked(config, chip, all_blocks, progress or unreported)
     return Check(config, chip, findings, proof=proof)
 
 
@@ -49,7 +46,7 @@ def simulate(
     program = kernel.build(config, chip)
     if block is not None:
         check_block(block, program.blocks)
-    findings, proof = judge(config, chip, program, _blocks_to_prove(program, all_blocks))
+    findings, proof = judge(config, chip, program, blocks_to_prove(program, all_blocks))
     trace = replay(program, chip, _telling_block(findings, program) if block is None else block)
     if not trace.finished:
         frozen = int(np.flatnonzero(np.isfinite(trace.blocks.start) & np.isnan(trace.blocks.end))[0])
@@ -68,12 +65,6 @@ def unproved_time_us(config: Config, chip: Chip) -> float | None:
 
     trace = replay(kernel_of(config).build(config, chip), chip, 0)
     return trace.duration + chip.launch_us if trace.finished else None
-
-
-def _blocks_to_prove(program: Program, all_blocks: bool) -> Sequence[int]:
-    from sim.checker.proof import distinct_blocks
-
-    return range(program.blocks) if all_blocks else distinct_blocks(program)
 
 
 def _telling_block(findings: Sequence[Finding], program: Program) -> int:

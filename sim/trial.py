@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.checker.schedules import Schedule
-from sim.kernels.kernel import Experiment
+from sim.kernels.experiment import Experiment
 from sim.numerics.interpreter import interpret
 from sim.program.program import Floats
 

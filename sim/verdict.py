@@ -8,9 +8,9 @@ from sim.checker.findings import OK, WRONG, Finding, verdict_of
 from sim.checker.schedules import CUBE_AHEAD
 from sim.chips import Chip
 from sim.errors import PastLimit
-from sim.kernels.config import Config
-from sim.kernels.kernel import Sampling
+from sim.kernels.experiment import Sampling
 from sim.kernels.registry import kernel_of
+from sim.lang.config import Config
 from sim.program.program import Program
 from sim.progress import Progress, unreported
 from sim.trial import trial
@@ -34,6 +34,22 @@ class Proof(NamedTuple):
         return f"{which} of {self.of}, one of each distinct kind at least, under every schedule"
 
 
+def checked(
+    config: Config, chip: Chip, all_blocks: bool = False, progress: Progress = unreported
+) -> tuple[list[Finding], Proof | None]:
+    kernel = kernel_of(config)
+    if rejections := kernel.rejections(config, chip):
+        return rejections, None
+    program = kernel.build(config, chip)
+    return judge(config, chip, program, blocks_to_prove(program, all_blocks), progress)
+
+
+def blocks_to_prove(program: Program, all_blocks: bool) -> Sequence[int]:
+    from sim.checker.proof import distinct_blocks
+
+    return range(program.blocks) if all_blocks else distinct_blocks(program)
+
+
 def judge(
     config: Config, chip: Chip, program: Program, blocks: Sequence[int], progress: Progress = unreported
 ) -> tuple[list[Finding], Proof]:
@@ -49,6 +65,7 @@ def judge(
         else:
             message = f"{proved.message} {kernel.cause(proved, config, chip)}".strip()
             found.append(dataclasses.replace(proved, message=message))
+    rules += () if kernel.has_rules() else kernel.gaps(config, chip, program)
     found = sorted([*rules, *found], key=lambda f: (f.severity, f.verdict == WRONG))
     not_checked = list(kernel.not_checked(config))
     if kernel.replays_to_check(config) and verdict_of(found) == OK:

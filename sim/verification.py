@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from sim.checker.findings import DEADLOCK, OK, REJECTED
 from sim.checker.schedules import CUBE_AHEAD, VECTORS_AHEAD, Schedule
 from sim.errors import InputError
-from sim.kernels.config import Config
-from sim.kernels.kernel import Experiment, Sampling, StageValues
+from sim.kernels.experiment import Experiment, Sampling, StageValues
 from sim.kernels.registry import kernel_of
+from sim.lang.config import Config
 from sim.numerics.memory import Tensors
 from sim.program.program import Floats
 from sim.progress import Progress, unreported

@@ -2,7 +2,7 @@
 
 import argparse
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sim.chips import Chip, load_chip
@@ -10,9 +10,10 @@ from sim.errors import InputError
 from sim.files import decode, read_bytes
 from sim.formats.cases import Case, parse_case_string, parse_cases
 from sim.formats.listing_reader import read_listing
-from sim.kernels.attention.config import Attention
-from sim.kernels.config import Config, spell_value
-from sim.kernels.registry import kernel_of
+from sim.formats.saved import config_class
+from sim.kernels.registry import CONFIGS, kernel_of
+from sim.lang.config import Config, plain_name, spell_value
+from sim.lang.files import load_kernel
 from sim.results import DEFAULT_CHIP
 
 if TYPE_CHECKING:
@@ -48,20 +49,24 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 
 def add_constants(parser: argparse.ArgumentParser, *kinds: type[Config]) -> None:
-    """A flag for each constant of these kernels (attention if none), `--chip` and `--json`."""
-    kinds = kinds or (Attention,)
+    """A flag for each constant of these kernels, by default all of ours, and the flags that go with them."""
+    kinds, flagged = kinds or tuple(CONFIGS.values()), set[str]()
     parser.set_defaults(kinds=kinds, kernel=None, listing=[], chip_chosen=False)
     for kind in kinds:
         constants = parser.add_argument_group(f"constants of {kind.kernel}")
-        for name, spec in kind.constants().items():
+        for name, spec in (each for each in kind.constants().items() if each[0] not in flagged):
             text = f"{spec.label}: {spec.doc} Default: {spell_value(spec.default)}.".replace("%", "%%")
             if isinstance(spec.default, bool):
                 constants.add_argument(flag_of(name), action=argparse.BooleanOptionalAction, help=text)
             else:
                 constants.add_argument(flag_of(name), metavar="|".join(spec.choices) or "N", help=text)
+            flagged.add(name)
     if len(kinds) > 1:
-        choices = [kind.kernel for kind in kinds]
-        parser.add_argument("--kernel", choices=choices, help="Default: the one whose constants are given.")
+        names = "|".join(kind.kernel for kind in kinds)
+        text = "one of ours, or a file of yours, which is run. Default: the one whose constants are given."
+        parser.add_argument("--kernel", metavar=f"{names}|FILE.py", help=text)
+    text = "set any of the kernel's constants by name"
+    parser.add_argument("--set", nargs="+", action="extend", default=[], metavar="NAME=VALUE", help=text)
     parser.add_argument(
         "--chip",
         default=DEFAULT_CHIP,
@@ -92,17 +97,36 @@ def flag_of(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
+def kinds_of(args: argparse.Namespace) -> Sequence[type[Config]]:
+    """The kernel that `--kernel` names, or else all that the command takes."""
+    if args.kernel is None:
+        return tuple(args.kinds)
+    return [load_kernel(args.kernel) if args.kernel.lower().endswith(".py") else config_class(args.kernel)]
+
+
+def assignments(words: Iterable[str], kinds: Sequence[type[Config]], flag: str) -> Iterator[tuple[str, str]]:
+    """From NAME=VALUE. A name may be spelt as a flag or a label is."""
+    for word in words:
+        name, equals, value = word.partition("=")
+        if not (name and equals):
+            raise InputError(f"{flag} takes NAME=VALUE, not {word[:60]!r}")
+        yield next(filter(None, (kind.constant_named(name) for kind in kinds)), plain_name(name)), value
+
+
 def given_constants(args: argparse.Namespace) -> dict[str, object]:
     names = (name for kind in args.kinds for name in kind.constants())
-    return {name: value for name in names if (value := getattr(args, name)) is not None}
+    given: dict[str, object] = {name: value for name in names if (value := getattr(args, name)) is not None}
+    for name, value in assignments(args.set, kinds_of(args) if args.set else (), "--set"):
+        if given.setdefault(name, value) != value:
+            raise InputError(f"{name} is set twice, to {given[name]} and to {value[:40]}")
+    return given
 
 
 def flagged_config(args: argparse.Namespace, also_named: Iterable[str] = ()) -> Config:
     """Of the kernel that `--kernel` names, else of the one that has most of the constants named."""
     given = given_constants(args)
-    kinds: list[type[Config]] = [kind for kind in args.kinds if args.kernel in (None, kind.kernel)]
     named = {*given, *also_named}
-    return max(kinds, key=lambda kind: len(named & kind.constants().keys()))().replace(given)
+    return max(kinds_of(args), key=lambda kind: len(named & kind.constants().keys()))().replace(given)
 
 
 def read_text(path: str) -> str:

@@ -4,9 +4,9 @@ from markupsafe import Markup
 
 from explorer.markup.elements import join, microseconds, table, tag
 from sim import Check, Result
-from sim.kernels.config import spell_value
-from sim.kernels.kernel import EVIDENCE_NOTES
+from sim.kernels.model import EVIDENCE_NOTES
 from sim.kernels.registry import kernel_of
+from sim.lang.config import spell_value
 
 
 def headline(result: Result) -> Markup:

@@ -11,9 +11,9 @@ from explorer.markup.elements import heading, join, legend, microseconds, note, 
 from explorer.palette import cause_colour, stage_colour
 from sim import Check, Matmul, Result, Verification
 from sim.engine.trace import Trace
-from sim.kernels.config import spell_value
 from sim.kernels.matmul.output_modes import output_errors
 from sim.kernels.registry import kernel_of
+from sim.lang.config import spell_value
 
 _TRAFFIC = {"global reads": ("read",), "global writes": ("written",), "global traffic": ("read", "written")}
 

@@ -13,7 +13,7 @@ from sim import Chip, InputError, Result, simulate
 from sim.chips import preset
 from sim.files import decode
 from sim.formats.cases import Case, parse_cases
-from sim.kernels.config import Config
+from sim.lang.config import Config
 from sim.progress import Progress
 from sim.search.sweep import Point, check_sizes
 

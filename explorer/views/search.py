@@ -18,7 +18,7 @@ from explorer.views.field import Field
 from explorer.views.view import View
 from explorer.views.widgets import button, column, control, html, on_edit, toolbar
 from sim import Attention, InputError, Result
-from sim.kernels.config import Config, spell_value
+from sim.lang.config import Config, spell_value
 from sim.progress import Progress
 from sim.search import sweep
 from sim.search.space import PIPELINE, TILING, with_defaults

@@ -14,8 +14,8 @@ from explorer.views.view import View
 from explorer.views.widgets import button, column, control, explained_switch, html, on_edit, row
 from sim import Result
 from sim.chips import featured, presets
-from sim.kernels.config import Config, Constant
 from sim.kernels.registry import CONFIGS, KERNELS
+from sim.lang.config import Config, Constant
 
 _GROUPS = ("Problem", "Tiling", "Pipeline", "Variant")
 _HALF, _WHOLE = 104, 220  # widths

@@ -18,7 +18,7 @@ from explorer.views.view import View
 from explorer.views.widgets import column, html, on_edit, row, switch
 from sim import Result
 from sim.analysis.stalls import gap_at
-from sim.kernels.config import Constant
+from sim.lang.config import Constant
 
 _REACH = 0.002  # of the visible stretch: how near a click must be to a thin bar
 _MOST_STEPS = 4096

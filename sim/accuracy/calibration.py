@@ -12,8 +12,8 @@ from scipy.optimize import least_squares
 from sim.accuracy.published import CALIBRATE, PublishedRow
 from sim.chips import preset
 from sim.engine.replay import replay
-from sim.kernels.attention.config import Attention
-from sim.kernels.attention.program import build
+from sim.kernels.attention.attention import Attention
+from sim.lang.recorder import record
 from sim.program.program import Floats
 
 Constants = Mapping[str, float]
@@ -64,7 +64,7 @@ def calibrate(rows: Sequence[PublishedRow], progress: Callable[[int, int], None]
 
 def predictor(rows: Sequence[PublishedRow]) -> Callable[[Constants], Floats]:
     """A function from constants to the rows' times in µs. Programs don't depend on timing, so it builds them once."""
-    programs = [build(row.config, preset(row.chip)) for row in rows]
+    programs = [record(row.config, preset(row.chip)) for row in rows]
 
     def predict(constants: Constants) -> Floats:
         chips = [preset(row.chip).edited(constants) for row in rows]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sim.chips import Chip, preset
 from sim.errors import InputError
-from sim.kernels.attention.config import Attention
+from sim.kernels.attention.attention import Attention
 from sim.run import simulate
 
 DATA = Path(__file__).parent / "data"

@@ -34,7 +34,9 @@ def accesses(trace: Trace, buffer: str, stage: str | None = None, writes_only: b
     """The finished instructions that have an operand in a buffer."""
 
     def touches(instruction: Instruction) -> bool:
-        return any(operand.buffer == buffer for operand in instruction.operands[: 1 if writes_only else None])
+        return any(
+            operand.buffer == buffer for operand in (instruction.writes if writes_only else instruction.operands)
+        )
 
     work = trace.work if stage is None else trace.work.where(trace.work.stage == trace.program.stages.index(stage))
     return work.where(per_row(trace, work, touches) > 0)

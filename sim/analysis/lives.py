@@ -46,11 +46,11 @@ def lives(trace: Trace) -> Lives:
 
 def _uses(trace: Trace, core: int) -> Ints:
     """For each operand in a region: its row of `trace.work`, region, slot, offset in it, and if it only writes."""
-    program, work, calls = trace.program, trace.work, trace.streams[core].calls
+    program, work = trace.program, trace.work
     rows = np.flatnonzero(_CORE_OF_LANE[work.lane] == core)
     if not len(rows):
         return np.zeros((5, 0), np.int64)
-    shifts = program.offsets(trace.block, core, calls["tile"].astype(np.int64), calls["sub"].astype(np.int64))
+    shifts = trace.streams[core].offsets
     regions = {(r.space, r.name): (n, r) for n, r in enumerate(program.regions) if r.space != "UB" or core < 2}
     line = work.template[rows] * program.lengths.max() + work.position[rows]
     order = np.argsort(line)
@@ -63,6 +63,6 @@ def _uses(trace: Trace, core: int) -> Ints:
                 address = operand.address + (shifts[operand.shift][work.call[alike]] if operand.shift else 0)
                 slot, offset = np.divmod(address - region.address, region.stride or region.slot_bytes)
                 accumulates = instruction.op == "mmad" and not instruction.init
-                fills = operand is instruction.dst and operand not in instruction.sources and not accumulates
+                fills = operand in instruction.writes and operand not in instruction.sources and not accumulates
                 parts.append(np.stack(np.broadcast_arrays(alike, number, slot % region.slots, offset, fills)))
     return np.concatenate(parts, axis=1)

@@ -57,7 +57,8 @@ def distinct_blocks(program: Program) -> list[int]:
             for first, end in program.spans[block].tolist():
                 used[alike[program.calls["template"][first:end]]] = True
             kinds.setdefault(used.tobytes(), block)
-    return sorted({0, *kinds.values(), int(changes[calls.argmax()]), program.blocks - 1})
+    ends = () if program.labels is None else (int(program.labels.argmin()), int(program.labels.argmax()))
+    return sorted({0, *kinds.values(), int(changes[calls.argmax()]), *ends, program.blocks - 1})
 
 
 def _alike_templates(program: Program) -> Ints:

@@ -42,7 +42,9 @@ def races(accesses: Accesses, order: Small, clocks: Small) -> Iterator[Finding]:
         found = [_as_meant(accesses, *pair) for pair in pairs[space, excuse, : counts[space, excuse]].tolist()]
         yield _race(accesses, found, assumptions[excuse])
     reads = np.sort(unwritten[unwritten >= 0])
-    for access in _first_of_each_space(accesses, reads[~accesses.counts_as_written[accesses.space[reads]]]):
+    for access in _first_of_each_space(
+        accesses, reads[~(accesses.counts_as_written | (counts[:, 0] > 0))[accesses.space[reads]]]
+    ):
         line, operand = graph.line(accesses.step[access]), accesses.operand(access)
         message = f"{line} reads bytes of {_named(operand.buffer, operand.space)} that nothing has written."
         yield Finding("unwritten-read", OK, message, graph.block, space=operand.space, instructions=(line,))

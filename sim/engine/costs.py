@@ -6,7 +6,7 @@ from sim.program.instructions import ELEMENT_BYTES, Instruction, Operand, padded
 REPEAT_BYTES = 256
 
 # The cost of one repeat, in units of the chip's cheapest.
-_REPEAT_COST = {"muls": 1, "adds": 1, "mins": 1, "cvt": 1, "cast": 1, "nd_to_nz": 1, "div": 4, "fma": 2}
+_REPEAT_COST = {"muls": 1, "adds": 1, "mins": 1, "fill": 1, "cvt": 1, "cast": 1, "nd_to_nz": 1, "div": 4, "fma": 2}
 _REPEAT_COST |= dict.fromkeys(("add", "sub", "mul", "max", "exp"), 2)
 _WHOLE_REPEAT_REDUCE = 7
 # Shapes that rowmax and rowsum have a fast path for, and its length in instructions.
@@ -18,6 +18,8 @@ _FIXPIPE_ROW_BYTES = 512  # on the board, a shorter row takes as long to drain a
 def cycles(instruction: Instruction, chip: Chip) -> float:
     """The time of an instruction that does work, when nothing competes for bandwidth."""
     dst, op = instruction.operands[0], instruction.op
+    if instruction.function:
+        return instruction.function.cycles
     if instruction.pipe == "V":
         count, repeats = _vector_work(instruction)
         return count * chip.vector_cycles + repeats * chip.repeat_cycles

@@ -23,8 +23,8 @@ from sim.formats.json_rows import read_json_rows
 from sim.formats.numerals import is_number, whole_number
 from sim.formats.table import Row, at_line, has_header, lines_of, read_table
 from sim.formats.upstream import CASE_ORDER, TEMPLATE_ORDER, forced_cube_s1, silent_rewrites
-from sim.kernels.attention.config import Attention
-from sim.kernels.config import Config
+from sim.kernels.attention.attention import Attention
+from sim.lang.config import Config
 
 _Item = TypeVar("_Item")
 

@@ -7,8 +7,8 @@ import unicodedata
 from sim.formats.numerals import whole_number
 from sim.formats.saved import check_version, config_class
 from sim.formats.table import Header, Row, column_key, disagreement
-from sim.kernels.config import Config, Value
 from sim.kernels.registry import CONFIGS
+from sim.lang.config import Config, Value
 
 MAX_CASES = 100_000
 

@@ -8,8 +8,8 @@ from sim.errors import InputError
 from sim.formats.columns import MAX_CASES
 from sim.formats.table import at_line
 from sim.formats.upstream import TEMPLATE_ORDER
-from sim.kernels.attention.config import Attention
-from sim.kernels.config import Value
+from sim.kernels.attention.attention import Attention
+from sim.lang.config import Value
 
 # The line, the constants and the name of a case.
 Entry = tuple[int, dict[str, Value], str]

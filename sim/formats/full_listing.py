@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote_plus
 
 from sim.chips import Chip, presets
-from sim.kernels.config import Config
+from sim.lang.config import Config
 from sim.program.instructions import CORES, Instruction, Operand
 from sim.program.listing import spell_instruction
 from sim.program.program import Program
@@ -60,6 +60,8 @@ def _spell_in_full(instruction: Instruction) -> str:
     words = [instruction.op, *map(_spell_operand, instruction.operands)]
     if instruction.op == "mmad":
         words += ["init" if instruction.init else "acc", "final" if instruction.final else "partial"]
+    if function := instruction.function:
+        words.append(f"fn={quote_plus(function.name)}:{function.cycles!r}:{len(instruction.writes)}")
     words += [instruction.quant] * (instruction.quant != "NoQuant")
     words += ["relu"] * instruction.relu + ["cold"] * instruction.cold
     return " ".join(words + ([] if instruction.scalar is None else [repr(instruction.scalar)]))

@@ -5,15 +5,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from sim.checker.validity import LAYOUTS, MAX_ADDRESS
 from sim.chips import Chip, preset
 from sim.errors import InputError
 from sim.formats.full_listing import FORMAT_VERSION
-from sim.kernels.config import Config
 from sim.kernels.registry import CONFIGS
+from sim.lang.config import Config
 from sim.program.instructions import ELEMENT_BYTES, ON_CHIP, SECOND_VECTOR
 from sim.program.memory_map import Region
 from sim.program.program import Assumption, Flag, Ring, Tensor
-from sim.program.validity import LAYOUTS, MAX_ADDRESS
 
 MAX_ENTRIES, _MAX_LINE = 256, 4096
 _MAX_ON_CHIP, _MAX_PRIVATE, _MAX_BLOCK = 2**26, 2**31, 2**24

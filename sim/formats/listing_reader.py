@@ -10,6 +10,7 @@ from urllib.parse import unquote_plus
 
 import numpy as np
 
+from sim.checker.validity import OPERATIONS, faults, pipe_of
 from sim.errors import InputError, suggestion
 from sim.files import PathLike, decode, read_bytes
 from sim.formats.full_listing import HEADER, TYPE_NAMES, full_listing
@@ -17,13 +18,13 @@ from sim.formats.listing_header import MAX_ENTRIES, Header
 from sim.kernels.listed import Listing
 from sim.numerics.quant import MODES
 from sim.program import instructions as make
-from sim.program.instructions import CORES, SECOND_VECTOR, Instruction, Operand
+from sim.program.instructions import CORES, SECOND_VECTOR, Instruction, Operand, VectorFunction
 from sim.program.program import CALL, SETUP, Flag, Program, Template
-from sim.program.validity import OPERATIONS, faults, pipe_of
 
 MAX_LINES = 500_000
 _LONGEST_CALL, _MAX_TILE = 256, 2**18
 _OPERAND = re.compile(r"(\w+)@(-?\d{1,15}):(\d{1,9})x(\d{1,9}):(\w+):(ND|DN|NZ|ZN)(\d{1,9})(?::(\S+))?", re.I | re.A)
+_FUNCTION = re.compile(r"fn=(\S{1,80}):(\d{1,9}(?:\.\d+)?):(\d{1,3})", re.I | re.A)
 _TAG = re.compile(r"\sin=", re.I)
 _PLACE = re.compile(r"(\S{1,80}):(\d{1,7}):(\d{1,7})", re.A)
 _SYNC_FORMS = {"set": "A B e", "wait": "A B e", "xset": "A g", "xwait": "[A] g", "barrier": "A"}
@@ -128,6 +129,11 @@ class _Reader:
             if options not in [[start, end] for start in ("init", "acc") for end in ("partial", "final")]:
                 raise InputError("mmad ends in init or acc, then partial or final")
             return instruction._replace(init=options[0] == "init", final=options[1] == "final")
+        if op == "fused" and (match := _FUNCTION.fullmatch(words[-1])) and 0 < int(match[3]) <= len(operands):
+            function, count = VectorFunction(unquote_plus(match[1]), float(match[2]), None), int(match[3])
+            return instruction._replace(
+                function=function, results=tuple(operands[1:count]), sources=tuple(operands[count:])
+            )
         converts = op == "cast" or (op, on_cube) == ("store", True)
         for word in options:
             if word in _QUANT_MODES and converts:

@@ -17,8 +17,8 @@ from sim.formats.columns import (
 )
 from sim.formats.cpp import op_name_constants
 from sim.formats.table import Header, Row, read_table
-from sim.kernels.attention.config import Attention
-from sim.kernels.config import Config, Value
+from sim.kernels.attention.attention import Attention
+from sim.lang.config import Config, Value
 
 __all__ = ["parse_measurements"]
 

@@ -4,8 +4,8 @@ import json
 
 from sim.chips import Chip, dump_chip, presets
 from sim.errors import InputError, suggestion
-from sim.kernels.config import Config
 from sim.kernels.registry import CONFIGS
+from sim.lang.config import Config
 
 FORMAT = "fa-explorer-config"
 FORMAT_VERSION = 1

@@ -13,7 +13,7 @@ from sim.errors import InputError
 from sim.files import PathLike, decode, read_bytes, write_atomically
 from sim.formats.saved import FORMAT_VERSION
 from sim.formats.table import csv_line
-from sim.kernels.config import Config
+from sim.lang.config import Config
 
 _COPIED = ("verdict", "time_us", "kernel_us", "tflops", "evidence", "workspace_bytes", "l1_bytes", "ub_bytes")
 _OUTCOME = (*_COPIED, "instructions", "gm_bytes_read", "gm_bytes_written", "findings", "fix", "bottleneck")

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from sim.errors import InputError
 from sim.files import PathLike, read_bytes
-from sim.kernels.attention.config import Attention
-from sim.kernels.attention.inputs import MAX_ELEMENTS, finite_halves, shapes
-from sim.kernels.config import Config
+from sim.kernels.attention.attention import Attention
+from sim.kernels.inputs import MAX_ELEMENTS, finite
+from sim.lang.config import Config
 from sim.numerics.memory import Tensors
 
 # For each tensor, the files that may hold it. The kernel reads kt.bin; upstream's k.bin is its transpose.
@@ -82,11 +82,12 @@ def _chosen(names: Container[str]) -> dict[str, str]:
 def _parse_present(files: Mapping[str, bytes], config: Config) -> Tensors:
     if not takes_files(config):
         raise InputError(f"tensor files are read for attention only, not for {config.kernel}")
-    needed, tensors = shapes(config), {}
+    keys, tensors = (config.s1, config.head_size), {}
+    needed = {"q": (config.s0, config.head_size), "k": keys, "v": keys}
     for tensor, name in _chosen(files).items():
         dtype, shape = ("<f2", needed[tensor]) if tensor in needed else ("<f4", needed["q"])
         array = _parse(name, files[name], np.dtype(dtype), shape)
-        tensors[tensor] = finite_halves(name, array) if tensor in needed else array
+        tensors[tensor] = finite(name, array, "float16") if tensor in needed else array
     return tensors
 
 

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from sim.kernels.attention.config import Attention
+from sim.kernels.attention.attention import Attention
 
 TEMPLATE_ORDER = (
     "s0",

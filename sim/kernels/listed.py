@@ -9,10 +9,11 @@ from typing import Any, ClassVar
 from sim.checker.findings import REJECTED, Finding
 from sim.chips import Chip
 from sim.errors import InputError, PastLimit
-from sim.kernels.config import Config
-from sim.kernels.kernel import UNVALIDATED, Changes, Experiment, Kernel, Sampling
+from sim.kernels.experiment import Experiment, Sampling
+from sim.kernels.model import Model
 from sim.kernels.placement import unsplit_chip
 from sim.kernels.registry import kernel_of
+from sim.lang.config import Config, Value
 from sim.numerics.interpreter import fixpipe_arch
 from sim.numerics.quant import supports
 from sim.program.instructions import ON_CHIP, Instruction
@@ -58,10 +59,9 @@ class Listing(Config):
         )
 
 
-class ListedKernel(Kernel[Listing]):
+class ListedModel(Model[Listing]):
     title = "Listing"
     caveat = "One block, run alone on the chip."
-    input_patterns = ("normal",)
 
     def regions(self, config: Listing, chip: Chip) -> Sequence[Region]:
         return config.program.regions
@@ -77,9 +77,6 @@ class ListedKernel(Kernel[Listing]):
     def rejections(self, config: Listing, chip: Chip) -> list[Finding]:
         return [*unsplit_chip(chip), *_missing_modes(config, chip)]
 
-    def hazards(self, config: Listing, chip: Chip) -> list[Finding]:
-        return []
-
     def replays_to_check(self, config: Listing) -> bool:
         return isinstance(config.whole, Program)
 
@@ -87,23 +84,16 @@ class ListedKernel(Kernel[Listing]):
         if not self.replays_to_check(config):
             yield f"the numbers: {config.whole}, so there is no reference"
 
-    def fix(self, config: Listing, chip: Chip) -> Changes | None:
-        return None
+    def search_space(self, config: Listing, chip: Chip) -> dict[str, list[Value]]:
+        return {}
 
-    def build(self, config: Listing, chip: Chip) -> Program:
+    def build(self, config: Listing, chip: Chip, only: Sequence[int] | None = None) -> Program:
         if chip == config.chip:
             return config.program
         return dataclasses.replace(config.program, capacities={space: chip.capacity(space) for space in ON_CHIP})
 
-    def flops(self, config: Listing) -> float:
-        mmads = (i.sources for template in config.program.templates for i in template.instructions if i.op == "mmad")
-        return sum(2.0 * left.rows * left.cols * right.cols for left, right in mmads)
-
-    def evidence(self, config: Listing, chip: Chip) -> str:
-        return UNVALIDATED
-
-    def neighbours(self, config: Listing, chip: Chip) -> Iterator[Changes]:
-        return iter(())
+    def flops(self, config: Listing, chip: Chip, program: Program) -> float:
+        return program.flops
 
     def experiment(self, config: Listing, chip: Chip, sampling: Sampling) -> Experiment:
         if isinstance(config.whole, str) or config.origin is None:
@@ -142,4 +132,4 @@ def _missing_modes(listing: Listing, chip: Chip) -> Iterator[Finding]:
             yield Finding("quant-mode", REJECTED, f"{chip.name} (arch {chip.arch}) has no mode {mode} ({site}).")
 
 
-Listing.model = ListedKernel()
+Listing.model = ListedModel()

@@ -1,22 +1,28 @@
 """The one list of our kernels."""
 
+from pathlib import Path
 from typing import Any
 
 from sim.errors import InputError
-from sim.kernels.attention.config import Attention
-from sim.kernels.attention.kernel import AttentionKernel
-from sim.kernels.config import Config
-from sim.kernels.kernel import Kernel
+from sim.kernels.attention.attention import Attention
+from sim.kernels.attention.model import AttentionModel
 from sim.kernels.matmul.config import Matmul
 from sim.kernels.matmul.kernel import MatmulKernel
+from sim.kernels.model import Model
+from sim.lang.config import Config
 
-Attention.model, Matmul.model = AttentionKernel(), MatmulKernel()
+Attention.model, Matmul.model = AttentionModel(), MatmulKernel()
 CONFIGS: dict[str, type[Config]] = {kind.kernel: kind for kind in (Attention, Matmul)}  # by the name in saved files
-KERNELS: dict[str, Kernel[Any]] = {name: kind.model for name, kind in CONFIGS.items()}
+KERNELS: dict[str, Model[Any]] = {name: kind.model for name, kind in CONFIGS.items()}
+# What `new` hands out: the very files that we run.
+STARTING_POINTS = {name: Path(__file__).parent / name / f"{name}.py" for name in ("minimal", "attention")}
+_FROM_FILE_ALONE = Model[Any]()
 
 
-def kernel_of(config: Config) -> Kernel[Any]:
+def kernel_of(config: Config) -> Model[Any]:
     if not isinstance(config, Config):
         raise InputError(f"expected a configuration such as Attention(...), not a {type(config).__name__}")
-    kernel: Kernel[Any] = config.model
-    return kernel
+    if config.model is None and not hasattr(config, "body"):
+        raise InputError(f"{type(config).__name__} has no kernel: write `class Mine(Kernel[{type(config).__name__}])`")
+    model: Model[Any] = config.model or _FROM_FILE_ALONE
+    return model

@@ -11,8 +11,8 @@ from sim.numerics.fixpipe import FixpipeParams, fixpipe
 from sim.numerics.fma import fma
 from sim.numerics.memory import Memory, Tensors
 from sim.numerics.quant import convert, quant_mode, quant_word
-from sim.numerics.rounding import to_half_ties_away
-from sim.program.instructions import CORES, STRIP, Instruction
+from sim.numerics.rounding import ties_away
+from sim.program.instructions import CORES, STRIP, Instruction, VectorFunction
 from sim.program.program import Ints, Program
 
 
@@ -38,7 +38,6 @@ _VECTOR_OPS: dict[str, Callable[..., NDArray[Any]]] = {
     "mins": np.minimum,
     "exp": np.exp,
     "cast": lambda x: x,  # the write rounds it to nearest even
-    "cvt": to_half_ties_away,
     "rowsub": np.subtract,
     "rowmul": np.multiply,
     "rowdiv": np.divide,
@@ -101,6 +100,13 @@ def _execute(memory: Memory, core: int, instruction: Instruction, arch: int) -> 
     elif op == "cast" and instruction.quant != "NoQuant":  # rounds and saturates as that mode of Fixpipe does
         mode, unit_scale = quant_mode(instruction.quant), quant_word([1], signed=dst.dtype != "uint8")
         memory.write(core, dst, convert(values[0], mode, unit_scale, relu=False, shifts=False, saturate=True))
+    elif op == "cvt":
+        memory.write(core, dst, ties_away(values[0], dst.dtype))
+    elif op == "fill":
+        memory.write(core, dst, np.full((dst.rows, dst.cols), instruction.scalar))
+    elif instruction.function:
+        for result, value in zip(instruction.writes, _applied(instruction, instruction.function, values), strict=True):
+            memory.write(core, result, value)
     elif op == "ramp":
         memory.write(core, dst, np.tile(-np.arange(dst.cols), (dst.rows, 1)))
     elif op == "tri":
@@ -108,6 +114,16 @@ def _execute(memory: Memory, core: int, instruction: Instruction, arch: int) -> 
     else:
         scalars = [] if instruction.scalar is None else [np.array(instruction.scalar, dst.dtype)]
         memory.write(core, dst, _VECTOR_OPS[op](*values, *scalars))
+
+
+def _applied(instruction: Instruction, function: VectorFunction, values: list[NDArray[Any]]) -> list[NDArray[Any]]:
+    if function.meaning is None:
+        raise InputError(f"a listing does not say what the function {function.name} computes")
+    returned = function.meaning(*(value.astype(np.float32) for value in values))
+    results = [np.asarray(each) for each in (returned if isinstance(returned, tuple) else (returned,))]
+    if (shapes := [each.shape for each in results]) != (wanted := [(o.rows, o.cols) for o in instruction.writes]):
+        raise InputError(f"the function {function.name} returns arrays of the shapes {shapes}, for results of {wanted}")
+    return results
 
 
 def _drain_accumulator(memory: Memory, core: int, instruction: Instruction, arch: int) -> None:

@@ -40,6 +40,14 @@ def to_half_ties_away(values: NDArray[np.float32]) -> NDArray[np.float16]:
     return np.asarray(half, np.uint16).view(np.float16).reshape(values.shape)
 
 
+def ties_away(values: NDArray[Any], dtype: str) -> NDArray[Any]:
+    """Values that `dtype` holds exactly, rounded with ties away from zero where it is fp16 or bf16."""
+    wide = np.ascontiguousarray(values, np.float32)
+    if dtype == "bfloat16":
+        return np.where(np.isnan(wide), wide, ((wide.view(np.uint32) + 0x8000) & 0xFFFF_0000).view(np.float32))
+    return to_half_ties_away(wide) if dtype == "float16" else wide
+
+
 def narrow(values: NDArray[Any], dtype: DTypeLike, *, saturate: bool) -> NDArray[Any]:
     """Round to nearest even. To saturate is to make overflow and inf the largest value, and NaN zero."""
     with np.errstate(all="ignore"):

@@ -1,7 +1,8 @@
 """The instruction set that every kernel's program is written in."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 CORES = ("cube", "vec0", "vec1")
 CUBE_PIPES = ("MTE2", "MTE1", "M", "FIX")
@@ -59,6 +60,14 @@ class Operand(NamedTuple):
         return (length * count, 1, 0) if length == stride or count == 1 else (length, count, stride)
 
 
+class VectorFunction(NamedTuple):
+    """Several steps of arithmetic that run as one instruction."""
+
+    name: str
+    cycles: float
+    meaning: Callable[..., Any] | None  # on NumPy arrays. A listing does not hold it
+
+
 class Instruction(NamedTuple):
     """One line of a listing. An empty `pipe` means the scalar unit."""
 
@@ -76,10 +85,12 @@ class Instruction(NamedTuple):
     cold: bool = False  # load, store: the bytes miss L2
     shift: str = ""  # the call's offset that is added to `scalar`
     probes: tuple[tuple[str, Operand], ...] = ()  # values that an observer may read just before it runs
+    function: VectorFunction | None = None  # of the operation "fused"
+    results: tuple[Operand, ...] = ()  # what that writes besides `dst`
 
     @property
     def operands(self) -> tuple[Operand, ...]:
-        return self.sources if self.dst is None else (self.dst, *self.sources)
+        return self.sources if self.dst is None else (self.dst, *self.results, *self.sources)
 
     @property
     def reads(self) -> tuple[Operand, ...]:
@@ -87,7 +98,7 @@ class Instruction(NamedTuple):
 
     @property
     def writes(self) -> tuple[Operand, ...]:
-        return () if self.dst is None else (self.dst,)
+        return () if self.dst is None else (self.dst, *self.results)
 
     @property
     def global_bytes(self) -> tuple[int, int]:

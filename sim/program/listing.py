@@ -22,6 +22,8 @@ def spell_instruction(instruction: Instruction) -> str:
         words = [instruction.pipe]
     else:
         words = [spell_operand(operand) for operand in instruction.operands]
+    if instruction.function:
+        words.insert(0, instruction.function.name)
     if op == "extract":
         words[1] = words[1].partition(":")[0]
     if op == "mmad":

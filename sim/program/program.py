@@ -70,7 +70,7 @@ class Program:
     templates: Sequence[Template]
     calls: NDArray[np.void]  # of CALL
     spans: Ints  # [block, core] -> first call, end of calls
-    offsets: Callable[[int, int, Ints, Ints], Offsets]  # block, core, tiles, subs -> named offsets
+    offsets: Callable[[int, int], Offsets]  # block, core -> by its name, an offset's value in each call
     flags: Mapping[int, Flag]
     rings: Mapping[str, Ring]
     regions: Sequence[Region]  # those in global memory are private: block b has the b-th copy
@@ -82,6 +82,7 @@ class Program:
     second_phase: int | None = None  # the first block that starts only when all before it have ended
     assumptions: Sequence[Assumption] = ()
     first_block: int = 0  # the number of block 0, in a program that was cut from a larger one
+    labels: Ints | None = None  # the kernel's own number for each block
 
     @property
     def private_regions(self) -> list[Region]:
@@ -131,16 +132,26 @@ class Program:
     def instruction_count(self) -> int:
         return int(self.template_uses @ self.lengths)
 
+    def _total(self, op: str, measure: Callable[[Instruction], int]) -> int:
+        """Over every run of an operation."""
+        used = zip(self.templates, self.template_uses.tolist(), strict=True)
+        return sum(uses * measure(each) for template, uses in used for each in template.instructions if each.op == op)
+
+    @property
+    def flops(self) -> float:
+        return 2.0 * self._total(
+            "mmad", lambda each: each.sources[0].rows * each.sources[0].cols * each.sources[1].cols
+        )
+
+    def stored_bytes(self, tensor: str) -> int:
+        return self._total("store", lambda each: each.global_bytes[1] * (each.operands[0].space == tensor))
+
     @cached_property
     def global_bytes(self) -> tuple[int, int]:
         """Bytes read from and written to global memory by all blocks."""
-        read = written = 0
-        for template, uses in zip(self.templates, self.template_uses.tolist(), strict=True):
-            for instruction in template.instructions:
-                if instruction.op in ("load", "store"):
-                    read += uses * instruction.global_bytes[0]
-                    written += uses * instruction.global_bytes[1]
-        return read, written
+        return self._total("load", lambda each: each.global_bytes[0]), self._total(
+            "store", lambda each: each.global_bytes[1]
+        )
 
 
 class NoSuchBlock(InputError):
@@ -163,8 +174,7 @@ class Stream:
 
     @cached_property
     def offsets(self) -> Offsets:
-        tiles, subs = (self.calls[column].astype(np.int64) for column in ("tile", "sub"))
-        return self.program.offsets(self.block, self.core, tiles, subs)
+        return self.program.offsets(self.block, self.core)
 
     def template(self, call: int) -> Template:
         return self.program.templates[int(self.calls["template"][call])]
@@ -190,7 +200,8 @@ class Stream:
         if instruction.shift and scalar is not None:
             scalar += int(self.offsets[instruction.shift][call])
         sources = tuple(self.shifted(source, call) for source in instruction.sources)
-        return instruction._replace(dst=self.shifted(instruction.dst, call), sources=sources, scalar=scalar)
+        dst, *results = (self.shifted(result, call) for result in instruction.writes)
+        return instruction._replace(dst=dst, sources=sources, scalar=scalar, results=tuple(results))
 
     def shifted(self, operand: Operand, call: int) -> Operand:
         if not operand.shift:

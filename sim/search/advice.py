@@ -5,8 +5,8 @@ from typing import NamedTuple
 from sim.checker.findings import OK
 from sim.errors import InputError
 from sim.formats.listing_reader import unedited
-from sim.kernels.kernel import EVIDENCE_NOTES, MEASURED, Changes
 from sim.kernels.listed import Listing
+from sim.kernels.model import EVIDENCE_NOTES, MEASURED, Changes
 from sim.kernels.registry import kernel_of
 from sim.progress import Progress
 from sim.results import Result

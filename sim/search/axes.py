@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from sim.errors import InputError, suggestion
 from sim.formats.columns import spellings
 from sim.formats.table import column_key
-from sim.kernels.config import Config
+from sim.lang.config import Config
 
 CHIP = "chip"
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from sim.chips import Chip
 from sim.engine.costs import cycles, pool_bytes
-from sim.kernels.attention.config import Attention
-from sim.kernels.attention.program import build
+from sim.kernels.attention.attention import Attention
+from sim.lang.recorder import record
 from sim.program.instructions import CUBE_PIPES, SECOND_VECTOR, VECTOR_PIPES
 from sim.program.program import Floats, Program
 
@@ -27,7 +27,7 @@ class TilingBound:
         self._chip, self._groups = chip, min(chip.cube_cores, tiling.blocks)
         count = min(tiling.blocks, _SAMPLED_BLOCKS) if tiling.causal_mask else 1
         sampled = np.linspace(0, tiling.blocks - 1, count).round().astype(np.int64).tolist()
-        program = build(tiling.replace({"cons_sync_period": 1}), chip, only=sampled)
+        program = record(tiling.replace({"cons_sync_period": 1}), chip, only=sampled)
         costs = _template_costs(program, chip)
         calls = [[costs[program.stream(b, core).calls["template"]] for core in range(3)] for b in sampled]
         totals = np.array([np.concatenate(block).sum(axis=0) for block in calls])

@@ -10,7 +10,7 @@ from sim.checker.findings import OK
 from sim.chips import Chip
 from sim.errors import InputError
 from sim.formats.measurements import Measurement, Measurements
-from sim.kernels.config import Config
+from sim.lang.config import Config
 from sim.progress import Progress, counted
 from sim.run import check
 from sim.search.compare import chips_of_rows

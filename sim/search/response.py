@@ -8,7 +8,7 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from sim.chips import Chip
-from sim.kernels.config import Config
+from sim.lang.config import Config
 from sim.program.program import Floats
 
 Shifts = Mapping[str, float]  # for each figure, the logarithm of the factor on it

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from sim.chips import Chip
-from sim.kernels.attention.config import Attention
+from sim.kernels.attention.attention import Attention
 from sim.kernels.attention.fixes import sound_tilings
-from sim.kernels.kernel import Changes
+from sim.kernels.model import Changes
 
 TILING = ("cube_s0", "cube_s1", "tile_s1", "fifo_mode")
 PIPELINE = ("qk_preload", "cv_fifo_size", "cons_sync_period")
@@ -30,7 +30,7 @@ def with_defaults(config: Attention) -> Attention:
 
 def tilings(config: Attention, chip: Chip) -> Iterator[Attention]:
     """Every tiling that can be `ok`, and the usual powers of two, so that a user learns why those are not."""
-    sizes = {(t["cube_s0"], t["cube_s1"], t["tile_s1"]) for t in sound_tilings(config, chip)}
+    sizes = {(t["cube_s0"], t["cube_s1"], t["tile_s1"]) for t in sound_tilings(config.replace({"fifo_mode": 0}), chip)}
     sizes |= {(m, n, n * f) for m, n, f in itertools.product(_USUAL_SIDES, _USUAL_SIDES, _USUAL_SUB_TILES)}
     for size, mode in itertools.product(sorted(sizes), (0, 1, 2) if chip.direct_paths else (0,)):
         yield config.replace(dict(zip(TILING, (*size, mode), strict=True)))

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 from sim.chips import Chip, load_chip
 from sim.errors import InputError
 from sim.formats.columns import MAX_CASES
-from sim.kernels.config import Config
 from sim.kernels.registry import kernel_of
+from sim.lang.config import Config
 from sim.progress import Progress, unreported
 from sim.results import DEFAULT_CHIP
 from sim.run import ChipLike, simulate

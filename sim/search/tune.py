@@ -9,8 +9,8 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from sim.checker.findings import DEADLOCK, OK, Finding
 from sim.chips import Chip, load_chip
 from sim.errors import InputError
-from sim.kernels.attention.config import Attention
-from sim.kernels.kernel import Changes
+from sim.kernels.attention.attention import Attention
+from sim.kernels.model import Changes
 from sim.kernels.registry import kernel_of
 from sim.progress import Progress, local_cores, unreported
 from sim.run import ChipLike, check, unproved_time_us

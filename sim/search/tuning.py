@@ -7,9 +7,9 @@ from functools import cached_property
 
 from sim.checker.findings import Finding
 from sim.chips import Chip
-from sim.kernels.attention.config import Attention
-from sim.kernels.attention.kernel import MEASURED_RANGES
-from sim.kernels.kernel import EVIDENCE_NOTES
+from sim.kernels.attention.attention import Attention
+from sim.kernels.attention.model import MEASURED_RANGES
+from sim.kernels.model import EVIDENCE_NOTES
 from sim.progress import counted
 from sim.run import check
 from sim.search.space import PIPELINE, TILING, family, values_of

@@ -1,6 +1,8 @@
 """Small configurations that run in milliseconds."""
 
-from sim import Attention
+from sim import Attention, load_chip
+from sim.kernels.attention import replay
+from sim.kernels.model import declaration
 
 A2, A5 = "910B2", "3510"
 
@@ -18,3 +20,14 @@ def pipeline(preload, slots=8, period=4):
 
 def rules(result, severity="error"):
     return {finding.rule for finding in result.findings if finding.severity == severity}
+
+
+def generate(config, pattern, seed):
+    return replay.generate(config, load_chip(A2), pattern, seed)
+
+
+def attention(config, inputs, block):
+    """A block's output in fp64."""
+    return declaration(config, load_chip(A2)).reference(
+        slice(block * config.cube_s0, (block + 1) * config.cube_s0), inputs
+    )

@@ -21,11 +21,12 @@ from tests.attention.shapes import A2, A5, pipeline, rules, small
         ({"fifo_mode": 1, "tile_s1": 128, "qk_preload": 3}, A5, {"qk_preload": 1}),  # 2 would race
         ({}, "310P3", {"chip": "910B2"}),
         # No tiling serves these problems.
-        ({"s1": 1000}, A2, {"s1": 1024}),
-        ({"head_size": 300}, A2, {"head_size": 128}),
-        ({"s0": 2048, "causal_mask": True}, A2, {"s0": 1024}),
+        ({"s1": 1000}, A2, {"s1": 1008, "cube_s1": 112, "tile_s1": 112}),
+        ({"head_size": 200}, A2, {"head_size": 208, "cube_s0": 64, "cube_s1": 64}),
+        ({"head_size": 300}, A2, None),
+        ({"s0": 2048, "causal_mask": True}, A2, {"s1": 2048}),
         ({"s0": 1024, "s1": 1000, "causal_mask": True}, A2, {"s1": 1024}),
-        ({"s0": 1, "s1": 1, "head_size": 1}, A2, {"s0": 128, "head_size": 16, "s1": 512}),
+        ({"s0": 1}, A2, {"s0": 16, "cube_s0": 16, "tile_s1": 128}),
     ],
 )
 def test_fix(changes, chip, fix):
@@ -62,6 +63,9 @@ def test_no_single_change_is_nearer_than_the_fix(config, chip):
 def test_any_constant_at_an_extreme_is_ok_or_can_be_fixed(chip, value):
     for name in (name for name, spec in Attention.constants().items() if type(spec.default) is int):
         config = Attention(**{name: value})
+        if (name, value) == ("head_size", 65536):
+            assert check(config, chip).fix is None  # no tiling serves it, and a fix never shrinks the problem
+            continue
         fixed = check(config.replace(check(config, chip).fix or {}), chip)
         assert fixed.verdict == "ok", name
         assert "l1-race" not in rules(fixed, "warning")
@@ -79,6 +83,6 @@ def test_sound_tilings_are_all_that_pass_the_rules(config):
     chip = load_chip(A2)
     sizes = itertools.product(range(16, 97, 16), range(16, 385, 16), range(1, 7))
     tilings = [{"cube_s0": m, "cube_s1": n, "tile_s1": n * f} for m, n, f in sizes]
-    passing = [tiling for tiling in tilings if passes_rules(config, tiling | pipeline(2, 3, 1), chip)]
+    passing = [tiling for tiling in tilings if passes_rules(config.replace(tiling | pipeline(2, 3, 1)), chip)]
     assert passing
     assert list(sound_tilings(config, chip)) == passing

@@ -7,7 +7,7 @@ import pytest
 
 from explorer.cli import main
 from sim import Attention, load_chip
-from sim.kernels.attention.program import build
+from sim.lang.recorder import record
 
 # SHA-256 of listings recorded from pto-isa at defdb75f.
 DIGESTS = {
@@ -62,7 +62,7 @@ def built_a5(instruction):
 @pytest.mark.parametrize("mode", [0, 1, 2])
 def test_a5_has_the_order_and_addresses_of_its_recording(shared, mode):
     header, *cores = re.split(r"^## .*\n", (shared / f"data/streams_a5/a5_mode{mode}.txt").read_text(), flags=re.M)
-    program = build(Attention().replace(dict(re.findall(r"(\w+)=(\d+)", header))), load_chip("3510"))
+    program = record(Attention().replace(dict(re.findall(r"(\w+)=(\d+)", header))), load_chip("3510"))
     assert len(cores) == 2
     for core, text in enumerate(cores):
         assert [*map(built_a5, program.stream(0, core))] == [*map(recorded_a5, text.strip().splitlines())]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sim import Attention, check, simulate, verify
 from sim.checker.schedules import at_random
-from sim.kernels.attention.flag_rules import is_ordered
+from sim.kernels.attention.fixes import is_ordered
 from sim.trial import trial
 from tests.attention.shapes import A2, A5, pipeline, rules, small
 

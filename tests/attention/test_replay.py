@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from sim import Attention, InputError, verify
-from sim.kernels.attention import experiment
-from sim.kernels.attention.inputs import PATTERNS, generate
-from sim.kernels.attention.reference import attention
+from sim.kernels import experiment
+from sim.kernels.attention import replay
+from sim.kernels.attention.replay import PATTERNS
 from sim.verification import tile_errors
-from tests.attention.shapes import A2, A5, pipeline, small
+from tests.attention.shapes import A2, A5, attention, generate, pipeline, small
 
 CAUSAL = small(3, 2, cube_s1=32, tile_s1=64, s0=160, s1=160, causal_mask=True)
 
@@ -90,16 +90,16 @@ def test_stages_follow_their_references():
 
 
 def test_a_long_row_keeps_its_first_tiles(monkeypatch):
-    monkeypatch.setattr(experiment, "_KEPT_VALUES", 3 * 2 * 16 * 32)
+    monkeypatch.setattr(replay, "_KEPT_VALUES", 3 * 2 * 16 * 32)
     errors = tile_errors(verify(small(6)).stages["O"])
     assert len(errors) == 3
     assert errors.max() < 5e-3
 
 
 def test_a_large_problem_replays_chosen_blocks_and_says_which():
-    result = verify(small(2, s0=16 * 130))
-    assert result.to_dict()["blocks"] == [0, 129]
-    assert dict(result.summary())["blocks"] == "0, 129 of 130"
+    result = verify(small(2, s0=16 * 230))
+    assert result.to_dict()["blocks"] == [0, 229]
+    assert dict(result.summary())["blocks"] == "0, 229 of 230"
 
 
 def test_all_blocks_on_request_with_progress(monkeypatch):

@@ -9,8 +9,7 @@ import pytest
 
 from explorer.cli import main
 from sim import Attention
-from sim.kernels.attention.inputs import generate
-from sim.kernels.attention.reference import attention
+from tests.attention.shapes import attention, generate
 
 SMALL = "--s0 16 --cube-s0 16 --head-size 16 --cube-s1 16 --tile-s1 16 --s1 160"
 FLAGS = {"ok": "", "rejected": "--s0 24", "deadlock": "--cv-fifo-size 2 --cons-sync-period 2", "wrong": "--s1 16"}

@@ -7,7 +7,6 @@ from benchmarks.simpy_replay import replay_us
 from sim import load_chip
 from sim.analysis.stalls import frozen_waits, pipe_times
 from sim.engine.replay import replay
-from sim.program.builder import Builder
 from sim.program.instructions import (
     LANE_NAMES,
     Instruction,
@@ -23,7 +22,7 @@ from sim.program.instructions import (
     wait_event,
     wait_flag,
 )
-from sim.program.program import Flag, Program
+from tests.checker.programs import program_of as program
 
 FREE = ("issue", "transfer", "vector", "mmad", "dispatch", "flag_service", "flag_delivery")
 CHIP = load_chip("910B2").edited(
@@ -47,28 +46,6 @@ def compute(cycles):
 
 MULTIPLY = mmad(matrix("L0C", 16, 128), matrix("L0A", 16, 16), matrix("L0B", 16, 128), True, True)  # 64 cycles
 DRAIN = store(matrix("y", 16, 128), matrix("L0C", 16, 128))  # 16 cycles
-
-
-def program(cube=(), vec0=(), vec1=(), blocks=1, groups=24, unit_flag=False, **switches):
-    builder = Builder(blocks)
-    for core, stream in enumerate((cube, vec0, vec1)):
-        template = builder.templates_for("work", core == 0, lambda only, stream=stream: stream, only=0)
-        builder.spans[:, core] = builder.add_calls(template, 0, 0, [1])
-    return Program(
-        stages=("work",),
-        templates=builder.templates,
-        calls=builder.calls,
-        spans=builder.spans,
-        offsets=lambda *_: {},
-        flags={0: Flag("ready", "data")},
-        rings={},
-        regions=[],
-        tensors={},
-        capacities={},
-        groups=groups,
-        unit_flag=unit_flag,
-        **switches,
-    )
 
 
 def run(program, **figures):

@@ -9,10 +9,10 @@ import pytest
 
 from explorer.report import report_html
 from sim import InputError, Matmul, simulate, verify
+from sim.checker.validity import OPERATIONS
 from sim.formats.chrome_trace import chrome_trace
 from sim.formats.listing_reader import parse_listing
 from sim.numerics.quant import MODES
-from sim.program.validity import OPERATIONS
 from sim.search.advice import cost_of_edits
 from tests.attention.shapes import A2, A5, small
 from tests.checker.programs import Editor

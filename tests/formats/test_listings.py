@@ -13,7 +13,7 @@ from sim.checker.schedules import CUBE_AHEAD
 from sim.engine.replay import replay
 from sim.files import MAX_FILE_BYTES
 from sim.formats.listing_reader import MAX_LINES, parse_listing
-from sim.kernels.kernel import Sampling
+from sim.kernels.model import Sampling
 from sim.kernels.registry import kernel_of
 from sim.program.listing import listing as plain_listing
 from sim.trial import trial

@@ -8,8 +8,8 @@ from sim.chips import preset
 from sim.errors import InputError
 from sim.formats.cases import Case, parse_cases
 from sim.formats.saved import dump_config
-from sim.kernels.attention.config import Attention
-from sim.kernels.config import Config, constant
+from sim.kernels.attention.attention import Attention
+from sim.lang.config import Config, constant
 
 CONFIG = Attention(s0=1024, causal_mask=True, fifo_mode=2)
 

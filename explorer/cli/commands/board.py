@@ -12,8 +12,7 @@ from sim import InputError, load_chip
 from sim.chips import dump_chip
 from sim.files import write_atomically
 from sim.formats.measurements import Measurements, parse_measurements
-from sim.kernels.kernel import EVIDENCE_NOTES
-from sim.kernels.registry import CONFIGS
+from sim.kernels.model import EVIDENCE_NOTES
 from sim.progress import counted
 from sim.search.compare import Comparison, each_comparison
 
@@ -25,7 +24,7 @@ def register(commands: Commands) -> None:
     fitting = add_command(commands, "fit", _fit, "write a chip file fitted to your measurements")
     for parser in (comparing, fitting):
         parser.add_argument("file", metavar="FILE", help=f"{_FILES}. Flags supply the constants that it lacks.")
-        add_constants(parser, *CONFIGS.values())
+        add_constants(parser)
     fitting.add_argument("-o", "--output", required=True, metavar="CHIP.toml", help="the file for --chip")
 
 

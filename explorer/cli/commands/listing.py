@@ -9,7 +9,7 @@ from explorer.cli.output import named, print_heading, print_json, print_lines, p
 from sim import check
 from sim.checker.findings import OK, REJECTED
 from sim.formats.full_listing import full_listing
-from sim.kernels.registry import CONFIGS, kernel_of
+from sim.kernels.registry import kernel_of
 from sim.program.listing import listing
 from sim.program.program import check_block
 from sim.results import DEFAULT_CHIP
@@ -17,7 +17,7 @@ from sim.results import DEFAULT_CHIP
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "program", _program, "list the instructions of one block")
-    add_constants(parser, *CONFIGS.values())
+    add_constants(parser)
     add_cases(parser)
     parser.add_argument("--block", type=int, default=0, metavar="B", help="Default: 0.")
     parser.add_argument("--full", action="store_true", help="lose nothing, so that --listing can read it back")

@@ -11,8 +11,8 @@ from explorer.cli.output import print_note, progress_bar
 from sim import Matmul, Result, Verification, load_chip, verify
 from sim.files import read_bytes, write_atomically
 from sim.formats.tiling import parse_tiling, tiling_json, tiling_struct
-from sim.kernels.config import spell_value
 from sim.kernels.registry import kernel_of
+from sim.lang.config import spell_value
 
 _MAX_TILING_BYTES = 2**20
 

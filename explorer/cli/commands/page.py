@@ -11,8 +11,7 @@ from explorer.inputs import Inputs
 from sim import InputError, load_chip, simulate
 from sim.files import write_atomically
 from sim.formats.tensors import read_tensor_files
-from sim.kernels.attention.inputs import PATTERNS
-from sim.kernels.registry import CONFIGS
+from sim.kernels.attention.replay import PATTERNS
 
 _LOOPBACK = "127.0.0.1"
 
@@ -30,7 +29,7 @@ def register(commands: Commands) -> None:
         help="a further name that browsers use for it",
     )
     reporting = add_command(commands, "report", _report, "write a self-contained HTML report")
-    add_constants(reporting, *CONFIGS.values())
+    add_constants(reporting)
     add_cases(reporting)
     add_listings(reporting)
     add_replay_flags(reporting)

@@ -9,13 +9,12 @@ from contextlib import closing
 from typing import Any
 
 from explorer.bundle import version
-from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, jobs
+from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, jobs, kinds_of
 from explorer.cli.output import named, print_json, print_note, print_table, printable, progress_bar
 from sim import load_chip
 from sim.formats.sweep_file import Entry, SweepFile
-from sim.kernels.config import spell_value
-from sim.kernels.kernel import EVIDENCE_NOTES
-from sim.kernels.registry import CONFIGS
+from sim.kernels.model import EVIDENCE_NOTES
+from sim.lang.config import spell_value
 from sim.progress import counted
 from sim.search.axes import CHIP, parse_axes
 from sim.search.sweep import Point, Row, as_finished, check_point_count, check_sizes, combinations, in_order
@@ -30,7 +29,7 @@ def register(commands: Commands) -> None:
     )
     sweeping.add_argument("-o", "--output", metavar="FILE.csv", help="written as rows finish; run again to resume")
     sweeping.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, not on local cores")
-    add_constants(sweeping, *CONFIGS.values())
+    add_constants(sweeping)
     add_cases(sweeping)
 
 
@@ -62,7 +61,7 @@ def _sweep(args: argparse.Namespace) -> int:
 
 
 def _sweep_jobs(args: argparse.Namespace) -> list[Job]:
-    axes = parse_axes(args.vary, args.kinds)
+    axes = parse_axes(args.vary, kinds_of(args))
     bases = jobs(args, also_named=axes)
     check_point_count(len(bases) * math.prod(map(len, axes.values())))
     chips = {name: load_chip(name) for name in axes.get(CHIP, ())}

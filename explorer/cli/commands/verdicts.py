@@ -10,7 +10,7 @@ from sim.checker.findings import OK
 from sim.files import write_atomically
 from sim.formats.chrome_trace import chrome_trace
 from sim.formats.tensors import read_tensor_folder
-from sim.kernels.attention.inputs import PATTERNS
+from sim.kernels.attention.replay import PATTERNS
 from sim.search.advice import quick_advice
 
 

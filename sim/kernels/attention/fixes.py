@@ -1,111 +1,132 @@
-"""The smallest change that gives `ok`: the fewest constants, then the nearest values."""
+"""The changes worth trying for a fix: every tiling, and for the rest the values at which a rule starts or stops."""
 
-import functools
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from sim.chips import Chip
-from sim.errors import InputError
-from sim.kernels.attention.compile_rules import rejections
-from sim.kernels.attention.config import Attention
-from sim.kernels.attention.fix_values import Pipelines, combinations, plausible_tilings, problem_values
-from sim.kernels.attention.flag_rules import is_ordered
-from sim.kernels.attention.hazards import hazards
-from sim.kernels.attention.layout import Layout
-from sim.kernels.attention.program import check_size
-from sim.kernels.kernel import Changes
+from sim.errors import InputError, PastLimit
+from sim.kernels.attention import rules
+from sim.kernels.attention.attention import L0C_HALF, Attention
+from sim.kernels.model import Changes, combinations, declaration
+from sim.lang.recorder import record
+from sim.program.instructions import FLAG_LIMIT, padded
 
-# A pipeline that harms no tiling, to tell whether the tiling itself is sound.
-_HARMLESS: Changes = {
-    "qk_preload": 2,
-    "cv_fifo_size": 3,
-    "cons_sync_period": 1,
-    "fifo_mode": 0,
-    "fused_update": False,
-}
-_TIE_ORDER = ("qk_preload", "cv_fifo_size", "cons_sync_period", "fifo_mode", "tile_s1", "cube_s1", "cube_s0", "s1")
+_LARGEST_SIDE = L0C_HALF // (4 * 16)  # of an accumulator
+_MOST_CHANGES = 6
+_NEAR = 16  # values of the preload and the period on each side, where no formula gives a hang's edge
 
 
-def fix(config: Attention, chip: Chip) -> Changes | None:
-    """The problem itself changes only if no tiling can serve it."""
+def rounds(config: Attention, chip: Chip) -> Iterator[Iterable[Changes]]:
+    """The variant changes only if the chip lacks it, and the problem only upwards, if no tiling serves it."""
     forced: Changes = {"fused_update": False} if config.fused_update and not chip.has_fma else {}
-    config = config.replace(forced)
-    for count in range(4):
-        problems = sorted(combinations(problem_values(config), count), key=functools.partial(_cost, config))
-        if (changes := _smallest(config, list(_servable(config, problems, chip)), chip)) is not None:
-            return {name: value for name in config.constants() if (value := (forced | changes).get(name)) is not None}
-    return None
+    if (mode := min(config.fifo_mode, 2) * chip.direct_paths) != config.fifo_mode:
+        forced["fifo_mode"] = mode
+    for padding in _paddings(config):
+        try:
+            problem = config.replace(forced | padding)
+        except InputError:
+            continue
+        sound = [problem.replace(tiling) for tiling in sound_tilings(problem, chip)]
+        # A tiling too fine for us to simulate is still better than another problem.
+        for tilings in ([each for each in sound if _can_simulate(each)], sound):
+            for count in range(_MOST_CHANGES + 1) if tilings else ():
+                yield (forced | padding | each for tiled in tilings for each in _retunings(problem, tiled, chip, count))
+
+
+def _paddings(config: Attention) -> list[Changes]:
+    """Least work first. Sixteen rows and keys always make a tiling, and 32 rows one for FIFO_MODE 1."""
+    found: list[dict[str, int]] = []
+    heads = range(padded(config.head_size), _LARGEST_SIDE + 1, 16)
+    for s0, head_size in itertools.product({padded(config.s0), padded(config.s0, 32)}, heads):
+        least = max(config.s1, s0 if config.causal_mask else 32)
+        for s1 in {least if config.causal_mask else padded(least), padded(least, 32), config.s1}:
+            found.append({"s0": s0, "head_size": head_size, "s1": s1})
+    found.sort(key=lambda sizes: (math.prod(sizes.values()), *sizes.values()))
+    return [{name: size for name, size in sizes.items() if size != getattr(config, name)} for sizes in found]
+
+
+def _can_simulate(config: Attention) -> bool:
+    try:
+        rules.check_size(config)
+    except PastLimit:
+        return False
+    return True
 
 
 def sound_tilings(config: Attention, chip: Chip) -> Iterator[Changes]:
-    """Every CUBE_S0, CUBE_S1 and TILE_S1 that can be `ok` for this problem."""
-    return (tiling for tiling in plausible_tilings(config) if passes_rules(config, tiling | _HARMLESS, chip))
+    """Every CUBE_S0, CUBE_S1 and TILE_S1 that can be `ok` for this problem and variant."""
+    s0, h, s1 = config.s0, config.head_size, config.s1
+    for m in range(16, min(s0, _LARGEST_SIDE) + 1, 16):
+        for n in range(16, L0C_HALF // (4 * m) + 1, 16) if s0 % m == h % 16 == 0 and 4 * m * h <= L0C_HALF else ():
+            # These tests are far cheaper than the rules, and leave little for them to refuse.
+            if config.causal_mask and ((s0 - m) // n * n + n > s1 or (n % m and s0 > n and s1 != n)):
+                continue
+            if not rules.multiplies_whole(config, chip, m, n) and not (config.causal_mask and s0 - m < n):
+                continue
+            for f in (f for f in range(1, m // 16 + 1) if m % (16 * f) == 0):
+                tiling: Changes = {"cube_s0": m, "cube_s1": n, "tile_s1": n * f}
+                gentle = {"qk_preload": min(f, 2), "cv_fifo_size": 3, "cons_sync_period": 1}
+                covers = config.causal_mask or (s1 % (n * f) == 0 and s1 > n * f)
+                if covers and passes_rules(config.replace(tiling | gentle), chip):
+                    yield tiling
 
 
-def passes_rules(config: Attention, changes: Changes, chip: Chip) -> bool:
-    """Whether the changed configuration is `ok` and free of races, unless it deadlocks."""
-    try:
-        layout = Layout(config.replace(changes), chip)
-        check_size(layout.config)
-    except InputError:
+def passes_rules(config: Attention, chip: Chip) -> bool:
+    """Whether it is `ok` and free of the races that can be avoided, unless the checker objects."""
+    kernel = declaration(config, chip)
+    if kernel.declared.failures or rules.shares_accumulator(config) or any(rules.memory_limits(kernel)):
         return False
-    if layout.config.shares_accumulator or any(rejections(layout)):
-        return False
-    return not any(finding.rules_out for finding in hazards(layout))
+    return not any(finding.rules_out for finding in rules.hazards(kernel))
 
 
-class _Problem:
-    """One shape, and the ways to run it."""
+def is_ordered(config: Attention, chip: Chip) -> bool:
+    """Whether the checker passes the longest block, cut off where its flags begin to repeat themselves."""
+    from sim.checker.proof import prove_block  # loads numba
 
-    def __init__(self, original: Attention, changes: Changes, chip: Chip) -> None:
-        self.changes, self._chip = changes, chip
-        self._config = config = original.replace(changes)
-        self._tilings = [
-            {name: value for name, value in tiling.items() if value != getattr(config, name)}
-            for tiling in plausible_tilings(config)
+    horizon = 2 * (config.cv_fifo_size + config.cons_sync_period) + config.qk_preload + 12
+    block = min(config.blocks - 1, horizon * config.tile_s1 // config.cube_s0) if config.causal_mask else 0
+    short = config if config.causal_mask else config.replace({"s1": min(config.s1, horizon * config.tile_s1)})
+    return not any(finding.rules_out for finding in prove_block(record(short, chip, [block]), block))
+
+
+def _retunings(problem: Attention, tiled: Attention, chip: Chip, count: int) -> Iterator[Changes]:
+    """This tiling, with enough changes of the pipeline to make so many in all."""
+    tiling = tiled.changes_from(problem)
+    if not 0 <= count - len(tiling) <= 3:
+        return
+    most_slots, tiles = rules.most_slots(declaration(tiled, chip)), tiled.most_tiles
+    for changes in combinations(_edges(tiled, most_slots), count - len(tiling)):
+        preload, slots = (int(changes.get(name, getattr(tiled, name))) for name in ("qk_preload", "cv_fifo_size"))
+        if slots <= most_slots and (preload < slots or tiles <= slots + 1) and (preload > 1 or tiled.sub_tiles == 1):
+            yield tiling | changes
+
+
+def _edges(config: Attention, most_slots: int) -> dict[str, list[int]]:
+    preload, slots, period, tiles = config.qk_preload, config.cv_fifo_size, config.cons_sync_period, config.most_tiles
+    edges = {
+        "qk_preload": [1, 2, 3, preload - 1, preload + 1, slots - 2, slots - 1, tiles - 1, tiles, most_slots - 1],
+        "cv_fifo_size": [2, 3, preload + 1, preload + 2, tiles - 1, tiles, most_slots],
+        "cons_sync_period": [1, *_nearest(period, range(1, tiles), lambda each: (tiles - 1) % each == 0)],
+    }
+    if max(preload, slots // period) >= FLAG_LIMIT:  # a counter can overflow
+        edges["qk_preload"] += range(FLAG_LIMIT - 1, min(preload, FLAG_LIMIT + 3))
+        edges["cv_fifo_size"] += range(FLAG_LIMIT * period, min(slots, (FLAG_LIMIT + 1) * period + 2))
+        edges["cons_sync_period"] += [period + 1, -(-slots // FLAG_LIMIT)]
+    if config.fifo_mode == 2 and preload > 5:  # it can hang, though the preload is below the FIFO's size
+        edges["qk_preload"] += [*range(4, min(preload, _NEAR)), *range(preload - _NEAR, preload)]
+        edges["cv_fifo_size"] += [
+            periods * period + 1 for periods in (-(-slots // period), -(-(preload - 5) // period))
         ]
-        self._pipelines: dict[int, Pipelines] = {}
-
-    def retunings(self, count: int, within: float) -> Iterator[Changes]:
-        """Plausible changes of so many constants, whose tiling alone is no further away than `within`."""
-        for number, tiling in enumerate(self._tilings):
-            if len(tiling) <= count and _distance(self._config, tiling) <= within:
-                if number not in self._pipelines:
-                    self._pipelines[number] = Pipelines(self._config.replace(tiling), self._chip)
-                for pipeline in self._pipelines[number].changing(count - len(tiling)):
-                    yield self.changes | tiling | pipeline
+        edges["cons_sync_period"] += [*range(period - _NEAR, period + _NEAR), tiles]
+    specs = config.constants()
+    return {
+        name: sorted({each for each in values if 1 <= each <= specs[name].maximum} - {getattr(config, name)})
+        for name, values in edges.items()
+    }
 
 
-def _servable(config: Attention, problems: list[Changes], chip: Chip) -> Iterator[_Problem]:
-    for changes in problems:
-        try:
-            if any(sound_tilings(config.replace(changes), chip)):
-                yield _Problem(config, changes, chip)
-        except InputError:
-            continue
-
-
-def _smallest(config: Attention, problems: list[_Problem], chip: Chip) -> Changes | None:
-    cost = functools.partial(_cost, config)
-    for count in range(len(_TIE_ORDER)):
-        best = None
-        for problem in problems:
-            room = math.inf if best is None else _distance(config, best) - _distance(config, problem.changes)
-            for changes in sorted(problem.retunings(count, room), key=cost):
-                if best is not None and cost(changes) >= cost(best):
-                    break
-                if passes_rules(config, changes, chip) and is_ordered(config.replace(changes), chip):
-                    best = changes
-        if best is not None:
-            return best
-    return None
-
-
-def _distance(config: Attention, changes: Changes) -> float:
-    """The sum of the relative changes, rounded so that equal sums tie."""
-    steps = (abs(int(new) - (old := getattr(config, name))) / max(old, 1) for name, new in changes.items())
-    return round(math.fsum(steps), 12)
-
-
-def _cost(config: Attention, changes: Changes) -> tuple[float, list[bool]]:
-    return _distance(config, changes), [name not in changes for name in _TIE_ORDER]
+def _nearest(value: int, among: range, suits: Callable[[int], bool]) -> list[int]:
+    """The two nearest suitable values on each side."""
+    sides = range(min(value - 1, among.stop - 1), among.start - 1, -1), range(value + 1, among.stop)
+    return [found for side in sides for found in itertools.islice(filter(suits, side), 2)]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from sim.errors import InputError
-from sim.kernels.config import Config, constant
 from sim.kernels.matmul.output_types import OUTPUT_TYPES, OutputType
+from sim.lang.config import Config, constant
 from sim.program.instructions import STRIP
 
 NORM, MDL, BASIC_BLOCK, IB_SHARE = MODES = ("norm", "mdl", "basic-block", "ib-share")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.errors import InputError, PastLimit
-from sim.kernels.kernel import Experiment, Sampling
+from sim.kernels.experiment import Experiment, Sampling
 from sim.kernels.matmul import inputs as data
 from sim.kernels.matmul.layout import Layout, pieces
 from sim.kernels.matmul.program import build

@@ -1,8 +1,8 @@
 """The predicates of matmul_config_utils.h for one configuration, and what our own plan makes of it."""
 
-from sim.kernels.config import Value
 from sim.kernels.matmul.config import BASIC_BLOCK, IB_SHARE, MDL, NORM
 from sim.kernels.matmul.layout import Layout, pieces
+from sim.lang.config import Value
 
 _MODE_NAMES = {NORM: "NORMAL", MDL: "MULTI_DATA_LOAD", BASIC_BLOCK: "BASIC_BLOCK", IB_SHARE: "IBSHARE_NORM"}
 _HEADER_L0_SIZE = 65536

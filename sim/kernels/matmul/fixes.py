@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 
 from sim.chips import Chip
 from sim.errors import InputError
-from sim.kernels.config import Value
-from sim.kernels.kernel import Changes
 from sim.kernels.matmul.config import BASIC_BLOCK, IB_SHARE, NORM, Matmul
 from sim.kernels.matmul.layout import Layout
 from sim.kernels.matmul.limits import check_size
 from sim.kernels.matmul.output_types import offered_outputs
 from sim.kernels.matmul.rules import dense_strides, rejections
+from sim.kernels.model import Changes
+from sim.lang.config import Value
 from sim.program.instructions import STRIP
 from sim.program.memory_map import placed_bytes
 

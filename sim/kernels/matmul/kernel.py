@@ -6,7 +6,7 @@ from typing import Any
 from sim.checker.findings import Finding
 from sim.chips import Chip, preset
 from sim.chips.model import FITTED_TO_USER
-from sim.kernels.kernel import EXTRAPOLATED, MEASURED, UNVALIDATED, Changes, Experiment, Kernel, Sampling
+from sim.kernels.experiment import Experiment, Sampling
 from sim.kernels.matmul import fixes, inputs, program, rules
 from sim.kernels.matmul.config import MDL, NORM, Matmul
 from sim.kernels.matmul.experiment import experiment
@@ -14,6 +14,7 @@ from sim.kernels.matmul.facts import facts
 from sim.kernels.matmul.layout import Layout
 from sim.kernels.matmul.limits import check_size
 from sim.kernels.matmul.schedule import all_tasks
+from sim.kernels.model import EXTRAPOLATED, MEASURED, UNVALIDATED, Changes, Model
 from sim.program.memory_map import Region, placed_bytes
 from sim.program.program import Program
 
@@ -25,7 +26,7 @@ _MEASURED_PANELS = {NORM: range(64, 64 + 1), MDL: range(128, 512 + 1)}
 _MEASURED_ENDINGS = {("none", "fp16"), ("none", "fp32"), ("gelu", "fp32")}
 
 
-class MatmulKernel(Kernel[Matmul]):
+class MatmulKernel(Model[Matmul]):
     title = "Matmul (reconstructed)"
     caveat = (
         "A reconstruction: the vendor generates this kernel at run time and publishes no source for it. "
@@ -52,14 +53,15 @@ class MatmulKernel(Kernel[Matmul]):
     def hazards(self, config: Matmul, chip: Chip) -> list[Finding]:
         return list(rules.warnings(Layout(config, chip)))
 
-    def fix(self, config: Matmul, chip: Chip) -> Changes | None:
-        return fixes.fix(config, chip)
+    def fix_rounds(self, config: Matmul, chip: Chip) -> Iterator[list[Changes]]:
+        if changes := fixes.fix(config, chip):
+            yield [changes]
 
-    def build(self, config: Matmul, chip: Chip) -> Program:
+    def build(self, config: Matmul, chip: Chip, only: Sequence[int] | None = None) -> Program:
         layout = Layout(config, chip)
         return program.build(layout, all_tasks(layout))
 
-    def flops(self, config: Matmul) -> float:
+    def flops(self, config: Matmul, chip: Chip, program: Program) -> float:
         return 2.0 * config.m * config.n * config.k
 
     def evidence(self, config: Matmul, chip: Chip) -> str:

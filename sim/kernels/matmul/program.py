@@ -29,7 +29,7 @@ def build(layout: Layout, tasks: Tasks) -> Program:
         templates=writer.builder.templates,
         calls=writer.builder.calls,
         spans=writer.builder.spans,
-        offsets=plan.offsets,
+        offsets=lambda block, core: plan.offsets(writer.builder, block, core),
         flags=handover.FLAGS if layout.hands_over else {},
         rings={"workspace": Ring(layout.workspace, STORE, EPILOGUE, handover.consumed(0))} if layout.hands_over else {},
         regions=layout.regions,
@@ -65,10 +65,11 @@ class _Plan:
             return k_steps(layout, self.tasks.where(own), self._cold[:, own], block)
         return epilogue_passes(layout, self.tasks.where(own), block, core - 1) if layout.hands_over else None
 
-    def offsets(self, block: int, core: int, task: Ints, sub: Ints) -> Offsets:
+    def offsets(self, builder: Builder, block: int, core: int) -> Offsets:
         if (calls := self.calls(block, core)) is None:
             return {}
-        row = np.searchsorted(calls.task, task) + sub
+        own = builder.calls[slice(*builder.spans[block, core])]
+        row = np.searchsorted(calls.task, own["tile"]) + own["sub"]
         return {name: column[row] for name, column in calls.offsets.items()}
 
 

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 from sim.errors import InputError, suggestion
 
 Value = int | bool | str
+GROUPS = ("Problem", "Tiling", "Pipeline", "Variant")
 
 _SWITCH_WORDS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 _SMALLEST_SIZE = 16
@@ -48,8 +49,7 @@ class Constant:
                 raise InputError(f"{name} must be on or off (1 or 0), not {shown}")
             return _SWITCH_WORDS[text]
         if self.choices:
-            choice = text.replace("_", "-")
-            if choice not in self.choices:
+            if (choice := next((each for each in self.choices if plain_name(each) == plain_name(text)), None)) is None:
                 raise InputError(f"{name} must be one of {', '.join(self.choices)}, not {shown}")
             return choice
         if isinstance(value, numbers.Integral) and not isinstance(value, bool):
@@ -65,8 +65,14 @@ class Constant:
         return number
 
 
-def constant(default: Value, label: str, doc: str, group: str, **limits: Any) -> Any:
-    """Declare a field of a Config."""
+def constant(default: Value, label: str, doc: str = "", group: str = "Tiling", **limits: Any) -> Any:
+    """Declare a constant. The limits are `minimum` and `maximum`, or for text the `choices`."""
+    if group not in GROUPS:
+        raise InputError(f"a constant's group is one of {', '.join(GROUPS)}, not {group!r}")
+    if isinstance(default, str):
+        limits["choices"] = tuple(limits.get("choices") or (default,))
+    elif type(default) is int:
+        limits = {"minimum": min(default, 1), "maximum": max(default, 65536)} | limits
     spec = Constant(default, label, doc, group, **limits)
     return dataclasses.field(default=default, metadata={"constant": spec})
 

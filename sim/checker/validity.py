@@ -21,11 +21,11 @@ _SCALES = (2.0**-126, 3.4e38)  # the normal numbers of fp32
 LAYOUTS = ("ND", "DN", "NZ", "ZN")
 # For each operation on V: how many values it takes. The last may be a number.
 VECTOR_ARITY = {
-    **dict.fromkeys(("exp", "cast", "cvt", "rowmax", "rowsum", "nd_to_nz", "tri"), 1),
+    **dict.fromkeys(("exp", "cast", "cvt", "rowmax", "rowsum", "nd_to_nz", "tri", "fill"), 1),
     **dict.fromkeys(("add", "adds", "sub", "mul", "muls", "div", "max", "mins", "rowsub", "rowmul", "rowdiv"), 2),
     "rowfma": 3,
 }
-_TAKE_NUMBER = ("add", "adds", "sub", "mul", "muls", "div", "max", "mins", "tri")
+_TAKE_NUMBER = ("add", "adds", "sub", "mul", "muls", "div", "max", "mins", "tri", "fill")
 # By operation and by whether the cube runs it: the pipe, and the spaces of the destination and of each source.
 _ROUTES: Mapping[tuple[str, bool], tuple[str, ...]] = {
     ("load", True): ("MTE2", "L1", GLOBAL),
@@ -37,6 +37,7 @@ _ROUTES: Mapping[tuple[str, bool], tuple[str, ...]] = {
     ("move_split", True): ("FIX", "UB", "L0C"),
     ("insert", False): ("MTE3", "L1", "UB"),
     ("ramp", False): ("", "UB"),
+    ("fused", False): ("V", "UB"),
     **{(op, False): ("V", *["UB"] * (1 + count)) for op, count in VECTOR_ARITY.items()},
 }
 OPERATIONS = tuple(dict.fromkeys(op for op, _ in _ROUTES))
@@ -54,14 +55,20 @@ def faults(instruction: Instruction, on_cube: bool, point_to_point: bool) -> Ite
         return
     if (op, on_cube) not in _ROUTES:
         yield f"{core} has no {op}"
+    if instruction.quant not in MODES:
+        yield f"Fixpipe has no mode {instruction.quant!r}"
     spaces = list(_ROUTES[op, on_cube][1:])
     if instruction.scalar is not None:
         mode = MODES[instruction.quant]
         if op not in _TAKE_NUMBER and not (instruction.pipe == "FIX" and mode.scaled and not mode.per_column):
             yield f"{op} takes no number"
         spaces = spaces[:-1] if op in _TAKE_NUMBER else spaces
-    elif op == "tri":
-        yield "tri takes the number of its diagonal"
+    elif op in ("tri", "fill"):
+        yield f"{op} takes a number"
+    if op == "fused":
+        spaces *= len(instruction.operands)
+        if instruction.function is None:
+            yield "fused ends in its function, as fn=NAME:CYCLES:RESULTS"
     spaces += [GLOBAL] * (instruction.quant.startswith("V") and instruction.pipe == "FIX")
     if len(spaces) != len(instruction.operands):
         yield f"{op} takes {len(spaces)} operands here, the destination first, not {len(instruction.operands)}"
@@ -69,7 +76,8 @@ def faults(instruction: Instruction, on_cube: bool, point_to_point: bool) -> Ite
         if (GLOBAL if operand.is_global else operand.space) not in space.split(" or "):
             yield f"on {core}, {op} {'reads from' if number else 'writes to'} {space}, not {operand.space}"
         yield from operand_faults(operand)
-    yield from _of_shapes(instruction, instruction.dst)
+    if op != "fused":
+        yield from _of_shapes(instruction, instruction.dst)
     if (op, on_cube) == ("store", True) or instruction.quant != "NoQuant":
         yield from _of_conversion(instruction, instruction.dst)
 
@@ -123,8 +131,6 @@ def _of_shapes(instruction: Instruction, dst: Operand) -> Iterator[str]:
         yield f"{op} does not convert, so it cannot make {dst.dtype} from {sources[0].dtype}"
     elif instruction.pipe in ("V", "M") and any("int" in o.dtype for o in instruction.operands[op == "cast" :]):
         yield f"{op} works on floating-point numbers"
-    elif op == "cvt" and (sources[0].dtype, dst.dtype) != ("float32", "float16"):
-        yield "cvt rounds float32 to float16; cast makes the other conversions"
     elif op == "rowfma" and {operand.dtype for operand in sources} not in ({"float16"}, {"float32"}):
         yield "rowfma takes sources that are all float16 or all float32"
 

@@ -1,62 +1,52 @@
-"""LaunchTFA, as the rest of the project sees it."""
+"""What we know of LaunchTFA beyond its file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sim.checker.findings import Finding
 from sim.chips import Chip, preset
 from sim.chips.model import FITTED_TO_USER
-from sim.kernels.attention import compile_rules, fixes, flag_rules, hazards, inputs, program
-from sim.kernels.attention.config import Attention
-from sim.kernels.attention.experiment import experiment
-from sim.kernels.attention.layout import Layout
-from sim.kernels.kernel import EXTRAPOLATED, MEASURED, UNVALIDATED, Changes, Experiment, Kernel, Sampling
-from sim.program.memory_map import Region
-from sim.program.program import Program
+from sim.kernels.attention import fixes, replay, rules
+from sim.kernels.attention.attention import Attention
+from sim.kernels.experiment import Experiment, Sampling
+from sim.kernels.model import EXTRAPOLATED, MEASURED, UNVALIDATED, Changes, Model, declaration
+from sim.program.instructions import ON_CHIP
 
 MEASURED_CHIP = "910B2"
 # The published timings vary only these, between these bounds. All other constants are at their defaults.
 MEASURED_RANGES = {"s0": (128, 3072), "s1": (1024, 131072), "cons_sync_period": (1, 4)}
 
 
-class AttentionKernel(Kernel[Attention]):
+class AttentionModel(Model[Attention]):
     title = "Flash attention (LaunchTFA)"
     caveat = "Models LaunchTFA of pto-isa at defdb75f. Later revisions ignore the sync period and move some waits."
-    input_patterns = inputs.PATTERNS
-
-    def regions(self, config: Attention, chip: Chip) -> Sequence[Region]:
-        return Layout(config, chip).regions
+    input_patterns = replay.PATTERNS
+    most_fix_trials = None
 
     def placed(self, config: Attention, chip: Chip) -> tuple[int, int]:
-        layout = Layout(config, chip)
-        return layout.v_tile.end, layout.ub_bytes
+        kernel = declaration(config, chip)
+        return kernel.v_tiles.region.end, kernel.halves.region.end
 
     def workspace_bytes(self, config: Attention, chip: Chip) -> int:
-        return Layout(config, chip).workspace_bytes
+        sets = min(config.blocks, chip.cube_cores) if declaration(config, chip).shares_rings else config.blocks
+        return sets * sum(region.end for region in self.regions(config, chip) if region.space not in ON_CHIP)
 
     def rejections(self, config: Attention, chip: Chip) -> list[Finding]:
-        found = list(compile_rules.rejections(Layout(config, chip)))
-        if not found:
-            program.check_size(config)
+        if not (found := [*self.assertions(config, chip), *rules.memory_limits(declaration(config, chip))]):
+            rules.check_size(config)
         return found
 
     def hazards(self, config: Attention, chip: Chip) -> list[Finding]:
-        return list(hazards.hazards(Layout(config, chip)))
+        return list(rules.hazards(declaration(config, chip)))
 
     def cause(self, finding: Finding, config: Attention, chip: Chip) -> str:
-        return flag_rules.cause(finding, config, chip)
+        return rules.cause(finding, declaration(config, chip))
 
-    def fix(self, config: Attention, chip: Chip) -> Changes | None:
-        return fixes.fix(config, chip)
+    def fix_rounds(self, config: Attention, chip: Chip) -> Iterator[Iterable[Changes]]:
+        return fixes.rounds(config, chip)
 
-    def build(self, config: Attention, chip: Chip) -> Program:
-        return program.build(config, chip)
-
-    def flops(self, config: Attention) -> float:
-        """Of the pairs of a query and a key that the mask leaves."""
-        side = min(config.s0, config.s1)
-        masked = side * (2 * config.s1 - side - 1) // 2 if config.causal_mask else 0
-        return 4.0 * (config.s0 * config.s1 - masked) * config.head_size
+    def may_be_ok(self, config: Attention, chip: Chip) -> bool:
+        return fixes.passes_rules(config, chip) and fixes.is_ordered(config, chip)
 
     def evidence(self, config: Attention, chip: Chip) -> str:
         if chip != preset(MEASURED_CHIP):
@@ -74,7 +64,7 @@ class AttentionKernel(Kernel[Attention]):
             yield {"fifo_mode": mode}
 
     def experiment(self, config: Attention, chip: Chip, sampling: Sampling) -> Experiment:
-        return experiment(config, chip, sampling)
+        return replay.experiment(config, chip, sampling)
 
     def facts(self, config: Attention, chip: Chip) -> dict[str, Any]:
         return {

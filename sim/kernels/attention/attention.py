@@ -1,0 +1,531 @@
+"""LaunchTFA of pto-isa: one head of flash attention, on A2/A3 and on A5.
+
+A block takes CUBE_S0 rows of Q through all their keys, a tile at a time, in four stages:
+
+    QK (cube) ─► qk ring ─► P (vectors) ─► p ring ─► PV (cube) ─► pv ring ─► GU (vectors)
+
+The cube cuts a tile into sub-tiles of CUBE_S1 keys. Each vector core takes half of the rows, in as many slices.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.lang import (
+    MASKED,
+    Constants,
+    Core,
+    Events,
+    Flag,
+    InputError,
+    Kernel,
+    Matrix,
+    Softmax,
+    attention,
+    constant,
+    fp16,
+    fp32,
+    online_softmax,
+    stage,
+)
+
+KIB = 1024
+L0_HALF, L0C_HALF = 32 * KIB, 64 * KIB
+MAX_ROWS, MAX_SQUARE = 2**20, 2**18
+
+
+class Attention(Constants):
+    """One head of O = softmax(Q Kᵀ / sqrt(HEAD_SIZE)) V, and how LaunchTFA tiles it."""
+
+    s0: int = constant(128, "S0", "Query rows.", "Problem", maximum=MAX_ROWS)
+    head_size: int = constant(128, "HEAD_SIZE", "Columns of Q, K, V and O.", "Problem")
+    s1: int = constant(1024, "S1", "Key and value rows.", "Problem", maximum=MAX_ROWS)
+    cube_s0: int = constant(128, "CUBE_S0", "Query rows of one block. A block runs on one core group.", "Tiling")
+    cube_s1: int = constant(128, "CUBE_S1", "Key rows of one matmul (a sub-tile).", "Tiling")
+    tile_s1: int = constant(
+        256, "TILE_S1", "Key rows of one softmax step (a tile), which fills one FIFO slot.", "Tiling"
+    )
+    qk_preload: int = constant(4, "QK_PRELOAD", "Tiles by which QK and softmax run ahead of PV.", "Pipeline")
+    cv_fifo_size: int = constant(
+        8, "CV_FIFO_SIZE", "Slots in each ring between the cube core and the vector cores.", "Pipeline"
+    )
+    cons_sync_period: int = constant(
+        4, "CV_FIFO_CONS_SYNC_PERIOD", "Tiles that a consumer frees with one credit.", "Pipeline"
+    )
+    causal_mask: bool = constant(False, "CAUSAL_MASK", "Row i sees keys 0 to i only.", "Problem")
+    intermediate_check: bool = constant(
+        False, "INTERMEDIATE_CHECK", "Store each tile's rescale factors, for debugging.", "Variant"
+    )
+    fifo_mode: int = constant(
+        0,
+        "FIFO_MODE",
+        "Arch 3510 only. 0: all through global memory. 1: all direct. 2: scores and PV direct.",
+        "Variant",
+        minimum=0,
+    )
+    fused_update: bool = constant(
+        False, "Fma update", "What if: do O = O·exp_max + PV with one Fma, on archs that have it.", "Variant"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.s0 * self.s1 > MAX_SQUARE**2:
+            raise InputError(f"s0 × s1 = {self.s0} × {self.s1} is past the size limit of {MAX_SQUARE}²")
+
+    @property
+    def blocks(self) -> int:
+        return self.s0 // self.cube_s0
+
+    @property
+    def sub_tiles(self) -> int:
+        """Matmuls in a tile, and equally the slices into which a vector core cuts its rows."""
+        return self.tile_s1 // self.cube_s1
+
+    @property
+    def vector_rows(self) -> int:
+        return self.cube_s0 // 2
+
+    @property
+    def slice_rows(self) -> int:
+        return self.vector_rows // max(self.sub_tiles, 1)
+
+    def tiles(self, block: int) -> int:
+        return 1 + block * self.cube_s0 // self.tile_s1 if self.causal_mask else self.s1 // self.tile_s1
+
+    @property
+    def most_tiles(self) -> int:
+        return self.tiles(self.blocks - 1)
+
+
+def segment_depth(m: int, k: int, n: int) -> int:
+    """The part of a matmul's inner dimension that one mmad takes."""
+    fitting = (depth for depth in (256, 128, 64) if max(m, n) * depth * 2 <= L0_HALF)
+    return min(next(fitting, 32), k)
+
+
+class LaunchTFA(Kernel[Attention]):
+    search_space = {  # noqa: RUF012
+        "cube_s0": (64, 128),
+        "tile_s1": (128, 256, 512),
+        "qk_preload": (1, 2, 3, 4, 6, 7),
+        "cv_fifo_size": (4, 8),
+        "cons_sync_period": (1, 2, 4),
+    }
+
+    def declare(self) -> None:
+        cfg = self.cfg
+        self.blocks = range(cfg.blocks)
+        self.a5 = self.chip.direct_paths
+        self.direct = self.a5 and cfg.fifo_mode in (1, 2)  # scores and PV go from L0C to UB
+        self.direct_p = self.a5 and cfg.fifo_mode == 1  # P goes from UB to L1
+        self.unit_flag, self.point_to_point = not self.a5, self.a5
+        # From 25 blocks on, the rings belong to the core group, and on A2/A3 the group announces itself.
+        self.shares_rings = cfg.blocks >= 25 and not cfg.intermediate_check
+        side = min(cfg.s0, cfg.s1) * cfg.causal_mask
+        self.flops = 4.0 * cfg.head_size * (cfg.s0 * cfg.s1 - side * (2 * cfg.s1 - side - 1) // 2)
+
+        self.q = self.input("q", cfg.s0, cfg.head_size, fp16, deviation=1.5)
+        self.k = self.input("k", cfg.s1, cfg.head_size, fp16, deviation=1.5)
+        self.v = self.input("v", cfg.s1, cfg.head_size, fp16, deviation=1.5)
+        self.o = self.output("o", cfg.s0, cfg.head_size, fp32)
+        self.assert_limits()
+        self.declare_cube()
+        self.declare_vector()
+        self.declare_rings()
+
+    def assert_limits(self) -> None:
+        cfg, chip, require = self.cfg, self.chip, self.require
+        m, n, t, f, mode = cfg.cube_s0, cfg.cube_s1, cfg.tile_s1, cfg.sub_tiles, cfg.fifo_mode
+        require(mode <= 2, f"FIFO_MODE must be 0, 1 or 2, not {mode}.", "fifo-mode")
+        message = f"FIFO_MODE {mode} needs arch 3510's direct paths; {chip.name} has none."
+        require(self.a5 or mode not in (1, 2), message, "fifo-mode")
+        message = f"FIFO_MODE 1 has two P buffers in L1, so QK_PRELOAD must be 1 or 2, not {cfg.qk_preload}."
+        require(not self.direct_p or cfg.qk_preload <= 2, message, "preload-past-l1")
+        message = f"{chip.name} (arch {chip.arch}) has no Fma for compute_gu to use."
+        require(chip.has_fma or not cfg.fused_update, message, "no-fma")
+        message = f"CUBE_S0 = {m} must divide S0 = {cfg.s0}: LaunchTFA has no partial block."
+        require(cfg.s0 % m == 0, message, "whole-blocks")
+        for label, size in (("CUBE_S0", m), ("CUBE_S1", n), ("HEAD_SIZE", cfg.head_size)):
+            message = f"{label} = {size} must be a multiple of 16, the cube's fractal (compute_qk, compute_pv)."
+            require(size % 16 == 0, message, "fractal")
+        message = f"CUBE_S1 = {n} must divide TILE_S1 = {t}: compute_qk fills a tile in whole sub-tiles."
+        require(t % n == 0, message, "whole-sub-tiles")
+        if t % n == 0:
+            message = f"compute_p takes slices of CUBE_S0 / (2 × TILE_S1 / CUBE_S1) = {m} / {2 * f} = {m / (2 * f):.4g}"
+            require(m % (16 * f) == 0, f"{message} rows, which must be a whole multiple of 8.", "slice-rows")
+            message = f"QK_PRELOAD must be at least 2 when a tile has several sub-tiles (TILE_S1 / CUBE_S1 = {f})."
+            require(cfg.qk_preload > 1 or f == 1, message, "preload-too-small")
+
+    def declare_cube(self) -> None:
+        m, n, h = self.cfg.cube_s0, self.cfg.cube_s1, self.cfg.head_size
+        self.capacities["L1"] = min(self.capacities["L1"], 512 * KIB)
+        self.q_tile = self.buffer("L1", "Q", m, h, fp16, "NZ")
+        self.k_tiles = self.buffers(2, "L1", "K", h, n, fp16, "ZN")
+        self.p_tiles = self.buffers(2, "L1", "P", m, n, fp16, "NZ")
+        self.v_tiles = self.buffers(2, "L1", "V", n, h, fp16, "NZ")
+        self.k_free, self.v_free = Events("MTE1", "MTE2", (0, 1)), Events("MTE1", "MTE2", (2, 3))
+
+        self.qk_depth, self.pv_depth = segment_depth(m, h, n), segment_depth(m, n, h)
+        deepest, largest = max(self.qk_depth, self.pv_depth), max(n * self.qk_depth, h * self.pv_depth)
+        self.left = self.buffers(2, "L0A", "left operand", m, deepest, fp16, stride=L0_HALF)
+        self.right = self.buffers(2, "L0B", "right operand", 1, largest, fp16, stride=L0_HALF)
+        self.l0_free = Events("M", "MTE1", (0, 1))
+
+        self.accumulators = self.buffers(2, "L0C", "accumulator", m, max(n, h), fp32, "NZ", stride=L0C_HALF)
+        self.accumulator_free = Events("FIX", "M", (0, 1))
+        # The toggle is a static of a template, so QK and PV share it only if their results have the same shape.
+        self.pv_toggle = self.turn()
+        self.qk_toggle = self.pv_toggle if n == h else self.turn(first=1)
+
+    def declare_vector(self) -> None:
+        cfg = self.cfg
+        rows, n, h = cfg.vector_rows, cfg.cube_s1, cfg.head_size
+        self.ub_limit = 256 * KIB if self.a5 else 192 * KIB
+        self.capacities["UB"] = min(self.capacities["UB"] + 8 * KIB * self.a5, self.ub_limit)
+        if self.direct:
+            self.scores = self.buffers(2, "UB", "scores", rows, n)
+            self.running_output = self.buffer("UB", "running output", rows, h)
+            self.products = self.buffers(2, "UB", "PV", rows, h)
+        else:
+            self.running_output = self.buffer("UB", "running output", rows, h)
+            self.scores = self.products = self.buffers(2, "UB", "input", rows, max(n, h))
+        self.local_max = self.buffer("UB", "local max", rows, 1)
+        self.running_max = self.buffer("UB", "global max", rows, 1)
+        if not self.a5:
+            self.buffer("UB", "reduce scratch", 1, rows * n // 8)
+        self.mask = self.buffer("UB", "scratch" if self.a5 else "mask", rows, n)
+        self.local_sum = self.buffer("UB", "local sum", rows, 1)
+        self.running_sum = self.buffer("UB", "global sum", rows, 1)
+        self.factors = self.buffers(cfg.cv_fifo_size, "UB", "exp_max ring", rows, 1)  # no flag protects it
+        self.halves = self.buffers(2, "UB", "fp16 P", rows, n, fp16)
+        self.vector_turn = self.turn()  # P and GU both advance it
+        self.input_free, self.half_free = Events("V", "MTE2", (0, 1)), Events("MTE3", "V", (0, 1))
+        if self.direct_p:
+            top = max(256 * KIB - 2 * (cfg.slice_rows + 1) * n, 0)
+            self.staging = self.buffers(1, "UB", "NZ staging", cfg.slice_rows + 1, n, fp16, "NZ", address=top)
+            self.assume("l1-race", self.p_tiles, "a tile's P is extracted before that of two tiles later is inserted.")
+            claim = "an insert ends before the next tile's copy: a softmax lies between."
+            self.assume("staging-race", self.staging, claim, unavoidable=True)
+
+    def declare_rings(self) -> None:
+        cfg = self.cfg
+        m, n, h, f, slots = cfg.cube_s0, cfg.cube_s1, cfg.head_size, cfg.sub_tiles, cfg.cv_fifo_size
+
+        def flag(id: int, meaning: str, set_on: str, waited_on: str, cause: str = "") -> Flag:
+            return Flag(id, meaning, set_on, waited_on if self.a5 else None, cause)  # A2/A3 hold the scalar unit
+
+        # A slot of scores or of P is a panel for each sub-tile, one below the other.
+        qk = self.scores if self.direct else self.buffers(slots, "global", "qk_ring", f * m, n)
+        p = self.p_tiles if self.direct_p else self.buffers(slots, "global", "p_ring", f * m, n, fp16)
+        pv = self.products if self.direct else self.buffers(slots, "global", "pv_ring", m, h)
+        credits = {"depth": slots, "period": cfg.cons_sync_period}
+
+        ready, credit = flag(0, "QK ready", "FIX", "MTE2"), flag(1, "qk_ring slot freed", "MTE2", "FIX")
+        self.qk_ring = self.ring("qk", qk, ("QK", "P"), ready, credit, **credits)
+        ready = flag(2, "P ready", "MTE3", "MTE1" if self.direct_p else "MTE2")
+        credit = flag(3, "p_ring slot freed", "MTE1" if self.a5 else "MTE2", "MTE3")
+        self.p_ring = self.ring("p", p, ("P", "PV"), ready, credit, **credits)
+        reader = "V" if self.direct else "MTE2"
+        ready, credit = flag(4, "PV ready", "FIX", reader), flag(5, "pv_ring slot freed", reader, "FIX")
+        self.pv_ring = self.ring("pv", pv, ("PV", "GU"), ready, credit, **credits)
+
+        self.scores_free = flag(7, "UB score buffer freed", "V", "FIX", "FIFO credit")
+        self.product_in_ub = flag(8, "PV is in UB", "FIX", "V", "data from PV")
+        self.product_free = flag(9, "UB PV buffer freed", "V", "FIX", "FIFO credit")
+        self.vectors_done = Flag(7, "vectors done", "MTE2", cause="block end")
+        self.group_ready = Flag(12, "group ready", "MTE2", cause="dispatch")
+        if cfg.intermediate_check:
+            self.debug = self.buffers(slots, "global", "exp_max", 1, m)
+
+    # The loops
+
+    def cube(self, c: Core) -> None:
+        tiles, lead, sub_tiles = self.tiles(c), self.cfg.qk_preload, range(self.cfg.sub_tiles)
+        self.open_cube(c)
+        for t in range(min(lead, tiles)):
+            for j in sub_tiles:
+                self.qk(c, t, j, c.turn(self.qk_toggle))
+        for t in range(tiles):
+            looks_ahead = t + lead < tiles
+            qk_half = c.turn(self.qk_toggle) if looks_ahead else 0
+            pv_half = c.turn(self.pv_toggle)
+            for j in sub_tiles:
+                if looks_ahead:
+                    self.qk(c, t + lead, j, qk_half)
+                self.pv(c, t, j, pv_half)
+        self.close_cube(c, tiles)
+
+    def vector(self, c: Core) -> None:
+        tiles, lead, slices = self.tiles(c), self.cfg.qk_preload, range(self.cfg.sub_tiles)
+        self.open_vector(c)
+        for t in range(min(lead, tiles)):
+            for i in slices:
+                self.p(c, t, i)
+        for t in range(tiles):
+            if t + lead < tiles:
+                for i in slices:
+                    self.p(c, t + lead, i)
+            self.gu(c, t, t == tiles - 1)
+        self.close_vector(c, tiles)
+
+    def tiles(self, c: Core) -> int:
+        return self.cfg.tiles(c.block if self.cfg.causal_mask else 0)
+
+    def is_masked(self, c: Core, sub_tile: int) -> bool:
+        """Whether a sub-tile starts past the block's first row. Its flags are still exchanged."""
+        return self.cfg.causal_mask and sub_tile * self.cfg.cube_s1 > c.block * self.cfg.cube_s0
+
+    # The stages
+
+    @stage("QK")
+    def qk(self, c: Core, t: int, j: int, half: int) -> None:
+        cfg, ring = self.cfg, self.qk_ring
+        m, n, h, depth = cfg.cube_s0, cfg.cube_s1, cfg.head_size, self.qk_depth
+        slot, index, last = c.turn(self.k_tiles), t * cfg.sub_tiles + j, j == cfg.sub_tiles - 1
+        if self.is_masked(c, index):
+            if last:
+                c.set(ring.ready)
+            return
+
+        # Upstream's fault: it adds each segment's offset to the last one's, and never moves its L1 addresses back.
+        segments = h // depth
+        drift = depth * segments * (segments - 1)
+        q, k = self.q_tile.moved(index * drift * m), self.k_tiles[slot].moved(index // 2 * drift * n)
+        c.wait(self.k_free[slot])
+        if index == 0:
+            c.load(self.q_tile, self.q[c.block * m : (c.block + 1) * m])
+        c.load(k, self.k[index * n : (index + 1) * n].T)
+        c.sync("MTE2", "MTE1")
+
+        scores = self.claim_accumulator(c, half, first=True).reshape(m, n)
+        for s in range(segments):
+            start = depth * s * (s + 1) // 2
+            left, right = q[:, start : start + depth], k[start : start + depth]
+            self.multiply(c, scores, left, right, init=s == 0, final=s == segments - 1)
+        c.set(self.k_free[slot])
+
+        if self.a5:
+            c.sync("M", "FIX")
+        if j == 0:
+            c.reserve(ring, t)
+            if self.direct and t >= 2:
+                c.wait(self.scores_free)
+        if self.direct:
+            c.move_split(ring[t].reshape(m // 2, cfg.tile_s1)[:, j * n : (j + 1) * n], scores)
+        else:
+            c.store(ring[t][j * m : (j + 1) * m], scores)
+        if self.a5:
+            c.set(self.accumulator_free[half])
+        if last:
+            c.set(ring.ready)
+
+    @stage("P")
+    def p(self, c: Core, t: int, i: int) -> None:
+        cfg = self.cfg
+        m, n, rows, last = cfg.cube_s0, cfg.cube_s1, cfg.slice_rows, i == cfg.sub_tiles - 1
+        turn, top = c.turn(self.vector_turn), c.half * cfg.vector_rows + i * rows  # `top` is a row of the block
+        x = self.scores[t if self.direct else turn].reshape(rows, cfg.tile_s1)
+        p = self.halves[turn].reshape(rows, cfg.tile_s1)
+
+        c.wait(self.input_free[turn])
+        if i == 0:
+            c.wait(self.qk_ring.ready)
+        for j in range(0 if self.direct else cfg.sub_tiles):
+            c.load(x.part(rows, n, left=j * n), self.qk_ring[t].part(rows, n, top + j * m))
+        if last:
+            c.release(self.qk_ring, t)
+        c.sync("MTE2", "V")
+        c.wait(self.half_free[turn])
+
+        if cfg.causal_mask and (c.block * m + top) // cfg.tile_s1 == t:
+            self.apply_mask(c, x, 1 + (c.block * m + top) % cfg.tile_s1)
+        columns = self.local_max, self.running_max, self.local_sum, self.running_sum, self.factors[t]
+        state = Softmax(*columns, 1 / math.sqrt(cfg.head_size)).rows(i * rows, rows)
+        online_softmax(c, p, x, state, first_tile=t == 0, barriers=not self.a5)
+        if last and self.direct:
+            c.set(self.scores_free)
+        c.probe("max", state.running_max)
+        c.probe("sum", state.running_sum)
+        c.set(self.input_free[turn])
+
+        c.sync("V", "MTE3")
+        if i == 0:
+            c.reserve(self.p_ring, t)
+        for j in range(cfg.sub_tiles):
+            if self.direct_p:
+                self.insert_p(c, t, top, p.part(rows, n, left=j * n))
+            else:
+                c.store(self.p_ring[t].part(rows, n, top + j * m), p.part(rows, n, left=j * n))
+        if last:
+            c.set(self.p_ring.ready)
+        c.set(self.half_free[turn])
+        if last and cfg.intermediate_check:
+            factors = self.factors[t].reshape(1, cfg.vector_rows)
+            c.store(self.debug[t].part(1, factors.cols, left=c.half * factors.cols), factors)
+
+    @stage("PV")
+    def pv(self, c: Core, t: int, j: int, half: int) -> None:
+        cfg, ring = self.cfg, self.pv_ring
+        m, n, h, depth = cfg.cube_s0, cfg.cube_s1, cfg.head_size, self.pv_depth
+        slot, index, last = c.turn(self.v_tiles), t * cfg.sub_tiles + j, j == cfg.sub_tiles - 1
+        if self.is_masked(c, index):
+            if last:
+                c.release(self.p_ring, t)
+            return
+
+        p, v = self.p_tiles[slot], self.v_tiles[slot]
+        c.wait(self.v_free[slot])
+        c.load(v, self.v[index * n : (index + 1) * n])
+        if j == 0:
+            c.wait(self.p_ring.ready)
+        if not self.direct_p:
+            c.load(p, self.p_ring[t][j * m : (j + 1) * m])
+        if last:
+            c.release(self.p_ring, t)
+        c.sync("MTE2", "MTE1")
+
+        product = self.claim_accumulator(c, half, first=j == 0).reshape(m, h)
+        complete, segments = last or self.is_masked(c, index + 1), n // depth
+        for s in range(segments):  # upstream's fault: every segment is the first
+            init, final = j == 0 and s == 0, complete and s == segments - 1
+            self.multiply(c, product, p[:, :depth], v[:depth], init, final, probe=p if s == 0 else None)
+        c.set(self.v_free[slot])
+        if not complete:
+            return
+
+        if self.a5:
+            c.sync("M", "FIX")
+        c.reserve(ring, t)
+        if self.direct:
+            if t >= 2:
+                c.wait(self.product_free)
+            c.move_split(self.running_output if t == 0 else ring[t], product)
+            c.set(self.product_in_ub)
+        else:
+            c.store(ring[t], product)
+        if self.a5:
+            c.set(self.accumulator_free[half])
+        c.set(ring.ready)
+
+    @stage("GU")
+    def gu(self, c: Core, t: int, last_tile: bool) -> None:
+        cfg, ring, output = self.cfg, self.pv_ring, self.running_output
+        rows, turn = cfg.vector_rows, c.turn(self.vector_turn)
+        slot = t if self.a5 else turn
+        product = output if t == 0 else self.products[slot].reshape(rows, cfg.head_size)
+
+        if self.a5:
+            c.wait(ring.ready, self.input_free[slot])
+        else:
+            c.wait(self.input_free[slot], ring.ready)
+        if self.direct:
+            c.wait(self.product_in_ub)
+        else:
+            c.load(product, ring[t][c.half * rows : (c.half + 1) * rows])
+            if not self.a5:
+                c.release(ring, t)
+            c.sync("MTE2", "V")
+
+        c.probe("PV", product)
+        if t > 0:
+            c.probe("rescale", self.factors[t])
+            if cfg.fused_update:
+                c.rowfma(output, output, self.factors[t], product)
+            else:
+                c.rowmul(output, output, self.factors[t])
+                c.add(output, output, product)
+        if last_tile and (t > 0 or cfg.causal_mask):
+            c.rowdiv(output, output, self.running_sum)
+        c.probe("O", output)
+
+        if self.direct:
+            c.set(self.product_free)
+        c.set(self.input_free[slot])
+        if self.a5:
+            c.release(ring, t)
+        if last_tile:
+            c.sync("V", "MTE3")
+            c.store(self.o.part(rows, cfg.head_size, c.block * cfg.cube_s0 + c.half * rows), output)
+
+    # Their parts
+
+    def claim_accumulator(self, c: Core, half: int, first: bool) -> Matrix:
+        if self.a5 and first:  # it has no unit flag
+            c.wait(self.accumulator_free[half])
+        return self.accumulators[int(half)]
+
+    def multiply(
+        self, c: Core, result: Matrix, a: Matrix, b: Matrix, init: bool, final: bool, probe: Matrix | None = None
+    ) -> None:
+        side = c.turn(self.left)
+        left, right = self.left[side].reshape(a.rows, a.cols), self.right[side].reshape(b.rows, b.cols)
+        c.wait(self.l0_free[side])
+        if probe:
+            c.probe("P", probe)
+        c.extract(left, a)
+        c.extract(right, b)
+        c.sync("MTE1", "M", side)
+        c.mmad(result, left, right, init, final)
+        c.set(self.l0_free[side])
+
+    def apply_mask(self, c: Core, x: Matrix, diagonal: int) -> None:
+        mask, barriers = self.mask.reshape(x.rows, x.cols), not self.a5
+        c.tri(mask, diagonal)
+        if barriers:
+            c.barrier("V")
+        c.muls(mask, mask, MASKED)
+        if barriers:
+            c.barrier("V")
+        c.add(x, x, mask)
+        if barriers:
+            c.barrier("V")
+
+    def insert_p(self, c: Core, t: int, top: int, panel: Matrix) -> None:
+        # The library's copy rounds its shape up, whether or not the staging buffer has room.
+        rows = -(-panel.rows // 16) * 16
+        cols = panel.cols if panel.cols <= 128 else -(-panel.cols // 128) * 128
+        staged = self.staging[0].reshape(rows, cols, pitch=rows + 1)
+        c.nd_to_nz(staged, panel)
+        c.sync("V", "MTE3")
+        c.insert(self.p_tiles[t].part(panel.rows, panel.cols, top), staged.part(panel.rows, panel.cols))
+
+    # A block's opening and exit
+
+    @stage()
+    def open_cube(self, c: Core) -> None:
+        c.set(*self.l0_free)
+        if self.shares_rings and not self.a5:
+            c.set(self.group_ready)
+        c.set(*self.k_free, *self.v_free, *self.accumulator_free)
+
+    @stage()
+    def close_cube(self, c: Core, tiles: int) -> None:
+        c.wait(*self.l0_free, *self.k_free, *self.v_free, *self.accumulator_free)
+        c.drain(self.qk_ring, tiles)
+        c.drain(self.pv_ring, tiles)
+        if self.direct:
+            c.wait(*[self.scores_free] * min(tiles, 2), *[self.product_free] * min(tiles, 2))
+        if not self.a5:
+            c.wait(self.vectors_done)
+        c.barrier()
+
+    @stage()
+    def open_vector(self, c: Core) -> None:
+        if self.shares_rings and not self.a5:
+            c.wait(self.group_ready)
+        c.set(*self.input_free, *self.half_free)
+
+    @stage()
+    def close_vector(self, c: Core, tiles: int) -> None:
+        c.wait(*self.input_free, *self.half_free)
+        c.drain(self.p_ring, tiles)
+        if not self.a5:
+            c.set(self.vectors_done)
+        c.barrier()
+
+    def reference(self, rows: slice, inputs: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
+        last_keys = np.arange(rows.start, rows.stop) if self.cfg.causal_mask else None
+        return attention(inputs["q"][rows], inputs["k"], inputs["v"], last_keys)

@@ -1,0 +1,1 @@
+"""The smallest useful kernel, to start one from."""

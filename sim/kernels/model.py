@@ -1,0 +1,148 @@
+"""A kernel as the rest of the project sees it. This much follows from its file alone; ours add to it."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+from sim.checker.findings import REJECTED, WRONG, Finding
+from sim.chips import Chip
+from sim.kernels.experiment import Experiment, Sampling, plain_experiment
+from sim.kernels.placement import overflows, unsplit_chip
+from sim.lang.config import Config, Value
+from sim.lang.kernel import Kernel
+from sim.lang.recorder import declared, record
+from sim.program.instructions import ON_CHIP
+from sim.program.memory_map import Region, placed_bytes
+from sim.program.program import Program
+
+MEASURED, EXTRAPOLATED, UNVALIDATED = "measured", "extrapolated", "unvalidated"
+EVIDENCE_NOTES = {
+    MEASURED: "inside the range of the board measurements",
+    EXTRAPOLATED: "no board measurement covers these constants",
+    UNVALIDATED: "no board measurement of this kernel on this chip",
+}
+
+C = TypeVar("C", bound=Config)
+Changes = dict[str, Value]
+
+
+@functools.lru_cache(maxsize=8)
+def declaration(config: Any, chip: Chip) -> Any:
+    """The kernel after `declare`, to read and not to run."""
+    return declared(config, chip)
+
+
+class Model(Generic[C]):
+    title = "Your kernel"
+    caveat = "No rules of ours cover this kernel: its verdict rests on its own limits, the checker and a replay."
+    input_patterns: tuple[str, ...] = ("normal",)
+    most_fix_trials: int | None = 16  # each may take a replay
+
+    def regions(self, config: C, chip: Chip) -> Sequence[Region]:
+        """The buffers, also of a configuration that is rejected."""
+        return list(declaration(config, chip).declared.regions.values())
+
+    def placed(self, config: C, chip: Chip) -> tuple[int, int]:
+        """Bytes of L1 and of UB."""
+        regions = self.regions(config, chip)
+        return placed_bytes(regions, "L1"), placed_bytes(regions, "UB")
+
+    def workspace_bytes(self, config: C, chip: Chip) -> int:
+        """With a set of the blocks' own buffers for each core group."""
+        kernel = declared(config, chip)  # type: ignore[arg-type]
+        groups = len(list(itertools.islice(kernel.blocks, max(kernel.groups, 0))))
+        shared = sum(tensor.nbytes for tensor in kernel.declared.tensors.values() if tensor.role == "workspace")
+        return shared + groups * sum(r.end for r in kernel.declared.regions.values() if r.space not in ON_CHIP)
+
+    def assertions(self, config: C, chip: Chip) -> list[Finding]:
+        """The chip's and the file's own reasons to refuse it."""
+        failures = declaration(config, chip).declared.failures
+        return [*unsplit_chip(chip), *(Finding(rule, REJECTED, message) for rule, message in failures)]
+
+    def rejections(self, config: C, chip: Chip) -> list[Finding]:
+        """Why it would not compile. Raises InputError if it compiles but is too large to simulate."""
+        capacities = declaration(config, chip).capacities
+        return self.assertions(config, chip) or list(overflows(self.regions(config, chip), capacities, REJECTED))
+
+    # The rest is called only when there are no rejections, but for `fix_rounds` and `facts`.
+
+    def build(self, config: C, chip: Chip, only: Sequence[int] | None = None) -> Program:
+        """With `only`, the other blocks may be left empty."""
+        return record(config, chip, only)  # type: ignore[arg-type]
+
+    def hazards(self, config: C, chip: Chip) -> list[Finding]:
+        """What ordering cannot know, and better words for some of what it can."""
+        return []
+
+    def cause(self, finding: Finding, config: C, chip: Chip) -> str:
+        """Which constants lie behind a finding of the checker, in a sentence or none."""
+        return ""
+
+    def gaps(self, config: C, chip: Chip, program: Program) -> Iterator[Finding]:
+        """Where no rules cover the kernel: whether its blocks leave out some of the output, as no one block shows."""
+        for name, tensor in declaration(config, chip).declared.tensors.items():
+            size = tensor.nbytes // tensor.elements * tensor.rows * tensor.cols if tensor.elements else 0
+            if tensor.role == "output" and (stored := program.stored_bytes(name)) < size:
+                message = f"All blocks together store {stored:,} bytes to {name}, which has {size:,}."
+                yield Finding("output-incomplete", WRONG, message)
+
+    def has_rules(self) -> bool:
+        """Whether `hazards` covers the faults that ordering cannot see."""
+        return type(self) is not Model
+
+    def has_reference(self, config: C) -> bool:
+        return config.body.reference is not Kernel.reference  # type: ignore[attr-defined]
+
+    def replays_to_check(self, config: C) -> bool:
+        return not self.has_rules() and self.has_reference(config)
+
+    def not_checked(self, config: C) -> Iterator[str]:
+        if not self.has_rules():
+            yield "the compiler's limits, beyond the buffers' sizes and the kernel's own assertions"
+            if not self.has_reference(config):
+                yield "the numbers: the kernel has no reference, so a fault such as a dropped tail would go unseen"
+
+    def search_space(self, config: C, chip: Chip) -> dict[str, list[Value]]:
+        """The values to try of each constant."""
+        given, specs = declaration(config, chip).search_space, config.constants()
+        config.replace({name: specs[name].default if name in specs else 0 for name in given})  # names the unknown
+        return {name: [specs[name].parse(name, value) for value in values] for name, values in given.items()}
+
+    def fix_rounds(self, config: C, chip: Chip) -> Iterator[Iterable[Changes]]:
+        """Changes that may give `ok`. Any in an earlier round is better than any in a later one."""
+        space = self.search_space(config, chip)
+        others = {name: [each for each in values if each != getattr(config, name)] for name, values in space.items()}
+        return (combinations(others, count) for count in range(1, min(len(others), 3) + 1))
+
+    def may_be_ok(self, config: C, chip: Chip) -> bool:
+        """A quick answer that spares the full check."""
+        return not self.rejections(config, chip) and not any(f.rules_out for f in self.hazards(config, chip))
+
+    def neighbours(self, config: C, chip: Chip) -> Iterator[Changes]:
+        """Changes of one constant that leave the problem as it is. They need not be legal."""
+        for name, values in self.search_space(config, chip).items():
+            now: Any = getattr(config, name)
+            yield from ({name: new} for new in sorted(v for v in values if v < now)[-1:])
+            yield from ({name: new} for new in sorted(v for v in values if v > now)[:1])
+
+    def flops(self, config: C, chip: Chip, program: Program) -> float:
+        stated: float | None = declaration(config, chip).flops
+        return program.flops if stated is None else stated
+
+    def evidence(self, config: C, chip: Chip) -> str:
+        return UNVALIDATED
+
+    def experiment(self, config: C, chip: Chip, sampling: Sampling) -> Experiment:
+        return plain_experiment(config, chip, sampling)  # type: ignore[arg-type]
+
+    def facts(self, config: C, chip: Chip) -> dict[str, Any]:
+        """Derived figures worth showing beside the constants, also of a configuration that is rejected."""
+        return {}
+
+
+def combinations(values: dict[str, list[Any]], count: int) -> Iterator[Changes]:
+    """Every change of so many constants."""
+    for names in itertools.combinations(values, count):
+        for chosen in itertools.product(*(values[name] for name in names)):
+            yield dict(zip(names, chosen, strict=True))

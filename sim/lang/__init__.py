@@ -1,0 +1,34 @@
+"""The kernel language: all that a kernel's file imports. docs/language.md is its manual."""
+
+from sim.errors import InputError
+from sim.lang.config import constant
+from sim.lang.core import Core, vector_function
+from sim.lang.kernel import Constants, Kernel
+from sim.lang.memory import Buffers, Matrix, Turn, bf16, fp16, fp32
+from sim.lang.signals import Event, Events, Flag, Ring
+from sim.lang.softmax import MASKED, Softmax, attention, online_softmax
+from sim.lang.stages import stage
+
+__all__ = [
+    "MASKED",
+    "Buffers",
+    "Constants",
+    "Core",
+    "Event",
+    "Events",
+    "Flag",
+    "InputError",
+    "Kernel",
+    "Matrix",
+    "Ring",
+    "Softmax",
+    "Turn",
+    "attention",
+    "bf16",
+    "constant",
+    "fp16",
+    "fp32",
+    "online_softmax",
+    "stage",
+    "vector_function",
+]

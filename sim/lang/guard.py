@@ -1,0 +1,98 @@
+"""Runs a user's code so that a slip is one line with its place, and a loop that never ends meets a limit."""
+
+import contextlib
+import ctypes
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+from sim.errors import InputError, PastLimit
+
+MAX_SECONDS = 10  # for one core's loops in one block, for `declare`, or for the file itself
+_OURS = "sim.kernels."
+
+
+class KernelError(InputError):
+    """A slip in a kernel's file. The message has its line."""
+
+
+class _OutOfTime(BaseException):
+    """Not an Exception, so that the user's own handlers let it pass."""
+
+
+class Watch:
+    """Interrupts the thread that made it, unless `restart` is called often enough."""
+
+    def __init__(self, is_on: bool) -> None:
+        self.is_on, self._thread, self._lock, self._over = (
+            is_on,
+            threading.get_ident(),
+            threading.Lock(),
+            threading.Event(),
+        )
+        self.restart()
+        if is_on:
+            threading.Thread(target=self._wait, daemon=True).start()
+
+    def restart(self) -> None:
+        self._deadline = time.monotonic() + MAX_SECONDS
+
+    def stop(self) -> None:
+        with self._lock:
+            self._over.set()
+
+    def _wait(self) -> None:
+        while not self._over.wait(max(self._deadline - time.monotonic(), 0.05)):
+            with self._lock:
+                if time.monotonic() > self._deadline and not self._over.is_set():
+                    ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                        ctypes.c_ulong(self._thread), ctypes.py_object(_OutOfTime)
+                    )
+                    return
+
+
+def guarded(config: object, timed: bool = True) -> contextlib.AbstractContextManager[Watch]:
+    """For the code of a configuration's kernel. Our own kernels run unguarded: a slip there is our bug."""
+    module = type(config).__module__
+    if module.startswith(_OURS):
+        return contextlib.nullcontext(_UNWATCHED)
+    return guarding(getattr(sys.modules.get(module), "__file__", None), timed)
+
+
+@contextlib.contextmanager
+def guarding(path: str | None, timed: bool = True) -> Iterator[Watch]:
+    watch = Watch(timed)
+    try:
+        try:
+            yield watch
+        finally:
+            watch.stop()
+    except KernelError:
+        raise
+    except _OutOfTime as error:
+        raise KernelError(
+            f"{_place(error, path)}still running after the limit of {MAX_SECONDS} s. Does this loop end?"
+        ) from None
+    except SyntaxError as error:
+        raise KernelError(f"{error.filename or path}, line {error.lineno or 1}: {error.msg}") from None
+    except (Exception, SystemExit) as error:
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}".removesuffix(": ")
+        raise (_PastLimit if isinstance(error, PastLimit) else KernelError)(_place(error, path) + cause) from None
+
+
+class _PastLimit(KernelError, PastLimit):
+    pass
+
+
+def _place(error: BaseException, path: str | None) -> str:
+    """The innermost line of the kernel's file, or for a notebook the innermost that is not the package's."""
+    package = str(Path(__file__).parents[1])
+    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    own = [each for each in frames if (each[0] == path if path else not each[0].startswith((package, "<recorder")))]
+    return "{}, line {}: ".format(*own[-1]) if own else f"{path}: " * bool(path)
+
+
+_UNWATCHED = Watch(False)

@@ -1,0 +1,211 @@
+"""What a kernel's author subclasses: its constants, and the kernel itself."""
+
+import dataclasses
+import inspect
+import re
+import sys
+import typing
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from numpy.typing import NDArray
+
+from sim.checker.validity import LAYOUTS
+from sim.chips import Chip
+from sim.errors import InputError
+from sim.lang.config import Config, Value, constant
+from sim.lang.core import Core
+from sim.lang.files import file_name, reduced
+from sim.lang.memory import Buffers, Matrix, Place, Turn, fp32
+from sim.lang.signals import Flag, Ring
+from sim.program import program
+from sim.program.instructions import ELEMENT_BYTES, ON_CHIP
+from sim.program.memory_map import Region
+
+GLOBAL = "global"
+
+
+@typing.dataclass_transform(kw_only_default=True, frozen_default=True)
+class Constants(Config):
+    """Give each constant a type and a default: `rows: int = 256`, or `rows: int = constant(256, "ROWS", "Help.")`."""
+
+    body: ClassVar[type["Kernel[Any]"]]
+
+    def __init_subclass__(cls) -> None:
+        for name in inspect.get_annotations(cls):
+            default: Any = cls.__dict__.get(name)
+            if hasattr(Constants, name) or name in ("body", "chip", "kernel", "model"):
+                raise InputError(f"a constant cannot be named {name}")
+            if type(default) in (int, bool, str):
+                setattr(cls, name, constant(default, name.upper(), maximum=2**31 - 1))
+            elif not isinstance(default, dataclasses.Field):
+                raise InputError(f"the constant {name} needs a default: a whole number, True or False, or a choice")
+        dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+        cls.kernel, cls.model = file_name(sys.modules.get(cls.__module__)) or cls.__name__, None
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return reduced(self) or super().__reduce_ex__(protocol)
+
+
+C = TypeVar("C", bound=Constants)
+
+
+class GlobalTensor(NamedTuple):
+    role: str  # "input", "output" or "workspace"
+    rows: int
+    cols: int
+    dtype: str
+    pitch: int
+    offset: int  # elements before the first
+    deviation: float = 0
+
+    @property
+    def elements(self) -> int:
+        return self.offset + self.rows * self.pitch
+
+    @property
+    def nbytes(self) -> int:
+        return self.elements * ELEMENT_BYTES[self.dtype]
+
+
+class Kernel(Generic[C]):
+    """`class Mine(Kernel[MyConstants])`. It needs `declare`, and `cube` or `vector` or both."""
+
+    cfg: C
+    chip: Chip
+    blocks: Iterable[int] = (0,)  # in the order in which they start. `Core.block` is one of these
+    groups: int  # the core groups to use: all, unless it is set
+    second_phase: int | None = None  # so many blocks must have ended before the next starts
+    unit_flag = False  # the hardware orders mmads and the stores of their accumulators
+    point_to_point = False  # the cube has a flag for each vector core, so its set and wait are two instructions each
+    tolerance: float | None = None  # of the replay. By default it follows from the narrowest type in use
+    flops: float | None = None  # by default, those of the mmads
+    search_space: Mapping[str, Sequence[Value]] = {}  # for tune and fix: the values to try of each constant
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        bases = [base for base in cls.__dict__.get("__orig_bases__", ()) if typing.get_origin(base) is Kernel]
+        for constants in (typing.get_args(base)[0] for base in bases):
+            if not (isinstance(constants, type) and issubclass(constants, Constants)):
+                raise InputError("Kernel[…] takes a subclass of Constants")
+            if constants.__dict__.get("body", cls).__module__ != cls.__module__:
+                raise InputError(f"{constants.__name__} belongs to another kernel: make a subclass of it for this one")
+            constants.body, constants.model = cls, None
+
+    def __init__(self, cfg: C, chip: Chip) -> None:
+        self.cfg, self.chip, self.groups = cfg, chip, chip.cube_cores
+        self.capacities = {space: chip.capacity(space) for space in ON_CHIP}
+        self.declared = Declarations()
+
+    def declare(self) -> None:
+        """State the limits, and make the tensors, buffers, events, flags and rings."""
+
+    def cube(self, c: Core) -> None:
+        """What the cube core runs in one block."""
+
+    def vector(self, c: Core) -> None:
+        """What each vector core runs in one block."""
+
+    def reference(self, rows: slice, inputs: Mapping[str, NDArray[Any]]) -> NDArray[Any] | None:
+        """These rows of the output, computed plainly from the inputs."""
+        return None
+
+    def require(self, holds: object, message: str, rule: str = "assertion") -> None:
+        """A static_assert: unless it holds, the verdict is `rejected`."""
+        if not holds:
+            self.declared.failures.append((rule, message))
+
+    def input(
+        self, name: str, rows: int, cols: int, dtype: str, *, deviation: float = 1, pitch: int = 0, offset: int = 0
+    ) -> Matrix:
+        """A row-major tensor that is written before the launch. A replay fills it with normal values."""
+        return self.declared.tensor(name, GlobalTensor("input", rows, cols, dtype, pitch or cols, offset, deviation))
+
+    def output(self, name: str, rows: int, cols: int, dtype: str, *, pitch: int = 0, offset: int = 0) -> Matrix:
+        """The tensor that `reference` describes."""
+        if any(tensor.role == "output" for tensor in self.declared.tensors.values()):
+            raise InputError("a kernel has one output; declare any other as a workspace")
+        return self.declared.tensor(name, GlobalTensor("output", rows, cols, dtype, pitch or cols, offset))
+
+    def workspace(self, name: str, rows: int, cols: int, dtype: str) -> Matrix:
+        """A tensor that all blocks share, and that is neither given nor judged."""
+        return self.declared.tensor(name, GlobalTensor("workspace", rows, cols, dtype, cols, 0))
+
+    def buffers(
+        self, slots: int, space: str, name: str, rows: int, cols: int, dtype: str = fp32, layout: str = "ND",
+        *, address: int | None = None, stride: int = 0,
+    ) -> Buffers:  # fmt: skip
+        """In L1, L0A, L0B, L0C or UB, after the last buffer there. In "global" memory, each block gets its own."""
+        _check_choice("space", space, (*ON_CHIP, GLOBAL))
+        _check_choice("type", dtype, ELEMENT_BYTES)
+        _check_choice("layout", layout, LAYOUTS)
+        declared = self.declared
+        if name in declared.regions:
+            raise InputError(f"there are two buffers named {name!r}")
+        if space == GLOBAL:
+            space = declared.new_space(name)
+        start = declared.ends.get(space, 0) if address is None else address
+        region = Region(space, name, start, rows * cols * ELEMENT_BYTES[dtype], slots, dtype, layout, stride)
+        declared.regions[name], declared.ends[space] = region, region.end
+        place = Place(space, name, dtype, 0 if space in ON_CHIP else region.end)
+        return declared.counted(Buffers(region, Matrix(place, start, rows, cols, layout), declared.states))
+
+    def buffer(self, space: str, name: str, rows: int, cols: int, dtype: str = fp32, layout: str = "ND") -> Matrix:
+        """A buffer of one slot."""
+        return self.buffers(1, space, name, rows, cols, dtype, layout)[0]
+
+    def turn(self, count: int = 2, first: int = 0) -> Turn:
+        """A toggle or a counter that is not tied to one buffer."""
+        return self.declared.counted(Turn(count, first, self.declared.states))
+
+    def ring(
+        self, name: str, slots: Buffers, stages: tuple[str, str], ready: Flag, credit: Flag | None = None,
+        *, period: int = 1, depth: int = 0,
+    ) -> Ring:  # fmt: skip
+        """From the first stage to the second. The credits count `depth` slots, by default those that there are."""
+        self.declared.rings[name] = program.Ring(slots.region, *stages, credit and credit.id)
+        ready = ready._replace(cause=ready.cause or f"data from {stages[0]}")
+        credit = credit and credit._replace(cause=credit.cause or "FIFO credit")
+        return Ring(slots, ready, credit, depth or slots.count, period)
+
+    def assume(self, name: str, buffers: Buffers, claim: str, *, unavoidable: bool = False) -> None:
+        """Take a tile's reads of a buffer to end before a later tile writes there. Such a race is then a warning."""
+        self.declared.assumptions.append(program.Assumption(name, buffers.region.name, claim, unavoidable))
+
+
+T = TypeVar("T", bound=Turn)
+
+
+class Declarations:
+    """What `declare` has made."""
+
+    def __init__(self) -> None:
+        self.failures: list[tuple[str, str]] = []  # of `require`: a rule's name and its message
+        self.tensors: dict[str, GlobalTensor] = {}
+        self.regions: dict[str, Region] = {}
+        self.rings: dict[str, program.Ring] = {}
+        self.assumptions: list[program.Assumption] = []
+        self.ends: dict[str, int] = {}
+        self.states = 2  # all turns are the digits of one number, whose lowest tells the cube from a vector core
+
+    def counted(self, turn: T) -> T:
+        if turn.count < 1:
+            raise InputError(f"a buffer or a turn needs at least one slot, not {turn.count}")
+        self.states *= turn.count
+        return turn
+
+    def new_space(self, name: str) -> str:
+        if not re.fullmatch(r"\w+", name, re.A) or name in (*ON_CHIP, *self.tensors, *self.ends):
+            raise InputError(f"global memory needs a name of its own, of letters, digits and _, not {name!r}")
+        return name
+
+    def tensor(self, name: str, tensor: GlobalTensor) -> Matrix:
+        _check_choice("type", tensor.dtype, ELEMENT_BYTES)
+        self.tensors[self.new_space(name)] = tensor
+        start = tensor.offset * ELEMENT_BYTES[tensor.dtype]
+        return Matrix(Place(name, name, tensor.dtype), start, tensor.rows, tensor.cols, "ND", tensor.pitch)
+
+
+def _check_choice(what: str, given: str, choices: Iterable[str]) -> None:
+    if given not in choices:
+        raise InputError(f"the {what} must be one of {', '.join(choices)}, not {given!r}")

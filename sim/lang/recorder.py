@@ -1,0 +1,280 @@
+"""Runs a kernel's loops, and keeps what they issue as a program: a few templates, and a table of calls to them."""
+
+import contextlib
+import functools
+import inspect
+import itertools
+import operator
+import os
+import struct
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sim.checker.validity import faults
+from sim.chips import Chip
+from sim.errors import InputError, PastLimit
+from sim.lang.core import Core
+from sim.lang.guard import guarded
+from sim.lang.kernel import Constants, Kernel
+from sim.lang.memory import POSITION, Turn
+from sim.lang.signals import Flag
+from sim.lang.stages import Stage, Unrepeatable
+from sim.lang.symbols import Guards, Symbol, compiled
+from sim.program import program as parts
+from sim.program.instructions import CORES, Instruction, Operand
+from sim.program.program import CALL, SETUP, Ints, Program, Template
+
+MAX_BLOCKS, MAX_GROUPS = 2**20, 2**10
+MAX_WRITTEN = 2**20  # instructions in all templates
+MAX_CALLS = 2**26
+MAX_INSTRUCTIONS, MAX_INSTRUCTIONS_A_BLOCK = 2**31, 2**23
+_AUDITED_CALLS = 64  # at the start of a stream of the first block, and of the last
+_LONGEST_TEMPLATE = 512  # of instructions outside any stage
+_LANGUAGE = os.path.dirname(__file__) + os.sep  # noqa: PTH120
+
+
+def declared(config: Constants, chip: Chip) -> Kernel[Any]:
+    """The kernel after `declare`. That may stop short once a `require` has failed."""
+    kernel = config.body(config, chip)
+    with guarded(config):
+        try:
+            kernel.declare()
+        except Exception:
+            if not kernel.declared.failures:
+                raise
+    return kernel
+
+
+def record(config: Constants, chip: Chip, only: Sequence[int] | None = None) -> Program:
+    """With `only`, the blocks at other places in the launch may be left empty."""
+    with guarded(config) as watch:
+        try:
+            return Recorder(declared(config, chip), repeats=True, audited=watch.is_on).run(only, watch.restart)
+        except PastLimit:
+            raise
+        except Exception:
+            # It may keep state, or do with a number what a symbol cannot. If it is a slip, it will happen again.
+            if not watch.is_on:
+                raise
+        return Recorder(declared(config, chip), repeats=False, audited=False).run(only, watch.restart)
+
+
+@dataclass
+class _Run:
+    template: int = -1
+
+
+class Recorder:
+    def __init__(self, kernel: Kernel[Any], repeats: bool, audited: bool) -> None:
+        self.kernel, self.repeats, self._audited = kernel, repeats, audited
+        self.calls, self.width = bytearray(), 3  # a call is `width` int32: its template, then its arguments
+        # What the stages' functions share. _s is the state of the turns, _b the block and _h the vector core.
+        self.names: dict[str, Any] = {"_s": 0, "_b": 0, "_h": 0, "_busy": False}
+        self.flags: dict[int, Flag] = {}
+        self.probes: list[tuple[str, Operand]] = []
+        self.in_stage, self.auditing, self._on_cube = False, 0, True
+        self._guards: Guards | None = None
+        self._lines: list[Instruction] = []
+        self._sites: list[str] = []
+        self._written = 0
+        self._templates: dict[tuple[Any, ...], int] = {}
+        self._template_list: list[Template] = []
+        self._valid: tuple[dict[Instruction, Instruction], ...] = ({}, {})
+        self._dependences: set[tuple[bool, str]] = set()
+        methods = {name: each for kind in reversed(type(kernel).__mro__) for name, each in vars(kind).items()}
+        staged = (name for name, each in methods.items() if inspect.isfunction(each) and hasattr(each, "stage_name"))
+        self._stages = {name: Stage(self, name, getattr(kernel, name)) for name in staged}
+        vars(kernel).update(self._stages)
+
+    def issue(self, instruction: Instruction) -> None:
+        if self.probes:
+            instruction = instruction._replace(probes=tuple(self.probes))
+            self.probes.clear()
+        if (known := self._valid[self._on_cube].get(instruction)) is None:
+            if fault := next(faults(instruction, self._on_cube, self.kernel.point_to_point), None):
+                raise InputError(fault)
+            known = self._valid[self._on_cube][instruction] = instruction
+        frame: Any = sys._getframe(2)
+        while _is_ours(frame.f_code.co_filename):
+            frame = frame.f_back
+        self._lines.append(known)
+        self._sites.append(_site(frame.f_code.co_filename, frame.f_lineno))
+        if not self.in_stage:
+            self.names["_busy"] = True
+            if len(self._lines) == _LONGEST_TEMPLATE:
+                self._flush()
+        elif len(self._lines) > MAX_WRITTEN:
+            raise PastLimit(
+                f"one call of a stage is past the limit of {MAX_WRITTEN:,} instructions. Does its loop end?"
+            )
+
+    def variable(self, name: str) -> int:
+        value: int = self.names[name]
+        if self._guards is not None:
+            value = Symbol.named(name, value, self._guards)
+        else:
+            self.depends_on(name)
+        return value
+
+    def depends_on(self, name: str) -> None:
+        self._dependences.add((self._on_cube, name))
+
+    def turn(self, turn: Turn, restart: bool = False) -> int:
+        drawn: int = self.names["_s"] // turn.weight % turn.count
+        if self._guards is not None:
+            self._guards.setdefault(f"_s // {turn.weight} % {turn.count}", drawn)
+        self.names["_s"] += ((0 if restart else (drawn + 1) % turn.count) - drawn) * turn.weight
+        return (drawn + turn.first) % turn.count
+
+    def audits(self) -> bool:
+        """Whether to run this call though it seems known, to catch a stage that keeps state."""
+        self.auditing = max(self.auditing - 1, 0)
+        return self.auditing > 0
+
+    @contextlib.contextmanager
+    def template(self, stage: str, guards: Guards | None) -> Iterator[_Run]:
+        self._flush()
+        self.in_stage, self.names["_busy"], self._guards = True, True, guards
+        yield (run := _Run())
+        self.in_stage, self.names["_busy"], self._guards = False, False, None
+        run.template = self._close_template(stage)
+
+    def call(self, template: int, arguments: Sequence[int]) -> None:
+        self._flush()
+        if len(arguments) >= self.width:
+            table = np.frombuffer(bytes(self.calls), np.int32).reshape(-1, self.width)
+            self.calls[:] = np.pad(table, ((0, 0), (0, 1 + len(arguments) - self.width))).tobytes()
+            self.width = 1 + len(arguments)
+            for stage in self._stages.values():
+                stage.rewrite()
+        self.calls += struct.pack(f"={self.width}i", template, *arguments, *[0] * (self.width - 1 - len(arguments)))
+
+    def _flush(self) -> None:
+        """Instructions outside any stage make a template of their own."""
+        if self._lines:
+            self.names["_busy"] = False
+            self.call(self._close_template(SETUP), ())
+
+    def _close_template(self, stage: str) -> int:
+        lines, sites, self._lines, self._sites = tuple(self._lines), tuple(self._sites), [], []
+        number = self._templates.setdefault((stage, self._on_cube, *map(id, lines), sites), len(self._templates))
+        if number == len(self._template_list):
+            self._template_list.append(Template(stage, self._on_cube, lines, sites))
+            self._written += len(lines)
+            if self._written > MAX_WRITTEN:
+                raise PastLimit(
+                    f"the kernel is past the limit of {MAX_WRITTEN:,} instructions that repeat no earlier call of a "
+                    "stage. Does its loop end? If so, make the loop's body a @stage that keeps no state"
+                )
+        return number
+
+    def run(self, only: Sequence[int] | None, next_stream: Any) -> Program:
+        labels = block_labels(self.kernel)
+        spans, places = np.zeros((len(labels), len(CORES), 2), np.int64), range(len(labels)) if only is None else only
+        for on_cube, body in ((True, self.kernel.cube), (False, self.kernel.vector)):
+            self._on_cube, core, first = on_cube, Core(self, on_cube), 0 if on_cube else 1
+            for place in places:
+                next_stream()
+                audited = self._audited and place in (places[0], places[-1])
+                spans[place, first : 1 + 2 * first] = self._stream(body, core, int(labels[place]), 0, audited)
+                if (on_cube, "_h") in self._dependences or not (on_cube or self.repeats):
+                    spans[place, 2] = self._stream(body, core, int(labels[place]), 1, False)
+                if self.repeats and (on_cube, "_b") not in self._dependences:
+                    spans[:, first : 1 + 2 * first] = spans[place, first : 1 + 2 * first]
+                    break
+        return self._program(labels, spans)
+
+    def _stream(self, body: Any, core: Core, block: int, half: int, audited: bool) -> tuple[int, int]:
+        self.names.update(_s=int(self._on_cube), _b=block, _h=half)
+        first, before = len(self.calls) // (4 * self.width), dict(vars(self.kernel)) if self._audited else {}
+        self.auditing = _AUDITED_CALLS * audited
+        for stage in self._stages.values() if audited else ():
+            stage.hits.clear()
+        body(core)
+        self._flush()
+        if before and any(before.get(k, self) is not v for k, v in vars(self.kernel).items() if k not in self._stages):
+            raise Unrepeatable
+        if (end := len(self.calls) // (4 * self.width)) > MAX_CALLS:
+            raise PastLimit(f"the kernel is past the limit of {MAX_CALLS:,} calls of stages")
+        return first, end
+
+    def _program(self, labels: Ints, spans: Ints) -> Program:
+        kernel, made, templates = self.kernel, self.kernel.declared, self._template_list or [Template(SETUP, True, ())]
+        table = np.frombuffer(self.calls, np.int32).reshape(-1, self.width)
+        names = [stage.name for stage in self._stages.values() if stage.name != SETUP]
+        in_rings = {name for ring in made.rings.values() for name in (ring.producer, ring.consumer)}
+        for name in in_rings - set(names):
+            raise InputError(f"a ring names the stage {name!r}, and the stages are {', '.join(names) or 'none'}")
+        working = {t.stage for t in templates if t.stage != SETUP or any(each.dst for each in t.instructions)}
+        if not 0 < kernel.groups <= min(kernel.chip.cube_cores, MAX_GROUPS):
+            raise InputError(f"groups must be between 1 and the chip's {kernel.chip.cube_cores}, not {kernel.groups}")
+        program = Program(
+            stages=tuple(name for name in dict.fromkeys([*names, SETUP]) if name in working | in_rings) or (SETUP,),
+            templates=templates,
+            calls=np.ascontiguousarray(table[:, :3]).view(CALL)[:, 0],
+            spans=spans,
+            offsets=functools.partial(_Offsets, table, spans, labels),
+            flags={n: parts.Flag(flag.meaning, flag.cause or flag.meaning) for n, flag in sorted(self.flags.items())},
+            rings=made.rings,
+            regions=list(made.regions.values()),
+            tensors={
+                name: parts.Tensor(tensor.nbytes, tensor.role == "input") for name, tensor in made.tensors.items()
+            },
+            capacities=kernel.capacities,
+            groups=kernel.groups,
+            unit_flag=kernel.unit_flag,
+            point_to_point=kernel.point_to_point,
+            second_phase=kernel.second_phase,
+            assumptions=made.assumptions,
+            labels=labels,
+        )
+        if self._audited or not self.repeats:
+            _check_size(program)
+        return program
+
+
+def block_labels(kernel: Kernel[Any]) -> Ints:
+    labels = np.fromiter(map(operator.index, itertools.islice(kernel.blocks, MAX_BLOCKS + 1)), np.int64)
+    if not 0 < len(labels) <= MAX_BLOCKS:
+        raise (PastLimit if len(labels) else InputError)(
+            f"a launch has from 1 to {MAX_BLOCKS:,} blocks, and this has not"
+        )
+    return labels
+
+
+def _check_size(program: Program) -> None:
+    sizes = (
+        (program.block_lengths.max(), MAX_INSTRUCTIONS_A_BLOCK, "a block"),
+        (program.instruction_count, MAX_INSTRUCTIONS, "all"),
+    )
+    for count, limit, where in sizes:
+        if count > limit:
+            raise PastLimit(f"{count:,} instructions in {where} are past the limit of {limit:,}")
+
+
+class _Offsets(dict[str, Ints]):
+    """For one stream: an offset's name is the expression for it, in the arguments of the calls."""
+
+    def __init__(self, table: Any, spans: Ints, labels: Ints, block: int, core: int) -> None:
+        columns = table[slice(*spans[block, core]), 1:].T.astype(np.int64)
+        self._names = {f"_a{number}": column for number, column in enumerate(columns)}
+        self._names |= {"_b": labels[block], "_h": max(core - 1, 0), POSITION: block}
+        self._zeros = np.zeros(columns.shape[1], np.int64)
+
+    def __missing__(self, expression: str) -> Ints:
+        self[expression] = self._zeros + eval(compiled(expression.lstrip()), self._names)
+        return self[expression]
+
+
+@functools.cache
+def _is_ours(path: str) -> bool:
+    return path.startswith(_LANGUAGE)
+
+
+@functools.lru_cache(maxsize=4096)
+def _site(path: str, line: int) -> str:
+    return f"{os.path.basename(path)}:{line}"  # noqa: PTH119

@@ -1,0 +1,61 @@
+"""Events within a core, flags between cores, and rings that a pair of flags guards."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sim.lang.memory import Buffers, Matrix
+
+
+class Event(NamedTuple):
+    """One pipe raises it, and another pipe of the same core waits for it. The target "S" is the scalar unit."""
+
+    source: str
+    target: str
+    id: int = 0
+
+
+class Events:
+    """An event for each slot of a buffer. Any whole number picks one, going round."""
+
+    def __init__(self, source: str, target: str, ids: Sequence[int]) -> None:
+        self._events = [Event(source, target, number) for number in ids]
+
+    def __getitem__(self, slot: int) -> Event:
+        return self._events[slot % len(self._events)]
+
+    def __iter__(self) -> Iterator[Event]:
+        return iter(self._events)
+
+
+class Flag(NamedTuple):
+    """A counter from the cube core to the vector cores, or back.
+
+    A wait holds the pipe `waited_on`, or else the scalar unit. `cause`, or else `meaning`, labels that idle time.
+    """
+
+    id: int
+    meaning: str
+    set_on: str
+    waited_on: str | None = None
+    cause: str = ""
+
+
+class Ring:
+    """A FIFO from one stage to another. The consumer frees `period` slots at a time, with one credit."""
+
+    def __init__(self, slots: Buffers, ready: Flag, credit: Flag | None, depth: int, period: int) -> None:
+        self.slots, self.ready, self.credit, self.depth, self.period = slots, ready, credit, depth, period
+
+    def __getitem__(self, tile: int) -> Matrix:
+        return self.slots[tile]
+
+    def needs_credit(self, tile: int) -> bool:
+        return tile >= self.depth and tile % self.period == 0
+
+    def gives_credit(self, tile: int) -> bool:
+        return tile % self.period == self.period - 1
+
+    def credits_left(self, tiles: int) -> int:
+        """Those that have been sent and not taken, once so many tiles have passed."""
+        window = -(-self.depth // self.period)
+        return tiles // self.period if tiles <= window * self.period else window - (tiles % self.period != 0)

@@ -1,0 +1,108 @@
+"""What attention kernels share: the online softmax as instructions, and attention in fp64."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.lang.core import Core
+from sim.lang.memory import Matrix
+
+MASKED = -3.40282e38  # what is added to a score to mask it
+_KEYS_AT_ONCE = 2048  # a long row's scores would take gigabytes
+
+
+class Softmax(NamedTuple):
+    """A column of fp32 for each running value of some rows, and the scale of their scores."""
+
+    local_max: Matrix
+    running_max: Matrix
+    local_sum: Matrix
+    running_sum: Matrix
+    factor: Matrix  # by which this tile shrinks the earlier ones
+    scale: float
+
+    def rows(self, top: int, count: int) -> "Softmax":
+        return Softmax._make([*(column.part(count, 1, top) for column in self[:-1]), self.scale])
+
+
+def online_softmax(
+    c: Core,
+    p: Matrix,
+    x: Matrix,
+    state: Softmax,
+    first_tile: bool,
+    *,
+    barriers: bool = True,
+    by_running_max: bool = False,
+) -> None:
+    """p = exp(scale × (x − max)), which spoils x, and the running values brought up to date.
+
+    With `barriers` the order is A2/A3's, else A5's. `by_running_max` subtracts the other of two equal columns.
+    """
+
+    def drain() -> None:
+        if barriers:
+            c.barrier("V")
+
+    def convert() -> None:
+        c.cvt(p.reshape(1, x.rows * x.cols), x.reshape(1, x.rows * x.cols))
+
+    c.probe("QK", x)
+    c.rowmax(state.running_max if first_tile else state.local_max, x)
+    drain()
+    if first_tile:
+        c.rowsub(x, x, state.running_max)
+        c.muls(x, x, state.scale)
+        c.exp(x, x)
+        drain()
+        c.rowsum(state.running_sum, x)
+        convert()
+        return
+    new_max, old_max, new_sum, total, factor = (column.reshape(1, x.rows) for column in state[:5])
+    c.max(new_max, new_max, old_max)
+    drain()
+    c.sub(factor, old_max, new_max)
+    drain()
+    c.muls(old_max, new_max, 1)
+    drain()
+    highest = state.running_max if by_running_max else state.local_max
+    if barriers:
+        c.rowsub(x, x, highest)
+        c.muls(factor, factor, state.scale)
+        c.muls(x, x, state.scale)
+        c.exp(factor, factor)
+        c.exp(x, x)
+        convert()
+        drain()
+        c.mul(total, factor, total)
+        c.rowsum(state.local_sum, x)
+        drain()
+    else:
+        c.muls(factor, factor, state.scale)
+        c.exp(factor, factor)
+        c.rowsub(x, x, highest)
+        c.muls(x, x, state.scale)
+        c.exp(x, x)
+        c.rowsum(state.local_sum, x)
+        convert()
+        c.mul(total, factor, total)
+    c.add(total, total, new_sum)
+
+
+def attention(q: NDArray[Any], k: NDArray[Any], v: NDArray[Any], last_keys: NDArray[Any] | None = None) -> NDArray[Any]:
+    """softmax(q kᵀ / sqrt(head size)) v in fp64. With `last_keys`, each row of q sees the keys up to its own entry."""
+    keys = len(k) if last_keys is None else min(len(k), int(last_keys.max()) + 1)
+    highest, total = np.full((len(q), 1), -np.inf), np.zeros((len(q), 1))
+    output = np.zeros((len(q), v.shape[1]))
+    for first in range(0, keys, _KEYS_AT_ONCE):
+        chunk = slice(first, min(first + _KEYS_AT_ONCE, keys))
+        scores = q.astype(np.float64) @ k[chunk].astype(np.float64).T / math.sqrt(q.shape[1])
+        if last_keys is not None:
+            scores[np.arange(chunk.start, chunk.stop) > last_keys[:, None]] = -np.inf
+        before, highest = highest, np.maximum(highest, scores.max(axis=1, keepdims=True))
+        weights, shrink = np.exp(scores - highest), np.exp(before - highest)
+        output = output * shrink + weights @ v[chunk].astype(np.float64)
+        total = total * shrink + weights.sum(axis=1, keepdims=True)
+    return output / total
