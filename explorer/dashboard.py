@@ -7,6 +7,7 @@ from typing import Any
 import panel as pn
 
 from explorer.links import Setup
+from explorer.markup.elements import note
 from explorer.state import BEFORE_DIMMING, Store
 from explorer.updates import ignore_closed_tabs, notebook_outputs, updating
 from explorer.views.accuracy import AccuracyView
@@ -24,10 +25,11 @@ from explorer.views.stalls import StallsView
 from explorer.views.summary import SummaryView
 from explorer.views.timeline import TimelineView
 from explorer.views.view import View
-from explorer.views.widgets import apply_theme, column, control, row
+from explorer.views.widgets import apply_theme, column, control, html, row
 from explorer.views.window import Window
 from sim import Attention, InputError, Result, load_chip
 from sim.errors import suggestion
+from sim.kernels.listed import Listing
 from sim.lang.config import Config
 from sim.results import DEFAULT_CHIP
 from sim.run import ChipLike
@@ -52,13 +54,16 @@ _VIEWS = {name: TABS[title] for name, title in _TITLES.items()} | {"summary": Su
 class Explorer(pn.viewable.Viewer):
     """The dashboard: `Explorer(s0=1024, s1=8192)` as a cell's last line, or `.servable()`.
 
-    The keywords are constants of `config`'s kernel, which is attention by default.
+    The keywords are constants of `config`'s kernel, which is attention by default. `config` may be a listing, which
+    brings its own chip.
     """
 
     def __init__(
-        self, config: Config | None = None, *, chip: ChipLike = DEFAULT_CHIP, dark: bool = False, **constants: Any
+        self, config: Config | None = None, *, chip: ChipLike | None = None, dark: bool = False, **constants: Any
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
+        if chip is None:
+            chip = config.chip if isinstance(config, Listing) else DEFAULT_CHIP
         start = Setup((config or Attention()).replace(constants), load_chip(chip))
         start.check_size()
         self._store = Store(start, dark=dark, tab=next(iter(TABS)))
@@ -108,16 +113,26 @@ class Explorer(pn.viewable.Viewer):
         def switch(*_: object) -> None:
             for view in views.values():
                 view.close()
+            tabs[names.index(store.tab)].objects = [content()]
+            tabs.active = names.index(store.tab)
+
+        def content() -> Any:
+            if TABS[store.tab].needs_constants and isinstance(store.setup.config, Listing):
+                return html(note(f"“{store.tab}” does not apply to a listing, which has no constants. Pick a kernel."))
             if store.tab not in views:
                 views[store.tab] = TABS[store.tab](store)
-            tabs[names.index(store.tab)].objects = [views[store.tab].open()]
-            tabs.active = names.index(store.tab)
+            return views[store.tab].open()
+
+        def follow_kernel(event: Any) -> None:
+            if TABS[store.tab].needs_constants and event.old.config.kernel != event.new.config.kernel:
+                switch()
 
         def dim() -> None:
             tabs.styles = {"opacity": "0.45"} if store.stale and store.result else {}
 
         store.param.watch(lambda event: store.jobs.later(dim, BEFORE_DIMMING) if event.new else dim(), "stale")
         store.param.watch(switch, "tab")
+        store.param.watch(follow_kernel, "setup")
         tabs.param.watch(lambda event: store.param.update(tab=names[event.new]), "active")
         switch()
         return tabs

@@ -9,11 +9,13 @@ from sim.chips.catalog import find_preset
 from sim.chips.model import FITTED_TO_USER
 from sim.errors import suggestion
 from sim.formats.saved import config_class
+from sim.kernels.listed import Listing
 from sim.kernels.registry import kernel_of
 from sim.lang.config import Config, Constant, plain_name
 
 _BASELINE, _FIGURE = "baseline.", "chip."
 _CHIP_NAME, _FITTED = "chip.name", "chip.fitted"
+_UPLOAD = {"listing": "upload"}  # stands for what no link can hold
 _PLACE = ("tab", "block", "theme")
 _BLOCK = Constant(0, "block", "", "", minimum=0, maximum=2**31)
 
@@ -39,8 +41,8 @@ class Link(NamedTuple):
 
 def parameters(link: Link, start: Setup) -> dict[str, str]:
     """Only what differs from the `start` that the page opens with."""
-    found = _parameters(link.setup, start)
-    if link.baseline:
+    found = dict(_UPLOAD) if _is_upload(link.setup, start) else _parameters(link.setup, start)
+    if link.baseline and not _is_upload(link.baseline, start):
         pinned = {"kernel": link.baseline.config.kernel} | _parameters(link.baseline, start)
         found |= {_BASELINE + name: value for name, value in pinned.items()}
     return found | {name: str(value) for name in _PLACE if (value := getattr(link, name)) is not None}
@@ -86,6 +88,10 @@ def edited_chip(chip: Chip, changes: Mapping[str, object]) -> Chip:
     return changed.edited({}, name=f"{base.name} edited") if changed.name == base.name else changed
 
 
+def _is_upload(setup: Setup, start: Setup) -> bool:
+    return isinstance(setup.config, Listing) and setup.config != start.config
+
+
 def _differing(chip: Chip, base: Chip) -> dict[str, object]:
     return {name: value for name, value in chip.values().items() if value != getattr(base, name)}
 
@@ -125,6 +131,8 @@ def _setup(given: Mapping[str, str], start: Setup, messages: list[str]) -> Setup
         nonlocal config, chip
         if name == "kernel":
             config = config if text.lower() == config.kernel else config_class(text.lower())()
+        elif name in _UPLOAD:  # never a path: a link must not name a file on the server
+            messages.append("A link cannot hold a listing. Load the file again under Files.")
         elif name == "chip":
             chip = preset(text)  # never load_chip: a link must not name a file on the server
         elif name == _CHIP_NAME:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from sim.program.program import SETUP
+
 BLUE, ORANGE, GREEN, PINK = "#0072B2", "#E69F00", "#009E73", "#CC79A7"
 SKY, VERMILLION, YELLOW, VIOLET, GREY = "#56B4E9", "#D55E00", "#F0E442", "#785EF0", "#8A94A3"
 SERIES = (BLUE, ORANGE, GREEN, PINK, SKY, VIOLET, VERMILLION, GREY)
@@ -15,6 +17,7 @@ _CAUSES = {
     "issue": YELLOW,
     "buffer": "#5F6B7A",
     "operands": "#AEB7C2",
+    "barrier": "#882255",
     "dispatch": "#A6761D",
 }
 _NOTHING_LEFT = "#8A94A340"
@@ -30,7 +33,7 @@ LIGHT, DARK = Theme("#2B3442", "#DFE4EA", "#FFFFFF"), Theme("#D7DEE8", "#333C4A"
 
 
 def stage_colour(stage: str, stages: Sequence[str]) -> str:
-    return SERIES[stages.index(stage) % len(SERIES)]
+    return GREY if stage == SETUP else SERIES[stages.index(stage) % len(SERIES)]
 
 
 def cause_colour(cause: str, stages: Sequence[str]) -> str:

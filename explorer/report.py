@@ -64,7 +64,7 @@ def report_html(
         script=Markup(script),
         headline=summary.headline(result),
         explanation=summary.explanation(result, quick_advice(result)),
-        findings=summary.findings(result),
+        findings=summary.findings(result) + summary.proof(result),
         fix=result.config.spell(result.fix) if result.fix else "",
         sections=sections,
         placed={chart: Markup(div) for chart, div in zip(charts, divs, strict=True)},
@@ -75,7 +75,8 @@ def report_html(
 
 def _sections(result: Result, baseline: Result | None, inputs: Inputs) -> Iterator[_Section]:
     if result.trace:
-        yield _Section(f"Timeline of block {result.trace.block}", _timeline(result, result.trace))
+        block = result.trace.program.first_block + result.trace.block
+        yield _Section(f"Timeline of block {block}", _timeline(result, result.trace))
     if result.pipes:
         breakdown, roofline = Breakdown(), RooflineChart()
         breakdown.show(result)

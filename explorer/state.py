@@ -14,6 +14,7 @@ from explorer.palette import DARK, LIGHT, Theme
 from sim import Chip, InputError, Result, simulate
 from sim.checker.findings import OK
 from sim.chips import preset, presets
+from sim.kernels.listed import Listing
 from sim.lang.config import Config
 from sim.program.program import NoSuchBlock
 from sim.search.advice import Advice, advice
@@ -104,7 +105,7 @@ class Store(param.Parameterized):
             gone = f"There is no block {self.block} here, so block {result.trace.block} is shown."
             shown |= {"block": None, "message": f"{self.message} {gone}".strip()}
         self.param.update(**shown)
-        if result.verdict == OK:
+        if result.verdict == OK or isinstance(result.config, Listing):  # any edit has a cost
             self.jobs.later(self._advise, _BEFORE_ADVICE)
 
     def _advise(self) -> None:

@@ -51,11 +51,13 @@ class BufferMap(Chart):
         regions = kernel_of(checked.config).regions(checked.config, checked.chip)
         sizes = {space: checked.chip.capacity(space) for space in ON_CHIP}
         sizes |= {region.space: max(region.end, 1) for region in regions if region.space not in ON_CHIP}
-        rows = list(sizes)
+        raced = [finding for finding in checked.findings if finding.overwrite]
+        tensors = [finding.space for finding in raced if finding.space and finding.space not in sizes]
+        rows = [*sizes, *dict.fromkeys(tensors)]  # a shared tensor has a row only to show a race
         widest = max(100 * placed_bytes(regions, space) / size for space, size in sizes.items())
         widest = max(widest, 100)
         slots: list[dict[str, Any]] = []
-        for row, space in enumerate(rows):
+        for row, space in enumerate(sizes):
             for number, region in enumerate(r for r in regions if r.space == space):
                 slots += _slots(region, row, 100 / sizes[space], _COLOURS[number % len(_COLOURS)], widest)
         fill(self.slots, slots)
@@ -66,17 +68,20 @@ class BufferMap(Chart):
                 x = max(right, widest * (len(text) + 4) / _LETTERS_ACROSS)
                 overflows.append({"row": row, "right": right, "x": x, "y": row - 0.48, "text": text})
         fill(self.overflows, overflows)
-        clashes = {}
-        for clash in (finding.overwrite for finding in checked.findings if finding.overwrite):
-            region = next(region for region in regions if region.name == clash.buffer)
-            row, scale = rows.index(region.space), 100 / sizes[region.space]
-            left = scale * region.slot_address(clash.slot)
+        clashes: dict[int, dict[str, Any]] = {}
+        for clash, where in ((finding.overwrite, finding.space) for finding in raced if finding.overwrite):
+            if named := next((r for r in regions if r.name == clash.buffer and where in (None, r.space)), None):
+                row, scale = rows.index(named.space), 100 / sizes[named.space]
+                left, width = scale * named.slot_address(clash.slot), scale * named.slot_bytes
+            else:
+                row, left, width = rows.index(where or clash.buffer), 0, 100
             x, align = (left, "left") if left < 25 else (widest, "right")
-            place = {"row": row, "left": left, "right": left + scale * region.slot_bytes, "x": x, "y": row - 0.48}
-            clashes[row] = place | {"text": str(clash), "align": align}
+            place = {"row": row, "left": left, "right": left + width, "x": x, "y": row - 0.48}
+            clashes.setdefault(row, place | {"text": str(clash), "align": align})  # errors come first
         fill(self.clashes, list(clashes.values()))
         self._capacities.data = {"y": list(range(len(rows)))}
-        name_ticks(self.figure.yaxis[0], [_label(space, placed_bytes(regions, space), sizes[space]) for space in rows])
+        labels = [_label(space, placed_bytes(regions, space), size) for space, size in sizes.items()]
+        name_ticks(self.figure.yaxis[0], [*labels, *(f"{name} (shared tensor)" for name in rows[len(sizes) :])])
         self.frame((-0.01 * widest, 1.01 * widest), (len(rows) - 0.5, -0.7))
 
 

@@ -18,6 +18,7 @@ from sim.analysis.flow import critical_path, hand_overs
 from sim.analysis.stalls import stalls
 from sim.engine.trace import Trace
 from sim.program.instructions import LANE_NAMES
+from sim.program.program import SETUP
 
 # Of the work and of the idle time each, so that two charts together stay under 20,000 bars.
 SINGLE_BARS, MOST_BARS = 1500, 4000
@@ -92,7 +93,7 @@ class Gantt(Chart):
             return
         self.start, finish = trace.window
         self.length = (finish - self.start) * (1 if np.isfinite(trace.blocks.end[trace.block]) else _ROOM_FOR_WAITS)
-        self._stalls, stages = stalls(trace), trace.program.stages
+        self._stalls, stages = stalls(trace), (*trace.program.stages, SETUP)
         ops: dict[str, int] = {}
         self._ops = per_row(trace, trace.work, lambda instruction: ops.setdefault(instruction.op, len(ops)))
         self._names.data = {"stage": [list(stages)], "cause": [list(trace.causes)], "op": [list(ops)]}
@@ -125,14 +126,16 @@ class Gantt(Chart):
                 rows.lane, rows.begin - self.start, rows.end - self.start, key, window, self._singles, MOST_BARS
             )
 
-        bars = visible(work, work.tile * len(self.trace.program.stages) + work.stage)
+        stages = len(self.trace.program.stages) + 1
+        stage = work.stage % stages  # set-up, which is -1, comes last
+        bars = visible(work, work.tile * stages + stage)
         lost_so_far = np.insert(np.maximum(work.end - work.begin - work.alone, 0).cumsum(), 0, 0)
         lost = lost_so_far[bars.first + bars.size] - lost_so_far[bars.first]
         us = work.end[bars.first + bars.size - 1] - work.begin[bars.first]
         self.work.data = _placed(bars) | {
             "us": us.astype(np.float32),
             "lost": lost.astype(np.float32),
-            "stage": work.stage[bars.first].astype(np.uint8),
+            "stage": stage[bars.first].astype(np.uint8),
             "tile": work.tile[bars.first].astype(np.int32),
             "op": self._ops[bars.first].astype(np.uint8),
             "count": bars.size.astype(np.int32),

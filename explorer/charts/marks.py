@@ -21,13 +21,22 @@ def marks(result: Result, length: float) -> list[Mark]:
     trace = result.trace
     if trace is None:
         return []
-    clash = next((finding for finding in result.findings if finding.overwrite or finding.rule == "overrun"), None)
-    if (waits := list(_waits(trace, length))) or clash is None:
+    if waits := list(_waits(trace, length)):
         return waits
+    found: list[Mark] = []
+    for finding in (finding for finding in result.findings if finding.overwrite or finding.rule == "overrun"):
+        own = list(_clash(trace, finding, length))
+        # Labels would cover each other, so only the first finding has them.
+        found += [mark | {"text": ""} for mark in own] if found else own
+    return found
+
+
+def _clash(trace: Trace, finding: Finding, length: float) -> Iterator[Mark]:
     spans = trace.program.spans
-    if clash.instructions and (spans[clash.block or 0] == spans[trace.block]).all():
-        return list(_instructions(trace, clash, length))
-    return list(_overwrite(trace, clash.overwrite, length)) if clash.overwrite else []
+    if finding.instructions and (spans[finding.block or 0] == spans[trace.block]).all():
+        yield from _instructions(trace, finding, length)
+    elif finding.overwrite:
+        yield from _overwrite(trace, finding.overwrite, length)
 
 
 def _mark(lane: int, begin: float, end: float, text: str, x: float, align: str, fill: float = 0) -> Mark:
@@ -68,7 +77,7 @@ def _overwrite(trace: Trace, clash: Overwrite, length: float) -> Iterator[Mark]:
     )
     last_lane = -1
     for stage, tile, writes, text in sides:
-        rows = accesses(trace, clash.buffer, stage, writes_only=writes)
+        rows = accesses(trace, clash.buffer, stage if stage in trace.program.stages else None, writes_only=writes)
         rows = rows.where(rows.tile == tile)
         if not len(rows):
             continue

@@ -50,7 +50,7 @@ class SlotLives(Chart):
         self._start, self.length = trace.window[0], trace.window[1] - trace.window[0]
         regions, stages = trace.program.regions, trace.program.stages
         self.legend = {SETUP: GREY} | {stage: stage_colour(stage, stages) for stage in stages}
-        self._colours.update(palette=list(self.legend.values()), low=-1, high=len(stages))
+        self._colours.update(palette=[GREY, *(self.legend[stage] for stage in stages)], low=-1, high=len(stages))
         names = [f"{r.space if r.space in ON_CHIP else 'global'}: {r.name}" for r in regions]
         self._names.data = {"region": names}
         slots, used = np.array([region.slots for region in regions]), np.unique(self._lives.region)
@@ -63,7 +63,8 @@ class SlotLives(Chart):
         self.figure.yaxis[0].ticker.ticks, self.figure.yaxis[0].major_label_overrides = list(middles), middles
         self.figure.ygrid[0].ticker.ticks = edges[used].tolist()
         self.figure.height = int(bands.sum()) + _MARGINS
-        self.figure.title.text = f"When each slot is live in block {trace.block}: from a write to its last use"
+        block = trace.program.first_block + trace.block
+        self.figure.title.text = f"When each slot is live in block {block}: from a write to its last use"
         self.frame(y=(bands.sum(), 0))
 
     def _redraw(self, window: Window) -> None:

@@ -21,6 +21,8 @@ def awaited(trace: Trace, row: int) -> str:
         return f"flag {flag} ({trace.program.flags[flag].meaning})"
     if instruction.op == "wait":
         return "event {}→{} {}".format(*instruction.event, instruction.flag)
+    if instruction.op == "barrier":
+        return "barrier ALL (the core's other pipes)"
     return "the accumulator's unit flag"
 
 
@@ -28,9 +30,10 @@ def inspection(trace: Trace, row: int) -> Markup:
     steps, instruction = trace.steps, trace.instruction(row)
     took, alone = steps.end[row] - steps.begin[row], steps.alone[row]
     lost = f", {took - alone:.3f} of them lost to shared bandwidth" if took - alone > 5e-4 else ""
-    gap = gap_before(trace, row)
+    gap, site = gap_before(trace, row), _site(trace, row)
     rows = [
         ("where", _where(trace, row)),
+        *[("line", site)] * bool(site),
         ("time", f"{took:.3f} µs from {steps.begin[row] - trace.window[0]:.3f}{lost}"),
         ("writes", _operand(instruction.operands[0])),
         *(("reads", _operand(source)) for source in instruction.sources),
@@ -60,6 +63,10 @@ def _where(trace: Trace, row: int) -> str:
     return f"{place} on {LANE_NAMES[steps.lane[row]]}"
 
 
+def _site(trace: Trace, row: int) -> str:
+    return trace.program.templates[trace.steps.template[row]].site(int(trace.steps.position[row]))
+
+
 def _operand(operand: Operand) -> str:
     shape = f"{operand.rows} × {operand.cols} {operand.dtype}"
     return f"{operand.buffer} ({spell_operand(operand).partition(':')[0]}): {shape}, {operand.nbytes:,} bytes"
@@ -81,4 +88,5 @@ def _causes(trace: Trace, gap: Stalls) -> Markup:
 
 def _wait(trace: Trace, row: int) -> str:
     source = int(trace.steps.source[row])
-    return awaited(trace, row) + (f", from {_where(trace, source)}" if source >= 0 else "")
+    site = f" at {site}" if (site := _site(trace, row)) else ""
+    return awaited(trace, row) + site + (f", from {_where(trace, source)}" if source >= 0 else "")

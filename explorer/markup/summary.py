@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from explorer.markup.elements import join, microseconds, table, tag
+from explorer.markup.elements import join, microseconds, notes, table, tag
 from sim import Check, Result
 from sim.kernels.model import EVIDENCE_NOTES
 from sim.kernels.registry import kernel_of
@@ -37,8 +37,21 @@ def _card(label: str, value: object, detail: str) -> Markup:
     return tag("div", "fa-card", top, tag("div", "fa-note", detail))
 
 
-def findings(checked: Check) -> Markup:
-    return join(tag("p", f"fa-finding fa-{f.severity}", tag("b", "", f.rule), " ", f.message) for f in checked.findings)
+def findings(checked: Check, folded: bool = False) -> Markup:
+    """`folded` cuts each warning to one line, until it is clicked."""
+    parts = []
+    for finding in checked.findings:
+        css_class, text = f"fa-finding fa-{finding.severity}", (tag("b", "", finding.rule), " ", finding.message)
+        folds = folded and finding.severity == "warning"
+        parts.append(tag("details", css_class, tag("summary", "", *text)) if folds else tag("p", css_class, *text))
+    return join(parts)
+
+
+def proof(checked: Check) -> Markup:
+    if checked.proof is None:
+        return Markup()
+    gaps = [f"Not checked: {gap}." for gap in checked.proof.not_checked]
+    return tag("div", "fa-proof", notes([f"Checked: {checked.proof}.", *gaps]))
 
 
 def explanation(result: Result, advice: str) -> Markup:

@@ -11,16 +11,19 @@ from explorer.markup.elements import heading, join, legend, microseconds, note, 
 from explorer.palette import cause_colour, stage_colour
 from sim import Check, Matmul, Result, Verification
 from sim.engine.trace import Trace
+from sim.kernels.listed import Listing
 from sim.kernels.matmul.output_modes import output_errors
 from sim.kernels.registry import kernel_of
 from sim.lang.config import spell_value
+from sim.program.program import SETUP
 
 _TRAFFIC = {"global reads": ("read",), "global writes": ("written",), "global traffic": ("read", "written")}
 
 
 def gantt_legend(trace: Trace) -> Markup:
     stages = trace.program.stages
-    work = {stage: stage_colour(stage, stages) for stage in stages} | {"darker: lost to shared bandwidth": "#003F63"}
+    shown = [*stages, *[SETUP] * bool((trace.work.stage < 0).any())]
+    work = {stage: stage_colour(stage, stages) for stage in shown} | {"darker: lost to shared bandwidth": "#003F63"}
     idle = {cause: cause_colour(cause, stages) for cause in trace.causes if cause != "dispatch"}
     fifos = legend(FIFO_LEGEND, "FIFO") if trace.program.rings else ""
     return Markup('<div class="fa-columns-tight">{}{}</div>').format(legend(work, "Work"), fifos) + legend(
@@ -59,11 +62,12 @@ def compared_titles(baseline: Result, current: Result) -> list[str]:
         same_kernel = result.config.kernel == other.config.kernel
         own = list(result.config.changes_from(other.config).items()) if same_kernel else []
         parts = [result.config.spell(dict(own[:2])), "…" * (len(own) > 2)]
+        parts += [result.config.name] if isinstance(result.config, Listing) else []
         time = f"{microseconds(result.time_us)} ({result.evidence})" if result.time_us else ""
         parts += [
             time,
             result.verdict * (result.verdict != "ok"),
-            f"block {result.trace.block}" if result.trace else "",
+            f"block {result.trace.program.first_block + result.trace.block}" if result.trace else "",
         ]
         titles.append(f"{name}: {', '.join(filter(None, parts))}")
     return titles
@@ -114,6 +118,8 @@ def comparison(
 
 
 def _labelled(result: Result) -> dict[str, str]:
+    if isinstance(result.config, Listing):
+        return {"listing": result.config.name}
     return {spec.label: spell_value(getattr(result.config, name)) for name, spec in result.config.constants().items()}
 
 

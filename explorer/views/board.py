@@ -31,6 +31,8 @@ class _Compared(NamedTuple):
 
 
 class BoardView(View):
+    needs_constants = True
+
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self.chart = AgreementChart("Predicted against your measurements")

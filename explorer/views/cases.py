@@ -9,10 +9,11 @@ from explorer.views.clickable import Clickable
 from explorer.views.field import Field
 from explorer.views.upload import Files, upload
 from explorer.views.widgets import column, row
-from sim import Chip, InputError, Result, simulate
+from sim import Attention, Chip, InputError, Result, simulate
 from sim.chips import preset
 from sim.files import decode
 from sim.formats.cases import Case, parse_cases
+from sim.kernels.listed import Listing
 from sim.lang.config import Config
 from sim.progress import Progress
 from sim.search.sweep import Point, check_sizes
@@ -68,7 +69,7 @@ class Cases:
         return case.chip_for(selected, lambda name: self._store.own_chips.get(name) or preset(name))
 
     def _parse(self, text: str, origin: str, base: Config, chip: Chip) -> tuple[str, list[Case]]:
-        cases = parse_cases(text, base, origin, own_defaults=True)
+        cases = parse_cases(text, Attention() if isinstance(base, Listing) else base, origin, own_defaults=True)
         if len(cases) > _MOST_CASES:
             raise InputError(f"{origin} has {len(cases):,} cases; the page takes {_MOST_CASES}, `run --cases` more")
         check_sizes(Point(case.config, self._chip_of(case, chip)) for case in cases)

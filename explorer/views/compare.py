@@ -3,17 +3,21 @@
 from explorer.charts.chart import BLANK_TITLE
 from explorer.charts.gantt import Gantt
 from explorer.charts.time_axis import TIME_LABEL, TimeAxis
+from explorer.links import Setup
 from explorer.markup import tables
 from explorer.markup.elements import note
 from explorer.state import Store
 from explorer.views.answer import Answer
 from explorer.views.view import View
-from explorer.views.widgets import column, html
-from sim import Result, Verification
+from explorer.views.widgets import button, column, html
+from sim import InputError, Result, Verification
+from sim.formats.listing_reader import unedited
+from sim.kernels.listed import Listing
 from sim.progress import Progress
 
 Errors = tuple[Verification, Verification]
 _HOW = "Pin a baseline with the button above, then change a constant."
+_HOW_FOR_LISTINGS = "Pin the unedited block, or pin this listing and load another."
 
 
 class CompareView(View):
@@ -33,14 +37,20 @@ class CompareView(View):
             store, "Comparing the errors", lambda: (store.setup, store.pinned, store.inputs), self._show
         )
         store.param.watch(self.errors.review, "inputs")
-        self.layout = column(self._timelines, self._table, self.errors.status)
+        self._original: Answer[Setup] = Answer(store, "Listing the unedited block", lambda: store.setup, self._pin)
+        self._pin_unedited = button("Pin the unedited block", self._find_original, visible=False)
+        self.layout = column(
+            self._pin_unedited, self._original.status, self._timelines, self._table, self.errors.status
+        )
 
     def refresh(self, result: Result) -> None:
         baseline = self.store.baseline
+        self._pin_unedited.visible = isinstance(result.config, Listing)
         self._timelines.visible = baseline is not None
         self._sides = (baseline, result) if baseline else None
         if baseline is None:
-            self._table.object = note("Simulating the baseline…" if self.store.pinned else _HOW)
+            how = _HOW_FOR_LISTINGS if isinstance(result.config, Listing) else _HOW
+            self._table.object = note("Simulating the baseline…" if self.store.pinned else how)
             return
         for gantt, shown, title in zip(
             self.gantts, (baseline, result), tables.compared_titles(baseline, result), strict=True
@@ -62,6 +72,20 @@ class CompareView(View):
         self._show(self.errors.value)
         if not self.errors.stands:
             self.errors.ask(replay_both)
+
+    def _find_original(self) -> None:
+        config, chip = self.store.setup
+
+        def work(_: Progress) -> Setup:
+            if not (isinstance(config, Listing) and (original := unedited(config))):
+                raise InputError("the listing's header names no block of our kernels")
+            return Setup(original, chip)
+
+        self._original.ask(work)
+
+    def _pin(self, original: Setup | None) -> None:
+        if original:
+            self.store.pin(original)
 
     def _show(self, errors: Errors | None) -> None:
         if self._sides:

@@ -5,6 +5,7 @@ import panel as pn
 from explorer.markup.elements import heading, notes
 from explorer.state import Store
 from explorer.views.cases import Cases
+from explorer.views.listings import Listings
 from explorer.views.saved_report import page_report
 from explorer.views.upload import Files, upload
 from explorer.views.view import View
@@ -14,6 +15,7 @@ from sim.formats.chrome_trace import chrome_trace
 from sim.formats.saved import dump_config
 from sim.formats.tiling import parse_tiling, tiling_json, tiling_struct
 from sim.formats.upstream import launch_line, run_sh
+from sim.kernels.listed import Listing
 
 
 class FilesView(View):
@@ -26,7 +28,7 @@ class FilesView(View):
             self._title,
             download(store, "Save report", "fa-report.html", self._report),
             download(store, "Save Chrome trace", "fa-trace.json", lambda: chrome_trace(store.answers()[0])),
-            download(store, "Save configuration", "fa-config.json", lambda: dump_config(*store.setup)),
+            download(store, "Save configuration", "fa-config.json", self._configuration),
         )
         self._line, self._command = (
             control(pn.widgets.TextInput, label=label, sizing_mode="stretch_width")
@@ -39,9 +41,11 @@ class FilesView(View):
             download(store, "Save tiling JSON", "tiling.json", lambda: tiling_json(self._matmul)),
             upload(store, "Load a tiling", self._receive_tiling),
         )
-        self.cases = Cases(store)
+        self.listings, self.cases = Listings(store), Cases(store)
         self.layout = column(
-            html(heading("Save")), saving, self._upstream, self._tiling, html(heading("Load")), self.cases.layout
+            *(html(heading("Save")), saving, self._upstream, self._tiling),
+            *(html(heading("One block's instructions, to edit")), self.listings.layout),
+            *(html(heading("Load")), self.cases.layout),
         )
         store.param.watch(self._follow, "setup")
         self._follow()
@@ -62,6 +66,11 @@ class FilesView(View):
             self._line.value = launch_line(config)
             self._command.value, edits = run_sh(config, chip.name, chip.direct_paths)
             self._edits.object = notes(edits)
+
+    def _configuration(self) -> str:
+        if isinstance(self.store.setup.config, Listing):
+            raise InputError("a listing has no constants: use “Save full listing”")
+        return dump_config(*self.store.setup)
 
     def _report(self) -> str:
         return page_report(self.store, self._title.value_input or self._title.value)

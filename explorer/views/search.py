@@ -56,6 +56,8 @@ class _Dot(NamedTuple):
 class SearchView(View):
     """An answer stands only while the constants that it did not vary do, so loading a point changes no others."""
 
+    needs_constants = True
+
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self.map = SweepMap()

@@ -14,7 +14,8 @@ from explorer.views.view import View
 from explorer.views.widgets import button, column, control, explained_switch, html, on_edit, row
 from sim import Result
 from sim.chips import featured, presets
-from sim.kernels.registry import CONFIGS, KERNELS
+from sim.kernels.listed import Listing
+from sim.kernels.registry import CONFIGS, KERNELS, kernel_of
 from sim.lang.config import Config, Constant
 
 _GROUPS = ("Problem", "Tiling", "Pipeline", "Variant")
@@ -29,19 +30,19 @@ class Sidebar(View):
         super().__init__(store)
         self._forms: dict[str, _Form] = {}
         self._latest: dict[str, Config] = {}
-        titles = {kernel.title: name for name, kernel in KERNELS.items()}
-        kernel = control(pn.widgets.Select, label="Kernel", options=titles, width=_WHOLE)
+        self._titles = {kernel.title: name for name, kernel in KERNELS.items()}
+        kernel = control(pn.widgets.Select, label="Kernel", options=dict(self._titles), width=_WHOLE)
         self._chip = control(pn.widgets.Select, label="Chip", width=_WHOLE)
         self._set_kernel = on_edit(kernel, lambda name: store.load(self._latest.get(name) or CONFIGS[name]()))
         self._set_chip = on_edit(self._chip, lambda name: store.change({"chip": name}))
         self._form, self._facts = column(), html()
-        reset = button("Reset constants", lambda: store.load(type(store.setup.config)()), width=_WHOLE)
-        self.layout = column(kernel, self._chip, self._form, reset, self._facts)
+        self._reset = button("Reset constants", lambda: store.load(type(store.setup.config)()), width=_WHOLE)
+        self.layout = column(kernel, self._chip, self._form, self._reset, self._facts)
         store.param.watch(lambda _: store.jobs.later(self._follow), "setup", onlychanged=False)
         self._follow()
 
     def refresh(self, result: Result) -> None:
-        self._facts.object = heading("Derived") + summary.facts(result) + note(KERNELS[result.config.kernel].caveat)
+        self._facts.object = heading("Derived") + summary.facts(result) + note(kernel_of(result.config).caveat)
 
     def _follow(self) -> None:
         config, chip = self.store.setup
@@ -52,7 +53,9 @@ class Sidebar(View):
         form.show(config)
         if self._form.objects != [form.layout]:
             self._form.objects = [form.layout]
-        self._set_kernel(config.kernel)
+        self._reset.visible = not isinstance(config, Listing)
+        self._titles[kernel_of(config).title] = config.kernel  # the last listing stays on offer
+        self._set_kernel(config.kernel, options=dict(self._titles))
         names = [*self.store.own_chips, *featured(), *(each.name for each in presets()), chip.name]
         self._set_chip(chip.name, options=list(dict.fromkeys(names)))
 
@@ -65,7 +68,7 @@ class _Form:
         self._store, self.layout = store, column()
         for group in _GROUPS:
             inputs = [self._input(name, spec) for name, spec in kind.constants().items() if spec.group == group]
-            self.layout.extend([html(heading(group)), row(*inputs, css_classes=["fa-form"])])
+            self.layout.extend([html(heading(group)), row(*inputs, css_classes=["fa-form"])] if inputs else [])
 
     def _input(self, name: str, spec: Constant) -> Any:
         edit = functools.partial(self._edit, name)

@@ -33,7 +33,9 @@ class SummaryView(View):
         why = summary.explanation(result, advice.sentence if advice else "")
         if stale:
             why = tag("p", "fa-why fa-outdated", "These figures are the previous configuration's. Simulating…")
-        reasons = tag("div", "fa-reasons", why, "" if stale else summary.findings(result))
+        reasons = tag(
+            "div", "fa-reasons", why, "" if stale else summary.findings(result, folded=True) + summary.proof(result)
+        )
         self._answer.object = join(
             [
                 tag("div", "fa-beside", tag("div", "fa-stale" * stale, summary.headline(result)), pin),

@@ -74,6 +74,7 @@ class TimelineView(View):
             blocks = trace.program.blocks
             self._legend.object = tables.gantt_legend(trace)
             ladder = [*range(0, blocks - 1, -(-blocks // _MOST_STEPS)), blocks - 1]
+            self._block.visible = bool(self.store.setup.config.constants())  # a listing is one block
             self._block.put(trace.block, label=f"Block (0–{blocks - 1})", ladder=ladder)
 
     def _choose_block(self, text: str) -> None:

@@ -2,6 +2,8 @@
 
 import argparse
 import errno
+from collections.abc import Callable
+from typing import Any
 
 from explorer.bundle import APP
 from explorer.cli.commands.verdicts import add_replay_flags
@@ -10,8 +12,10 @@ from explorer.cli.output import print_json
 from explorer.inputs import Inputs
 from sim import InputError, load_chip, simulate
 from sim.files import write_atomically
+from sim.formats.listing_reader import read_listing
 from sim.formats.tensors import read_tensor_files
 from sim.kernels.attention.replay import PATTERNS
+from sim.kernels.listed import Listing
 
 _LOOPBACK = "127.0.0.1"
 
@@ -20,6 +24,7 @@ def register(commands: Commands) -> None:
     serving = add_command(commands, "serve", _serve, "open the dashboard")
     serving.add_argument("--port", type=int, default=5006, metavar="N", help="Default: 5006. 0 picks a free one.")
     serving.add_argument("--no-browser", action="store_true", help="don't open a browser")
+    serving.add_argument("--listing", metavar="FILE", help="open on what program --full wrote, edited or not")
     serving.add_argument("--address", default=_LOOPBACK, help="Default: loopback. The page has no log-in.")
     serving.add_argument(
         "--allow-origin",
@@ -48,6 +53,7 @@ def register(commands: Commands) -> None:
 def _serve(args: argparse.Namespace) -> int:
     if not 0 <= args.port <= 65535:
         raise InputError(f"port must be between 0 and 65535, not {args.port}")
+    listing = None if args.listing is None else read_listing(args.listing)
     from bokeh.server.util import bind_sockets
     from panel.io.server import get_server
 
@@ -60,7 +66,8 @@ def _serve(args: argparse.Namespace) -> int:
         socket.close()
     origins = [f"{host}:{port}" for host in ("localhost", _LOOPBACK, args.address)] + args.allow_origin
     url = f"http://{args.address}:{port}/app"
-    server = get_server({"app": str(APP)}, port=port, address=args.address, websocket_origin=origins)
+    app = str(APP) if listing is None else _page_of(listing)
+    server = get_server({"app": app}, port=port, address=args.address, websocket_origin=origins, title="fa-explorer")
     server.start()
     print(f"fa-explorer is at {url} (Ctrl+C stops it)", flush=True)
     if not args.no_browser:
@@ -70,6 +77,12 @@ def _serve(args: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         return 0
     return 0
+
+
+def _page_of(listing: Listing) -> Callable[[], Any]:
+    from explorer.dashboard import Explorer
+
+    return lambda: Explorer(listing)
 
 
 def _report(args: argparse.Namespace) -> int:

@@ -1,0 +1,102 @@
+"""The views with a listing on show."""
+
+import re
+
+import pytest
+from bokeh.document import Document
+
+from explorer import Explorer
+from explorer.charts.buffer_map import BufferMap
+from explorer.charts.marks import marks
+from explorer.dashboard import TABS
+from explorer.links import Link, Setup, parameters, read_parameters
+from explorer.markup.inspector import gap_inspection, inspection
+from explorer.state import Store
+from explorer.views.accuracy import AccuracyView
+from explorer.views.compare import CompareView
+from explorer.views.files import FilesView
+from explorer.views.sidebar import Sidebar
+from explorer.views.summary import SummaryView
+from sim import Attention, simulate
+from sim.analysis.stalls import stalls
+from sim.chips import preset
+from sim.formats.listing_reader import parse_listing
+from tests.attention.shapes import A2, A5, small
+from tests.checker.programs import Editor
+
+CHIP = preset(A2)
+
+
+def racing():
+    return Editor(small(s0=32), block=1).without("cube", "set MTE1 M 0", "wait MTE1 M 0").listing
+
+
+def rewritten(pattern, replacement=""):
+    return parse_listing(re.sub(pattern, replacement, Editor(small()).text, flags=re.M), "<b>.txt")
+
+
+def test_every_view_follows_every_kind_of_listing():
+    store = Store(Setup(small(), CHIP))
+    store.pin(store.setup)
+    views = [kind(store) for kind in {*TABS.values(), Sidebar, SummaryView} - {AccuracyView}]
+    for view in views:
+        view.open().get_root(Document())
+    cases = [
+        (racing(), "wrong"),
+        (rewritten(r" in=\S+|^#: (kernel|flag|ring|buffer .*\"(L|UB)).*"), "ok"),
+        (rewritten(r"^[a-z].*"), "wrong"),
+        (rewritten(r"^set .*"), "deadlock"),
+        (small(), "ok"),
+    ]
+    for config, verdict in cases:
+        store.load(config)
+        assert (store.result.verdict, store.message) == (verdict, "")
+
+
+def test_the_timeline_marks_the_instructions_that_race():
+    result = simulate(racing())
+    labels = [mark["text"] for mark in marks(result, 10) if mark["text"]]
+    assert labels == ["QK 0: extract races on left operand", "QK 0: mmad races on left operand"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement", "label"),
+    [(r"^store o@\d+", "store o@0", "o (shared tensor)"), (r"^(#: buffer .*L0A|.* MTE1 M ).*", "", "L0A")],
+)
+def test_the_buffer_map_marks_a_race_outside_any_buffer(pattern, replacement, label):
+    chart = BufferMap()
+    chart.show(simulate(rewritten(pattern, replacement)))
+    clashes = chart.clashes.data
+    assert (clashes["left"][0], clashes["right"][0]) == (0, 100)
+    assert chart.figure.yaxis[0].major_label_overrides[clashes["row"][0]].startswith(label)
+
+
+def test_the_inspector_names_barriers_and_lines():
+    trace = simulate(rewritten(r"^wait MTE2 V 0", "barrier ALL")).trace
+    idle = stalls(trace)
+    assert "barrier ALL (the core" in gap_inspection(trace, idle.where(idle.cause == trace.causes.index("barrier")))
+    assert re.search(r"&lt;b&gt;\.txt:\d+", inspection(trace, int(trace.work.row[0])))
+
+
+def test_a_saved_listing_loads_and_compares_with_the_unedited_block():
+    store = Store(Setup(small(s0=32), CHIP))
+    store.load(block=1)
+    files, compare = FilesView(store), CompareView(store)
+    compare.open()
+    files.listings._receive({"mine.txt": files.listings.text().encode()})
+    assert (store.setup.config.name, store.result.trace.program.first_block) == ("mine.txt", 1)
+    compare._find_original()
+    assert store.baseline.time_us == store.result.time_us
+
+
+def test_a_link_claims_only_the_listing_that_the_server_opens_on():
+    default, listed = Setup(Attention(), CHIP), Setup(racing(), CHIP)
+    assert parameters(Link(listed, listed), default) == {"listing": "upload"}
+    link, (message,) = read_parameters({"listing": "a.txt"}, default, ["timeline"])
+    assert (link.setup, "cannot hold a listing" in message) == (default, True)
+    for link in (Link(listed), Link(default, listed)):
+        assert read_parameters(parameters(link, listed), listed, ["timeline"]) == (link, [])
+
+
+def test_a_listing_brings_its_chip():
+    assert Explorer(Editor(small(), A5).listing).result.chip == preset(A5)
