@@ -64,7 +64,7 @@ def _where(trace: Trace, row: int) -> str:
 
 
 def _site(trace: Trace, row: int) -> str:
-    return trace.program.templates[trace.steps.template[row]].site(int(trace.steps.position[row]))
+    return trace.program.templates[int(trace.steps.template[row])].site(int(trace.steps.position[row]))
 
 
 def _operand(operand: Operand) -> str:
