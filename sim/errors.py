@@ -1,7 +1,8 @@
 """The errors that users are meant to read."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -10,6 +11,15 @@ class InputError(ValueError):
 
 class PastLimit(InputError):
     """The input is sound, but larger than a stated limit."""
+
+
+@contextmanager
+def at_line(origin: str, line: int) -> Iterator[None]:
+    """Say where an InputError arose."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{origin}, line {line}: {error}") from None
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -1,9 +1,11 @@
 """Reading and writing files so that a failure is a clear message and loses nothing."""
 
 import codecs
+import io
 import os
 import re
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 from sim.errors import InputError
@@ -69,3 +71,8 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """Lines with their endings. Unlike str.splitlines, this counts them as an editor does."""
+    return io.StringIO(text, newline="")

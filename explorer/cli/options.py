@@ -11,7 +11,7 @@ from sim.files import decode, read_bytes
 from sim.formats.cases import Case, parse_case_string, parse_cases
 from sim.formats.listing_reader import read_listing
 from sim.formats.saved import config_class
-from sim.kernels.registry import CONFIGS, kernel_of
+from sim.kernels.registry import CONFIGS, FORMS, kernel_of
 from sim.lang.config import Config, plain_name, spell_value
 from sim.lang.files import load_kernel
 from sim.results import DEFAULT_CHIP
@@ -82,10 +82,10 @@ def add_cases(parser: argparse.ArgumentParser) -> None:
         "--case",
         action="append",
         default=[],
-        metavar="H,S0,S1,CUBE_S0[,TILE_S1]",
+        metavar=FORMS[0].case_syntax,
         help="upstream's case string",
     )
-    group.add_argument("--cases", metavar="FILE", help="CSV, generated_cases.json or .h, or a saved configuration")
+    group.add_argument("--cases", metavar="FILE", help=f"CSV, {FORMS[0].case_files}, or a saved configuration")
 
 
 def add_listings(parser: argparse.ArgumentParser) -> None:

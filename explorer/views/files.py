@@ -14,7 +14,7 @@ from sim import Attention, InputError, Matmul, Result
 from sim.formats.chrome_trace import chrome_trace
 from sim.formats.saved import dump_config
 from sim.formats.tiling import parse_tiling, tiling_json, tiling_struct
-from sim.formats.upstream import launch_line, run_sh
+from sim.kernels.attention.upstream import launch_line, run_sh
 from sim.kernels.listed import Listing
 
 

@@ -4,26 +4,18 @@ import difflib
 import functools
 import unicodedata
 
-from sim.formats.numerals import whole_number
 from sim.formats.saved import check_version, config_class
 from sim.formats.table import Header, Row, column_key, disagreement
-from sim.kernels.registry import CONFIGS
+from sim.kernels.registry import CONFIGS, forms_of
 from sim.lang.config import Config, Value
-
-MAX_CASES = 100_000
-
-_ALIASES = {
-    "head_size": ("HEAD", "head_dim"),
-    "qk_preload": ("preload",),
-    "cv_fifo_size": ("fifo_size",),
-    "causal_mask": ("causal",),
-}
+from sim.numerals import whole_number
 
 
 @functools.lru_cache(maxsize=16)
 def spellings(config: Config) -> dict[str, tuple[str, ...]]:
     """The titles under which each constant may stand."""
-    return {name: (name, spec.label, *_ALIASES.get(name, ())) for name, spec in config.constants().items()}
+    aliases = forms_of(config).aliases
+    return {name: (name, spec.label, *aliases.get(name, ())) for name, spec in config.constants().items()}
 
 
 def constant_titles(config: Config) -> list[str]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from sim.errors import InputError
 from sim.formats import profiles
 from sim.formats.columns import (
-    MAX_CASES,
     base_for,
     case_titles,
     constant_columns,
@@ -15,30 +14,26 @@ from sim.formats.columns import (
     read_constants,
     read_name,
 )
-from sim.formats.cpp import op_name_constants
 from sim.formats.table import Header, Row, read_table
-from sim.kernels.attention.attention import Attention
-from sim.lang.config import Config, Value
+from sim.kernels.forms import MAX_CASES, RunReport
+from sim.kernels.registry import forms_of, forms_to_read
+from sim.lang.config import Config
 
 __all__ = ["parse_measurements"]
 
 _MAX_PROFILE_ROWS = 1_000_000
-_TIME_TITLES = ("time_us", "kernel_us", "duration_us")
+_TIME_TITLES = ("time_us", "kernel_us")
 _EXPECTED = (
-    "Expected report.csv, a CSV with time_us or kernel_us, op_summary*.csv, kernel_details.csv, "
-    "OpBasicInfo.csv or PipeUtilization.csv"
+    "a CSV with time_us or kernel_us, op_summary*.csv, kernel_details.csv, OpBasicInfo.csv or PipeUtilization.csv"
 )
-_FAILED = "The run's result is NOK: its output was wrong, so its time may mislead."
+_FAILED = "its output was wrong, so its time may mislead."
 _NO_TIME = "No time was recorded."
 _NO_PIPES = "The file has no pipe metrics, so only total times can be compared."
 _NO_CHIP = "The file has no chip column, so the selected chip is assumed."
-_KIND_NOTES = {
-    "report": "duration_us is measured inside the kernel, so it leaves out the launch.",
-    "PipeUtilization": (
-        "The file names no kernel and has no task duration. The time is that of the slowest core, without "
-        "the launch; it and the pipes' times are too short if a core ran several of the blocks listed."
-    ),
-}
+_CORES_ONLY = (
+    "The file names no kernel and has no task duration. The time is that of the slowest core, without "
+    "the launch; it and the pipes' times are too short if a core ran several of the blocks listed."
+)
 
 
 @dataclass(frozen=True)
@@ -69,24 +64,27 @@ class Measurements:
 
 def parse_measurements(text: str, base: Config, origin: str) -> Measurements:
     """The runs in a file's text. `base` supplies the constants that it lacks, and the notes say which."""
-    table = read_table(text, origin, [*case_titles(base), *_TIME_TITLES, *profiles.TITLES], _MAX_PROFILE_ROWS)
+    report = forms_to_read(base).report
+    expected = f"Expected {report.file}, {_EXPECTED}" if report else f"Expected {_EXPECTED}"
+    table = read_table(text, origin, [*case_titles(base), *_time_titles(report), *profiles.TITLES], _MAX_PROFILE_ROWS)
     if table is None:
-        raise InputError(f"{origin}, line 1: found no header. {_EXPECTED}")
+        raise InputError(f"{origin}, line 1: found no header. {expected}")
     if not table.rows:
         raise InputError(f"{origin} has a header but no measurements")
     header = table.rows[0].header
-    kind = _kind(header, base)
+    kind = _kind(header, base, report)
     if kind is None:
-        raise InputError(f"{origin}, line {header.line}: the header lacks a time, or what was run. {_EXPECTED}")
+        raise InputError(f"{origin}, line {header.line}: the header lacks a time, or what was run. {expected}")
 
     if kind == "PipeUtilization":
         rows = [_from_cores(cores, base) for cores in profiles.split_launches(table.rows)]
     elif kind in ("report", "plain"):
-        rows = [_from_run(row, base) for row in _within_limit(table.rows)]
+        rows = [_from_run(row, base, report) for row in _within_limit(table.rows)]
     else:
-        rows = [_from_launch(row, base) for row in _within_limit(profiles.launches_of(base.kernel, table.rows))]
+        function = forms_of(base).device_function or base.kernel.removesuffix(".py")
+        rows = [_from_launch(row, base) for row in _within_limit(profiles.launches_of(function, table.rows))]
 
-    notes = [_KIND_NOTES[kind]] if kind in _KIND_NOTES else []
+    notes = [report.time_note] if report and kind == "report" else [_CORES_ONLY] * (kind == "PipeUtilization")
     if not header.has("chip"):
         notes.append(_NO_CHIP)
     if not any(row.pipes for row in rows):
@@ -94,10 +92,14 @@ def parse_measurements(text: str, base: Config, origin: str) -> Measurements:
     return _with_shared_notes(rows, kind, notes)
 
 
-def _kind(header: Header, base: Config) -> str | None:
-    if header.has("time_us", "kernel_us"):
+def _time_titles(report: RunReport | None) -> tuple[str, ...]:
+    return (*_TIME_TITLES, report.time_title) if report else _TIME_TITLES
+
+
+def _kind(header: Header, base: Config, report: RunReport | None) -> str | None:
+    if header.has(*_TIME_TITLES):
         return "plain"
-    is_report = header.has("duration_us") and constant_columns(header, base)
+    is_report = report and header.has(report.time_title) and constant_columns(header, base)
     return profiles.profile_kind(header) or ("report" if is_report else None)
 
 
@@ -108,22 +110,24 @@ def _within_limit(rows: Sequence[Row]) -> Sequence[Row]:
     return rows
 
 
-def _from_run(row: Row, base: Config) -> Measurement:
-    """A row of report.csv or of a plain table."""
-    pipes = profiles.pipe_times([row])
+def _from_run(row: Row, base: Config, report: RunReport | None) -> Measurement:
+    """A row of a driver's report or of a plain table."""
+    pipes, titles = profiles.pipe_times([row]), _time_titles(report)
     with row.located():
-        row.check_width(_TIME_TITLES)
-        if not row.header.has(*_TIME_TITLES):
+        row.check_width(titles)
+        if not row.header.has(*titles):
             raise InputError("the header above this row has no time")
         base = base_for(row, base)
         stated = read_constants(row, base)
-        times = {title: profiles.microseconds(row, title) for title in _TIME_TITLES if row.header.has(title)}
+        times = {title: profiles.microseconds(row, title) for title in titles if row.header.has(title)}
         # The driver writes 0.000 when no timestamps came back.
         title = next((title for title, time in times.items() if time), next(iter(times)))
         time = times[title] or None
-        failed = row.text("result").upper() == "NOK"
         notes = [*_assumed(base, stated), *near_misses(row.header, base)]
-        notes += [_FAILED] * failed + [_NO_TIME] * (time is None)
+        failed = False
+        if report and (failed := row.text(report.result_title).upper() == report.failure):
+            notes.append(f"The run's {report.result_title} is {report.failure}: {_FAILED}")
+        notes += [_NO_TIME] * (time is None)
         return Measurement(
             base.replace(stated),
             read_name(row),
@@ -141,7 +145,7 @@ def _from_launch(row: Row, base: Config) -> Measurement:
     with row.located():
         row.check_width(row.header.titles)
         name = row.text("Op Name") or row.text("Name")
-        in_name, notes = _name_constants(name)
+        in_name, notes = forms_of(base).op_name_constants(name)
         stated = in_name | read_constants(row, base)
         config = base.replace(stated)
         time = profiles.microseconds(row, *profiles.DURATION) or None
@@ -163,28 +167,21 @@ def _from_cores(rows: Sequence[Row], base: Config) -> Measurement:
     )
 
 
-def _name_constants(op_name: str) -> tuple[dict[str, Value], list[str]]:
-    try:
-        return op_name_constants(op_name), []
-    except InputError as error:
-        return {}, [f"The op name's template arguments are not LaunchTFA's, and were not used: {error}."]
-
-
 def _assumed(base: Config, stated: Collection[str]) -> list[str]:
     lacking = {name: value for name, value in base.as_dict().items() if name not in stated}
     return [f"Not in the file, so assumed: {base.spell(lacking)}."] if lacking else []
 
 
 def _block_mismatch(config: Config, blocks: float | None) -> list[str]:
-    if not blocks or not isinstance(config, Attention) or blocks == config.blocks:
-        return []
-    return [f"The profile has {blocks:g} blocks, but S0 / CUBE_S0 is {config.blocks}: check those constants."]
+    return forms_of(config).block_notes(config, blocks) if blocks else []
 
 
 def _with_shared_notes(rows: Sequence[Measurement], kind: str, notes: Sequence[str]) -> Measurements:
     """Say once what holds for all rows. A run that failed or has no time keeps that note itself."""
     shared = [
-        note for note in rows[0].notes if note not in (_FAILED, _NO_TIME) and all(note in row.notes for row in rows)
+        note
+        for note in rows[0].notes
+        if not note.endswith((_FAILED, _NO_TIME)) and all(note in row.notes for row in rows)
     ]
     own = (dataclasses.replace(row, notes=tuple(n for n in row.notes if n not in shared)) for row in rows)
     return Measurements(tuple(own), kind, (*shared, *notes))

@@ -25,7 +25,6 @@ PIPES = {
 PIPE_TITLES = tuple(title for titles in PIPES.values() for title in titles)
 TITLES = (*OP_NAME, *DURATION, *BLOCKS, *CORE, *CORE_TIMES, *PIPE_TITLES)
 
-_DEVICE_FUNCTIONS = {"attention": "runTFA"}
 _KERNELS_LISTED = 20
 
 
@@ -62,9 +61,8 @@ def pipe_times(rows: Sequence[Row]) -> dict[str, float]:
     return means if any(means.values()) else {}
 
 
-def launches_of(kernel: str, rows: Sequence[Row]) -> list[Row]:
+def launches_of(function: str, rows: Sequence[Row]) -> list[Row]:
     """The rows of this kernel. Raises InputError, with the kernels that are there, if it has none."""
-    function = _DEVICE_FUNCTIONS.get(kernel, kernel)
     names = []
     for row in rows:
         with row.located():

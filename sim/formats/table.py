@@ -7,11 +7,12 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
-from sim.errors import InputError
-from sim.formats.numerals import decimal_mark, has_two_readings, is_number, real_number
+from sim.errors import InputError, at_line
+from sim.files import lines_of
+from sim.numerals import decimal_mark, has_two_readings, is_number, real_number
 
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 50
@@ -19,20 +20,6 @@ _TOTAL_LABELS = {"total", "totals", "sum", "grandtotal", "合计", "总计"}
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 # Text that itself begins with apostrophes gets one more, so that reading undoes writing exactly.
 _NEEDS_GUARD = re.compile(r"[' \n]*[=+\-@\t\r]")
-
-
-@contextmanager
-def at_line(origin: str, line: int) -> Iterator[None]:
-    """Say where an InputError arose."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{origin}, line {line}: {error}") from None
-
-
-def lines_of(text: str) -> Iterator[str]:
-    """Lines with their endings. Unlike str.splitlines, this counts them as an editor does."""
-    return io.StringIO(text, newline="")
 
 
 @functools.lru_cache(maxsize=4096)

@@ -6,9 +6,9 @@ import struct
 from sim.errors import InputError, suggestion
 from sim.files import decode
 from sim.formats.json_rows import read_json_rows
-from sim.formats.numerals import whole_number
 from sim.formats.saved import FORMAT_VERSION, check_version
 from sim.kernels.matmul.config import Matmul
+from sim.numerals import whole_number
 
 FORMAT = "fa-explorer-tiling"
 # The constants behind the struct's fields, in its order. Their labels are the fields' names.

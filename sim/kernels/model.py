@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from sim.checker.findings import REJECTED, WRONG, Finding
 from sim.chips import Chip
 from sim.kernels.experiment import Experiment, Sampling, plain_experiment
+from sim.kernels.forms import Forms
 from sim.kernels.placement import overflows, unsplit_chip
 from sim.lang.config import Config, Value
 from sim.lang.kernel import Kernel
@@ -37,6 +38,7 @@ class Model(Generic[C]):
     title = "Your kernel"
     caveat = "No rules of ours cover this kernel: its verdict rests on its own limits, the checker and a replay."
     input_patterns: tuple[str, ...] = ("normal",)
+    forms: Forms | None = None
     most_fix_trials: int | None = 16  # each may take a replay
 
     def regions(self, config: C, chip: Chip) -> Sequence[Region]:

@@ -6,6 +6,7 @@ from typing import Any
 from sim.errors import InputError
 from sim.kernels.attention.attention import Attention
 from sim.kernels.attention.model import AttentionModel
+from sim.kernels.forms import Forms
 from sim.kernels.matmul.config import Matmul
 from sim.kernels.matmul.kernel import MatmulKernel
 from sim.kernels.model import Model
@@ -16,7 +17,8 @@ CONFIGS: dict[str, type[Config]] = {kind.kernel: kind for kind in (Attention, Ma
 KERNELS: dict[str, Model[Any]] = {name: kind.model for name, kind in CONFIGS.items()}
 # What `new` hands out: the very files that we run.
 STARTING_POINTS = {name: Path(__file__).parent / name / f"{name}.py" for name in ("minimal", "attention")}
-_FROM_FILE_ALONE = Model[Any]()
+FORMS = [model.forms for model in KERNELS.values() if model.forms]
+_FROM_FILE_ALONE, _NO_FORMS = Model[Any](), Forms()
 
 
 def kernel_of(config: Config) -> Model[Any]:
@@ -26,3 +28,15 @@ def kernel_of(config: Config) -> Model[Any]:
         raise InputError(f"{type(config).__name__} has no kernel: write `class Mine(Kernel[{type(config).__name__}])`")
     model: Model[Any] = config.model or _FROM_FILE_ALONE
     return model
+
+
+def forms_of(config: Config) -> Forms:
+    """The kernel's own, or for a user's copy of one of ours, that one's."""
+    if config.model is not None:
+        return config.model.forms or _NO_FORMS
+    return next((forms for forms in FORMS if forms.suits(config)), _NO_FORMS)
+
+
+def forms_to_read(base: Config) -> Forms:
+    """A file may be in the forms of another kernel than the one selected."""
+    return FORMS[0] if (forms := forms_of(base)) is _NO_FORMS else forms

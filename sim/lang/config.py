@@ -82,7 +82,7 @@ class Config:
     """A kernel's constants, validated and immutable."""
 
     kernel: ClassVar[str]
-    model: ClassVar[Any]  # what `kernel_of` gives
+    model: ClassVar[Any] = None  # what `kernel_of` gives
 
     def __post_init__(self) -> None:
         for name, spec in self.constants().items():

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from sim.chips import Chip, load_chip
 from sim.errors import InputError
-from sim.formats.columns import MAX_CASES
+from sim.kernels.forms import MAX_CASES
 from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
 from sim.progress import Progress, unreported

@@ -4,7 +4,7 @@ import pytest
 
 from sim import Attention
 from sim.formats.cases import parse_cases
-from sim.formats.upstream import run_sh
+from sim.kernels.attention.upstream import run_sh
 
 BASE = Attention(cv_fifo_size=6, cons_sync_period=2, tile_s1=512, causal_mask=True, fused_update=True)
 GENERATED = {"head_size": 128, "s0": 128, "s1": 2048, "cube_s0": 128, "cube_s1": 128, "tile_s1": 256, "qk_preload": 4}

@@ -8,6 +8,7 @@ from sim.chips import Chip, preset
 from sim.chips.model import FITTED_TO_USER
 from sim.kernels.attention import fixes, replay, rules
 from sim.kernels.attention.attention import Attention
+from sim.kernels.attention.case_forms import UpstreamForms
 from sim.kernels.experiment import Experiment, Sampling
 from sim.kernels.model import EXTRAPOLATED, MEASURED, UNVALIDATED, Changes, Model, declaration
 from sim.program.instructions import ON_CHIP
@@ -21,6 +22,7 @@ class AttentionModel(Model[Attention]):
     title = "Flash attention (LaunchTFA)"
     caveat = "Models LaunchTFA of pto-isa at defdb75f. Later revisions ignore the sync period and move some waits."
     input_patterns = replay.PATTERNS
+    forms = UpstreamForms()
     most_fix_trials = None
 
     def placed(self, config: Attention, chip: Chip) -> tuple[int, int]:

@@ -1,8 +1,8 @@
 import pytest
 
 from sim.formats.cases import parse_cases
-from sim.formats.upstream import launch_line, run_sh
 from sim.kernels.attention.attention import Attention
+from sim.kernels.attention.upstream import launch_line, run_sh
 
 ODD = Attention(s0=512, head_size=64, s1=2048, cube_s0=32, tile_s1=1024, qk_preload=3, causal_mask=True)
 

@@ -4,11 +4,10 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from sim.errors import InputError
-from sim.formats.columns import MAX_CASES
-from sim.formats.table import at_line
-from sim.formats.upstream import TEMPLATE_ORDER
+from sim.errors import InputError, at_line
 from sim.kernels.attention.attention import Attention
+from sim.kernels.attention.upstream import TEMPLATE_ORDER
+from sim.kernels.forms import MAX_CASES
 from sim.lang.config import Value
 
 # The line, the constants and the name of a case.

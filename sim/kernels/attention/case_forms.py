@@ -1,0 +1,159 @@
+"""The forms of upstream's that we read: case strings, C++, generated_cases.json, report.csv and runTFA's name."""
+
+import itertools
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator
+
+from sim.chips import Chip
+from sim.errors import InputError, at_line
+from sim.files import lines_of
+from sim.kernels.attention import cpp_cases, upstream
+from sim.kernels.attention.attention import Attention
+from sim.kernels.attention.upstream import CASE_ORDER, TEMPLATE_ORDER
+from sim.kernels.forms import Forms, RunReport, Spelt, within_limit
+from sim.lang.config import Config, Value
+from sim.numerals import is_number, whole_number
+
+_CASE_STRING = "HEAD_SIZE,S0,S1,CUBE_S0[,TILE_S1]"
+_SYNTAX_REMINDER = re.compile(r"#.*HEAD_SIZE, ?S0, ?S1, ?CUBE_S0\W*(?:TILE_S1\W*)?\n")
+_GENERATED_KEYS = {"name", "qk_preload", "cube_s1", *CASE_ORDER}  # of generated_cases.json, beside causal_mask
+_QUOTES = "\"'\u2018\u2019\u201c\u201d"
+
+
+class UpstreamForms(Forms):
+    aliases = {  # noqa: RUF012
+        "head_size": ("HEAD", "head_dim"),
+        "qk_preload": ("preload",),
+        "cv_fifo_size": ("fifo_size",),
+        "causal_mask": ("causal",),
+    }
+    case_syntax = "H,S0,S1,CUBE_S0[,TILE_S1]"
+    case_files = "generated_cases.json or .h"
+    device_function = "runTFA"
+    report = RunReport(
+        "report.csv",
+        "duration_us",
+        "duration_us is measured inside the kernel, so it leaves out the launch.",
+        "result",
+        "NOK",
+    )
+
+    def suits(self, config: Config) -> bool:
+        return _has_constants(config)
+
+    def read_string(self, text: str, base: Config) -> list[Spelt]:
+        """Several may be joined by ';'."""
+        strings = within_limit(_split_cases(text), "--case")
+        if not strings:
+            raise InputError(f"the case is empty: expected {_CASE_STRING}")
+        return [_string_case(string, base, False) for string in strings]
+
+    def read_lines(self, text: str, base: Config, origin: str, own_defaults: bool) -> list[Spelt]:
+        lines = itertools.dropwhile(lambda numbered: _is_title(numbered[1]), enumerate(lines_of(text), 1))
+        strings = ((number, string) for number, line in lines for string in _split_cases(line.partition("#")[0]))
+        cases = []
+        for number, string in within_limit(strings, origin):
+            with at_line(origin, number):
+                cases.append(_string_case(string, base, own_defaults))
+        if not cases and text.strip():
+            raise InputError(
+                f"{origin}, line 1: found no cases. Expected {_CASE_STRING} strings, LaunchTFA<…> lines, "
+                "JSON, generated_cases.h, or CSV whose header names constants"
+            )
+        return cases
+
+    def starts_lines(self, text: str) -> bool:
+        return _SYNTAX_REMINDER.match(text) is not None
+
+    def source_in(self, text: str) -> str | None:
+        is_cpp = cpp_cases.GENERATED.search(text) or cpp_cases.LAUNCH.search(text)
+        return cpp_cases.without_comments(text) if is_cpp else None
+
+    def read_source(self, source: str, base: Config, origin: str, own_defaults: bool) -> list[Spelt]:
+        is_launch = not cpp_cases.GENERATED.search(source)
+        entries = cpp_cases.launches(source, origin) if is_launch else cpp_cases.generated_cases(source, origin)
+        cases = []
+        for line, constants, name in entries:
+            with at_line(origin, line):
+                config = _upstream_base(base, own_defaults).replace(constants)
+            notes, values = self.notes(config), config.as_dict()
+            unstated = (key for key in TEMPLATE_ORDER[len(constants) :] if key in values)
+            omitted = {key: values[key] for key in unstated if values[key] != getattr(Attention, key)}
+            if is_launch and omitted:
+                notes.append(f"The line omits {config.spell(omitted)}: C++ would use the template's default.")
+            cases.append(Spelt(config, _settled(constants, own_defaults), name, tuple(notes)))
+        return cases
+
+    def json_base(self, keys: Collection[str], base: Config) -> Spelt | None:
+        is_generated = set(keys) - {"causal_mask"} == _GENERATED_KEYS
+        return Spelt(_upstream_base(base, True), TEMPLATE_ORDER) if is_generated else None
+
+    def notes(self, config: Config) -> list[str]:
+        return upstream.silent_rewrites(config) if isinstance(config, Attention) else []
+
+    def op_name_constants(self, op_name: str) -> tuple[dict[str, Value], list[str]]:
+        try:
+            return cpp_cases.op_name_constants(op_name), []
+        except InputError as error:
+            return {}, [f"The op name's template arguments are not LaunchTFA's, and were not used: {error}."]
+
+    def block_notes(self, config: Config, blocks: float) -> list[str]:
+        if not isinstance(config, Attention) or blocks == config.blocks:
+            return []
+        return [f"The profile has {blocks:g} blocks, but S0 / CUBE_S0 is {config.blocks}: check those constants."]
+
+    def launch_line(self, config: Config) -> str:
+        return upstream.launch_line(config) if isinstance(config, Attention) else ""
+
+    def run_command(self, config: Config, chip: Chip) -> tuple[str, list[str]]:
+        return upstream.run_sh(config, chip.name, chip.direct_paths) if isinstance(config, Attention) else ("", [])
+
+
+def _has_constants(config: Config) -> bool:
+    return config.constants().keys() >= set(CASE_ORDER)
+
+
+def _settled(stated: Iterable[str], own_defaults: bool) -> set[str]:
+    return {*stated, *(TEMPLATE_ORDER if own_defaults else ())}
+
+
+def _upstream_base(base: Config, own_defaults: bool) -> Config:
+    if not _has_constants(base):
+        if not own_defaults:
+            raise InputError(f"upstream's cases are for attention, not for {base.kernel}")
+        return Attention()
+    reset = [name for name in TEMPLATE_ORDER if own_defaults and name in base.constants()]
+    return base.replace({name: getattr(Attention, name) for name in reset}) if reset else base
+
+
+def _is_title(line: str) -> bool:
+    """Words above the first case. Four or more fields are a header, whose order may not be upstream's."""
+    fields = _fields(line)
+    return len(fields) < 4 and not (fields and fields[0][0].isdecimal() and not re.search("[a-zA-Z]{3}", line))
+
+
+def _split_cases(text: str) -> Iterator[str]:
+    # NFKC turns the commas and semicolons of a Chinese keyboard into ASCII.
+    return (string for string in re.split("[;\n]", unicodedata.normalize("NFKC", text)) if _fields(string))
+
+
+def _fields(string: str) -> list[str]:
+    return [text for part in re.split("[,\t]", string) if (text := part.strip().strip(_QUOTES))]
+
+
+def _string_case(string: str, base: Config, own_defaults: bool) -> Spelt:
+    fields = _fields(string)
+    shown = repr(string.strip()[:60])
+    if not any(map(is_number, fields)):
+        raise InputError(f"expected {_CASE_STRING}, or a header that names constants, not {shown}")
+    if len(fields) not in (4, 5):
+        raise InputError(f"a case is {_CASE_STRING}, 4 or 5 numbers, but {shown} has {len(fields)}")
+    if any(re.fullmatch(r"0\d\d", text) for text in fields):
+        raise InputError(f"{shown} is ambiguous: a comma seems to group thousands. Write 1024, not 1,024")
+    values = {name: whole_number(name, text) for name, text in zip(CASE_ORDER, fields, strict=False)}
+    config = _upstream_base(base, own_defaults).replace(values)
+    notes = (
+        (*upstream.silent_rewrites(config), *upstream.forced_cube_s1(config)) if isinstance(config, Attention) else ()
+    )
+    return Spelt(config, _settled(values, own_defaults), notes=notes)

@@ -1,0 +1,100 @@
+"""How the tools around a kernel's C++ spell its constants. The readers of users' files ask here."""
+
+import itertools
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple, TypeVar
+
+from sim.chips import Chip
+from sim.errors import InputError
+from sim.lang.config import Config, Value
+
+MAX_CASES = 100_000
+
+_Item = TypeVar("_Item")
+
+
+class Spelt(NamedTuple):
+    """A case as it was read."""
+
+    config: Config
+    settled: Collection[str]  # the constants that did not come from the base
+    name: str = ""
+    notes: tuple[str, ...] = ()
+
+
+class RunReport(NamedTuple):
+    """The CSV that a kernel's own driver writes."""
+
+    file: str
+    time_title: str
+    time_note: str
+    result_title: str
+    failure: str  # the result of a run whose output was wrong
+
+
+class Forms:
+    """This base has no spelling of its own.
+
+    A reader is also asked when the base is of a kernel without forms. With `own_defaults`, it then yields its own
+    kernel's configurations; with that flag, what a case omits is at its tools' defaults and not the base's.
+    """
+
+    aliases: Mapping[str, tuple[str, ...]] = {}  # further titles of the constants' columns
+    case_syntax = ""  # of `--case`
+    case_files = ""  # for help texts
+    device_function = ""  # as a profile names it. By default, the kernel's name
+    report: RunReport | None = None
+
+    def suits(self, config: Config) -> bool:
+        """Whether another kernel, such as a user's copy, has the constants that these forms spell."""
+        return False
+
+    def read_string(self, text: str, base: Config) -> list[Spelt]:
+        """What `--case` takes."""
+        raise InputError(f"{base.kernel} has no case strings: use --set NAME=VALUE")
+
+    def read_lines(self, text: str, base: Config, origin: str, own_defaults: bool) -> list[Spelt]:
+        """A file that is neither JSON, nor source, nor a table."""
+        raise InputError(f"{origin}, line 1: found no cases. Expected JSON, or CSV whose header names constants")
+
+    def starts_lines(self, text: str) -> bool:
+        """Whether what looks like a table's header only says how the lines below are spelt."""
+        return False
+
+    def source_in(self, text: str) -> str | None:
+        """The text without its comments, if it has this kernel's C++."""
+        return None
+
+    def read_source(self, source: str, base: Config, origin: str, own_defaults: bool) -> list[Spelt]:
+        return []
+
+    def json_base(self, keys: Collection[str], base: Config) -> Spelt | None:
+        """The defaults that go with a JSON object, if its keys show that the kernel's own tools wrote it."""
+        return None
+
+    def notes(self, config: Config) -> list[str]:
+        """Where those tools would build another kernel than the one asked for."""
+        return []
+
+    def op_name_constants(self, op_name: str) -> tuple[dict[str, Value], list[str]]:
+        """What a profile's name for a launch says, and notes."""
+        return {}, []
+
+    def block_notes(self, config: Config, blocks: float) -> list[str]:
+        """If a profile's count of blocks is not this configuration's."""
+        return []
+
+    def launch_line(self, config: Config) -> str:
+        """The configuration in C++."""
+        return ""
+
+    def run_command(self, config: Config, chip: Chip) -> tuple[str, list[str]]:
+        """The command that runs it on a board, and notes on whatever its flags cannot say."""
+        return "", []
+
+
+def within_limit(items: Iterable[_Item], origin: str) -> list[_Item]:
+    taken = list(itertools.islice(items, MAX_CASES + 1))
+    if len(taken) > MAX_CASES:
+        raise InputError(f"{origin} is past the limit of {MAX_CASES:,} cases")
+    return taken
