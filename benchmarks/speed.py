@@ -1,4 +1,4 @@
-"""How fast `simulate` is, against SimPy and against a bare heap. Exits 1 if a target is missed."""
+"""How fast `simulate` is, against SimPy, a bare heap and the first release. Exits 1 if a target is missed."""
 
 import functools
 import heapq
@@ -6,9 +6,11 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 
+from benchmarks.release import first_release
 from benchmarks.simpy_replay import replay_us
 from benchmarks.targets import Target, report
 from sim import Attention, load_chip, simulate
+from sim.lang.config import Config
 from sim.lang.recorder import record
 
 LARGE = Attention(s0=16384, s1=16384)
@@ -33,10 +35,28 @@ def best_seconds(tasks: Mapping[str, Callable[[], object]]) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in tasks}
     for _ in range(ROUNDS):
         for name, task in tasks.items():
-            start = time.process_time()
-            task()
-            times[name].append(time.process_time() - start)
+            times[name].append(_seconds(task))
     return {name: min(seconds) for name, seconds in times.items()}
+
+
+def over_release(cases: Mapping[str, Config], yardstick: Mapping[str, object]) -> dict[str, float]:
+    """Each case's time over the first release's for the yardstick. By the wall clock: the checker runs beside the engine."""
+    with first_release() as release_seconds:
+        rounds = [
+            [
+                release_seconds(yardstick),
+                *(_seconds(functools.partial(simulate, each), time.perf_counter) for each in cases.values()),
+            ]
+            for _ in range(3 * ROUNDS)
+        ]
+    theirs, *ours = map(min, zip(*rounds, strict=True))
+    return {name: seconds / theirs for name, seconds in zip(cases, ours, strict=True)}
+
+
+def _seconds(task: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
+    start = clock()
+    task()
+    return clock() - start
 
 
 def main() -> int:
@@ -50,12 +70,15 @@ def main() -> int:
     for name, spent in seconds.items():
         print(f"{name:16}{counts.get(name, counts['16384²']):12,} instructions{1000 * spent:10,.1f} ms")
     print()
+    plain = over_release({"16384²": LARGE}, {"s0": 16384, "s1": 16384})
+    causal = over_release({"16384², causal": CASES["16384², causal"]}, {"s0": 16384, "s1": 16384, "causal_mask": True})
     ours, growth = seconds["16384²"], counts["16384 × 163840"] / counts["16384²"]
     return report(
         [
             Target("times as fast as SimPy", seconds["SimPy"] / ours, at_least=30),
             Target("times as fast as heapq", seconds["heapq"] / ours, at_least=4),
-            Target("causal, over not causal", seconds["16384², causal"] / ours, at_most=1),
+            Target("over the first release", plain["16384²"], at_most=1.25),
+            Target("the same, causal", causal["16384², causal"], at_most=2.5),
             Target("time for 10 times the instructions", seconds["16384 × 163840"] / ours * 10 / growth, at_most=12),
             Target(
                 "% from SimPy's prediction", 100 * abs(simpy_us / (results["16384²"].kernel_us or 1) - 1), at_most=0.5

@@ -1,7 +1,6 @@
 """Check and simulate a configuration of any kernel. What loads numba is imported late."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from sim.chips import Chip, load_chip
 from sim.files import PathLike
 from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
-from sim.program.program import Program, check_block
+from sim.program.program import check_block
 from sim.progress import Progress, unreported
 from sim.results import DEFAULT_CHIP, Check, Result
 from sim.verdict import blocks_to_prove, checked, judge
@@ -38,7 +37,7 @@ def simulate(
     The trace details `block`: by default one that shows an error, else the last. If a deadlock keeps `block` from
     starting, it details a block that hangs.
     """
-    from sim.engine.replay import replay
+    from sim.engine.replay import replay, replaying
 
     kernel, chip = kernel_of(config), load_chip(chip)
     if rejections := kernel.rejections(config, chip):
@@ -46,8 +45,12 @@ def simulate(
     program = kernel.build(config, chip)
     if block is not None:
         check_block(block, program.blocks)
-    findings, proof = judge(config, chip, program, blocks_to_prove(program, all_blocks))
-    trace = replay(program, chip, _telling_block(findings, program) if block is None else block)
+    last = (program.second_phase or program.blocks) - 1
+    with replaying(program, chip, last if block is None else block) as finish:
+        findings, proof = judge(config, chip, program, blocks_to_prove(program, all_blocks))
+        faulty = next((f.block for f in findings if f.verdict != OK and f.block is not None), last)
+        trace = finish() if block is not None or faulty == last else None
+    trace = trace or replay(program, chip, faulty)
     if not trace.finished:
         frozen = int(np.flatnonzero(np.isfinite(trace.blocks.start) & np.isnan(trace.blocks.end))[0])
         if frozen not in proof.blocks:
@@ -65,8 +68,3 @@ def unproved_time_us(config: Config, chip: Chip) -> float | None:
 
     trace = replay(kernel_of(config).build(config, chip), chip, 0)
     return trace.duration + chip.launch_us if trace.finished else None
-
-
-def _telling_block(findings: Sequence[Finding], program: Program) -> int:
-    shown = (finding.block for finding in findings if finding.verdict != OK and finding.block is not None)
-    return next(shown, (program.second_phase or program.blocks) - 1)

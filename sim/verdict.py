@@ -31,7 +31,7 @@ class Proof(NamedTuple):
             return f"{f'all {self.of} blocks' if self.of > 1 else 'the only block'}, under every schedule"
         named = ", ".join(map(str, self.blocks)) if len(self.blocks) <= _MOST_NAMED else f"{len(self.blocks)}"
         which = f"blocks {named}" if len(self.blocks) <= _MOST_NAMED else f"{named} blocks"
-        return f"{which} of {self.of}, one of each distinct kind at least, under every schedule"
+        return f"{which} of {self.of}, under every schedule; the others only repeat their stages"
 
 
 def checked(

@@ -1,5 +1,6 @@
 """The bytes that each instruction of a block reads and writes."""
 
+import copy
 import weakref
 from collections.abc import Iterator
 from functools import cached_property
@@ -85,21 +86,46 @@ class Accesses:
         self._call, core = graph.call[graph.instruction[self.step]], graph.core[self.step]
         self.space = table.space[self._operand] + table.own_ub[self._operand] * (core - 1)
         self.spaces, self.sizes = table.spaces, table.sizes
-        origins = table.block_strides * (graph.program.first_block + graph.block)
-        self.start = table.address[self._operand] + self._shifts(core) - origins[self.space]
-        self.end = self.start + table.extent[table.shape[self._operand]]
         self.writes = table.writes[self._operand].astype(bool)
+        shift = table.shift[self._operand]
+        self._shifts_used = np.flatnonzero(np.bincount(shift * len(CORES) + core)).tolist()
+        self._shift_places = shift * len(graph.calls) + self._call
+        self._unshifted, self._extent = table.address[self._operand], table.extent[table.shape][self._operand]
+        self._place()
 
-    def _shifts(self, core: Small) -> Ints:
-        graph, names, shift = self.graph, self._table.shifts, self._table.shift[self._operand]
-        values = np.zeros((len(names), len(graph.calls)), np.int64)
-        for used in np.flatnonzero(np.bincount(shift * len(CORES) + core)).tolist():
-            number, owner = divmod(used, len(CORES))
+    def _place(self) -> None:
+        graph, names = self.graph, self._table.shifts
+        shifts = np.zeros((len(names), len(graph.calls)), np.int64)
+        for number, owner in (divmod(used, len(CORES)) for used in self._shifts_used):
             if number:
                 calls = slice(graph.first_calls[owner], graph.first_calls[owner + 1])
-                values[number, calls] = graph.streams[owner].offsets[names[number]]
-        found: Ints = values.take(shift * len(graph.calls) + self._call)
-        return found
+                shifts[number, calls] = graph.streams[owner].offsets[names[number]]
+        origins = self._table.block_strides * (graph.program.first_block + graph.block)
+        self.start = self._unshifted + shifts.take(self._shift_places) - origins[self.space]
+        self.end = self.start + self._extent
+
+    def of_twin(self, block: int) -> "Accesses":
+        """For a block with the same calls."""
+        twin = copy.copy(self)
+        vars(twin).pop("assumed", None)
+        twin.graph = self.graph.of_twin(block)
+        twin._place()
+        return twin
+
+    def overlap_as(self, twin: "Accesses") -> bool:
+        """Whether the two share bytes alike, since in each space one lies at a fixed distance from the other."""
+        distance, of_space = (self.start - twin.start) * self._watched, np.zeros(len(self.spaces), np.int64)
+        of_space[self.space] = distance
+        return bool(
+            (distance == of_space[self.space]).all() and (self.counts_as_written == twin.counts_as_written).all()
+        )
+
+    @property
+    def _watched(self) -> NDArray[np.bool_]:
+        """The accesses that can race or find nothing written."""
+        is_written = np.bincount(self.space[self.writes], minlength=len(self.spaces)) > 0
+        watched: NDArray[np.bool_] = (is_written | ~self.counts_as_written)[self.space]
+        return watched
 
     def operand(self, access: Any) -> Operand:
         """With its address counted from the start of the block's own copy."""
@@ -109,7 +135,7 @@ class Accesses:
     def overruns(self) -> Ints:
         return np.flatnonzero((self.start < 0) | (self.end > self.sizes[self.space]))
 
-    @cached_property
+    @property
     def counts_as_written(self) -> NDArray[np.bool_]:
         """For each space."""
         program = self.graph.program
@@ -138,8 +164,7 @@ class Accesses:
     def in_cells(self) -> tuple[NDArray[np.void], Small, Small, int]:
         """The accesses as ACCESS, where each footprint's cells start in a list, that list, and the count of cells."""
         table, shapes = self._table, len(self._table.extent)
-        is_written = np.bincount(self.space[self.writes], minlength=len(self.spaces)) > 0
-        watched = (is_written | ~self.counts_as_written)[self.space]
+        watched = self._watched
         place = (self.space << _SPACE_BITS) + np.clip(self.start, 0, 1 << (_SPACE_BITS - 1))
         # Most accesses repeat an operand at one address, so only the first of each such needs sorting.
         steady = (table.shift[self._operand] == 0) | ~watched

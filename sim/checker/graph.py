@@ -1,5 +1,6 @@
 """One block's steps, and what each must wait for."""
 
+import copy
 import weakref
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -80,6 +81,12 @@ class Graph:
         passes.link(self.lane, self.core, self.kind, self.slot, ends, self.taken, givers, *links)
         self.given = np.diff(ends[:-1], prepend=0)
         self.all_givers, self._giver_ends = givers[: ends[-1]], ends  # slot after slot
+
+    def of_twin(self, block: int) -> "Graph":
+        """For a block with the same calls."""
+        twin = copy.copy(self)
+        twin.block, twin.streams = block, [self.program.stream(block, core) for core in range(len(CORES))]
+        return twin
 
     def givers(self, slot: int) -> Small:
         return self.all_givers[self._giver_ends[slot] - self.given[slot] : self._giver_ends[slot]]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim.checker.accesses import Accesses
 from sim.checker.deadlock import deadlock
@@ -10,7 +11,7 @@ from sim.checker.findings import Finding
 from sim.checker.graph import Graph
 from sim.checker.races import overruns, races
 from sim.checker.tokens import token_findings
-from sim.program.program import Ints, Program
+from sim.program.program import Program
 from sim.program.steps import steps_of
 from sim.progress import Progress, unreported
 
@@ -19,9 +20,12 @@ _SMALL_INSTRUCTIONS, _SMALL_BLOCKS = 20_000, 16  # up to here every block is pro
 
 def prove_block(program: Program, block: int) -> list[Finding]:
     """Under every schedule. Of a block that cannot finish, nothing else is said."""
-    graph = Graph(program, block)
-    accesses = Accesses(graph)
-    walk = graph.walk(assumed=accesses.assumed if program.assumptions else None)
+    return _findings(Accesses(Graph(program, block)))
+
+
+def _findings(accesses: Accesses) -> list[Finding]:
+    graph = accesses.graph
+    walk = graph.walk(assumed=accesses.assumed if graph.program.assumptions else None)
     if len(walk.order) < len(graph.lane):
         return [deadlock(graph, walk)]
     clocks = graph.clocks(walk.order)
@@ -31,9 +35,15 @@ def prove_block(program: Program, block: int) -> list[Finding]:
 def prove(program: Program, blocks: Sequence[int], progress: Progress = unreported) -> list[Finding]:
     """One finding for each fault and space, from the first of these blocks that shows it."""
     found: dict[tuple[str, str | None], Finding] = {}
+    last: Accesses | None = None
     for done, block in enumerate(blocks):
         progress(done, len(blocks))
-        for finding in prove_block(program, block):
+        if last and (program.spans[block] == program.spans[last.graph.block]).all():
+            accesses = last.of_twin(block)
+            findings = list(overruns(accesses)) if accesses.overlap_as(last) else _findings(accesses)
+        else:
+            findings = _findings(last := Accesses(Graph(program, block)))
+        for finding in findings:
             found.setdefault((finding.rule, finding.space), finding)
     if ("flag-overflow", None) in found:
         found.pop(("flag-counter", None), None)
@@ -41,33 +51,36 @@ def prove(program: Program, blocks: Sequence[int], progress: Progress = unreport
 
 
 def distinct_blocks(program: Program) -> list[int]:
-    """Blocks are of one kind if they call the same templates. Each kind's shortest is taken, with the longest of all.
-
-    So are the first and the last, whose addresses lie furthest apart.
-    """
+    """The longest block, the first and the last, and as few others as it takes to run every variant of every stage."""
     if program.blocks <= _SMALL_BLOCKS and program.instruction_count <= _SMALL_INSTRUCTIONS:
         return list(range(program.blocks))
-    changes = np.flatnonzero(np.append(True, (program.spans[1:] != program.spans[:-1]).any(axis=(1, 2))))
-    calls = np.diff(program.spans[changes]).sum(axis=(1, 2))
-    kinds: dict[bytes, int] = {}
-    if len(changes) > 1:
-        alike = _alike_templates(program)
-        for block in changes[np.argsort(calls, kind="stable")].tolist():
-            used = np.zeros(len(alike), bool)
-            for first, end in program.spans[block].tolist():
-                used[alike[program.calls["template"][first:end]]] = True
-            kinds.setdefault(used.tobytes(), block)
+    is_new = np.append(True, (program.spans[1:] != program.spans[:-1]).any(axis=(1, 2)))
     ends = () if program.labels is None else (int(program.labels.argmin()), int(program.labels.argmax()))
-    return sorted({0, *kinds.values(), int(changes[calls.argmax()]), *ends, program.blocks - 1})
+    calls = np.diff(program.spans).sum(axis=(1, 2))
+    chosen = {0, program.blocks - 1, int(calls.argmax()), *ends}
+    if is_new.sum() > 1:
+        shortest_first, alike = (
+            np.flatnonzero(is_new)[np.argsort(calls[is_new], kind="stable")],
+            _alike_templates(program),
+        )
+        used, template = np.zeros((program.blocks, len(alike)), bool), alike[program.calls["template"]]
+        for block in {*shortest_first.tolist(), *chosen}:
+            for first, end in set(map(tuple, program.spans[block].tolist())):
+                used[block, template[first:end]] = True
+        unproved, used = ~used[list(chosen)].any(axis=0), used[shortest_first]
+        while (gains := (used & unproved).sum(axis=1)).any():
+            chosen.add(int(shortest_first[gains.argmax()]))
+            unproved &= ~used[gains.argmax()]
+    return sorted(chosen)
 
 
-def _alike_templates(program: Program) -> Ints:
+def _alike_templates(program: Program) -> NDArray[np.int32]:
     """Numbers that are equal for templates that differ only in what they cost."""
     steps = steps_of(program)
     lines = _numbered(each._replace(cold=False) if each.cold else each for each in steps.instructions)[steps.lines]
     return _numbered(part.tobytes() for part in np.split(lines, steps.starts[1:]))
 
 
-def _numbered(items: Iterable[object]) -> Ints:
+def _numbered(items: Iterable[object]) -> NDArray[np.int32]:
     numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(item, len(numbers)) for item in items])
+    return np.array([numbers.setdefault(item, len(numbers)) for item in items], np.int32)

@@ -11,19 +11,22 @@ from sim.program.steps import AWAIT
 
 
 def token_findings(graph: Graph, clocks: Small) -> Iterator[Finding]:
-    channels = len(graph.steps.channels)
+    channels, given, taken = graph.steps.channels, graph.given.tolist(), graph.taken.tolist()
+    lanes, slots = graph.lane[graph.all_givers], graph.slot[graph.all_givers]
+    has_two_senders = set(slots[1:][(slots[1:] == slots[:-1]) & (lanes[1:] != lanes[:-1])].tolist())
     for slot in np.flatnonzero(graph.given).tolist():
-        channel, owner = graph.channel(slot), slot // channels
-        if channel.kind == "event":
-            yield from _left_over(graph, slot, owner)
-        elif channel.kind == "flag":
-            yield from _two_senders(graph, slot)
-            for core in (0,) if channel.to_cube else (owner,) if owner else (1, 2):
-                yield from _left_over(graph, slot, core)
-                if graph.given[slot] > FLAG_LIMIT:
-                    yield from _counter(graph, clocks, slot, core)
-        elif channel.kind == "complete":
+        channel, owner = channels[slot % len(channels)], slot // len(channels)
+        if channel.kind == "complete":
             yield from _not_stored(graph, slot)
+        elif channel.kind in ("event", "flag"):
+            is_flag = channel.kind == "flag"
+            if slot in has_two_senders:
+                yield _two_senders(graph, slot)
+            for core in (0,) if channel.to_cube else (1, 2) if is_flag and not owner else (owner,):
+                if given[slot] > taken[core][slot]:
+                    yield _left_over(graph, slot, core)
+                if is_flag and given[slot] > FLAG_LIMIT:
+                    yield from _counter(graph, clocks, slot, core)
     yield from _set_twice(graph)
 
 
@@ -32,13 +35,12 @@ def _finding(graph: Graph, rule: str, verdict: str, message: str, *steps: int) -
     return Finding(rule, verdict, message.replace("{}", str(lines[0]), 1), graph.block, instructions=lines)
 
 
-def _left_over(graph: Graph, slot: int, core: int) -> Iterator[Finding]:
-    if (left := graph.given[slot] - graph.taken[core, slot]) > 0:
-        message = (
-            f"After {{}}, {graph.token_name(slot)} still stands at {left} when {CORES[core]} exits: "
-            "the next block would inherit it."
-        )
-        yield _finding(graph, "tokens-left", OK, message, graph.givers(slot)[-1])
+def _left_over(graph: Graph, slot: int, core: int) -> Finding:
+    message = (
+        f"After {{}}, {graph.token_name(slot)} still stands at {graph.given[slot] - graph.taken[core, slot]} when "
+        f"{CORES[core]} exits: the next block would inherit it."
+    )
+    return _finding(graph, "tokens-left", OK, message, graph.givers(slot)[-1])
 
 
 def _not_stored(graph: Graph, slot: int) -> Iterator[Finding]:
@@ -47,14 +49,13 @@ def _not_stored(graph: Graph, slot: int) -> Iterator[Finding]:
         yield _finding(graph, "tokens-left", OK, "The result of {} is never stored.", last)
 
 
-def _two_senders(graph: Graph, slot: int) -> Iterator[Finding]:
+def _two_senders(graph: Graph, slot: int) -> Finding:
     sends = graph.givers(slot)
-    if len(others := sends[graph.lane[sends] != graph.lane[sends[0]]]):
-        message = (
-            f"{{}} sets {graph.token_name(slot)}, and so does {graph.lane_name(sends[0])}. The two pipes may overtake "
-            "each other, and the proof pairs sets with waits in the order of the listing."
-        )
-        yield _finding(graph, "two-senders", OK, message, others[0], sends[0])
+    message = (
+        f"{{}} sets {graph.token_name(slot)}, and so does {graph.lane_name(sends[0])}. The two pipes may overtake "
+        "each other, and the proof pairs sets with waits in the order of the listing."
+    )
+    return _finding(graph, "two-senders", OK, message, sends[graph.lane[sends] != graph.lane[sends[0]]][0], sends[0])
 
 
 def _counter(graph: Graph, clocks: Small, slot: int, core: int) -> Iterator[Finding]:

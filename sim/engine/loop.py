@@ -78,7 +78,7 @@ def _take(state: State, index: int, step: Any, slot: int, taken: int, clock: flo
     """Take a channel's next token, charge the wait to its cause, and return the time when it ends."""
     machine, lane = state.machine[0], state.lanes[index]
     if state.channels[slot].given > taken + machine.token_mask + 1:
-        machine.overflowed = True
+        machine.halted = True  # a token has been overwritten, so the run must start again with more room
     token = state.tokens[slot, taken & machine.token_mask]
     end: float = max(clock, token.arrival - UNIT_FLAG_OVERLAP * min(token.lead, step.cycles))
     sent = min(max(token.sent, clock), end)
@@ -235,7 +235,7 @@ def _advance(code: Code, state: State) -> bool:
 def run(code: Code, state: State) -> None:
     """Run until nothing can move: every block has ended, or the rest wait for tokens that never come."""
     machine = state.machine[0]
-    while not machine.overflowed:
+    while not machine.halted:
         while _can_dispatch(state):
             _start_block(code, state, state.free[machine.next_block % len(state.free)])
         while machine.runnable:

@@ -1,5 +1,9 @@
 """Runs a program on a chip."""
 
+import contextlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
 from sim.chips import Chip
 from sim.engine import loop
 from sim.engine.state import initial_state
@@ -7,14 +11,34 @@ from sim.engine.tables import tabulate
 from sim.engine.trace import Trace
 from sim.program.program import Program
 
+_TOKEN_ROOM = 8  # a power of two; small rings stay in the cache, and few programs need more
+
 
 def replay(program: Program, chip: Chip, block: int) -> Trace:
     """Time every block, and keep the detail of one. A deadlock ends the run where it freezes."""
+    with replaying(program, chip, block) as finish:
+        return finish()
+
+
+@contextlib.contextmanager
+def replaying(program: Program, chip: Chip, block: int, token_room: int = _TOKEN_ROOM) -> Iterator[Callable[[], Trace]]:
+    """As `replay`, on a thread that needs no interpreter. Yields a function that waits for the trace.
+
+    Leaving early, as on Ctrl-C, stops the run.
+    """
     tables = tabulate(program, chip)
-    token_room = 8  # a power of two; small rings stay in the cache, and few programs need more
-    while True:
-        state = initial_state(program, chip, tables, block, token_room)
-        loop.run(tables.code, state)
-        if not state.machine["overflowed"][0]:
+    state = initial_state(program, chip, tables, block, token_room)
+
+    def finish() -> Trace:
+        running.result()
+        if not state.machine["halted"][0]:
             return Trace(program, chip, block, tables, state)
-        token_room *= 8
+        with replaying(program, chip, block, 8 * token_room) as finish_with_room:
+            return finish_with_room()
+
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(loop.run, tables.code, state)
+        try:
+            yield finish
+        finally:
+            state.machine["halted"] = True

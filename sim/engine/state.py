@@ -20,7 +20,7 @@ def _record(floats: str = "", counts: str = "", links: str = "") -> np.dtype[np.
 MACHINE = _record(
     "service delivery dispatch pool"  # the chip's figures
     " now virtual demand slowdown next_dispatch saturated pooled",
-    "moving runnable next_block finished second_phase recorded one_server token_mask overflowed",
+    "moving runnable next_block finished second_phase recorded one_server token_mask halted",
 )
 # `call_issued` is when the scalar unit issued the present call's first instruction, put off by any hold since.
 LANE = _record(

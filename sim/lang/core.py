@@ -59,6 +59,7 @@ class Core:
 
     def __init__(self, recorder: "Recorder", on_cube: bool) -> None:
         self._recorder, self._on_cube, self._issue = recorder, on_cube, recorder.issue
+        self._names = recorder.names
 
     @property
     def block(self) -> int:
@@ -74,12 +75,18 @@ class Core:
 
     def turn(self, turn: Turn) -> int:
         """The next slot of some buffers, or the next value of a turn. Each core starts afresh with each block."""
-        return self._recorder.turn(turn)
+        names, weight, count = self._names, turn.weight, turn.count
+        drawn: int = names["_s"] // weight % count
+        if names["_busy"]:
+            self._recorder.note_turn(turn, drawn)
+        names["_s"] += weight if drawn + 1 < count else -drawn * weight
+        return (drawn + turn.first) % count
 
     def restart(self, *turns: Turn) -> None:
         """Make these turns give their first value next."""
         for turn in turns:
-            self._recorder.turn(turn, restart=True)
+            self.turn(turn)
+            self._names["_s"] -= self._names["_s"] // turn.weight % turn.count * turn.weight
 
     def set(self, *signals: Event | Flag) -> None:
         """Raise events or flags, each once its pipe has finished what precedes."""

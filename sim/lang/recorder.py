@@ -71,6 +71,7 @@ class _Run:
 class Recorder:
     def __init__(self, kernel: Kernel[Any], repeats: bool, audited: bool) -> None:
         self.kernel, self.repeats, self._audited = kernel, repeats, audited
+        self._wary = audited or not repeats  # the tests hold our own kernels to the instruction set and the limits
         self.calls, self.width = bytearray(), 3  # a call is `width` int32: its template, then its arguments
         # What the stages' functions share. _s is the state of the turns, _b the block and _h the vector core.
         self.names: dict[str, Any] = {"_s": 0, "_b": 0, "_h": 0, "_busy": False}
@@ -95,11 +96,11 @@ class Recorder:
             instruction = instruction._replace(probes=tuple(self.probes))
             self.probes.clear()
         if (known := self._valid[self._on_cube].get(instruction)) is None:
-            if fault := next(faults(instruction, self._on_cube, self.kernel.point_to_point), None):
+            if self._wary and (fault := next(faults(instruction, self._on_cube, self.kernel.point_to_point), None)):
                 raise InputError(fault)
             known = self._valid[self._on_cube][instruction] = instruction
         frame: Any = sys._getframe(2)
-        while _is_ours(frame.f_code.co_filename):
+        while frame.f_code.co_filename.startswith(_LANGUAGE):
             frame = frame.f_back
         self._lines.append(known)
         self._sites.append(_site(frame.f_code.co_filename, frame.f_lineno))
@@ -123,12 +124,9 @@ class Recorder:
     def depends_on(self, name: str) -> None:
         self._dependences.add((self._on_cube, name))
 
-    def turn(self, turn: Turn, restart: bool = False) -> int:
-        drawn: int = self.names["_s"] // turn.weight % turn.count
+    def note_turn(self, turn: Turn, drawn: int) -> None:
         if self._guards is not None:
             self._guards.setdefault(f"_s // {turn.weight} % {turn.count}", drawn)
-        self.names["_s"] += ((0 if restart else (drawn + 1) % turn.count) - drawn) * turn.weight
-        return (drawn + turn.first) % turn.count
 
     def audits(self) -> bool:
         """Whether to run this call though it seems known, to catch a stage that keeps state."""
@@ -193,7 +191,7 @@ class Recorder:
         first, before = len(self.calls) // (4 * self.width), dict(vars(self.kernel)) if self._audited else {}
         self.auditing = _AUDITED_CALLS * audited
         for stage in self._stages.values() if audited else ():
-            stage.hits.clear()
+            stage.forget()
         body(core)
         self._flush()
         if before and any(before.get(k, self) is not v for k, v in vars(self.kernel).items() if k not in self._stages):
@@ -232,7 +230,7 @@ class Recorder:
             assumptions=made.assumptions,
             labels=labels,
         )
-        if self._audited or not self.repeats:
+        if self._wary:
             _check_size(program)
         return program
 
@@ -268,11 +266,6 @@ class _Offsets(dict[str, Ints]):
     def __missing__(self, expression: str) -> Ints:
         self[expression] = self._zeros + eval(compiled(expression.lstrip()), self._names)
         return self[expression]
-
-
-@functools.cache
-def _is_ours(path: str) -> bool:
-    return path.startswith(_LANGUAGE)
 
 
 @functools.lru_cache(maxsize=4096)

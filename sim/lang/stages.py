@@ -1,10 +1,12 @@
 """Stages: the methods of a kernel that its loops call once for each tile, and how repeated calls are recognised."""
 
+import functools
 import inspect
-import numbers
 import struct
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
 
 from sim.errors import InputError
 from sim.lang.symbols import Guards, Symbol, compiled
@@ -12,6 +14,8 @@ from sim.program.program import SETUP
 
 if TYPE_CHECKING:
     from sim.lang.recorder import Recorder
+
+_MOST_REPEATS = 2**14
 
 Method = TypeVar("Method", bound=Callable[..., None])
 
@@ -51,12 +55,13 @@ class Stage:
     def __init__(self, recorder: "Recorder", attribute: str, method: Callable[..., None]) -> None:
         self._recorder, self._attribute, self._method = recorder, attribute, method
         self.name: str = cast(Any, method).stage_name
-        self._signature = inspect.signature(method)
+        self._signature = _signature(cast(Any, method).__func__)
         self._parameters = list(self._signature.parameters)[1:]
         self._forms: list[Any] | None = None  # for each parameter: int, a kind of tuple of numbers, or None
         self._guards: dict[str, None] = {}
         self._roots: dict[Any, Any] = {}
-        self.hits: dict[Any, tuple[int, int]] = {}  # by the answers: the template, and the state after it
+        self._hits: dict[Any, tuple[int, int]] = {}  # by the answers: the template, and the state after it
+        self._repeats: dict[Any, tuple[bytes, int]] = {}  # the same by the very arguments, with the call as it is kept
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         recorder = self._recorder
@@ -101,12 +106,12 @@ class Stage:
         if is_first or len(self._guards) > guards:
             self.rewrite()
         answers = eval(compiled(self._key), names, arguments | dict(zip(self._parameters, values, strict=True)))
-        for guard in self._guards:
-            if "_h" in guard and len({eval(compiled(each), names, arguments) for each in _both_halves(guard)}) > 1:
+        for guard in (guard for guard in self._guards if "_h" in guard):
+            if len({eval(compiled(each), names, arguments) for each in _both_halves(guard)}) > 1:
                 recorder.depends_on("_h")
         names["_s"] += known[1]
         if not recorder.auditing:
-            self.hits[answers] = (known[0], names["_s"])
+            self._hits[answers] = (known[0], names["_s"])
 
     def _trace(self, core: Any, values: tuple[Any, ...], columns: list[int], root: Any) -> tuple[int, int]:
         recorder, guards, state = self._recorder, cast(Guards, {}), self._recorder.names["_s"]
@@ -134,12 +139,16 @@ class Stage:
             raise Unrepeatable
         return outcome
 
+    def forget(self) -> None:
+        self._hits.clear()
+        self._repeats.clear()
+
     def rewrite(self) -> None:
         """Give the kernel a function that knows the present guards."""
         if self._forms is None:
             return
-        self.hits.clear()  # a loop may still hold the last function
-        self.hits, names, own = {}, self._recorder.names, f"_{self._attribute}"
+        self.forget()  # a loop may still hold the last function
+        self._hits, self._repeats, names = {}, {}, self._recorder.names
         count, unpacking = 2 * (self.name == SETUP), []
         columns = ["0"] * count
         for form, parameter in zip(self._forms, self._parameters, strict=True):
@@ -149,23 +158,37 @@ class Stage:
         by_value = (parameter for form, parameter in zip(self._forms, self._parameters, strict=True) if form is None)
         self._key = f"({', '.join(['_s', *by_value, *(each for g in self._guards for each in _both_halves(g))])},)"
         listed = ", ".join(self._signature.parameters)
+        elsewhere = (each for g in self._guards for each in _both_halves(g) if "_b" in g or "_h" in g)
         source = f"""
-def make(_hit, _pack, _add, _slowly):
+def make(_hits, _repeats, _pack, _add, _slowly):
     def call({listed}):
         global _s
         if not _busy:
             {"; ".join(unpacking) or "pass"}
-            if _known := _hit({self._key}):
-                _template, _s = _known
-                return _add(_pack({", ".join(["_template", *columns])}))
+            _same = ({", ".join(["_s", *self._parameters, *elsewhere])},)
+            if _known := _repeats.get(_same):
+                _call, _s = _known
+                return _add(_call)
+            if _known := _hits.get({self._key}):
+                _call, _s = _pack({", ".join(["_known[0]", *columns])}), _known[1]
+                if len(_repeats) < {_MOST_REPEATS}:
+                    _repeats[_same] = _call, _s
+                return _add(_call)
         return _slowly({listed})
     return call"""
         exec(compiled(source, "exec"), names, made := dict[str, Any]())
         record = struct.Struct(f"={1 + len(columns)}i{4 * (self._recorder.width - 1 - len(columns))}x")
-        call = made["make"](self.hits.get, record.pack, self._recorder.calls.extend, self)
+        call = made["make"](self._hits, self._repeats, record.pack, self._recorder.calls.extend, self)
         defaults = [each.default for each in self._signature.parameters.values() if each.default is not each.empty]
-        call.__defaults__, call.__name__, call.__qualname__ = tuple(defaults), own, self._attribute
+        call.__defaults__, call.__qualname__ = tuple(defaults), self._attribute
         vars(self._recorder.kernel)[self._attribute] = call
+
+
+@functools.lru_cache(maxsize=256)
+def _signature(function: Callable[..., None]) -> inspect.Signature:
+    """Less `self`."""
+    whole = inspect.signature(function)
+    return whole.replace(parameters=list(whole.parameters.values())[1:])
 
 
 def _both_halves(guard: str) -> Iterator[str]:
@@ -176,7 +199,7 @@ def _both_halves(guard: str) -> Iterator[str]:
 
 
 def _form_of(value: Any) -> Any:
-    if type(value) is int or (isinstance(value, numbers.Integral) and not isinstance(value, bool)):
+    if type(value) is int or isinstance(value, np.integer):
         return int
     if hasattr(value, "_fields") and all(_form_of(each) is int for each in value):
         return type(value)

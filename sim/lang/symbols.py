@@ -5,6 +5,7 @@ and noted as a guard: another call of the stage issues the same instructions if 
 """
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from types import CodeType
@@ -32,7 +33,15 @@ def _sum(left: Terms, right: Terms, sign: int) -> Terms:
 
 @functools.lru_cache(maxsize=4096)
 def _spelled(terms: Terms) -> str:
-    return " + ".join(atom if factor == 1 else f"{factor} * {atom}" for atom, factor in terms)
+    products = (atom if factor == 1 else f"{factor} * {atom}" for atom, factor in sorted(terms, key=lambda t: t[1] < 0))
+    return " + ".join(products).replace("+ -1 * ", "- ")
+
+
+@functools.lru_cache(maxsize=4096)
+def _comparison(terms: Terms, relation: str, bound: int) -> str:
+    """In lowest terms, since a guard is evaluated at every call."""
+    common = math.gcd(bound, *(factor for _, factor in terms))
+    return f"{_spelled(tuple((atom, factor // common) for atom, factor in terms))} {relation} {bound // common}"
 
 
 def _pinning(name: str) -> Callable[..., Any]:
@@ -76,6 +85,8 @@ class Symbol:
         return Symbol(self.value + sign * other, self.terms, self.constant + sign * other, self.guards)
 
     def __add__(self, other: Any) -> Any:
+        if type(other) is int:
+            return Symbol(self.value + other, self.terms, self.constant + other, self.guards) if other else self
         return self._plus(other, 1)
 
     def __sub__(self, other: Any) -> Any:
@@ -92,8 +103,9 @@ class Symbol:
             return Symbol.named(f"({self.source} * {other.source})", self.value * other.value, self.guards)
         if not isinstance(other, int):
             return self.__index__() * other
-        terms = _sum((), self.terms, other)
-        return Symbol(self.value * other, terms, self.constant * other, self.guards) if other else 0
+        return (
+            Symbol(self.value * other, _sum((), self.terms, other), self.constant * other, self.guards) if other else 0
+        )
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -125,7 +137,7 @@ class Symbol:
         if type(difference) is not Symbol:
             return bool(_COMPARISONS[relation](difference, 0))
         answer = bool(_COMPARISONS[relation](difference.value, 0))
-        self.guards[f"{difference.varying} {relation} {-difference.constant}"] = answer
+        self.guards[_comparison(difference.terms, relation, -difference.constant)] = answer
         return answer
 
     def __eq__(self, other: object) -> bool:
