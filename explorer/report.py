@@ -111,7 +111,7 @@ def _timeline(result: Result, trace: Trace) -> list[Row]:
     gantt.show(result)
     fifos.show(trace)
     traffic.show(trace)
-    axis.fit(gantt.length)
+    axis.fit(gantt.length or 1)
     return [tables.gantt_legend(trace), [gantt], [fifos], [traffic], tables.traffic_legend()]
 
 
@@ -120,7 +120,7 @@ def _buffers(result: Result) -> list[Row]:
     buffers, lives = BufferMap(), SlotLives(axis, singles=_SINGLE_BARS)
     buffers.show(result)
     lives.show(result.trace)
-    axis.fit(lives.length)
+    axis.fit(lives.length or 1)
     return [[buffers], [lives] * lives.figure.visible, tables.lives_legend(lives.legend), tables.buffer_table(result)]
 
 

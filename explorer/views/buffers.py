@@ -21,5 +21,5 @@ class BuffersView(View):
     def refresh(self, result: Result) -> None:
         self.map.show(result)
         self.lives.show(result.trace)
-        self.axis.fit(self.lives.length, (self.store.scene, result.trace and result.trace.block))
+        self.axis.fit(self.lives.length or 1, (self.store.scene, result.trace and result.trace.block))
         self._table.object = lives_legend(self.lives.legend) + buffer_table(result)

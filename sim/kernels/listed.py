@@ -51,6 +51,8 @@ class Listing(Config):
                 return f"the header's kernel has no tensor {name} of {tensor.nbytes:,} bytes"
         for name in program.tensors.keys() & {region.space for region in self.program.regions}:
             return f"the header makes a buffer of its kernel's tensor {name}"
+        for site, function in ((site, each.function) for site, each in _lines(self) if each.function):
+            return f"a listing does not say what the function {function.name} computes ({site})"
         return program
 
     def describe(self) -> str:

@@ -116,7 +116,7 @@ def edited(source, old, new):
         (3, r"FP8_PRE( cold)? \S+", "FP8_PRE 1e-44", "a normal number"),
         (0, "16x16", "16000x16000", "4,194,304 elements"),
         (0, "in=P:0", "in=P:9999999", "numbered up to"),
-        (0, r"(cvt \S+):f16", r"\1:f32", "cvt rounds float32 to float16"),
+        (1, r"(rowfma \S+ \S+):f32", r"\1:f16", "all float16 or all float32"),
     ],
 )
 def test_an_instruction_that_no_core_has_gets_its_line_and_cause(source, old, new, cause):
@@ -130,6 +130,7 @@ def test_an_instruction_that_no_core_has_gets_its_line_and_cause(source, old, ne
         ('"attention"', '"mine"', "names no kernel of ours"),
         ('"s1": 32', '"s1": 64', "no tensor k of"),
         ('"cube_s0": 16', '"cube_s0": 24', "do not compile"),
+        (r"exp (\S+ \S+)", r"fused \1 fn=mine:10:1", "function mine computes"),
     ],
 )
 def test_a_header_that_is_not_our_kernels_leaves_the_numbers_unchecked(old, new, reason):
@@ -138,6 +139,10 @@ def test_a_header_that_is_not_our_kernels_leaves_the_numbers_unchecked(old, new,
     assert reason in result.proof.not_checked[0]
     with pytest.raises(InputError, match=reason):
         verify(listing)
+
+
+def test_a_listing_with_no_instructions_has_a_report():
+    assert "No pipe does any work" in report_html(simulate(edited(0, "(?m)^[a-z].*", "")))
 
 
 def test_a_mode_that_the_chip_lacks_is_rejected():
