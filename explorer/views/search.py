@@ -18,12 +18,12 @@ from explorer.views.field import Field
 from explorer.views.view import View
 from explorer.views.widgets import button, column, control, html, on_edit, toolbar
 from sim import Attention, InputError, Result
+from sim.kernels.attention.tilings import PIPELINE, TILING
 from sim.lang.config import Config, spell_value
 from sim.progress import Progress
 from sim.search import sweep
-from sim.search.space import PIPELINE, TILING, with_defaults
+from sim.search.ranking import Tuning
 from sim.search.tune import tune
-from sim.search.tuning import Tuning
 
 _MOST_VALUES, _MOST_POINTS = 16, 5000
 _FIRST_AXES = {"attention": ("qk_preload", "cv_fifo_size"), "matmul": ("tile_m", "tile_n")}
@@ -216,7 +216,7 @@ def _tuning_markup(tuning: Tuning) -> str:
     )
     labels = (tuning.config.constants()[name].label.removeprefix("CV_FIFO_CONS_") for name in names)
     return (
-        heading(f"Tuned: {with_defaults(tuning.config).describe()} on {tuning.chip.name}")
+        heading(f"Tuned: {tuning.grid.default.describe()} on {tuning.chip.name}")
         + notes(tuning.summary())
         + table((*labels, "time", "gain", "workspace", "evidence", ""), rows, clickable=True)
         + (key_button(_RECOMMENDED, "Load the recommended") if tuning.recommended else "")

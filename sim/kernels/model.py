@@ -9,6 +9,7 @@ from sim.checker.findings import REJECTED, WRONG, Finding
 from sim.chips import Chip
 from sim.kernels.experiment import Experiment, Sampling, plain_experiment
 from sim.kernels.forms import Forms
+from sim.kernels.grid import Grid
 from sim.kernels.placement import overflows, unsplit_chip
 from sim.lang.config import Config, Value
 from sim.lang.kernel import Kernel
@@ -110,6 +111,10 @@ class Model(Generic[C]):
         given, specs = declaration(config, chip).search_space, config.constants()
         config.replace({name: specs[name].default if name in specs else 0 for name in given})  # names the unknown
         return {name: [specs[name].parse(name, value) for value in values] for name, values in given.items()}
+
+    def grid(self, config: C, chip: Chip) -> Grid:
+        """What `tune` searches."""
+        return Grid(config, self.search_space(config, chip) if hasattr(config, "body") else {})
 
     def fix_rounds(self, config: C, chip: Chip) -> Iterator[Iterable[Changes]]:
         """Changes that may give `ok`. Any in an earlier round is better than any in a later one."""

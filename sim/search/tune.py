@@ -1,89 +1,92 @@
 """The best constants for a shape: simulate in order of a lower bound, until the bound rules out the rest."""
 
+import contextlib
 import dataclasses
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 
-from sim.checker.findings import DEADLOCK, OK, Finding
+from sim.checker.findings import DEADLOCK, OK, WRONG, Finding
 from sim.chips import Chip, load_chip
-from sim.errors import InputError
-from sim.kernels.attention.attention import Attention
-from sim.kernels.model import Changes
+from sim.errors import InputError, PastLimit
+from sim.kernels.grid import Part
 from sim.kernels.registry import kernel_of
+from sim.lang.config import Config
 from sim.progress import Progress, local_cores, unreported
 from sim.run import ChipLike, check, unproved_time_us
-from sim.search.bounds import TilingBound
-from sim.search.space import (
-    PERIODS,
-    PIPELINE,
-    PIPELINES,
-    TILING,
-    gentlest,
-    stream_key,
-    tilings,
-    values_of,
-    with_defaults,
-)
-from sim.search.tuning import TIE, TOO_SLOW, Candidate, Tuning, fastest_first, one_of_each_family
+from sim.search.ranking import TIE, TOO_SLOW, UNLISTED, Candidate, Tuning, fastest_first, one_of_each_family
+from sim.verification import verify
 
 __all__ = ["Candidate", "Tuning", "tune"]
 
+_NUMBERS = "the numbers"  # how a proof starts to say that there was no replay
+
 
 def tune(
-    config: Attention, chip: ChipLike, *, top: int = 10, progress: Progress | None = None, exhaustive: bool = False
+    config: Config, chip: ChipLike, *, top: int = 10, progress: Progress | None = None, exhaustive: bool = False
 ) -> Tuning:
     """`config` gives the problem. `exhaustive` simulates every legal candidate, to check the pruning against."""
-    if not isinstance(config, Attention):
-        raise InputError(f"tune searches the constants of attention, not of {config.kernel}: use sweep")
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}")
     report = progress or unreported
     with ThreadPoolExecutor(local_cores()) as threads:  # the engine releases the GIL
         search = _Search(config, load_chip(chip), top, exhaustive, threads)
-        queue = search.bounded_batches(report)
+        queue = search.bounded_parts(report)
         search.time(search.pinned)
-        for done, (bound, tiling, period) in enumerate(queue):
+        for done, part in enumerate(queue):
             cutoff = search.cutoff()
-            pipelines = [pipeline for pipeline in PIPELINES if pipeline["cons_sync_period"] == period]
-            if bound > cutoff:
-                search.drop(TOO_SLOW, tiling, pipelines)
+            if part.bound_us > cutoff:
+                search.drop(TOO_SLOW, part)
                 continue
-            report(done, sum(later <= cutoff for later, _, _ in queue))
-            search.time([c for pipeline in pipelines if (c := tiling.replace(pipeline)) not in search.pinned])
+            report(done, sum(later.bound_us <= cutoff for later in queue))
+            search.time(search.points_of(part))
+    tuning = search.outcome(report)
     report(1, 1)
-    return search.outcome()
+    return tuning
 
 
 class _Search:
-    def __init__(self, config: Attention, chip: Chip, top: int, exhaustive: bool, threads: Executor) -> None:
+    def __init__(self, config: Config, chip: Chip, top: int, exhaustive: bool, threads: Executor) -> None:
         self._config, self._chip, self._top, self._exhaustive, self._threads = config, chip, top, exhaustive, threads
-        self._kernel, self._default = kernel_of(config), with_defaults(config)
+        self._kernel = kernel_of(config)
+        self._grid = self._kernel.grid(config, chip)
+        self._grid.check()
+        self._default = self._grid.default
         self.pinned = list(dict.fromkeys([self._default, config]))  # timed whatever their bound
-        self._timed: dict[Attention, Candidate] = {}
-        self._times: dict[object, float | None] = {}  # by run; None for a deadlock
+        self._timed: dict[Config, Candidate] = {}
+        self._times: dict[Hashable, float | str] = {}  # by run; or why it has none
         self._dropped: Counter[str] = Counter()
+        self._not_checked: dict[Config, Sequence[str]] = {}  # of those that passed the full check
+        self._first_error = ""
 
-    def bounded_batches(self, report: Progress) -> list[tuple[float, Attention, int]]:
-        """A bound, a tiling and a period for each batch of candidates, lowest bound first."""
-        batches = []
-        every = list(tilings(self._config, self._chip))
-        for tiling in every:
+    def bounded_parts(self, report: Progress) -> list[Part]:
+        """Lowest bound first."""
+        bounded: list[Part] = []
+        every = self._grid.parts()
+        for part in every:
             report(0, len(every))
-            if isinstance(reason := self._judge(gentlest(tiling)), str):
-                self.drop(reason, tiling, PIPELINES)
-                continue
-            bound = None if self._exhaustive else TilingBound(gentlest(tiling), self._chip)
-            batches += [(bound.time_us(period) if bound else 0.0, tiling, period) for period in PERIODS]
-        return sorted(batches, key=lambda batch: batch[0])
+            if (gentlest := self._grid.gentlest(part)) and isinstance(reason := self._judge(gentlest), str):
+                self.drop(reason, part)
+            else:
+                bounded += self._grid.split(part, with_bounds=not self._exhaustive)
+        return sorted(bounded, key=lambda part: part.bound_us)
 
-    def drop(self, reason: str, tiling: Attention, pipelines: Sequence[Changes]) -> None:
+    def drop(self, reason: str, part: Part) -> None:
         """The pinned configurations are left out, as they are counted on their own."""
-        pinned = [config for config in self.pinned if values_of(config, TILING) == values_of(tiling, TILING)]
-        self._dropped[reason] += len(pipelines) - sum(values_of(config, PIPELINE) in pipelines for config in pinned)
+        base, pinned = part.base.as_dict(), [config.as_dict() for config in self.pinned]
+        self._dropped[reason] += sum({**base, **variation} not in pinned for variation in part.variations)
 
-    def time(self, configs: Sequence[Attention]) -> None:
+    def points_of(self, part: Part) -> list[Config]:
+        points = []
+        for variation in part.variations:
+            try:
+                points.append(part.base.replace(variation))
+            except InputError as error:
+                self._dropped[self._excuse(error)] += 1
+        return [point for point in points if point not in self.pinned]
+
+    def time(self, configs: Sequence[Config]) -> None:
         legal = {}
         for config in configs:
             if isinstance(judged := self._judge(config), str):
@@ -91,15 +94,14 @@ class _Search:
             else:
                 legal[config] = judged
         runs = {run: config for config in legal if (run := self._run_of(config)) not in self._times}
-        times = self._threads.map(lambda config: unproved_time_us(config, self._chip), runs.values())
-        self._times.update(zip(runs, times, strict=True))
+        self._times.update(zip(runs, self._threads.map(self._time_of, runs.values()), strict=True))
         for config, warnings in legal.items():
-            if (time := self._times[self._run_of(config)]) is None:
-                self._dropped[DEADLOCK] += 1
+            if isinstance(time := self._times[self._run_of(config)], str):
+                self._dropped[time] += 1
                 continue
             workspace = self._kernel.workspace_bytes(config, self._chip)
             evidence = self._kernel.evidence(config, self._chip)
-            self._timed[config] = Candidate(config, time, workspace, evidence, warnings)
+            self._timed[config] = Candidate(config, time, workspace, evidence, warnings, grid=self._grid)
 
     def cutoff(self) -> float:
         """A slower candidate could not be listed, tied or recommended."""
@@ -111,22 +113,43 @@ class _Search:
         listed = min((candidate.time_us for candidate in last_places if candidate), default=math.inf)
         return max(listed, safe, ranked[0].time_us * (1 + TIE))
 
-    def outcome(self) -> Tuning:
-        """Whatever it lists has passed the checker, which has the last word on the warnings too."""
-        proved: set[Attention] = set()
-        while True:
-            tuning = self._ranking()
-            listed = {candidate.config for candidate in (*tuning.best, tuning.recommended, tuning.default) if candidate}
-            if listed <= proved:
-                return tuning
-            for config in listed - proved:
-                findings = check(config, self._chip).findings
-                if ruling := next((finding for finding in findings if finding.rules_out), None):
-                    self._dropped[_reason(ruling)] += 1
+    def outcome(self, report: Progress) -> Tuning:
+        """Whatever it lists has passed the full check, which has the last word on the warnings too."""
+        while unproved := [config for config in self._listed() if config not in self._not_checked]:
+            for done, config in enumerate(unproved):
+                report(done, len(unproved))
+                try:
+                    reason = self._prove(config)
+                except InputError as error:
+                    reason = self._excuse(error, config)
+                if reason:
+                    self._dropped[reason] += 1
                     del self._timed[config]
-                else:
-                    self._timed[config] = dataclasses.replace(self._timed[config], warnings=tuple(findings))
-            proved |= listed
+        if not self._grid.rules_suffice:
+            proved = {config: found for config, found in self._timed.items() if config in self._not_checked}
+            self._dropped[UNLISTED], self._timed = len(self._timed) - len(proved), proved
+        gaps = dict.fromkeys(gap for config in self._listed() for gap in self._not_checked[config])
+        return dataclasses.replace(self._ranking(), not_checked=tuple(gaps))
+
+    def _listed(self) -> list[Config]:
+        tuning = self._ranking()
+        return list(dict.fromkeys(each.config for each in (*tuning.best, tuning.recommended, tuning.default) if each))
+
+    def _prove(self, config: Config) -> str | None:
+        """Why it cannot be listed, if so."""
+        checked = check(config, self._chip)
+        if ruling := next((finding for finding in checked.findings if finding.rules_out), None):
+            return _reason(ruling)
+        gaps = list(checked.proof.not_checked) if checked.proof else []
+        others = [gap for gap in gaps if not gap.startswith(_NUMBERS)]
+        if others != gaps and self._kernel.replays_to_check(config):
+            with contextlib.suppress(PastLimit):  # `check` keeps to a quick replay, and `verify` goes further
+                if not verify(config, self._chip, inputs=self._kernel.input_patterns[0]).passed:
+                    return f"{WRONG} (replay-failed)"
+                gaps = others
+        self._timed[config] = dataclasses.replace(self._timed[config], warnings=tuple(checked.findings))
+        self._not_checked[config] = gaps
+        return None
 
     def _ranking(self) -> Tuning:
         ranked, default = fastest_first(self._timed.values()), self._timed.get(self._default)
@@ -142,15 +165,31 @@ class _Search:
         simulated, runs = list(rated.values()), len(self._times)
         return Tuning(self._config, self._chip, self._top, simulated, dropped, rated.get(self._default), runs)
 
-    def _run_of(self, config: Attention) -> object:
-        return config if self._exhaustive else stream_key(config)
+    def _run_of(self, config: Config) -> Hashable:
+        return config if self._exhaustive else self._grid.run_key(config)
 
-    def _judge(self, config: Attention) -> str | tuple[Finding, ...]:
+    def _time_of(self, config: Config) -> float | str:
+        try:
+            time = unproved_time_us(config, self._chip)
+        except InputError as error:
+            return self._excuse(error, config)
+        return DEADLOCK if time is None else time
+
+    def _excuse(self, error: InputError, config: Config | None = None) -> str:
+        """A point that the kernel's file cannot run falls out, unless it is the one that the user gave."""
+        if isinstance(error, PastLimit):
+            return "past the size limit"
+        if config == self._config:
+            raise error
+        self._first_error = self._first_error or str(error)
+        return f"with an error (the first: {self._first_error})"
+
+    def _judge(self, config: Config) -> str | tuple[Finding, ...]:
         """Why the rules keep it from being proposed, or else its warnings."""
         try:
             findings = self._kernel.rejections(config, self._chip) or self._kernel.hazards(config, self._chip)
-        except InputError:
-            return "past the size limit"
+        except InputError as error:
+            return self._excuse(error, config)
         if ruling := next((finding for finding in findings if finding.rules_out), None):
             return _reason(ruling)
         return tuple(findings)

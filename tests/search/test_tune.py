@@ -2,10 +2,10 @@ import pytest
 
 from sim import Attention, InputError, check, load_chip, simulate, verify
 from sim.checker.findings import Finding
-from sim.search import tune as tune_module
-from sim.search.space import PIPELINES, family, tilings
+from sim.kernels.attention import tilings as tilings_module
+from sim.kernels.attention.tilings import PIPELINES, family, tilings
+from sim.search.ranking import TIE, TOO_SLOW
 from sim.search.tune import Candidate, Tuning, tune
-from sim.search.tuning import TIE, TOO_SLOW
 
 CHIP = load_chip("910B2")
 SMALL = Attention(s0=128, s1=512)
@@ -14,7 +14,7 @@ FEW_PIPELINES = [p for p in PIPELINES if p["qk_preload"] in (1, 2, 4) and tuple(
 
 @pytest.fixture
 def small_grid(monkeypatch):
-    monkeypatch.setattr(tune_module, "PIPELINES", FEW_PIPELINES)
+    monkeypatch.setattr(tilings_module, "PIPELINES", FEW_PIPELINES)
 
 
 @pytest.mark.parametrize(

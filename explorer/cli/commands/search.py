@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, jobs
 from explorer.cli.output import named, print_heading, print_json, print_note, print_table, printable, progress_bar
-from sim import Attention, InputError, simulate
+from sim import simulate
+from sim.kernels.registry import kernel_of
+from sim.lang.config import spell_value
 
 if TYPE_CHECKING:
-    from sim.search.tuning import Candidate, Tuning
+    from sim.search.ranking import Candidate, Tuning
 
 
 def register(commands: Commands) -> None:
@@ -31,15 +33,13 @@ def _count(text: str) -> int:
 def _tune(args: argparse.Namespace) -> int:
     from sim.search.tune import tune
 
-    shapes = []
-    for job in jobs(args):
-        if not isinstance(job.config, Attention):
-            raise InputError(f"tune searches the constants of attention, not of {job.config.kernel}: use sweep")
-        shapes.append((job, job.config))
+    asked = jobs(args)
+    for job in asked:
+        kernel_of(job.config).grid(job.config, job.chip).check()
     status, launches = 0, args.batch * args.heads
-    for job, config in shapes:
+    for job in asked:
         with progress_bar("tuning") as progress:
-            tuning = tune(config, job.chip, top=args.top, progress=progress)
+            tuning = tune(job.config, job.chip, top=args.top, progress=progress)
         (_print_tuning_json if args.json else _print_tuning)(job, tuning, launches)
         status |= not tuning.best
     return status
@@ -63,16 +63,8 @@ def _print_tuning_json(job: Job, tuning: "Tuning", launches: int) -> None:
 
 def _print_tuning(job: Job, tuning: "Tuning", launches: int) -> None:
     def columns(candidate: "Candidate") -> dict[str, object]:
-        config = candidate.config
         remarks = ["recommended"] * (candidate is tuning.recommended) + ["tied"] * candidate.tied
         return {
-            "CUBE_S0": config.cube_s0,
-            "CUBE_S1": config.cube_s1,
-            "TILE_S1": config.tile_s1,
-            "preload": config.qk_preload,
-            "FIFO": config.cv_fifo_size,
-            "period": config.cons_sync_period,
-            **({"mode": config.fifo_mode} if job.chip.direct_paths else {}),
             "time µs": f"{candidate.time_us:,.2f}",
             **({"layer µs": f"{launches * candidate.time_us:,.1f}"} if launches > 1 else {}),
             "gain": None if candidate.gain is None else f"{candidate.gain:+.1%}",
@@ -82,8 +74,10 @@ def _print_tuning(job: Job, tuning: "Tuning", launches: int) -> None:
         }
 
     print_heading(job)
-    if rows := [columns(candidate) for candidate in tuning.best]:
-        print_table(list(rows[0]), (list(row.values()) for row in rows))
+    if tuning.best:
+        titles = tuning.grid.titles
+        rows = ([*(spell_value(getattr(c.config, name)) for name in titles), *columns(c).values()] for c in tuning.best)
+        print_table([*titles.values(), *columns(tuning.best[0])], rows)
     for sentence in tuning.summary(launches):
         print(printable(sentence))
     print()

@@ -9,6 +9,7 @@ from sim.chips.model import FITTED_TO_USER
 from sim.kernels.attention import fixes, replay, rules
 from sim.kernels.attention.attention import Attention
 from sim.kernels.attention.case_forms import UpstreamForms
+from sim.kernels.attention.tilings import TilingGrid
 from sim.kernels.experiment import Experiment, Sampling
 from sim.kernels.model import EXTRAPOLATED, MEASURED, UNVALIDATED, Changes, Model, declaration
 from sim.program.instructions import ON_CHIP
@@ -43,6 +44,9 @@ class AttentionModel(Model[Attention]):
 
     def cause(self, finding: Finding, config: Attention, chip: Chip) -> str:
         return rules.cause(finding, declaration(config, chip))
+
+    def grid(self, config: Attention, chip: Chip) -> TilingGrid:
+        return TilingGrid(config, chip, MEASURED_RANGES)
 
     def fix_rounds(self, config: Attention, chip: Chip) -> Iterator[Iterable[Changes]]:
         return fixes.rounds(config, chip)

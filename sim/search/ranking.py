@@ -1,55 +1,59 @@
 """What `tune` found, and which of it to list and to recommend."""
 
-import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from sim.checker.findings import Finding
-from sim.chips import Chip
-from sim.kernels.attention.attention import Attention
-from sim.kernels.attention.model import MEASURED_RANGES
+from sim.chips import Chip, preset
+from sim.kernels.grid import Grid
 from sim.kernels.model import EVIDENCE_NOTES
+from sim.kernels.registry import kernel_of
+from sim.lang.config import Config, Value
 from sim.progress import counted
+from sim.results import DEFAULT_CHIP
 from sim.run import check
-from sim.search.space import PIPELINE, TILING, family, values_of
 
 TIE = 0.04  # between the model's mean and worst error (docs/accuracy.md): it cannot rank closer times
 TOO_SLOW = "too slow by a lower bound"
-_HARMLESS = "unwritten-read"  # asks only for a cleared workspace, and upstream's own causal default has it
+UNLISTED = "no faster than those listed, and so not checked"
+_HARMLESS = "unwritten-read"  # asks only for a cleared workspace, as some of upstream's own defaults do
 
 
 @dataclass(frozen=True)
 class Candidate:
     """A configuration that is `ok`, with its predicted time."""
 
-    config: Attention
+    config: Config
     time_us: float
     workspace_bytes: int
     evidence: str
     warnings: tuple[Finding, ...] = ()
     gain: float | None = None  # the share of the defaults' time that it saves; None if those are not ok
     tied: bool = False  # within TIE of the fastest
+    grid: Grid | None = field(default=None, compare=False, repr=False)  # in which it was found
 
     @property
     def risky(self) -> bool:
         return any(w.explains != _HARMLESS != w.rule and not w.unavoidable for w in self.warnings)
 
     @property
-    def constants(self) -> dict[str, int]:
-        """Those that were searched, less a FIFO_MODE of 0."""
-        return {name: value for name, value in values_of(self.config, TILING + PIPELINE).items() if value}
+    def constants(self) -> dict[str, Value]:
+        """Those that were searched."""
+        return self._grid.constants(self.config)
 
     @cached_property
     def distance(self) -> tuple[int, float]:
-        """From measured ground: how many constants lie outside it, then by how many doublings."""
-        outside = []
-        for name in TILING + PIPELINE:
-            value, default = getattr(self.config, name), int(self.config.constants()[name].default)
-            low, high = MEASURED_RANGES.get(name, (default, default))
-            if (nearest := min(max(value, low), high)) != value:
-                outside.append(abs(math.log2(value / nearest)) if nearest else 1.0)
-        return len(outside), sum(outside)
+        """From measured ground, or else from the defaults."""
+        return self._grid.distance(self.config)
+
+    @property
+    def family(self) -> Hashable:
+        return self._grid.family(self.config)
+
+    @cached_property
+    def _grid(self) -> Grid:
+        return self.grid or kernel_of(self.config).grid(self.config, preset(DEFAULT_CHIP))
 
 
 def fastest_first(candidates: Iterable[Candidate]) -> list[Candidate]:
@@ -57,26 +61,30 @@ def fastest_first(candidates: Iterable[Candidate]) -> list[Candidate]:
 
 
 def one_of_each_family(ranked: Iterable[Candidate]) -> list[Candidate]:
-    """FIFO sizes hardly differ in time, and would fill a list with one result."""
-    first: dict[tuple[int, ...], Candidate] = {}
+    first: dict[Hashable, Candidate] = {}
     for candidate in ranked:
-        first.setdefault(family(candidate.config), candidate)
+        first.setdefault(candidate.family, candidate)
     return list(first.values())
 
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    config: Attention  # as it was given
+    config: Config  # as it was given
     chip: Chip
     top: int
     simulated: Sequence[Candidate]  # fastest first. Those with the same streams shared one run
     dropped: dict[str, int]  # the rest of the grid, by reason
     default: Candidate | None
     runs: int
+    not_checked: Sequence[str] = ()  # of some that are listed
+
+    @cached_property
+    def grid(self) -> Grid:
+        return kernel_of(self.config).grid(self.config, self.chip)
 
     @cached_property
     def recommended(self) -> Candidate | None:
-        """Of those tied with the fastest, the nearest to measured ground. A risky one only if all are."""
+        """Of those tied with the fastest, the nearest to known ground. A risky one only if all are."""
         safe = [candidate for candidate in self.simulated if not candidate.risky] or self.simulated
         tied = [candidate for candidate in safe if candidate.tied] or safe[:1]
         return min(tied, key=lambda candidate: candidate.distance, default=None)
@@ -87,7 +95,7 @@ class Tuning:
         if self.recommended is None:
             return []
         fastest, *others = one_of_each_family(self.simulated)
-        others = [c for c in others if (c.gain or 0) >= 0 and family(c.config) != family(self.recommended.config)]
+        others = [c for c in others if (c.gain or 0) >= 0 and c.family != self.recommended.family]
         reserved = [self.recommended] if self.recommended is not fastest else []
         return [fastest, *fastest_first((reserved + others)[: self.top - 1])]
 
@@ -100,14 +108,15 @@ class Tuning:
         if (tied := sum(candidate.tied for candidate in self.simulated)) > 1:
             lines.append(f"{tied:,} configurations are tied: they are within {TIE:.0%}, about the model's error.")
         if chosen is not fastest:
-            why = "the tied one nearest to measured ground" if chosen.tied else "the fastest without a risk"
+            why = f"the tied one nearest to {self.grid.ground}" if chosen.tied else "the fastest without a risk"
             lines.append(f"Recommended, as {why}: {self._describe(chosen)}")
         lines += [f"The recommended one has a warning. {warning.message}" for warning in chosen.warnings]
+        lines += [f"Not checked: {what}." for what in self.not_checked]
         if self.default is None:
             lines.append("The default constants are not ok for this shape, so no gain is given.")
         if launches > 1:
             lines.append(
-                f"The kernel does one head. A layer is taken as {launches:,} launches back to back, which overlap "
+                f"A launch is taken as one head, and a layer as {launches:,} launches back to back, which overlap "
                 f"nothing: {launches * chosen.time_us:,.1f} µs with the recommended constants."
             )
         return [*lines, self._counts()]
@@ -127,10 +136,11 @@ class Tuning:
     def _nothing_legal(self) -> str:
         fix = check(self.config, self.chip).fix
         remedy = f" The smallest change that helps: {self.config.spell(fix)}." if fix else ""
-        return f"No tiling is ok for {self.config.describe()} on {self.chip.name}.{remedy}"
+        return f"No {self.grid.point} is ok for {self.config.describe()} on {self.chip.name}.{remedy}"
 
     def _counts(self) -> str:
         total = len(self.simulated) + sum(self.dropped.values())
         reasons = "; ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
-        timed = f"Of {total:,} candidates, {len(self.simulated):,} were timed, in {counted(self.runs, 'simulation')}."
+        kept = f"{len(self.simulated):,} were timed{'' if self.grid.rules_suffice else ' and found ok'}"
+        timed = f"Of {total:,} candidates, {kept}, in {counted(self.runs, 'simulation')}."
         return f"{timed} The others fell out: {reasons}." if reasons else timed

@@ -6,9 +6,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from sim import Attention, check, load_chip, simulate
+from sim.kernels.attention.bounds import TilingBound
 from sim.kernels.attention.fixes import sound_tilings
-from sim.search.bounds import TilingBound
-from sim.search.space import PIPELINES, gentlest, stream_key
+from sim.kernels.attention.tilings import PIPELINES, gentlest, stream_key
 
 CHIPS = [
     load_chip("910B2"),
