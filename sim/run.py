@@ -1,11 +1,13 @@
 """Check and simulate a configuration of any kernel. What loads numba is imported late."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from sim.checker.findings import DEADLOCK, OK, Finding, verdict_of
 from sim.chips import Chip, load_chip
+from sim.errors import InputError
 from sim.files import PathLike
 from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
@@ -60,6 +62,15 @@ def simulate(
         if trace.block != frozen and (block is None or math.isnan(trace.blocks.start[block])):
             trace = replay(program, chip, frozen)
     return Result(config, chip, findings, trace, proof=proof)
+
+
+def check_sizes(points: Iterable[tuple[Config, Chip]]) -> None:
+    """Refuse a point that is too large to simulate before any work is done."""
+    for config, chip in points:
+        try:
+            kernel_of(config).rejections(config, chip)
+        except InputError as error:
+            raise InputError(f"{config.describe()}: {error}") from None
 
 
 def unproved_time_us(config: Config, chip: Chip) -> float | None:

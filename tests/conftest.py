@@ -1,5 +1,7 @@
+import json
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,3 +21,40 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the reference material (../shared) is not here")
     return folder
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def records(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Runs a command line in an empty folder."""
+    from explorer.cli import main  # loads NumPy, which must find the environment as it is set above
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, *more):
+        status = main([*line.split(), *map(str, more)])
+        return Outcome(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def refusal(command):
+    """The one line with which a command refuses bad input."""
+
+    def run(line, *more):
+        status, _, err = command(line, *more)
+        assert status == 2
+        assert "Traceback" not in err
+        return err.splitlines()[-1]
+
+    return run

@@ -12,8 +12,8 @@ from explorer.state import Store
 from explorer.views.view import View
 from explorer.views.widgets import column, html
 from sim import Result, simulate
-from sim.accuracy.gemm import gemm_rows
-from sim.accuracy.published import CALIBRATE, LOOSE, NEVER_MEASURED, predictions
+from sim.board.gemm import gemm_rows
+from sim.board.published import CALIBRATE, LOOSE, NEVER_MEASURED, predictions
 
 _GROUPS = {CALIBRATE: "attention, fitted to", LOOSE: "attention, not fitted to", "matmul": "matmul"}
 _COLOURS = dict(zip(_GROUPS.values(), (BLUE, ORANGE, GREEN), strict=True))

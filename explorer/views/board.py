@@ -11,12 +11,12 @@ from explorer.views.upload import Files, upload
 from explorer.views.view import View
 from explorer.views.widgets import button, column, download, html, toolbar
 from sim import InputError, Result
+from sim.board.compare import Comparison, compare
+from sim.board.fit import Fit, fit
 from sim.chips import dump_chip
 from sim.files import decode
 from sim.formats.measurements import Measurements, parse_measurements
 from sim.progress import Progress
-from sim.search.compare import Comparison, compare
-from sim.search.fit import Fit, fit
 
 _FORMATS = (
     "Upload the driver's report.csv, a CSV with time_us, op_summary*.csv, kernel_details.csv, OpBasicInfo.csv or "

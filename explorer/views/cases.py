@@ -16,7 +16,8 @@ from sim.formats.cases import Case, parse_cases
 from sim.kernels.listed import Listing
 from sim.lang.config import Config
 from sim.progress import Progress
-from sim.search.sweep import Point, check_sizes
+from sim.run import check_sizes
+from sim.search.sweep import Point
 
 _MOST_CASES = 200
 

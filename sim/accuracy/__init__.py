@@ -1,1 +1,1 @@
-"""Published board timings, and how close the model comes to them."""
+"""A released import path. The code is in sim.board."""

@@ -11,11 +11,10 @@ from typing import Any, NamedTuple, TypeVar
 from sim.chips import Chip, load_chip
 from sim.errors import InputError
 from sim.kernels.forms import MAX_CASES
-from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
 from sim.progress import Progress, unreported
 from sim.results import DEFAULT_CHIP
-from sim.run import ChipLike, simulate
+from sim.run import ChipLike, check_sizes, simulate
 
 __all__ = ["grid", "sweep"]
 
@@ -63,15 +62,6 @@ def sweep(
     check_sizes(placed)
     with closing(as_finished(placed, executor, progress)) as finished:
         yield from in_order(finished)
-
-
-def check_sizes(points: Iterable[Point]) -> None:
-    """Refuse a point that is too large to simulate before any work is done."""
-    for config, chip in points:
-        try:
-            kernel_of(config).rejections(config, chip)
-        except InputError as error:
-            raise InputError(f"{config.describe()}: {error}") from None
 
 
 def as_finished(

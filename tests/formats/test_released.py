@@ -3,8 +3,13 @@
 from pathlib import Path
 
 from sim import Attention, Matmul, load_chip, read_listing, verify
+from sim.accuracy.gemm import gemm_rows
+from sim.board import compare as board_compare
+from sim.board import fit as board_fit
 from sim.formats.cases import parse_cases
 from sim.formats.tiling import parse_tiling
+from sim.search import compare as search_compare
+from sim.search import fit as search_fit
 
 FILES = Path(__file__).parent / "released"
 
@@ -38,3 +43,8 @@ def test_a_listing_of_version_1():
     assert (listing.origin.s1, listing.chip.name, listing.program.first_block) == (32, "910B2", 1)
     result = verify(listing)
     assert (result.verdict, result.passed) == ("ok", True)
+
+
+def test_the_import_paths_of_release_1():
+    assert (search_compare.compare, search_fit.fit) == (board_compare.compare, board_fit.fit)
+    assert {type(row.config) for row in gemm_rows()} == {Matmul}

@@ -5,7 +5,7 @@ import csv
 import pytest
 
 from sim import Matmul, check, load_chip, simulate
-from sim.accuracy.gemm import gemm_rows
+from sim.board.gemm import gemm_rows
 from sim.formats.tiling import FIELDS
 from sim.kernels.registry import KERNELS
 from sim.program.listing import listing

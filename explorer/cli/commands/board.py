@@ -9,12 +9,12 @@ from pathlib import Path
 from explorer.cli.options import Commands, Job, add_command, add_constants, flagged_config, read_text
 from explorer.cli.output import print_heading, print_json, print_lines, print_note, printable, progress_bar
 from sim import InputError, load_chip
+from sim.board.compare import Comparison, each_comparison
 from sim.chips import dump_chip
 from sim.files import write_atomically
 from sim.formats.measurements import Measurements, parse_measurements
 from sim.kernels.model import EVIDENCE_NOTES
 from sim.progress import counted
-from sim.search.compare import Comparison, each_comparison
 
 _FILES = "report.csv, a CSV with time_us, or the profiler's op_summary, kernel_details, OpBasicInfo or PipeUtilization"
 
@@ -84,7 +84,7 @@ def _overall(errors: Sequence[float], total: int) -> str:
 
 
 def _fit(args: argparse.Namespace) -> int:
-    from sim.search.fit import fit
+    from sim.board.fit import fit
 
     chip, measurements = load_chip(args.chip), _measurements(args)
     _check_output(Path(args.output), Path(args.file))

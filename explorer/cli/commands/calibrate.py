@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from explorer.cli.options import Commands, add_command, add_json
 from explorer.cli.output import print_json, print_table, progress_bar
-from sim.accuracy.published import CALIBRATE, LOOSE, PublishedRow, published_rows
+from sim.board.published import CALIBRATE, LOOSE, PublishedRow, published_rows
 from sim.chips import Chip
 from sim.files import write_atomically
 
@@ -20,7 +20,7 @@ def register(commands: Commands) -> None:
 
 
 def _calibrate(args: argparse.Namespace) -> int:
-    from sim.accuracy.calibration import calibrate, dump_constants, predictor  # loads scipy and numba
+    from sim.board.calibration import calibrate, dump_constants, predictor  # loads scipy and numba
 
     rows = published_rows()
     with progress_bar("fitting") as progress:
@@ -41,14 +41,16 @@ def _print_for_people(constants: Mapping[str, float], compared: Compared) -> Non
     units = {name: figure.unit for name, figure in Chip.figures().items()}
     print_table(["constant", "value", "unit"], ([name, f"{value:g}", units[name]] for name, value in constants.items()))
     print()
-    titles = ["series", "use", "S0", "S1", "period", "measured µs", "predicted µs", "error"]
-    print_table(titles, (_cells(row, time) for row, time in compared))
+    specs = compared[0][0].config.constants()
+    varied = [name for name in specs if len({getattr(row.config, name) for row, _ in compared}) > 1]
+    titles = ["series", "use", *(specs[name].label for name in varied), "measured µs", "predicted µs", "error"]
+    print_table(titles, (_cells(row, time, varied) for row, time in compared))
     print()
     for use in (CALIBRATE, LOOSE):
         errors = [abs(row.error(time)) for row, time in compared if row.use == use]
         print(f"{len(errors)} {use} rows: mean error {statistics.fmean(errors):.1%}, worst {max(errors):.1%}")
 
 
-def _cells(row: PublishedRow, time: float) -> list[object]:
-    shape = row.config.s0, row.config.s1, row.config.cons_sync_period
+def _cells(row: PublishedRow, time: float, varied: Sequence[str]) -> list[object]:
+    shape = (getattr(row.config, name) for name in varied)
     return [row.series, row.use, *shape, f"{row.measured_us:.1f}", f"{time:.1f}", f"{row.error(time):+.1%}"]

@@ -16,8 +16,9 @@ from sim.formats.sweep_file import Entry, SweepFile
 from sim.kernels.model import EVIDENCE_NOTES
 from sim.lang.config import spell_value
 from sim.progress import counted
+from sim.run import check_sizes
 from sim.search.axes import CHIP, parse_axes
-from sim.search.sweep import Point, Row, as_finished, check_point_count, check_sizes, combinations, in_order
+from sim.search.sweep import Point, Row, as_finished, check_point_count, combinations, in_order
 
 _OUTCOME = ("verdict", "time µs", "TFLOPS", "workspace bytes", "evidence", "findings")
 

@@ -6,8 +6,8 @@ import pytest
 from explorer.cli import main
 from explorer.cli.commands import calibrate as command
 from sim import load_chip
-from sim.accuracy.calibration import PRIORS, calibrate, predictor
-from sim.accuracy.published import LOOSE, predictions, published_rows
+from sim.board.calibration import PRIORS, calibrate, predictor
+from sim.board.published import LOOSE, predictions, published_rows
 
 SHORT = [row for row in published_rows() if row.config.s0 <= 256 and row.config.s1 <= 4096]
 

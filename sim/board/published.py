@@ -1,4 +1,4 @@
-"""The published board timings of the attention kernel, and what the model predicts for them."""
+"""The published board timings that the presets are fitted to, and what the model predicts for them."""
 
 import csv
 import functools
@@ -8,27 +8,21 @@ from typing import NamedTuple
 
 from sim.chips import Chip, preset
 from sim.errors import InputError
-from sim.kernels.attention.attention import Attention
+from sim.kernels.registry import CONFIGS
+from sim.lang.config import Config
 from sim.run import simulate
 
 DATA = Path(__file__).parent / "data"
 CALIBRATE, LOOSE = "calibrate", "loose"
 
-NEVER_MEASURED = (
-    "Any TILE_S1 but 256, any CUBE_S0 or CUBE_S1 but 128, and any HEAD_SIZE but 128.",
-    "Any QK_PRELOAD but 4, any CV_FIFO_SIZE but 8, and any sync period but 1 and 4.",
-    "The causal mask. Upstream says only that it saves about 45%, and gives no shape.",
-    "More blocks than core groups (S0 above 3072), and so the cost of starting a second wave.",
-    "INTERMEDIATE_CHECK, and the Fma update.",
-    "Any chip but the 910B2. The A5 kernel has no published timing in any FIFO_MODE.",
-    "The timeline itself. Only whole launches were timed, so each pipe's busy and idle time is the model's.",
-    "The chip-wide flag server. It explains the timings, but no vendor document describes it.",
-)
+_ABOUT = tomllib.loads((DATA / "series.toml").read_text(encoding="utf-8"))
+NEVER_MEASURED: tuple[str, ...] = tuple(_ABOUT["never_measured"])
+LENGTH: str = _ABOUT["length"]  # the constant that the time is nearly linear in
 
 
 class PublishedRow(NamedTuple):
     series: str
-    config: Attention
+    config: Config
     chip: str  # a preset's name
     measured_us: float
     use: str  # CALIBRATE if the constants are fitted to it, else LOOSE
@@ -39,28 +33,23 @@ class PublishedRow(NamedTuple):
         return predicted_us / self.measured_us - 1
 
 
-@functools.cache
-def _series() -> dict[str, dict[str, str]]:
-    return tomllib.loads((DATA / "attention_series.toml").read_text(encoding="utf-8"))
-
-
 def method_of(series: str) -> str:
     """How a series was timed and read, in a sentence or two."""
-    return _series()[series]["method"]
+    return str(_ABOUT["series"][series]["method"])
 
 
 def published_rows() -> list[PublishedRow]:
-    with (DATA / "attention_timings.csv").open(encoding="utf-8", newline="") as file:
+    with (DATA / "series_timings.csv").open(encoding="utf-8", newline="") as file:
         return [_row(cells) for cells in csv.DictReader(file)]
 
 
 def _row(cells: dict[str, str]) -> PublishedRow:
     series, measured_us = cells.pop("series"), float(cells.pop("measured_us"))
-    about = _series()[series]
-    return PublishedRow(series, Attention().replace(cells), about["chip"], measured_us, about["use"], about["source"])
+    about, config = _ABOUT["series"][series], CONFIGS[_ABOUT["kernel"]]().replace(cells)
+    return PublishedRow(series, config, about["chip"], measured_us, about["use"], about["source"])
 
 
-def predicted_us(config: Attention, chip: Chip) -> float:
+def predicted_us(config: Config, chip: Chip) -> float:
     result = simulate(config, chip)
     if result.time_us is None:
         raise InputError(f"{config.describe()} has no time on {chip.name}: its verdict is {result.verdict}")

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from sim.board.compare import chips_of_rows
+from sim.board.response import Run
 from sim.checker.findings import OK
 from sim.chips import Chip
 from sim.errors import InputError
@@ -13,8 +15,6 @@ from sim.formats.measurements import Measurement, Measurements
 from sim.lang.config import Config
 from sim.progress import Progress, counted
 from sim.run import check
-from sim.search.compare import chips_of_rows
-from sim.search.response import Run
 
 MAX_RUNS = 40  # ample for so few figures, and each is simulated some thirty times
 

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from sim import Attention, load_chip, simulate
+from sim.board.compare import compare
 from sim.formats.measurements import parse_measurements
-from sim.search.compare import compare
 
 CHIP = load_chip("910B2")
 REPORT = """case,HEAD,S0,S1,CUBE_S0,CUBE_S1,TILE_S1,duration_us,result

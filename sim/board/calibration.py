@@ -9,11 +9,11 @@ import numpy as np
 import tomli_w
 from scipy.optimize import least_squares
 
-from sim.accuracy.published import CALIBRATE, PublishedRow
+from sim.board.published import CALIBRATE, LENGTH, PublishedRow
 from sim.chips import preset
 from sim.engine.replay import replay
-from sim.kernels.attention.attention import Attention
-from sim.lang.recorder import record
+from sim.kernels.registry import kernel_of
+from sim.lang.config import Config
 from sim.program.program import Floats
 
 Constants = Mapping[str, float]
@@ -53,7 +53,7 @@ def calibrate(rows: Sequence[PublishedRow], progress: Callable[[int, int], None]
         predicted = predict(dict(zip(PRIORS, (centres * scales).tolist(), strict=True)))
         if progress:
             progress(next(trials), _MOST_STEPS * (len(PRIORS) + 1))
-        # Each way of timing adds its own constant, which the slope over S1 is free of.
+        # Each way of timing adds its own constant, which the slope over the length is free of.
         slopes = (predicted[longest] - predicted[shortest]) / (measured[longest] - measured[shortest])
         errors = (predicted / measured - 1) / ROW_ERROR, (slopes - 1) / SLOPE_ERROR
         return np.concatenate([*errors, np.log(scales) / np.log(factors)])
@@ -64,7 +64,7 @@ def calibrate(rows: Sequence[PublishedRow], progress: Callable[[int, int], None]
 
 def predictor(rows: Sequence[PublishedRow]) -> Callable[[Constants], Floats]:
     """A function from constants to the rows' times in µs. Programs don't depend on timing, so it builds them once."""
-    programs = [record(row.config, preset(row.chip)) for row in rows]
+    programs = [kernel_of(row.config).build(row.config, preset(row.chip)) for row in rows]
 
     def predict(constants: Constants) -> Floats:
         chips = [preset(row.chip).edited(constants) for row in rows]
@@ -74,10 +74,10 @@ def predictor(rows: Sequence[PublishedRow]) -> Callable[[Constants], Floats]:
 
 
 def _sweeps(rows: Sequence[PublishedRow]) -> tuple[list[int], list[int]]:
-    """The indices of the first and the last row of each run of rows that differ only in S1."""
-    sweeps: defaultdict[tuple[str, Attention], list[int]] = defaultdict(list)
-    for index, row in sorted(enumerate(rows), key=lambda entry: entry[1].config.s1):
-        sweeps[row.series, row.config.replace({"s1": 1})].append(index)
+    """The indices of the first and the last row of each run of rows that differ only in their length."""
+    sweeps: defaultdict[tuple[str, Config], list[int]] = defaultdict(list)
+    for index, row in sorted(enumerate(rows), key=lambda entry: getattr(entry[1].config, LENGTH)):
+        sweeps[row.series, row.config.replace({LENGTH: 1})].append(index)
     sloped = [sweep for sweep in sweeps.values() if len(sweep) > 1]
     return [sweep[0] for sweep in sloped], [sweep[-1] for sweep in sloped]
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from scipy.optimize import least_squares
 
+from sim.board.response import CLOCK, LAUNCH, Response, Shifts, reach
 from sim.program.program import Floats, Ints
-from sim.search.response import CLOCK, LAUNCH, Response, Shifts, reach
 
 Move = Mapping[str, int]  # one unknown: the figures that it shifts, each with its direction
 

@@ -4,7 +4,7 @@ import statistics
 import pytest
 
 from sim import Attention, InputError, load_chip, simulate
-from sim.accuracy.published import CALIBRATE, method_of, predicted_us, predictions, published_rows
+from sim.board.published import CALIBRATE, method_of, predicted_us, predictions, published_rows
 from sim.kernels.attention.model import MEASURED_CHIP, MEASURED_RANGES
 
 

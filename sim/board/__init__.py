@@ -1,0 +1,1 @@
+"""Times measured on boards: the published ones and the user's own, beside predictions and fitted to."""

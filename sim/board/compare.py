@@ -1,0 +1,110 @@
+"""Measurements beside predictions."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sim.chips import Chip, load_chip, preset
+from sim.errors import InputError
+from sim.formats.measurements import Measurement, Measurements
+from sim.program.instructions import LANE_NAMES
+from sim.progress import Progress, unreported
+from sim.results import Result
+from sim.run import ChipLike, check_sizes, simulate
+
+__all__ = ["compare"]
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    measurement: Measurement
+    result: Result
+    notes: tuple[str, ...]  # the measurement's own, and any on the chip that stood in
+
+    @property
+    def measured_us(self) -> float | None:
+        return self.measurement.measured_us
+
+    @property
+    def predicted_us(self) -> float | None:
+        """With the launch only if the measurement has it."""
+        return self.result.time_us if self.measurement.includes_launch else self.result.kernel_us
+
+    @property
+    def error(self) -> float | None:
+        """Relative to the measurement; positive where the model is slower."""
+        return self.predicted_us / self.measured_us - 1 if self.predicted_us and self.measured_us else None
+
+    @property
+    def pipes(self) -> dict[str, tuple[float, float | None]]:
+        """Measured and predicted busy µs of each pipe in the file, averaged over cores as the profiler does."""
+        return {pipe: (measured, self._busy_us(pipe)) for pipe, measured in self.measurement.pipes.items()}
+
+    def _busy_us(self, pipe: str) -> float | None:
+        if self.result.trace is None or self.predicted_us is None:
+            return None
+        core, _, unit = pipe.partition(".")
+        lanes = [at for at, name in enumerate(LANE_NAMES) if name.startswith(core) and name.endswith(f".{unit}")]
+        return float(self.result.trace.busy[:, lanes].mean())
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `compare --json` prints: the keys of `run`, and the comparison's."""
+        return self.result.to_dict() | {
+            "name": self.measurement.name,
+            "measured_us": self.measured_us,
+            "predicted_us": self.predicted_us,
+            "error": self.error,
+            "includes_launch": self.measurement.includes_launch,
+            "failed": self.measurement.failed,
+            "compared_pipes": {pipe: {"measured_us": m, "predicted_us": p} for pipe, (m, p) in self.pipes.items()},
+            "notes": list(self.notes),
+        }
+
+
+def compare(
+    measurements: Measurements,
+    chip: ChipLike,
+    chips: Mapping[str, Chip] | None = None,
+    progress: Progress | None = None,
+) -> list[Comparison]:
+    """One for each row, in order. `chips` gives the chip for a name in the file; `chips_of_rows` decides the rest."""
+    return list(each_comparison(measurements, chip, chips, progress))
+
+
+def each_comparison(
+    measurements: Measurements,
+    chip: ChipLike,
+    chips: Mapping[str, Chip] | None = None,
+    progress: Progress | None = None,
+) -> Iterator[Comparison]:
+    """As `compare`, without keeping every row's trace."""
+    report, rows = progress or unreported, measurements.rows
+    chosen = chips_of_rows(measurements, load_chip(chip)) | dict((chips or {}).items())
+    check_sizes((row.config, chosen[row.chip]) for row in rows)
+    simulated = functools.lru_cache(maxsize=64)(simulate)  # profiles repeat a few launches many times
+    for done, row in enumerate(rows):
+        report(done, len(rows))
+        used = chosen[row.chip]
+        stand_in = [f"Measured on {row.chip}, predicted for {used.name}."] * (row.chip not in (None, used.name))
+        yield Comparison(row, simulated(row.config, used), (*row.notes, *stand_in))
+    report(len(rows), len(rows))
+
+
+def chips_of_rows(measurements: Measurements, selected: Chip) -> dict[str | None, Chip]:
+    """The chip for each name in the file, which never opens another file.
+
+    A preset's name means that preset, and any other the selected chip. A chip of the user's own also stands in
+    for a file's only chip: that is how a fitted chip is held against the measurements that it came from.
+    """
+    names = {row.chip for row in measurements.rows if row.chip and row.chip != selected.name}
+    stands_in = len({row.chip for row in measurements.rows} - {None}) == 1 and _preset(selected.name) != selected
+    chips: dict[str | None, Chip] = {None: selected, selected.name: selected}
+    return chips | {name: selected if stands_in else _preset(name) or selected for name in names}
+
+
+def _preset(name: str) -> Chip | None:
+    try:
+        return preset(name)
+    except InputError:
+        return None
