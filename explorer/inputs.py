@@ -27,17 +27,17 @@ class Inputs(NamedTuple):
         """Without a pattern or files that were chosen for another kernel."""
         patterns = kernel_of(config).input_patterns
         pattern = self.pattern if self.pattern in patterns else patterns[0]
-        return self._replace(pattern=pattern, files=self.files if takes_files(config) else None)
+        return self._replace(pattern=pattern, files=self.files if takes_files(config, self.files or ()) else None)
 
-    def check(self, config: Config) -> None:
+    def check(self, config: Config, chip: Chip | None = None) -> None:
         """Raises InputError if the inputs don't suit the configuration."""
         if self.seed < 0:
             raise InputError(f"seed must be at least 0, not {self.seed}")
         if self.files is not None:
-            parse_tensors(self.files, config)
+            parse_tensors(self.files, config, chip)
         elif self.pattern not in kernel_of(config).input_patterns:
             raise InputError(f"{config.kernel} has no input pattern {self.pattern!r}")
 
     def replay(self, config: Config, chip: Chip, progress: Progress | None = None) -> Verification:
-        inputs = self.pattern if self.files is None else parse_tensors(self.files, config)
+        inputs = self.pattern if self.files is None else parse_tensors(self.files, config, chip)
         return verify(config, chip, seed=self.seed, inputs=inputs, all_blocks=self.all_blocks, progress=progress)

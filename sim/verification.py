@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sim.checker.findings import DEADLOCK, OK, REJECTED
 from sim.checker.schedules import CUBE_AHEAD, VECTORS_AHEAD, Schedule
 from sim.errors import InputError
-from sim.kernels.experiment import Experiment, Sampling, StageValues
+from sim.kernels.experiment import Experiment, Sampling, StageValues, given_output_names
 from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
 from sim.numerics.memory import Tensors
@@ -22,7 +22,6 @@ from sim.results import DEFAULT_CHIP, Check
 from sim.run import ChipLike, check
 from sim.trial import Replay, largest_error, trial
 
-GIVEN_OUTPUTS = ("o", "o_out")  # among the user's tensors: the expected output, and the board's
 _DEPARTURE = 1e-2  # of a tile's largest value; rounding stays ten times below it
 
 
@@ -75,8 +74,7 @@ class Verification(Check):
         return self._given_against(self.experiment.reference) if self.experiment else {}
 
     def _given_against(self, output: Floats) -> dict[str, float | None]:
-        rows = self.experiment.rows if self.experiment else slice(None)
-        errors = {name: largest_error(output, tensor[rows]) for name, tensor in self.given.items()}
+        errors = {name: largest_error(output, tensor) for name, tensor in self.given.items()}
         return {name: error if math.isfinite(error) else None for name, error in errors.items()}
 
     @cached_property
@@ -220,8 +218,12 @@ def tile_errors(values: StageValues) -> NDArray[np.float32]:
 
 
 def _given_outputs(inputs: Tensors, experiment: Experiment) -> Tensors:
-    given = {name: np.asarray(inputs[name]) for name in GIVEN_OUTPUTS if name in inputs}
+    """The part of each that the replay judges."""
+    if (output := experiment.output) is None:
+        return {}
+    names = (name for name in given_output_names(output.name) if name in inputs and name not in experiment.inputs)
+    given = {name: np.asarray(inputs[name]) for name in names}
     for name, tensor in given.items():
-        if tensor.shape not in (shapes := [output.shape for output in experiment.new_outputs().values()]):
-            raise InputError(f"{name} has shape {tensor.shape}, and this configuration needs {shapes[0]}")
-    return given
+        if tensor.shape != output.shape:
+            raise InputError(f"{name} has shape {tensor.shape}, and this configuration needs {output.shape}")
+    return {name: output.judged_part(tensor) for name, tensor in given.items()}

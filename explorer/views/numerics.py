@@ -74,10 +74,10 @@ class NumericsView(View):
     def refresh(self, result: Result) -> None:
         config, chip, inputs = result.config, result.chip, self._chosen()
         self._picker.visible = takes_files(config)
-        self._forget.visible = has_files = bool(self._files) and takes_files(config)
+        self._forget.visible = has_files = bool(self._files) and takes_files(config, self._files)
         options = [*kernel_of(config).input_patterns, *[_OWN] * has_files]
         self._set_inputs(inputs.pattern if inputs.files is None else _OWN, options=options)
-        missing = missing_files(self._files)
+        missing = missing_files(self._files, config)
         needed = f" Still missing: {'; '.join(missing)}." if missing else ""
         self._held.object = note(f"Your files: {', '.join(self._files)}.{needed}") if has_files else ""
 

@@ -72,12 +72,12 @@ def _case(spelt: Spelt, base: Config) -> Case:
 
 def _row_case(row: Row, given: Config, defaults: Spelt | None = None) -> Case:
     with row.located():
-        base = defaults.config if defaults else base_for(row, given)
+        base, renamed = (defaults.config, []) if defaults else base_for(row, given)
         if not constant_columns(row.header, base):
             raise InputError(f"nothing here names a constant of {base.kernel} ({', '.join(base.constants())})")
         stated = read_constants(row, base)
         config = base.replace(stated)
-        notes = (*near_misses(row.header, base), *forms_of(config).notes(config))
+        notes = (*renamed, *near_misses(row.header, base), *forms_of(config).notes(config))
         own_chip = parse_chip(text.encode(), "chip_file") if (text := row.text("chip_file")) else None
         supplied = _supplied(config, given, {*stated, *(defaults.settled if defaults else ())})
         return Case(config, read_name(row), row.text("chip") or None, notes, own_chip, supplied)

@@ -4,6 +4,7 @@ import difflib
 import functools
 import unicodedata
 
+from sim.errors import InputError
 from sim.formats.saved import check_version, config_class
 from sim.formats.table import Header, Row, column_key, disagreement
 from sim.kernels.registry import CONFIGS, forms_of
@@ -35,14 +36,29 @@ def constant_columns(header: Header, base: Config) -> dict[str, list[str]]:
     return {name: [header.titles[at] for at in found] for name, found in columns.items() if found}
 
 
-def base_for(row: Row, base: Config) -> Config:
-    """`base`, or the defaults of another kernel if the row names one."""
-    kernel = row.text("kernel").lower()
+def base_for(row: Row, base: Config) -> tuple[Config, list[str]]:
+    """`base`, or the defaults of another of our kernels if the row names one; and notes. It never opens a file.
+
+    A user's kernel also takes the rows of its earlier names, and those of the kernel that it is a copy of.
+    """
+    named = row.text("kernel")
+    kernel = named.lower()
     if version := row.text("format_version"):
         check_version(whole_number("format_version", version))
     elif kernel not in CONFIGS:
-        return base  # In a file that is not ours, `kernel` may be any description.
-    return base if kernel in ("", base.kernel) else config_class(kernel)()
+        return base, []  # In a file that is not ours, `kernel` may be any description.
+    if kernel in ("", base.kernel.lower()):
+        return base, []
+    if base.model is None:
+        if kernel in CONFIGS:
+            suits = CONFIGS[kernel].constants().keys() <= base.constants().keys()
+        else:
+            suits = bool(constant_columns(row.header, base))
+        if suits:
+            return base, [f"The file is of {named[:40]}, and its constants are given to {base.kernel}."]
+    if kernel.endswith(".py"):
+        raise InputError(f"this is of the kernel in {named[:40]}, and a kernel's file runs only if --kernel names it")
+    return config_class(kernel)(), []
 
 
 def read_constants(row: Row, base: Config) -> dict[str, Value]:

@@ -117,13 +117,13 @@ def _from_run(row: Row, base: Config, report: RunReport | None) -> Measurement:
         row.check_width(titles)
         if not row.header.has(*titles):
             raise InputError("the header above this row has no time")
-        base = base_for(row, base)
+        base, renamed = base_for(row, base)
         stated = read_constants(row, base)
         times = {title: profiles.microseconds(row, title) for title in titles if row.header.has(title)}
         # The driver writes 0.000 when no timestamps came back.
         title = next((title for title, time in times.items() if time), next(iter(times)))
         time = times[title] or None
-        notes = [*_assumed(base, stated), *near_misses(row.header, base)]
+        notes = [*renamed, *_assumed(base, stated), *near_misses(row.header, base)]
         failed = False
         if report and (failed := row.text(report.result_title).upper() == report.failure):
             notes.append(f"The run's {report.result_title} is {report.failure}: {_FAILED}")

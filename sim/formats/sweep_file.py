@@ -14,6 +14,7 @@ from sim.files import PathLike, decode, read_bytes, write_atomically
 from sim.formats.saved import FORMAT_VERSION
 from sim.formats.table import csv_line
 from sim.lang.config import Config
+from sim.lang.files import source_of
 
 _COPIED = ("verdict", "time_us", "kernel_us", "tflops", "evidence", "workspace_bytes", "l1_bytes", "ub_bytes")
 _OUTCOME = (*_COPIED, "instructions", "gm_bytes_read", "gm_bytes_written", "findings", "fix", "bottleneck")
@@ -34,7 +35,8 @@ class SweepFile:
         self.path, self._entries = Path(path), entries
         self._constants = list(dict.fromkeys(name for entry in entries for name in entry.config.constants()))
         self._titles = ["format_version", "kernel", "name", "chip", *self._constants, "model", *_OUTCOME, "checksum"]
-        self._models = {chip: _digest([release, chip.values()]) for chip in {entry.chip for entry in entries}}
+        one_of_each = {(type(entry.config), entry.chip): entry for entry in entries}
+        self._models = {key: _model(entry, release) for key, entry in one_of_each.items()}
         self._lines: dict[int, str] = {}
         if self.path.is_file():
             self._resume(read_bytes(path, limit=2**30))
@@ -71,7 +73,7 @@ class SweepFile:
         constants = entry.config.as_dict()
         names = (" ".join(name.split()) for name in (entry.name, entry.chip.name))  # a row is one line
         values = (constants.get(name) for name in self._constants)
-        return [FORMAT_VERSION, entry.config.kernel, *names, *values, self._models[entry.chip]]
+        return [FORMAT_VERSION, entry.config.kernel, *names, *values, self._models[type(entry.config), entry.chip]]
 
     def _resume(self, data: bytes) -> None:
         whole, _, torn = data.rstrip(b"\0").rpartition(b"\n")  # a crash of the machine can leave zeros
@@ -97,7 +99,11 @@ class SweepFile:
             identity = tuple(cells[: self._titles.index("model") + 1])
             if identity not in unclaimed:
                 remodelled = any(known[:-1] == identity[:-1] for known in unclaimed)
-                cause = "was made with other chip figures or another release" if remodelled else "is not in this grid"
+                own = dict.fromkeys(entry.config.kernel for entry in self._entries if source_of(entry.config))
+                others = (
+                    "".join(f"another version of {name}, " for name in own) + "other chip figures or another release"
+                )
+                cause = f"was made with {others}" if remodelled else "is not in this grid"
                 self._refuse(f"line {number} {cause}")
             if unclaimed[identity]:  # else a repeat, as two sweeps into one file leave
                 self._lines[unclaimed[identity].popleft()] = f"{line}\n"
@@ -116,6 +122,12 @@ def _cells(line: str) -> list[str]:
 def _digest(content: object) -> str:
     """The letter keeps a spreadsheet from reading a number."""
     return "x" + hashlib.sha256(json.dumps(content).encode()).hexdigest()[:10]
+
+
+def _model(entry: Entry, release: str) -> str:
+    """Whatever a row's results depend on, beside its constants."""
+    source = source_of(entry.config).replace(b"\r\n", b"\n")
+    return _digest([release, entry.chip.values(), *[hashlib.sha256(source).hexdigest()] * bool(source)])
 
 
 def _outcome(config: Config, result: Mapping[str, Any]) -> list[object]:

@@ -1,93 +1,129 @@
-"""The user's own tensors: upstream's headerless .bin files, or .npy."""
+"""The user's own tensors, for any kernel: NAME.npy, or a headerless NAME.bin in the tensor's type."""
 
 import io
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.chips import Chip, preset
 from sim.errors import InputError
 from sim.files import PathLike, read_bytes
-from sim.kernels.attention.attention import Attention
+from sim.kernels.experiment import given_output_names
 from sim.kernels.inputs import MAX_ELEMENTS, finite
+from sim.kernels.registry import forms_of, kernel_of
 from sim.lang.config import Config
+from sim.lang.kernel import GlobalTensor
+from sim.numerics.dtypes import dtype_named
 from sim.numerics.memory import Tensors
+from sim.results import DEFAULT_CHIP
 
-# For each tensor, the files that may hold it. The kernel reads kt.bin; upstream's k.bin is its transpose.
-_FILES = {
-    "q": ("q.bin", "q.npy"),
-    "k": ("kt.bin", "kt.npy", "k.npy"),
-    "v": ("v.bin", "v.npy"),
-    "o": ("o.bin", "o.npy"),
-    "o_out": ("o_out.bin", "o_out.npy"),
-}
-_NEEDED = ("q", "k", "v")
-_TRANSPOSED = "k.bin is its transpose, which the kernel does not read"
 _MAX_BYTES = 8 * MAX_ELEMENTS + 4096
 
 
-def takes_files(config: Config) -> TypeGuard[Attention]:
-    return isinstance(config, Attention)
+class _Wanted(NamedTuple):
+    declared: GlobalTensor
+    files: tuple[str, ...]  # that may hold it, in lower case. The first that is there is read
+
+    @property
+    def is_needed(self) -> bool:
+        return self.declared.role == "input"
 
 
-def read_tensor_folder(folder: PathLike, config: Config) -> Tensors:
-    return parse_tensors(read_tensor_files(folder), config)
+def takes_files(config: Config, names: Collection[str] = ()) -> bool:
+    """Whether the kernel can be replayed on files, and reads all of these."""
+    try:
+        wanted = _wanted(config, None)
+    except InputError:
+        return False
+    return {name.lower() for name in names} <= {name for each in wanted.values() for name in each.files}
 
 
-def read_tensor_files(folder: PathLike) -> dict[str, bytes]:
-    """The file of each tensor that a folder has, by name."""
+def read_tensor_folder(folder: PathLike, config: Config, chip: Chip | None = None) -> Tensors:
+    return parse_tensors(read_tensor_files(folder, config, chip), config, chip)
+
+
+def read_tensor_files(folder: PathLike, config: Config, chip: Chip | None = None) -> dict[str, bytes]:
+    """The file of each tensor, by name. Raises InputError if the folder lacks an input."""
+    wanted = _wanted(config, chip)
     try:
         paths = {path.name.lower(): path for path in Path(folder).iterdir()}
     except OSError as error:
         raise InputError(f"cannot read the folder {folder}: {error.strerror}") from None
-    chosen = _chosen(paths)
-    for_the_hint = {"k.bin": b""} if "k" not in chosen and "k.bin" in paths else {}
-    return {name: read_bytes(paths[name], _MAX_BYTES) for name in chosen.values()} | for_the_hint
+    _check_complete(paths, wanted, config)
+    return {name: read_bytes(paths[name], _MAX_BYTES) for name in _chosen(paths, wanted).values()}
 
 
-def parse_tensors(files: Mapping[str, bytes], config: Config) -> Tensors:
-    """Q, K and V, and any outputs to compare with, from files by name."""
-    files = {name.lower(): data for name, data in files.items()}
-    tensors = _parse_present(files, config)
-    if missing := missing_files(files):
-        hint = f"; {_TRANSPOSED}" * ("k" not in tensors and "k.bin" in files)
-        raise InputError(f"the inputs have no {', and no '.join(missing)}{hint}")
+def parse_tensors(files: Mapping[str, bytes], config: Config, chip: Chip | None = None) -> Tensors:
+    """The inputs, and any outputs to compare with, from files by name."""
+    files, wanted = {name.lower(): data for name, data in files.items()}, _wanted(config, chip)
+    tensors = _parse_present(files, wanted)
+    _check_complete(files, wanted, config)
     return tensors
 
 
-def missing_files(names: Container[str]) -> list[str]:
-    """For each of Q, K and V that is still needed, the files that would do."""
-    return [" or ".join(_FILES[tensor]) for tensor in _NEEDED if tensor not in _chosen(names)]
+def missing_files(names: Container[str], config: Config) -> list[str]:
+    """For each input that is still needed, the files that would do."""
+    return list(_missing(names, _wanted(config, None)).values()) if takes_files(config) else []
 
 
 def with_files(held: Mapping[str, bytes], added: Mapping[str, bytes], config: Config) -> dict[str, bytes]:
     """A set that may still be incomplete. Each added file is checked, and replaces the one held for its tensor."""
-    added = {name.lower(): data for name, data in added.items()}
-    if not _parse_present(added, config):
-        known = ", ".join(name for names in _FILES.values() for name in names)
-        hint = f"; {_TRANSPOSED}" * ("k.bin" in added)
-        raise InputError(f"no tensor is read from {', '.join(added)}: the names are {known}{hint}")
-    files, chosen = {**held, **added}, _chosen(held) | _chosen(added)
-    return {chosen[tensor]: files[chosen[tensor]] for tensor in _FILES if tensor in chosen}
+    added, wanted = {name.lower(): data for name, data in added.items()}, _wanted(config, None)
+    if not _parse_present(added, wanted):
+        known = ", ".join(name for each in wanted.values() for name in each.files)
+        hints = _hints(added, wanted, config)
+        raise InputError(f"no tensor is read from {', '.join(added)}: the names are {known}{hints}")
+    files, chosen = {**held, **added}, _chosen(held, wanted) | _chosen(added, wanted)
+    return {chosen[tensor]: files[chosen[tensor]] for tensor in wanted if tensor in chosen}
 
 
-def _chosen(names: Container[str]) -> dict[str, str]:
+def _wanted(config: Config, chip: Chip | None) -> dict[str, _Wanted]:
+    """The inputs, then the outputs that may be given."""
+    declared = kernel_of(config).tensors(config, chip or preset(DEFAULT_CHIP))
+    inputs = {name: tensor for name, tensor in declared.items() if tensor.role == "input"}
+    if not inputs:
+        raise InputError(f"{config.kernel} has no inputs that tensor files could give")
+    outputs = ((name, tensor) for name, tensor in declared.items() if tensor.role == "output")
+    given = {each: tensor for name, tensor in outputs for each in given_output_names(name) if each not in inputs}
+    spelt = forms_of(config).tensor_files
+    return {
+        name: _Wanted(tensor, spelt.get(name) or (f"{name.lower()}.bin", f"{name.lower()}.npy"))
+        for name, tensor in (inputs | given).items()
+    }
+
+
+def _chosen(names: Container[str], wanted: Mapping[str, _Wanted]) -> dict[str, str]:
     """The file that is read for each tensor."""
-    return {tensor: name for tensor, choices in _FILES.items() for name in reversed(choices) if name in names}
+    return {tensor: name for tensor, each in wanted.items() for name in reversed(each.files) if name in names}
 
 
-def _parse_present(files: Mapping[str, bytes], config: Config) -> Tensors:
-    if not takes_files(config):
-        raise InputError(f"tensor files are read for attention only, not for {config.kernel}")
-    keys, tensors = (config.s1, config.head_size), {}
-    needed = {"q": (config.s0, config.head_size), "k": keys, "v": keys}
-    for tensor, name in _chosen(files).items():
-        dtype, shape = ("<f2", needed[tensor]) if tensor in needed else ("<f4", needed["q"])
-        array = _parse(name, files[name], np.dtype(dtype), shape)
-        tensors[tensor] = finite(name, array, "float16") if tensor in needed else array
+def _missing(names: Container[str], wanted: Mapping[str, _Wanted]) -> dict[str, str]:
+    chosen = _chosen(names, wanted)
+    return {
+        tensor: " or ".join(each.files) for tensor, each in wanted.items() if each.is_needed and tensor not in chosen
+    }
+
+
+def _check_complete(names: Container[str], wanted: Mapping[str, _Wanted], config: Config) -> None:
+    if missing := _missing(names, wanted):
+        raise InputError(f"the inputs have no {', and no '.join(missing.values())}{_hints(names, missing, config)}")
+
+
+def _hints(names: Container[str], tensors: Container[str], config: Config) -> str:
+    unread = forms_of(config).unread_files.items()
+    return "".join(f"; {name} {why}" for name, (tensor, why) in unread if name in names and tensor in tensors)
+
+
+def _parse_present(files: Mapping[str, bytes], wanted: Mapping[str, _Wanted]) -> Tensors:
+    tensors = {}
+    for tensor, name in _chosen(files, wanted).items():
+        declared = wanted[tensor].declared
+        array = _parse(name, files[name], np.dtype(dtype_named(declared.dtype)), (declared.rows, declared.cols))
+        tensors[tensor] = finite(name, array, declared.dtype) if wanted[tensor].is_needed else array
     return tensors
 
 

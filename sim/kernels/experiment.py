@@ -44,6 +44,19 @@ class Sampling(NamedTuple):
     quick: bool = False  # as few as will do
 
 
+class Output(NamedTuple):
+    """The tensor that is judged."""
+
+    name: str
+    shape: tuple[int, int]
+    judged_part: Callable[[NDArray[Any]], Floats]  # of such a matrix, laid out as the reference is
+
+
+def given_output_names(output: str) -> tuple[str, str]:
+    """Among the user's tensors: the expected output, and the board's."""
+    return output, f"{output}_out"
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Experiment:
     """A numerical replay, ready to run."""
@@ -57,6 +70,7 @@ class Experiment:
     rows: Ints  # the output row of each row of `reference`
     tolerance: float
     coverage: tuple[str, str]  # for people: the kind of part that is replayed, and which of them
+    output: Output | None = None
     has_upstream_test: bool = False
     stages: Callable[[int, Schedule], dict[str, StageValues]] | None = None  # of a block, in pipeline order
     stand_in: Program | None = None  # runs in place of the block that it was cut from
@@ -85,12 +99,17 @@ def plain_experiment(config: Constants, chip: Chip, sampling: Sampling) -> Exper
     for down, across in windows:
         judged[slice(*np.searchsorted(rows, [down.start, down.stop])), across] = True
     reference = np.where(judged, _reference(kernel, inputs, rows, output.cols), 0)
+
+    def judged_part(matrix: NDArray[Any]) -> Floats:
+        return np.where(judged, matrix[rows].astype(np.float64), 0)
+
     return Experiment(
         program=program,
         blocks=blocks,
         inputs=inputs,
         new_outputs=lambda: {name: allocate(name, each) for name, each in tensors.items() if each.role != "input"},
-        result=lambda outputs: np.where(judged, as_matrix(output, outputs[name])[rows].astype(np.float64), 0),
+        result=lambda outputs: judged_part(as_matrix(output, outputs[name])),
+        output=Output(name, (output.rows, output.cols), judged_part),
         reference=reference,
         rows=rows,
         tolerance=kernel.tolerance or _tolerance(kernel, reference),

@@ -44,6 +44,8 @@ class Forms:
     case_files = ""  # for help texts
     device_function = ""  # as a profile names it. By default, the kernel's name
     report: RunReport | None = None
+    tensor_files: Mapping[str, tuple[str, ...]] = {}  # by tensor, where they are not NAME.bin and NAME.npy
+    unread_files: Mapping[str, tuple[str, str]] = {}  # by file: the tensor that it seems to hold, and why it does not
 
     def suits(self, config: Config) -> bool:
         """Whether another kernel, such as a user's copy, has the constants that these forms spell."""

@@ -55,8 +55,11 @@ def finite(name: str, values: NDArray[Any], dtype: str) -> NDArray[Any]:
     """A matrix in the kernel's type."""
     if (held := np.asarray(values).dtype).kind in "cmMOSU":
         raise InputError(f"{name} holds {held}, not real numbers")
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         converted = np.ascontiguousarray(values, dtype_named(dtype))
+    if converted.dtype.kind in "iu" and not (good := converted == values).all():
+        row, column = np.unravel_index(good.argmin(), good.shape)
+        raise InputError(f"{name} has {values[row, column]} at row {row}, column {column}, which {dtype} cannot hold")
     if not (good := np.isfinite(converted)).all():
         row, column = np.unravel_index(good.argmin(), good.shape)
         too_large = f"infinity, or a value too large for {_SHORT_NAMES.get(dtype, dtype)},"

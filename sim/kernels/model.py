@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from sim.checker.findings import REJECTED, WRONG, Finding
@@ -12,7 +12,7 @@ from sim.kernels.forms import Forms
 from sim.kernels.grid import Grid
 from sim.kernels.placement import overflows, unsplit_chip
 from sim.lang.config import Config, Value
-from sim.lang.kernel import Kernel
+from sim.lang.kernel import GlobalTensor, Kernel
 from sim.lang.recorder import declared, record
 from sim.program.instructions import ON_CHIP
 from sim.program.memory_map import Region, placed_bytes
@@ -45,6 +45,10 @@ class Model(Generic[C]):
     def regions(self, config: C, chip: Chip) -> Sequence[Region]:
         """The buffers, also of a configuration that is rejected."""
         return list(declaration(config, chip).declared.regions.values())
+
+    def tensors(self, config: C, chip: Chip) -> Mapping[str, GlobalTensor]:
+        """Those in global memory, which the user's files may give."""
+        return declaration(config, chip).declared.tensors if hasattr(config, "body") else {}
 
     def placed(self, config: C, chip: Chip) -> tuple[int, int]:
         """Bytes of L1 and of UB."""

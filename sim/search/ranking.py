@@ -106,7 +106,8 @@ class Tuning:
         fastest, chosen = self.best[0], self.recommended
         lines = [f"Fastest{', and recommended' * (chosen is fastest)}: {self._describe(fastest)}"]
         if (tied := sum(candidate.tied for candidate in self.simulated)) > 1:
-            lines.append(f"{tied:,} configurations are tied: they are within {TIE:.0%}, about the model's error.")
+            which = "configurations" if self.grid.rules_suffice else "of those that were checked"
+            lines.append(f"{tied:,} {which} are tied: they are within {TIE:.0%}, about the model's error.")
         if chosen is not fastest:
             why = f"the tied one nearest to {self.grid.ground}" if chosen.tied else "the fastest without a risk"
             lines.append(f"Recommended, as {why}: {self._describe(chosen)}")

@@ -29,7 +29,7 @@ def edited(tmp_path):
 
 def test_the_fastest_of_the_grid_is_found_and_every_point_is_counted(edited):
     space = {"block_rows": (32, 64, 256), "tile_rows": (16, 32), "slots": (1, 2)}
-    config = edited(space)()
+    config = edited(space)(rows=256, cols=64)
     tuning = tune(config, "910B2", top=2)
     results = [simulate(point) for point in grid(config, space)]
     assert tuning.best[0].time_us == min(result.time_us for result in results if result.verdict == "ok")

@@ -33,13 +33,19 @@ def test_a_killed_sweep_leaves_no_worker_and_resumes_to_a_plain_run(command, pyt
     assert rows.read_bytes() == Path("plain.csv").read_bytes()
 
 
-def test_dask_gives_the_rows_of_a_plain_run(command):
+def test_dask_gives_the_rows_of_a_plain_run(command, monkeypatch):
     distributed = pytest.importorskip("distributed")
     small = "sweep --vary qk_preload=1,4,12 s1=512,4096 --json"
     options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    own = "sweep --kernel mine.py --vary slots=1,2 tile_rows=16,48 --json"
     with distributed.LocalCluster(n_workers=1, threads_per_worker=2, processes=True, **options) as cluster:
         on_dask = command(f"{small} -o dask.csv --scheduler", cluster.scheduler_address)
         assert cluster.scheduler.n_tasks >= 6
+        with monkeypatch.context() as patch:  # the worker stays in the first folder, and so lacks the file
+            Path("elsewhere").mkdir()
+            patch.chdir("elsewhere")
+            command("new mine.py")
+            assert command(f"{own} --scheduler", cluster.scheduler_address).records == command(own).records != []
     assert on_dask.status == 0
     assert on_dask.records == command(f"{small} -o plain.csv").records
     assert Path("dask.csv").read_bytes() == Path("plain.csv").read_bytes()

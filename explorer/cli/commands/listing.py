@@ -3,13 +3,15 @@
 import argparse
 import shlex
 import sys
+from collections.abc import Iterator
 
 from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, flag_of, jobs
 from explorer.cli.output import named, print_heading, print_json, print_lines, print_note, printable
 from sim import check
 from sim.checker.findings import OK, REJECTED
 from sim.formats.full_listing import full_listing
-from sim.kernels.registry import kernel_of
+from sim.kernels.registry import CONFIGS, kernel_of
+from sim.lang.config import Config, spell_value
 from sim.program.listing import listing
 from sim.program.program import check_block
 from sim.results import DEFAULT_CHIP
@@ -34,7 +36,7 @@ def _program(args: argparse.Namespace) -> int:
             body = (
                 full_listing(program, args.block, job.config, job.chip) if args.full else listing(program, args.block)
             )
-            lines = [_flags_line(job, args.block), *body]
+            lines = [_flags_line(job, args.block, args.kernel), *body]
         if args.json:
             print_json(named(job, checked.to_dict() | {"listing": lines}))
         elif lines is None:
@@ -47,17 +49,24 @@ def _program(args: argparse.Namespace) -> int:
     return status
 
 
-def _flags_line(job: Job, block: int) -> str:
+def _flags_line(job: Job, block: int, kernel: str | None) -> str:
     """The flags that give this listing."""
-    words = []
-    for name, spec in job.config.constants().items():
-        value = getattr(job.config, name)
-        if value is True:
-            words.append(flag_of(name))
-        elif value is False:
-            words += [flag_of(f"no_{name}")] if spec.default else []
-        elif value != spec.default or spec.group != "Variant":
-            words += [flag_of(name), str(value)]
+    words = [] if kernel is None else ["--kernel", kernel]
+    if job.config.kernel in CONFIGS:
+        words += _constant_flags(job.config)
+    elif values := job.config.as_dict():
+        words += ["--set", *(f"{name}={spell_value(value)}" for name, value in values.items())]
     if job.chip.name != DEFAULT_CHIP:
         words += ["--chip", job.chip.name]
     return printable(f"# {shlex.join([*words, '--block', str(block)])}")
+
+
+def _constant_flags(config: Config) -> Iterator[str]:
+    for name, spec in config.constants().items():
+        value = getattr(config, name)
+        if value is True:
+            yield flag_of(name)
+        elif value is False:
+            yield from [flag_of(f"no_{name}")] if spec.default else []
+        elif value != spec.default or spec.group != "Variant":
+            yield from (flag_of(name), str(value))

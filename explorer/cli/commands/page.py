@@ -6,15 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 from explorer.bundle import APP
-from explorer.cli.commands.verdicts import add_replay_flags
-from explorer.cli.options import Commands, add_cases, add_command, add_constants, add_listings, only_job
+from explorer.cli.commands.verdicts import add_input_flags, add_replay_flags
+from explorer.cli.options import Commands, add_cases, add_command, add_constants, add_listings, assignments, only_job
 from explorer.cli.output import print_json
 from explorer.inputs import Inputs
 from sim import InputError, load_chip, simulate
 from sim.files import write_atomically
 from sim.formats.listing_reader import read_listing
 from sim.formats.tensors import read_tensor_files
-from sim.kernels.attention.replay import PATTERNS
 from sim.kernels.listed import Listing
 
 _LOOPBACK = "127.0.0.1"
@@ -38,9 +37,7 @@ def register(commands: Commands) -> None:
     add_cases(reporting)
     add_listings(reporting)
     add_replay_flags(reporting)
-    inputs = reporting.add_mutually_exclusive_group()
-    inputs.add_argument("--pattern", choices=PATTERNS, default=PATTERNS[0], help="of the replay's generated inputs")
-    inputs.add_argument("--inputs", metavar="DIR", help="replay the tensors in this folder, as verify does")
+    add_input_flags(reporting)
     reporting.add_argument("-o", "--output", required=True, metavar="FILE.html")
     reporting.add_argument("--title")
     reporting.add_argument("--dark", action="store_true", help="use the dark theme")
@@ -87,13 +84,11 @@ def _page_of(listing: Listing) -> Callable[[], Any]:
 
 def _report(args: argparse.Namespace) -> int:
     job, baseline = only_job(args, "report"), None
-    files = None if args.inputs is None else read_tensor_files(args.inputs)
+    files = None if args.inputs is None else read_tensor_files(args.inputs, job.config, job.chip)
     inputs = Inputs(args.pattern, args.seed, files, args.all_blocks)
-    inputs.check(job.config)
+    inputs.check(job.config, job.chip)
     if args.baseline:
-        changes = {
-            name.replace("-", "_").lower(): value for name, _, value in (w.partition("=") for w in args.baseline)
-        }
+        changes = dict(assignments(args.baseline, [type(job.config)], "--baseline"))
         chip = load_chip(changes.pop("chip", job.chip))
         baseline = simulate(job.config.replace(changes), chip)
     result = simulate(job.config, job.chip, block=args.block, all_blocks=args.all_blocks)

@@ -10,7 +10,7 @@ from sim.checker.findings import OK
 from sim.files import write_atomically
 from sim.formats.chrome_trace import chrome_trace
 from sim.formats.tensors import read_tensor_folder
-from sim.kernels.attention.replay import PATTERNS
+from sim.kernels.registry import INPUT_PATTERNS
 from sim.search.advice import quick_advice
 
 
@@ -26,9 +26,14 @@ def register(commands: Commands) -> None:
         parser.add_argument("--all-blocks", action="store_true", help="prove every block of a large problem")
     add_trace_flags(running)
     add_replay_flags(verifying)
-    source = verifying.add_mutually_exclusive_group()
-    source.add_argument("--pattern", choices=PATTERNS, default=PATTERNS[0], help="the generated inputs")
-    source.add_argument("--inputs", metavar="DIR", help="a folder with q.bin, kt.bin and v.bin, or .npy files")
+    add_input_flags(verifying)
+
+
+def add_input_flags(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--pattern", choices=INPUT_PATTERNS, default=INPUT_PATTERNS[0], help="the generated inputs")
+    text = "a folder with NAME.npy or NAME.bin for each of the kernel's inputs"
+    source.add_argument("--inputs", metavar="DIR", help=text)
 
 
 def add_trace_flags(parser: argparse.ArgumentParser) -> None:
@@ -90,7 +95,7 @@ def _run(args: argparse.Namespace) -> int:
 
 def _verify(args: argparse.Namespace) -> int:
     def examine(job: Job) -> Verification:
-        inputs = args.pattern if args.inputs is None else read_tensor_folder(args.inputs, job.config)
+        inputs = args.pattern if args.inputs is None else read_tensor_folder(args.inputs, job.config, job.chip)
         with progress_bar("replaying blocks") as progress:
             return verify(
                 job.config,

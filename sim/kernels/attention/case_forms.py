@@ -38,6 +38,8 @@ class UpstreamForms(Forms):
         "result",
         "NOK",
     )
+    tensor_files = {"k": ("kt.bin", "kt.npy", "k.npy")}  # noqa: RUF012
+    unread_files = {"k.bin": ("k", "is its transpose, which the kernel does not read")}  # noqa: RUF012
 
     def suits(self, config: Config) -> bool:
         return _has_constants(config)
