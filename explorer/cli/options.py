@@ -101,7 +101,11 @@ def kinds_of(args: argparse.Namespace) -> Sequence[type[Config]]:
     """The kernel that `--kernel` names, or else all that the command takes."""
     if args.kernel is None:
         return tuple(args.kinds)
-    return [load_kernel(args.kernel) if args.kernel.lower().endswith(".py") else config_class(args.kernel)]
+    return [load_kernel(args.kernel) if _is_file(args.kernel) else config_class(args.kernel)]
+
+
+def _is_file(kernel: str | None) -> bool:
+    return kernel is not None and kernel.lower().endswith(".py")
 
 
 def assignments(words: Iterable[str], kinds: Sequence[type[Config]], flag: str) -> Iterator[tuple[str, str]]:
@@ -149,9 +153,11 @@ def jobs(args: argparse.Namespace, also_named: Iterable[str] = ()) -> list[Job]:
 
 
 def _listed_jobs(args: argparse.Namespace) -> list[Job]:
-    for name in [*given_constants(args), *(name for name in ("case", "cases", "kernel") if getattr(args, name))]:
+    own = load_kernel(args.kernel) if _is_file(args.kernel) else None
+    refused = ("case", "cases") if own else ("case", "cases", "kernel")
+    for name in [*given_constants(args), *(name for name in refused if getattr(args, name))]:
         raise InputError(f"a listing has no constants, so --listing cannot go with {flag_of(name)}")
-    listings = [read_listing(path) for path in args.listing]
+    listings = [read_listing(path, own) for path in args.listing]
     return [Job(each, load_chip(args.chip) if args.chip_chosen else each.chip, each.name) for each in listings]
 
 

@@ -46,7 +46,8 @@ _REQUIRED = ("format_version", "chip", "launch", "capacities")
 class Header:
     chip: Chip
 
-    def __init__(self) -> None:
+    def __init__(self, kernel: type[Config] | None = None) -> None:
+        self._kernel = kernel
         self.origin: Config | None = None
         self.launch: dict[str, Any] = {}
         self.stages: list[str] = []
@@ -97,7 +98,8 @@ class Header:
                 raise InputError("stages must be a list of names")
             self.stages = list(dict.fromkeys(value))
         elif key == "kernel":
-            self.origin = CONFIGS[value["name"]]().replace(value["constants"]) if value["name"] in CONFIGS else None
+            kind = self._kernel or CONFIGS.get(value["name"])  # a name in a listing never runs a file
+            self.origin = kind().replace(value["constants"]) if kind else None
         elif key == "chip":
             self.chip = _chip(value)
         elif key in ("launch", "capacities"):

@@ -16,6 +16,7 @@ from sim.files import PathLike, decode, read_bytes
 from sim.formats.full_listing import HEADER, TYPE_NAMES, full_listing
 from sim.formats.listing_header import MAX_ENTRIES, Header
 from sim.kernels.listed import Listing
+from sim.lang.config import Config
 from sim.numerics.quant import MODES
 from sim.program import instructions as make
 from sim.program.instructions import CORES, SECOND_VECTOR, Instruction, Operand, VectorFunction
@@ -40,16 +41,17 @@ class _Entry(NamedTuple):
     site: str
 
 
-def read_listing(path: PathLike) -> Listing:
-    return parse_listing(decode(read_bytes(path), str(path)), str(path))
+def read_listing(path: PathLike, kernel: type[Config] | None = None) -> Listing:
+    """`kernel` is the user's own that it was written from, which has the reference."""
+    return parse_listing(decode(read_bytes(path), str(path)), str(path), kernel)
 
 
-def parse_listing(text: str, name: str = "listing") -> Listing:
+def parse_listing(text: str, name: str = "listing", kernel: type[Config] | None = None) -> Listing:
     """Raises InputError with the number of a bad line."""
     lines = re.split(r"\r\n?|\n", text, maxsplit=MAX_LINES)
     if any(lines[MAX_LINES:]):
         raise InputError(f"{name} is past the limit of {MAX_LINES:,} lines")
-    reader = _Reader(name)
+    reader = _Reader(name, kernel)
     for number, line in enumerate(lines, 1):
         try:
             reader.read(line.strip(), number)
@@ -70,8 +72,8 @@ def unedited(listing: Listing) -> Listing | None:
 
 
 class _Reader:
-    def __init__(self, name: str) -> None:
-        self.header, self._name = Header(), name
+    def __init__(self, name: str, kernel: type[Config] | None) -> None:
+        self.header, self._name = Header(kernel), name
         self.sections: dict[str, list[_Entry]] = {}
         self._core = ""
         self._parsed, self._placed = functools.cache(self._parse), functools.cache(self._place)

@@ -35,7 +35,8 @@ def test_a_listing_starts_with_the_flags_that_give_it(command, kernel):
     listing = command(f"program {kernel} --full").out
     assert command("program --full", *shlex.split(listing.splitlines()[0][1:])).out == listing
     Path("block.txt").write_text(listing, encoding="utf-8")
-    assert command("check --listing block.txt").status == 0
+    assert "no reference" in command("verify --listing block.txt").err
+    assert command("verify --listing block.txt --json", *kernel.split()[:2]).records[0]["passed"]
 
 
 def test_a_copy_takes_upstreams_cases(command, refusal):
