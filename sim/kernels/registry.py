@@ -16,7 +16,7 @@ Attention.model, Matmul.model = AttentionModel(), MatmulKernel()
 CONFIGS: dict[str, type[Config]] = {kind.kernel: kind for kind in (Attention, Matmul)}  # by the name in saved files
 KERNELS: dict[str, Model[Any]] = {name: kind.model for name, kind in CONFIGS.items()}
 # What `new` hands out: the very files that we run.
-STARTING_POINTS = {name: Path(__file__).parent / name / f"{name}.py" for name in ("minimal", "attention")}
+STARTING_POINTS = {name: Path(__file__).parent / name / f"{name}.py" for name in ("minimal", "attention", "lite")}
 INPUT_PATTERNS = tuple(dict.fromkeys(pattern for model in KERNELS.values() for pattern in model.input_patterns))
 FORMS = [model.forms for model in KERNELS.values() if model.forms]
 _FROM_FILE_ALONE, _NO_FORMS = Model[Any](), Forms()

@@ -5,7 +5,7 @@ from sim.lang.config import constant
 from sim.lang.core import Core, vector_function
 from sim.lang.kernel import Constants, Kernel
 from sim.lang.memory import Buffers, Matrix, Turn, bf16, fp16, fp32
-from sim.lang.signals import Event, Events, Flag, Ring
+from sim.lang.signals import Event, Events, Flag, Flags, Ring
 from sim.lang.softmax import MASKED, Softmax, attention, online_softmax
 from sim.lang.stages import stage
 
@@ -17,6 +17,7 @@ __all__ = [
     "Event",
     "Events",
     "Flag",
+    "Flags",
     "InputError",
     "Kernel",
     "Matrix",

@@ -40,6 +40,21 @@ class Flag(NamedTuple):
     cause: str = ""
 
 
+class Flags:
+    """A flag for each slot of a buffer. Any whole number picks one, going round."""
+
+    def __init__(
+        self, ids: Sequence[int], meaning: str, set_on: str, waited_on: str | None = None, cause: str = ""
+    ) -> None:
+        self._flags = [Flag(number, meaning, set_on, waited_on, cause) for number in ids]
+
+    def __getitem__(self, slot: int) -> Flag:
+        return self._flags[slot % len(self._flags)]
+
+    def __iter__(self) -> Iterator[Flag]:
+        return iter(self._flags)
+
+
 class Ring:
     """A FIFO from one stage to another. The consumer frees `period` slots at a time, with one credit."""
 

@@ -1,0 +1,1 @@
+"""The vendor's teaching kernel for A5, as a starting point."""
