@@ -31,7 +31,6 @@ from sim import Attention, InputError, Result, load_chip
 from sim.errors import suggestion
 from sim.kernels.listed import Listing
 from sim.lang.config import Config
-from sim.results import DEFAULT_CHIP
 from sim.run import ChipLike
 
 TABS: dict[str, type[View]] = {
@@ -63,7 +62,7 @@ class Explorer(pn.viewable.Viewer):
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         if chip is None:
-            chip = config.chip if isinstance(config, Listing) else DEFAULT_CHIP
+            chip = config.chip if isinstance(config, Listing) else (config or Attention).default_chip
         start = Setup((config or Attention()).replace(constants), load_chip(chip))
         start.check_size()
         self._store = Store(start, dark=dark, tab=next(iter(TABS)))

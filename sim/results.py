@@ -20,7 +20,7 @@ from sim.verdict import Proof, checked
 if TYPE_CHECKING:
     from sim.engine.trace import Trace
 
-DEFAULT_CHIP = "910B2"
+DEFAULT_CHIP = Config.default_chip
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,26 +13,32 @@ from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
 from sim.program.program import check_block
 from sim.progress import Progress, unreported
-from sim.results import DEFAULT_CHIP, Check, Result
+from sim.results import Check, Result
 from sim.verdict import blocks_to_prove, checked, judge
 
 ChipLike = Chip | PathLike
 
 
+def chip_for(config: Config, chip: ChipLike | None) -> Chip:
+    """The chip that was given, or else the kernel's own."""
+    kernel_of(config)  # refuses what is no configuration
+    return load_chip(config.default_chip if chip is None else chip)
+
+
 def check(
-    config: Config, chip: ChipLike = DEFAULT_CHIP, *, all_blocks: bool = False, progress: Progress | None = None
+    config: Config, chip: ChipLike | None = None, *, all_blocks: bool = False, progress: Progress | None = None
 ) -> Check:
-    """The verdict, its reasons and the fix. `chip` is a preset's name, a chip file or a Chip.
+    """The verdict, its reasons and the fix. `chip` is a preset's name, a chip file or a Chip; by default the kernel's.
 
     The checker proves each distinct kind of block, or with `all_blocks` every block.
     """
-    chip = load_chip(chip)
+    chip = chip_for(config, chip)
     findings, proof = checked(config, chip, all_blocks, progress or unreported)
     return Check(config, chip, findings, proof=proof)
 
 
 def simulate(
-    config: Config, chip: ChipLike = DEFAULT_CHIP, *, block: int | None = None, all_blocks: bool = False
+    config: Config, chip: ChipLike | None = None, *, block: int | None = None, all_blocks: bool = False
 ) -> Result:
     """The check and the timing.
 
@@ -41,7 +47,7 @@ def simulate(
     """
     from sim.engine.replay import replay, replaying
 
-    kernel, chip = kernel_of(config), load_chip(chip)
+    kernel, chip = kernel_of(config), chip_for(config, chip)
     if rejections := kernel.rejections(config, chip):
         return Result(config, chip, rejections, None)
     program = kernel.build(config, chip)

@@ -18,7 +18,7 @@ from sim.lang.config import Config
 from sim.numerics.memory import Tensors
 from sim.program.program import Floats
 from sim.progress import Progress, unreported
-from sim.results import DEFAULT_CHIP, Check
+from sim.results import Check
 from sim.run import ChipLike, check
 from sim.trial import Replay, largest_error, trial
 
@@ -150,7 +150,7 @@ class Verification(Check):
 
 def verify(
     config: Config,
-    chip: ChipLike = DEFAULT_CHIP,
+    chip: ChipLike | None = None,
     *,
     seed: int = 0,
     inputs: str | Tensors = "normal",

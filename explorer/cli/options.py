@@ -14,7 +14,6 @@ from sim.formats.saved import config_class
 from sim.kernels.registry import CONFIGS, FORMS, kernel_of
 from sim.lang.config import Config, plain_name, spell_value
 from sim.lang.files import load_kernel
-from sim.results import DEFAULT_CHIP
 
 if TYPE_CHECKING:
     Commands = argparse._SubParsersAction[argparse.ArgumentParser]
@@ -32,7 +31,7 @@ class Job(NamedTuple):
 
 
 class _Chosen(argparse.Action):
-    """A listing names its own chip, which only a chip that the user chose replaces."""
+    """A kernel or a listing names its own chip, which only a chip that the user chose replaces."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
         namespace.chip, namespace.chip_chosen = values, True
@@ -69,9 +68,9 @@ def add_constants(parser: argparse.ArgumentParser, *kinds: type[Config]) -> None
     parser.add_argument("--set", nargs="+", action="extend", default=[], metavar="NAME=VALUE", help=text)
     parser.add_argument(
         "--chip",
-        default=DEFAULT_CHIP,
+        default=Config.default_chip,
         action=_Chosen,
-        help=f"a preset, an arch number, a .toml or a platform .ini. Default: {DEFAULT_CHIP}.",
+        help=f"a preset, an arch number, a .toml or a platform .ini. Default: the kernel's, or {Config.default_chip}.",
     )
     add_json(parser)
 
@@ -141,7 +140,8 @@ def jobs(args: argparse.Namespace, also_named: Iterable[str] = ()) -> list[Job]:
     """Every configuration asked for. Bad input in any of them is refused before work starts."""
     if args.listing:
         return _listed_jobs(args)
-    base, chip = flagged_config(args, also_named), load_chip(args.chip)
+    base = flagged_config(args, also_named)
+    chip = load_chip(args.chip if args.chip_chosen else base.default_chip)
     cases = [case for text in args.case for case in parse_case_string(text, base)]
     if args.cases is not None:
         cases += parse_cases(read_text(args.cases), base, args.cases)

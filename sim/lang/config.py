@@ -49,7 +49,8 @@ class Constant:
                 raise InputError(f"{name} must be on or off (1 or 0), not {shown}")
             return _SWITCH_WORDS[text]
         if self.choices:
-            if (choice := next((each for each in self.choices if plain_name(each) == plain_name(text)), None)) is None:
+            known = {plain_name(each): each for each in self.choices}
+            if (choice := known.get(plain_name(text), known.get(f"v{text}") if text.isdigit() else None)) is None:
                 raise InputError(f"{name} must be one of {', '.join(self.choices)}, not {shown}")
             return choice
         if isinstance(value, numbers.Integral) and not isinstance(value, bool):
@@ -83,6 +84,7 @@ class Config:
 
     kernel: ClassVar[str]
     model: ClassVar[Any] = None  # what `kernel_of` gives
+    default_chip: ClassVar[str] = "910B2"  # a preset, for when no chip is given
 
     def __post_init__(self) -> None:
         for name, spec in self.constants().items():

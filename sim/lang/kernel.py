@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 from numpy.typing import NDArray
 
 from sim.checker.validity import LAYOUTS
-from sim.chips import Chip
+from sim.chips import Chip, preset
 from sim.errors import InputError
 from sim.lang.config import Config, Value, constant
 from sim.lang.core import Core
@@ -32,7 +32,12 @@ class Constants(Config):
     body: ClassVar[type["Kernel[Any]"]]
 
     def __init_subclass__(cls) -> None:
-        for name in inspect.get_annotations(cls):
+        if not isinstance(cls.default_chip, str):
+            raise InputError('default_chip is the name of a preset, as in default_chip = "A5"')
+        preset(cls.default_chip)
+        for name, kind in inspect.get_annotations(cls).items():
+            if "ClassVar" in str(kind):
+                continue
             default: Any = cls.__dict__.get(name)
             if hasattr(Constants, name) or name in ("body", "chip", "kernel", "model"):
                 raise InputError(f"a constant cannot be named {name}")

@@ -13,8 +13,7 @@ from sim.errors import InputError
 from sim.kernels.forms import MAX_CASES
 from sim.lang.config import Config
 from sim.progress import Progress, unreported
-from sim.results import DEFAULT_CHIP
-from sim.run import ChipLike, check_sizes, simulate
+from sim.run import ChipLike, check_sizes, chip_for, simulate
 
 __all__ = ["grid", "sweep"]
 
@@ -54,11 +53,11 @@ def sweep(
     executor: Executor | None = None,
     progress: Progress | None = None,
     *,
-    chip: ChipLike = DEFAULT_CHIP,
+    chip: ChipLike | None = None,
 ) -> Iterator[Row]:
     """Each point's `Result.to_dict()`, in order. `chip` is for the points that are bare configurations."""
-    chip = load_chip(chip)
-    placed = [Point(point, chip) if isinstance(point, Config) else Point(*point) for point in points]
+    chip = None if chip is None else load_chip(chip)
+    placed = [Point(point, chip_for(point, chip)) if isinstance(point, Config) else Point(*point) for point in points]
     check_sizes(placed)
     with closing(as_finished(placed, executor, progress)) as finished:
         yield from in_order(finished)

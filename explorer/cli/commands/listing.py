@@ -14,7 +14,6 @@ from sim.kernels.registry import CONFIGS, kernel_of
 from sim.lang.config import Config, spell_value
 from sim.program.listing import listing
 from sim.program.program import check_block
-from sim.results import DEFAULT_CHIP
 
 
 def register(commands: Commands) -> None:
@@ -56,7 +55,7 @@ def _flags_line(job: Job, block: int, kernel: str | None) -> str:
         words += _constant_flags(job.config)
     elif values := job.config.as_dict():
         words += ["--set", *(f"{name}={spell_value(value)}" for name, value in values.items())]
-    if job.chip.name != DEFAULT_CHIP:
+    if job.chip.name != job.config.default_chip:
         words += ["--chip", job.chip.name]
     return printable(f"# {shlex.join([*words, '--block', str(block)])}")
 
