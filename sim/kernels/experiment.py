@@ -12,7 +12,7 @@ from sim.checker.schedules import Schedule
 from sim.chips import Chip
 from sim.errors import InputError, PastLimit
 from sim.kernels.inputs import allocate, as_matrix, given_inputs, random_inputs
-from sim.lang.guard import guarded
+from sim.lang.guard import at, guarded, site_of
 from sim.lang.kernel import Constants, GlobalTensor, Kernel
 from sim.lang.recorder import block_labels, declared, record
 from sim.numerics.dtypes import float_info
@@ -158,11 +158,14 @@ def _reference(kernel: Kernel[Any], inputs: Tensors, rows: Ints, cols: int) -> F
     with guarded(kernel.cfg) as watch, np.errstate(all="ignore"):
         for run in np.split(rows, breaks):
             watch.restart()
-            parts.append(np.asarray(kernel.reference(slice(int(run[0]), int(run[-1]) + 1), wide), np.float64))
-            if parts[-1].shape != (len(run), cols):
-                raise InputError(
-                    f"for {len(run)} rows, reference must return {len(run)} × {cols}, not {parts[-1].shape}"
-                )
+            returned = kernel.reference(slice(int(run[0]), int(run[-1]) + 1), wide)
+            if (part := np.asarray(returned)).shape != (len(run), cols) or part.dtype.kind in "cOSU":
+                found = f"{' × '.join(map(str, part.shape))} of {part.dtype}" if part.shape else f"{returned!r:.40}"
+                with at(site_of(kernel.reference)):
+                    raise InputError(
+                        f"for {len(run)} rows, reference must return {len(run)} × {cols} reals, not {found}"
+                    )
+            parts.append(part.astype(np.float64))
     return np.concatenate(parts)
 
 

@@ -29,9 +29,13 @@ C = TypeVar("C", bound=Config)
 Changes = dict[str, Value]
 
 
-@functools.lru_cache(maxsize=8)
 def declaration(config: Any, chip: Chip) -> Any:
     """The kernel after `declare`, to read and not to run."""
+    return _declaration(config, chip, config.body)  # a notebook's cell may give the same constants a new kernel
+
+
+@functools.lru_cache(maxsize=8)
+def _declaration(config: Any, chip: Chip, body: type) -> Any:
     return declared(config, chip)
 
 

@@ -70,11 +70,22 @@ def constant(default: Value, label: str, doc: str = "", group: str = "Tiling", *
     """Declare a constant. The limits are `minimum` and `maximum`, or for text the `choices`."""
     if group not in GROUPS:
         raise InputError(f"a constant's group is one of {', '.join(GROUPS)}, not {group!r}")
+    if type(default) not in (int, bool, str):
+        raise InputError(f"a constant's default is a whole number, True or False, or a choice, not {default!r:.40}")
+    if not (isinstance(label, str) and isinstance(doc, str)):
+        raise InputError('after its default, a constant takes a label and a sentence: constant(2, "SLOTS", "Help.")')
+    known: dict[str, Any] = (
+        {"choices": (tuple, list)} if isinstance(default, str) else {"minimum": int, "maximum": int, "is_size": bool}
+    )
+    for name, limit in limits.items():
+        if not isinstance(limit, known.get(name, ())) or (name == "choices" and set(map(type, limit)) - {str}):
+            raise InputError(f"{name}={limit!r:.40}: a number takes a whole minimum and maximum, and text its choices")
     if isinstance(default, str):
         limits["choices"] = tuple(limits.get("choices") or (default,))
     elif type(default) is int:
         limits = {"minimum": min(default, 1), "maximum": max(default, 65536)} | limits
     spec = Constant(default, label, doc, group, **limits)
+    spec.parse(f"the default of {label}", default)
     return dataclasses.field(default=default, metadata={"constant": spec})
 
 

@@ -1,6 +1,7 @@
 """The instructions that a kernel can issue."""
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ from sim.checker.validity import pipe_of
 from sim.errors import InputError
 from sim.lang.guard import guarding
 from sim.lang.memory import Matrix, Turn, operands
-from sim.lang.signals import Event, Flag, Ring
+from sim.lang.signals import Event, Events, Flag, Flags, Ring
 from sim.lang.symbols import Symbol
 from sim.program import instructions as make
 from sim.program.instructions import SECOND_VECTOR, Instruction, VectorFunction
@@ -21,6 +22,8 @@ Meaning = Callable[..., Any]
 
 def vector_function(cycles: float) -> Callable[[Meaning], VectorFunction]:
     """Declares a fused function for `Core.apply`. It takes fp32 arrays, and returns an array for each result."""
+    if callable(cycles):
+        raise InputError("a vector function needs its cost, as in @vector_function(cycles=500)")
     if not 0 < cycles < 1e9:
         raise InputError(f"a vector function takes a positive number of cycles, not {cycles}")
 
@@ -179,8 +182,19 @@ class Core:
 
     def apply(self, function: VectorFunction, results: Sequence[Matrix], arguments: Sequence[Matrix]) -> None:
         """A fused vector function, as one instruction on V."""
-        if not isinstance(function, VectorFunction) or not results:
-            raise InputError("apply takes a function marked @vector_function, its results, and its arguments")
+        if (
+            not isinstance(function, VectorFunction)
+            or not results
+            or not all(hasattr(each, "__len__") for each in (results, arguments))
+        ):
+            raise InputError(
+                "apply takes a function marked @vector_function, a list of results and a list of arguments"
+            )
+        if function.meaning:
+            try:
+                inspect.signature(function.meaning).bind(*arguments)
+            except TypeError as error:
+                raise InputError(f"{function.name} cannot take these {len(arguments)} arguments: {error}") from None
         self._work("fused", (results[0], *arguments), function=function, results=operands(results[1:]))
 
     def probe(self, name: str, matrix: Matrix) -> None:
@@ -193,7 +207,8 @@ class Core:
 
     def _flag(self, flag: Any, instruction: Callable[[str, int], Instruction], pipe: str) -> None:
         if type(flag) is not Flag:
-            raise InputError(f"set and wait take events and flags, not a {type(flag).__name__}")
+            hint = ": pick one, as in free[0], or all, as in *free" * isinstance(flag, Events | Flags)
+            raise InputError(f"set and wait take events and flags, not {type(flag).__name__}{hint}")
         self._recorder.flags.setdefault(flag.id, flag)
         issue = functools.partial(instruction, getattr(flag, pipe) or "")
         self._issue(issue(flag.id))

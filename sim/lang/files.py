@@ -1,5 +1,6 @@
 """Loads a kernel's file, and sends its configurations to workers that don't have the file."""
 
+import codecs
 import functools
 import hashlib
 import sys
@@ -10,31 +11,47 @@ from typing import Any
 from sim.errors import InputError
 from sim.files import PathLike, read_bytes
 from sim.lang.config import Config
-from sim.lang.guard import guarding
+from sim.lang.guard import at, guarding
 
 MAX_KERNEL_BYTES = 2**20
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def load_kernel(path: PathLike) -> type[Config]:
     """Run a kernel's file as it is now, and return the class of its constants. It is code: load only what you trust."""
-    found = [each for each in vars(_module(str(path), read_bytes(path, MAX_KERNEL_BYTES))).values() if _has_body(each)]
-    own: list[type[Config]] = [each for each in found if each.__module__.startswith("_kernel_")]
-    if not own:
-        raise InputError(f"{path} defines no kernel: it needs `class Mine(Kernel[MyConstants])`. See fa-explorer new")
-    return own[-1]
+    module = _module(str(path), read_bytes(path, MAX_KERNEL_BYTES))
+    classes = [each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__]
+    kernels: list[Any] = [each for each in dict.fromkeys(classes) if "defined_at" in vars(each)]
+    finals = [each for each in kernels if not any(each in other.__mro__[1:] for other in kernels)]
+    with at(finals[-1].defined_at if finals else (str(path), 1)):
+        if not finals:
+            raise InputError(
+                "the file defines no kernel: it needs `class Mine(Kernel[MyConstants])`. See fa-explorer new"
+            )
+        name = finals[-1].__name__
+        if len(finals) > 1:
+            raise InputError(f"a file holds one kernel, and this has {finals[0].__name__} and {name}")
+        for each in classes:
+            if issubclass(each, Config) and vars(each).get("body") is finals[0]:
+                return each
+        raise InputError(
+            f"{name} must name constants that this file defines, as in `class {name}(Kernel[MyConstants])`"
+        )
 
 
-def _has_body(value: Any) -> bool:
-    return isinstance(value, type) and issubclass(value, Config) and "body" in vars(value)
+def _print(*values: Any, file: Any = None, **options: Any) -> None:
+    """A kernel's `print`. Standard output is for results, which a program may be reading."""
+    print(*values, file=file or sys.stderr, **options)
 
 
 @functools.lru_cache(maxsize=32)
 def _module(path: str, source: bytes) -> ModuleType:
     module = ModuleType(f"_kernel_{hashlib.sha256(repr((path, source)).encode()).hexdigest()[:16]}")
-    vars(module).update(__file__=path, __source__=source)
+    vars(module).update(__file__=path, __source__=source, print=_print)
     sys.modules[module.__name__] = module
     with guarding(path):
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        text = source.decode("utf-16") if source.startswith(_UTF16_MARKS) else source  # as PowerShell writes it
+        exec(compile(text, path, "exec", dont_inherit=True), vars(module))
     return module
 
 

@@ -2,17 +2,20 @@
 
 import contextlib
 import ctypes
+import inspect
 import sys
 import threading
 import time
 import traceback
 from collections.abc import Iterator
-from pathlib import Path
+from typing import Any
 
 from sim.errors import InputError, PastLimit
 
 MAX_SECONDS = 10  # for one core's loops in one block, for `declare`, or for the file itself
 _OURS = "sim.kernels."
+
+Site = tuple[str, int]  # a file and a line
 
 
 class KernelError(InputError):
@@ -83,15 +86,40 @@ def guarding(path: str | None, timed: bool = True) -> Iterator[Watch]:
         raise (_PastLimit if isinstance(error, PastLimit) else KernelError)(_place(error, path) + cause) from None
 
 
+@contextlib.contextmanager
+def at(site: Site) -> Iterator[None]:
+    """For a slip that shows only after its line has run."""
+    try:
+        yield
+    except KernelError:
+        raise
+    except InputError as error:
+        kind = _PastLimit if isinstance(error, PastLimit) else KernelError
+        raise kind(f"{site[0]}, line {site[1]}: {error}") from None
+
+
+def site_of(function: Any) -> Site:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return (code.co_filename, code.co_firstlineno) if code else ("the kernel", 1)
+
+
+def caller() -> Site:
+    """Of the function that asks."""
+    frame = sys._getframe(2)
+    return frame.f_code.co_filename, frame.f_lineno
+
+
 class _PastLimit(KernelError, PastLimit):
     pass
 
 
 def _place(error: BaseException, path: str | None) -> str:
-    """The innermost line of the kernel's file, or for a notebook the innermost that is not the package's."""
-    package = str(Path(__file__).parents[1])
-    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    own = [each for each in frames if (each[0] == path if path else not each[0].startswith((package, "<recorder")))]
+    """The innermost line of the kernel's file, or of a notebook's cells."""
+    own = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if (frame.f_code.co_filename == path if path else frame.f_globals.get("__name__") == "__main__")
+    ]
     return "{}, line {}: ".format(*own[-1]) if own else f"{path}: " * bool(path)
 
 

@@ -12,17 +12,20 @@ from numpy.typing import NDArray
 
 from sim.checker.validity import LAYOUTS
 from sim.chips import Chip, preset
-from sim.errors import InputError
+from sim.errors import InputError, PastLimit
 from sim.lang.config import Config, Value, constant
 from sim.lang.core import Core
 from sim.lang.files import file_name, reduced
+from sim.lang.guard import Site, caller
 from sim.lang.memory import Buffers, Matrix, Place, Turn, fp32
 from sim.lang.signals import Flag, Ring
+from sim.lang.slips import SETTINGS, check_amount, check_methods, whole
 from sim.program import program
 from sim.program.instructions import ELEMENT_BYTES, ON_CHIP
 from sim.program.memory_map import Region
 
 GLOBAL = "global"
+MAX_TENSOR_BYTES = 2**44
 
 
 @typing.dataclass_transform(kw_only_default=True, frozen_default=True)
@@ -45,6 +48,9 @@ class Constants(Config):
                 setattr(cls, name, constant(default, name.upper(), maximum=2**31 - 1))
             elif not isinstance(default, dataclasses.Field):
                 raise InputError(f"the constant {name} needs a default: a whole number, True or False, or a choice")
+        for name in vars(cls).keys() - inspect.get_annotations(cls).keys():
+            if any(name in base.constants() for base in cls.__bases__ if issubclass(base, Constants)):
+                raise InputError(f"to give {name} another default, repeat its type: {name}: int = …")
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
         cls.kernel, cls.model = file_name(sys.modules.get(cls.__module__)) or cls.__name__, None
 
@@ -76,6 +82,8 @@ class GlobalTensor(NamedTuple):
 class Kernel(Generic[C]):
     """`class Mine(Kernel[MyConstants])`. It needs `declare`, and `cube` or `vector` or both."""
 
+    defined_at: ClassVar[Site]
+    _constants: ClassVar[type[Constants]]
     cfg: C
     chip: Chip
     blocks: Iterable[int] = (0,)  # in the order in which they start. `Core.block` is one of these
@@ -89,13 +97,29 @@ class Kernel(Generic[C]):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        cls.defined_at = caller()
+        check_methods(cls)
         bases = [base for base in cls.__dict__.get("__orig_bases__", ()) if typing.get_origin(base) is Kernel]
         for constants in (typing.get_args(base)[0] for base in bases):
             if not (isinstance(constants, type) and issubclass(constants, Constants)):
                 raise InputError("Kernel[…] takes a subclass of Constants")
             if constants.__dict__.get("body", cls).__module__ != cls.__module__:
                 raise InputError(f"{constants.__name__} belongs to another kernel: make a subclass of it for this one")
-            constants.body, constants.model = cls, None
+            constants.body, constants.model, cls._constants = cls, None, constants
+        inherited = getattr(cls, "_constants", None)
+        if inherited and inherited.body.__module__ == cls.__module__:  # a subclass takes over from its base
+            inherited.body = cls
+
+    @classmethod
+    def defines(cls, method: str) -> bool:
+        return getattr(cls, method) is not getattr(Kernel, method)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in SETTINGS and "declared" in vars(self):
+            self.declared.sites[name] = caller()
+        if hasattr(getattr(type(self), name, None), "stage_name"):
+            raise InputError(f"self.{name} is a stage: give this another name")
+        object.__setattr__(self, name, value)
 
     def __init__(self, cfg: C, chip: Chip) -> None:
         self.cfg, self.chip, self.groups = cfg, chip, chip.cube_cores
@@ -118,7 +142,7 @@ class Kernel(Generic[C]):
     def require(self, holds: object, message: str, rule: str = "assertion") -> None:
         """A static_assert: unless it holds, the verdict is `rejected`."""
         if not holds:
-            self.declared.failures.append((rule, message))
+            self.declared.failures.append((str(rule), str(message)))
 
     def input(
         self, name: str, rows: int, cols: int, dtype: str, *, deviation: float = 1, pitch: int = 0, offset: int = 0
@@ -144,12 +168,13 @@ class Kernel(Generic[C]):
         _check_choice("space", space, (*ON_CHIP, GLOBAL))
         _check_choice("type", dtype, ELEMENT_BYTES)
         _check_choice("layout", layout, LAYOUTS)
-        declared = self.declared
+        slots, rows, cols = whole("slots", slots), whole("rows", rows), whole("cols", cols)
+        declared, stride = self.declared, whole("stride", stride)
         if name in declared.regions:
             raise InputError(f"there are two buffers named {name!r}")
         if space == GLOBAL:
             space = declared.new_space(name)
-        start = declared.ends.get(space, 0) if address is None else address
+        start = declared.ends.get(space, 0) if address is None else whole("address", address)
         region = Region(space, name, start, rows * cols * ELEMENT_BYTES[dtype], slots, dtype, layout, stride)
         declared.regions[name], declared.ends[space] = region, region.end
         place = Place(space, name, dtype, 0 if space in ON_CHIP else region.end)
@@ -161,7 +186,7 @@ class Kernel(Generic[C]):
 
     def turn(self, count: int = 2, first: int = 0) -> Turn:
         """A toggle or a counter that is not tied to one buffer."""
-        return self.declared.counted(Turn(count, first, self.declared.states))
+        return self.declared.counted(Turn(whole("count", count), whole("first", first), self.declared.states))
 
     def ring(
         self, name: str, slots: Buffers, stages: tuple[str, str], ready: Flag, credit: Flag | None = None,
@@ -190,6 +215,7 @@ class Declarations:
         self.regions: dict[str, Region] = {}
         self.rings: dict[str, program.Ring] = {}
         self.assumptions: list[program.Assumption] = []
+        self.sites: dict[str, Site] = {}  # where each of the kernel's settings was assigned
         self.ends: dict[str, int] = {}
         self.states = 2  # all turns are the digits of one number, whose lowest tells the cube from a vector core
 
@@ -206,6 +232,13 @@ class Declarations:
 
     def tensor(self, name: str, tensor: GlobalTensor) -> Matrix:
         _check_choice("type", tensor.dtype, ELEMENT_BYTES)
+        least = int(tensor.role != "workspace")
+        rows, cols = whole("rows", tensor.rows, least), whole("cols", tensor.cols, least)
+        pitch, offset = whole("pitch", tensor.pitch, cols), whole("offset", tensor.offset)
+        tensor = tensor._replace(rows=rows, cols=cols, pitch=pitch, offset=offset)
+        check_amount("deviation", tensor.deviation)
+        if tensor.nbytes > MAX_TENSOR_BYTES:
+            raise PastLimit(f"{name} is {rows:,} × {cols:,}, which is past the limit of {MAX_TENSOR_BYTES:,} bytes")
         self.tensors[self.new_space(name)] = tensor
         start = tensor.offset * ELEMENT_BYTES[tensor.dtype]
         return Matrix(Place(name, name, tensor.dtype), start, tensor.rows, tensor.cols, "ND", tensor.pitch)

@@ -22,13 +22,13 @@ from sim.lang.guard import guarded
 from sim.lang.kernel import Constants, Kernel
 from sim.lang.memory import POSITION, Turn
 from sim.lang.signals import Flag
+from sim.lang.slips import MAX_BLOCKS, MAX_GROUPS, check_declared
 from sim.lang.stages import Stage, Unrepeatable
 from sim.lang.symbols import Guards, Symbol, compiled
 from sim.program import program as parts
 from sim.program.instructions import CORES, Instruction, Operand
 from sim.program.program import CALL, SETUP, Ints, Program, Template
 
-MAX_BLOCKS, MAX_GROUPS = 2**20, 2**10
 MAX_WRITTEN = 2**20  # instructions in all templates
 MAX_CALLS = 2**26
 MAX_INSTRUCTIONS, MAX_INSTRUCTIONS_A_BLOCK = 2**31, 2**23
@@ -39,13 +39,15 @@ _LANGUAGE = os.path.dirname(__file__) + os.sep  # noqa: PTH120
 
 def declared(config: Constants, chip: Chip) -> Kernel[Any]:
     """The kernel after `declare`. That may stop short once a `require` has failed."""
-    kernel = config.body(config, chip)
-    with guarded(config):
+    with guarded(config) as watch:
+        kernel = config.body(config, chip)
         try:
             kernel.declare()
         except Exception:
             if not kernel.declared.failures:
                 raise
+        if watch.is_on and not kernel.declared.failures:
+            check_declared(kernel)
     return kernel
 
 

@@ -3,7 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from sim.checker.validity import MAX_EVENT
+from sim.errors import InputError
 from sim.lang.memory import Buffers, Matrix
+from sim.lang.slips import whole
+
+
+def _listed(ids: Sequence[int]) -> list[int]:
+    if not hasattr(ids, "__len__") or not 0 < len(ids) <= MAX_EVENT:
+        raise InputError(f"give an id for each slot, as in (0, 1) or range(2), not {ids!r:.40}")
+    return [whole("an id", number) for number in ids]
 
 
 class Event(NamedTuple):
@@ -18,7 +27,7 @@ class Events:
     """An event for each slot of a buffer. Any whole number picks one, going round."""
 
     def __init__(self, source: str, target: str, ids: Sequence[int]) -> None:
-        self._events = [Event(source, target, number) for number in ids]
+        self._events = [Event(source, target, number) for number in _listed(ids)]
 
     def __getitem__(self, slot: int) -> Event:
         return self._events[slot % len(self._events)]
@@ -46,7 +55,7 @@ class Flags:
     def __init__(
         self, ids: Sequence[int], meaning: str, set_on: str, waited_on: str | None = None, cause: str = ""
     ) -> None:
-        self._flags = [Flag(number, meaning, set_on, waited_on, cause) for number in ids]
+        self._flags = [Flag(number, meaning, set_on, waited_on, cause) for number in _listed(ids)]
 
     def __getitem__(self, slot: int) -> Flag:
         return self._flags[slot % len(self._flags)]

@@ -68,7 +68,11 @@ class Stage:
         if recorder.in_stage:
             return self._method(*args, **keywords)
         if keywords or len(args) != len(self._parameters) + 1:
-            bound = self._signature.bind(*args, **keywords)
+            try:
+                bound = self._signature.bind(*args, **keywords)
+            except TypeError as error:
+                name, listed = self._attribute, ", ".join(self._signature.parameters)
+                raise InputError(f"{name}({listed}): {error}. A stage takes the core first, as in (c, t)") from None
             bound.apply_defaults()
             args = tuple(bound.arguments.values())
         if recorder.repeats:

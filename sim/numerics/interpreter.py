@@ -1,12 +1,13 @@
 """Executes a block's instructions on byte buffers, in an order that the checker names."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.errors import InputError
+from sim.errors import InputError, at_line
 from sim.numerics.fixpipe import FixpipeParams, fixpipe
 from sim.numerics.fma import fma
 from sim.numerics.memory import Memory, Tensors
@@ -122,7 +123,9 @@ def _applied(instruction: Instruction, function: VectorFunction, values: list[ND
     returned = function.meaning(*(value.astype(np.float32) for value in values))
     results = [np.asarray(each) for each in (returned if isinstance(returned, tuple) else (returned,))]
     if (shapes := [each.shape for each in results]) != (wanted := [(o.rows, o.cols) for o in instruction.writes]):
-        raise InputError(f"the function {function.name} returns arrays of the shapes {shapes}, for results of {wanted}")
+        code = inspect.unwrap(function.meaning).__code__
+        with at_line(code.co_filename, code.co_firstlineno):
+            raise InputError(f"the function {function.name} returns the shapes {shapes}, for results of {wanted}")
     return results
 
 
