@@ -132,6 +132,10 @@ def flagged_config(args: argparse.Namespace, also_named: Iterable[str] = ()) -> 
     return max(kinds_of(args), key=lambda kind: len(named & kind.constants().keys()))().replace(given)
 
 
+def flagged_chip(args: argparse.Namespace, config: Config) -> Chip:
+    return load_chip(args.chip if args.chip_chosen else config.default_chip)
+
+
 def read_text(path: str) -> str:
     return decode(read_bytes(path), path)
 
@@ -141,7 +145,7 @@ def jobs(args: argparse.Namespace, also_named: Iterable[str] = ()) -> list[Job]:
     if args.listing:
         return _listed_jobs(args)
     base = flagged_config(args, also_named)
-    chip = load_chip(args.chip if args.chip_chosen else base.default_chip)
+    chip = flagged_chip(args, base)
     cases = [case for text in args.case for case in parse_case_string(text, base)]
     if args.cases is not None:
         cases += parse_cases(read_text(args.cases), base, args.cases)

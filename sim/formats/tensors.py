@@ -19,7 +19,6 @@ from sim.lang.config import Config
 from sim.lang.kernel import GlobalTensor
 from sim.numerics.dtypes import dtype_named
 from sim.numerics.memory import Tensors
-from sim.results import DEFAULT_CHIP
 
 _MAX_BYTES = 8 * MAX_ELEMENTS + 4096
 
@@ -83,7 +82,7 @@ def with_files(held: Mapping[str, bytes], added: Mapping[str, bytes], config: Co
 
 def _wanted(config: Config, chip: Chip | None) -> dict[str, _Wanted]:
     """The inputs, then the outputs that may be given."""
-    declared = kernel_of(config).tensors(config, chip or preset(DEFAULT_CHIP))
+    declared = kernel_of(config).tensors(config, chip or preset(config.default_chip))
     inputs = {name: tensor for name, tensor in declared.items() if tensor.role == "input"}
     if not inputs:
         raise InputError(f"{config.kernel} has no inputs that tensor files could give")

@@ -11,7 +11,6 @@ from sim.kernels.model import EVIDENCE_NOTES
 from sim.kernels.registry import kernel_of
 from sim.lang.config import Config, Value
 from sim.progress import counted
-from sim.results import DEFAULT_CHIP
 from sim.run import check
 
 TIE = 0.04  # between the model's mean and worst error (docs/accuracy.md): it cannot rank closer times
@@ -53,7 +52,7 @@ class Candidate:
 
     @cached_property
     def _grid(self) -> Grid:
-        return self.grid or kernel_of(self.config).grid(self.config, preset(DEFAULT_CHIP))
+        return self.grid or kernel_of(self.config).grid(self.config, preset(self.config.default_chip))
 
 
 def fastest_first(candidates: Iterable[Candidate]) -> list[Candidate]:

@@ -113,6 +113,12 @@ def test_compare_and_fit(command):
     assert all(abs(record["error"]) < 0.02 for record in compared.records)
 
 
+def test_compare_takes_the_kernels_own_chip(command):
+    edit("class Exp(Constants):", 'class Exp(Constants):\n    default_chip = "910B4"')
+    Path("times.csv").write_text("rows,time_us\n256,9\n")
+    assert configs(command(f"compare {MINIMAL} times.csv --json"), "chip") == [("Mine.py", "910B4")]
+
+
 def test_a_report_with_a_baseline_named_by_its_label(command, refusal):
     line = f"report {COPY} --s1 512 -o report.html --baseline"
     assert command(line, "CV_FIFO_CONS_SYNC_PERIOD=1").status == 0

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from explorer.cli.options import Commands, Job, add_command, add_constants, flagged_config, read_text
+from explorer.cli.options import Commands, Job, add_command, add_constants, flagged_chip, flagged_config, read_text
 from explorer.cli.output import print_heading, print_json, print_lines, print_note, printable, progress_bar
-from sim import InputError, load_chip
+from sim import Chip, InputError
 from sim.board.compare import Comparison, each_comparison
 from sim.chips import dump_chip
 from sim.files import write_atomically
@@ -28,18 +28,19 @@ def register(commands: Commands) -> None:
     fitting.add_argument("-o", "--output", required=True, metavar="CHIP.toml", help="the file for --chip")
 
 
-def _measurements(args: argparse.Namespace) -> Measurements:
-    measurements = parse_measurements(read_text(args.file), flagged_config(args), args.file)
+def _chip_and_measurements(args: argparse.Namespace) -> tuple[Chip, Measurements]:
+    base = flagged_config(args)
+    chip, measurements = flagged_chip(args, base), parse_measurements(read_text(args.file), base, args.file)
     for note in measurements.notes:
         if args.json:
             print_note(note)
         else:
             print(f"note: {printable(note)}")
-    return measurements
+    return chip, measurements
 
 
 def _compare(args: argparse.Namespace) -> int:
-    chip, measurements = load_chip(args.chip), _measurements(args)
+    chip, measurements = _chip_and_measurements(args)
     errors = []
     with progress_bar("simulating") as progress:
         # On a terminal the rows themselves show the progress, and a bar would break into them.
@@ -86,7 +87,7 @@ def _overall(errors: Sequence[float], total: int) -> str:
 def _fit(args: argparse.Namespace) -> int:
     from sim.board.fit import fit
 
-    chip, measurements = load_chip(args.chip), _measurements(args)
+    chip, measurements = _chip_and_measurements(args)
     _check_output(Path(args.output), Path(args.file))
     with progress_bar("fitting") as progress:
         fitted = fit(measurements, chip, progress)
