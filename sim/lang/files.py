@@ -21,9 +21,9 @@ def load_kernel(path: PathLike) -> type[Config]:
     """Run a kernel's file as it is now, and return the class of its constants. It is code: load only what you trust."""
     module = _module(str(path), read_bytes(path, MAX_KERNEL_BYTES))
     classes = [each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__]
-    kernels: list[Any] = [each for each in dict.fromkeys(classes) if "defined_at" in vars(each)]
+    kernels: list[Any] = [each for each in dict.fromkeys(classes) if "_defined_at" in vars(each)]
     finals = [each for each in kernels if not any(each in other.__mro__[1:] for other in kernels)]
-    with at(finals[-1].defined_at if finals else (str(path), 1)):
+    with at(finals[-1]._defined_at if finals else (str(path), 1)):
         if not finals:
             raise InputError(
                 "the file defines no kernel: it needs `class Mine(Kernel[MyConstants])`. See fa-explorer new"

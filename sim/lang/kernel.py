@@ -82,7 +82,7 @@ class GlobalTensor(NamedTuple):
 class Kernel(Generic[C]):
     """`class Mine(Kernel[MyConstants])`. It needs `declare`, and `cube` or `vector` or both."""
 
-    defined_at: ClassVar[Site]
+    _defined_at: ClassVar[Site]
     _constants: ClassVar[type[Constants]]
     cfg: C
     chip: Chip
@@ -97,7 +97,7 @@ class Kernel(Generic[C]):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls.defined_at = caller()
+        cls._defined_at = caller()
         check_methods(cls)
         bases = [base for base in cls.__dict__.get("__orig_bases__", ()) if typing.get_origin(base) is Kernel]
         for constants in (typing.get_args(base)[0] for base in bases):
@@ -111,7 +111,7 @@ class Kernel(Generic[C]):
             inherited.body = cls
 
     @classmethod
-    def defines(cls, method: str) -> bool:
+    def _defines(cls, method: str) -> bool:
         return getattr(cls, method) is not getattr(Kernel, method)
 
     def __setattr__(self, name: str, value: Any) -> None:

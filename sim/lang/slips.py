@@ -42,16 +42,16 @@ def check_methods(kind: type) -> None:
 def check_declared(kernel: "Kernel[Any]") -> None:
     """After `declare`, if nothing that it requires has failed."""
     kind, made = type(kernel), kernel.declared
-    with at(kind.defined_at):
-        if not (kind.defines("declare") and (kind.defines("cube") or kind.defines("vector"))):
+    with at(kind._defined_at):
+        if not (kind._defines("declare") and (kind._defines("cube") or kind._defines("vector"))):
             raise InputError(f"{kind.__name__} needs the methods declare(self), and cube(self, c) or vector(self, c)")
         if not all(isinstance(size, numbers.Integral) for size in kernel.capacities.values()):
             raise InputError("capacities must be whole numbers of bytes")
-    if kind.defines("reference") and not any(tensor.role == "output" for tensor in made.tensors.values()):
+    if kind._defines("reference") and not any(tensor.role == "output" for tensor in made.tensors.values()):
         with at(site_of(kind.reference)):
             raise InputError("there is a reference, but no output to compare with it: declare one with self.output")
     for name, check in SETTINGS.items():
-        with at(made.sites.get(name, kind.defined_at)):
+        with at(made.sites.get(name, kind._defined_at)):
             check(kernel)
 
 
