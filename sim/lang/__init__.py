@@ -8,8 +8,11 @@ from sim.lang.memory import Buffers, Matrix, Turn, bf16, fp16, fp32
 from sim.lang.signals import Event, Events, Flag, Flags, Ring
 from sim.lang.softmax import MASKED, Softmax, attention, online_softmax
 from sim.lang.stages import stage
+from sim.numerics.quant import fixpipe_scale
+from sim.program.instructions import ELEMENT_BYTES
 
 __all__ = [
+    "ELEMENT_BYTES",
     "MASKED",
     "Buffers",
     "Constants",
@@ -27,6 +30,7 @@ __all__ = [
     "attention",
     "bf16",
     "constant",
+    "fixpipe_scale",
     "fp16",
     "fp32",
     "online_softmax",

@@ -117,6 +117,11 @@ def effective_scale(word: ArrayLike) -> Any:
     return scales if scales.ndim else float(scales)
 
 
+def fixpipe_scale(scale: ArrayLike) -> NDArray[np.float64]:
+    """A scale as Fixpipe applies it, with 10 bits of mantissa."""
+    return np.asarray(effective_scale(quant_word(scale)), np.float64)
+
+
 def as_words(words: ArrayLike) -> NDArray[np.uint64]:
     try:
         array = np.asarray(words)
