@@ -1,12 +1,12 @@
-"""Which core takes which output tile of a matmul."""
+"""Which core takes which output tile."""
 
 import numpy as np
 from bokeh.models import LinearColorMapper, Range1d
 from bokeh.palettes import Cividis256
 
 from explorer.charts.chart import Chart, clear, empty_source
-from sim import Matmul, Result
-from sim.kernels.matmul.schedule import tile_order, tile_owners
+from sim import Result
+from sim.kernels.registry import kernel_of
 
 _LABELLED, _TRACED = (24, 40), 600  # rows and columns; tiles
 
@@ -34,16 +34,17 @@ class TileMap(Chart):
 
     def show(self, result: Result) -> None:
         clear(self.source, self._labels, self._path)
-        self.figure.visible = isinstance(result.config, Matmul) and result.trace is not None
-        if not (isinstance(result.config, Matmul) and result.trace):
+        tiles = kernel_of(result.config).tile_map(result.config, result.chip) if result.trace else None
+        self.figure.visible = tiles is not None
+        if tiles is None:
             return
-        owners = tile_owners(result.config, result.chip)
+        owners, order = tiles
         rows, columns = owners.shape
         self.source.data = {"image": [owners.astype(np.int32)], "dw": [columns], "dh": [rows]}
         self._colours.high = max(int(owners.max()), 1)
         self.frame((-0.5, columns - 0.5), (rows - 0.5, -0.5))
         if owners.size <= _TRACED:
-            y, x = np.unravel_index(np.argsort(tile_order(result.config, result.chip), axis=None), owners.shape)
+            y, x = np.unravel_index(np.argsort(order, axis=None), owners.shape)
             self._path.data = {"x": x, "y": y}
             if rows <= _LABELLED[0] and columns <= _LABELLED[1]:
                 self._labels.data = {"x": x, "y": y, "text": list(map(str, owners[y, x]))}

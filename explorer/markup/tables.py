@@ -9,10 +9,9 @@ from explorer.charts.tracks import FIFO_LEGEND, TRAFFIC_LEGEND
 from explorer.inputs import Inputs
 from explorer.markup.elements import heading, join, legend, microseconds, note, table, verdict_chip
 from explorer.palette import cause_colour, stage_colour
-from sim import Check, Matmul, Result, Verification
+from sim import Check, Result, Verification
 from sim.engine.trace import Trace
 from sim.kernels.listed import Listing
-from sim.kernels.matmul.output_modes import output_errors
 from sim.kernels.registry import kernel_of
 from sim.lang.config import spell_value
 from sim.program.program import SETUP
@@ -135,13 +134,11 @@ def _change(old: float | None, new: float | None) -> str:
 
 
 def output_modes(checked: Check, seed: int = 0) -> Markup:
-    """For a matmul: the error that each of Fixpipe's outputs would bring."""
-    if not isinstance(checked.config, Matmul) or checked.verdict == "rejected":
+    """The error that each of Fixpipe's outputs would bring."""
+    model = kernel_of(checked.config)
+    if checked.verdict == "rejected" or not (modes := model.output_errors(checked.config, checked.chip, seed)):
         return Markup()
-    rows = (
-        (mode.out_dtype, mode.quant_mode, f"{mode.max_abs_error:.2g}", f"{mode.tolerance:.2g}")
-        for mode in output_errors(checked.config, checked.chip, seed)
-    )
+    rows = ((mode.out_dtype, mode.quant_mode, f"{mode.max_abs_error:.2g}", f"{mode.tolerance:.2g}") for mode in modes)
     return heading("Output modes, on one tile") + table(
         ("output type", "quant mode", "largest error", "tolerance"), rows
     )

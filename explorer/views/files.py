@@ -10,12 +10,13 @@ from explorer.views.saved_report import page_report
 from explorer.views.upload import Files, upload
 from explorer.views.view import View
 from explorer.views.widgets import column, control, download, html, toolbar
-from sim import Attention, InputError, Matmul, Result
+from sim import Attention, InputError, Result
 from sim.formats.chrome_trace import chrome_trace
 from sim.formats.saved import dump_config
 from sim.formats.tiling import parse_tiling, tiling_json, tiling_struct
 from sim.kernels.attention.upstream import launch_line, run_sh
 from sim.kernels.listed import Listing
+from sim.kernels.registry import kernel_of
 
 
 class FilesView(View):
@@ -37,8 +38,8 @@ class FilesView(View):
         self._edits = html()
         self._upstream = column(_with_copy(self._line), _with_copy(self._command), self._edits)
         self._tiling = toolbar(
-            download(store, "Save tiling struct", "tiling.bin", lambda: tiling_struct(self._matmul)),
-            download(store, "Save tiling JSON", "tiling.json", lambda: tiling_json(self._matmul)),
+            download(store, "Save tiling struct", "tiling.bin", lambda: tiling_struct(store.setup.config)),
+            download(store, "Save tiling JSON", "tiling.json", lambda: tiling_json(store.setup.config)),
             upload(store, "Load a tiling", self._receive_tiling),
         )
         self.listings, self.cases = Listings(store), Cases(store)
@@ -50,18 +51,13 @@ class FilesView(View):
         store.param.watch(self._follow, "setup")
         self._follow()
 
-    @property
-    def _matmul(self) -> Matmul:
-        if not isinstance(config := self.store.setup.config, Matmul):
-            raise InputError("a tiling belongs to the matmul kernel")
-        return config
-
     def refresh(self, result: Result) -> None:
         self.cases.run()
 
     def _follow(self, *_: object) -> None:
         config, chip = self.store.setup
-        self._upstream.visible, self._tiling.visible = isinstance(config, Attention), isinstance(config, Matmul)
+        self._upstream.visible = isinstance(config, Attention)
+        self._tiling.visible = kernel_of(config).tiling_struct is not None
         if isinstance(config, Attention):
             self._line.value = launch_line(config)
             self._command.value, edits = run_sh(config, chip.name, chip.direct_paths)
@@ -77,7 +73,7 @@ class FilesView(View):
 
     def _receive_tiling(self, files: Files) -> None:
         for name, data in files.items():
-            self.store.load(parse_tiling(data, self._matmul, name))
+            self.store.load(parse_tiling(data, self.store.setup.config, name))
 
 
 def _with_copy(field: pn.widgets.TextInput) -> pn.Row:

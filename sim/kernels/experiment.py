@@ -33,6 +33,15 @@ class StageValues(NamedTuple):
     reference: NDArray[np.float32]
 
 
+class OutputError(NamedTuple):
+    """What one of the types that a kernel can write does to its result."""
+
+    out_dtype: str
+    quant_mode: str
+    max_abs_error: float  # against fp64, without any quant scale
+    tolerance: float
+
+
 class Sampling(NamedTuple):
     """What to replay: a few telling blocks, unless it says otherwise."""
 

@@ -40,12 +40,13 @@ def _likely(config: Config, chip: Chip) -> Iterator[Changes]:
                 continue
 
 
-def cost(config: Config, changes: Changes) -> tuple[int, float, list[tuple[int, int]]]:
+def cost(config: Config, changes: Changes) -> tuple[int, float, int, list[tuple[int, int]]]:
     """The sum of the relative changes is rounded, so that equal sums tie."""
     distance = round(math.fsum(_distance(getattr(config, name), new) for name, new in changes.items()), 12)
     specs, names = config.constants(), list(config.constants())
     groups = {name: _GROUPS.index(specs[name].group) for name in changes}
-    return len(changes), distance, sorted((group, names.index(name)) for name, group in groups.items())
+    defaults = kernel_of(config).fix_undoes_edits * sum(getattr(config, n) == specs[n].default for n in changes)
+    return len(changes), distance, defaults, sorted((group, names.index(name)) for name, group in groups.items())
 
 
 def _distance(old: Value, new: Value) -> float:

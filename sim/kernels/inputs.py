@@ -40,8 +40,10 @@ def random_inputs(tensors: Mapping[str, GlobalTensor], seed: int) -> dict[str, N
     return inputs
 
 
-def given_inputs(tensors: Mapping[str, GlobalTensor], given: Tensors) -> dict[str, NDArray[Any]]:
-    inputs = {name: allocate(name, tensor) for name, tensor in tensors.items() if tensor.role == "input"}
+def given_inputs(
+    tensors: Mapping[str, GlobalTensor], given: Tensors, limit: int = MAX_ELEMENTS
+) -> dict[str, NDArray[Any]]:
+    inputs = {name: allocate(name, tensor, limit) for name, tensor in tensors.items() if tensor.role == "input"}
     for name, values in inputs.items():
         if name not in given:
             raise InputError(f"the inputs have no {name}")

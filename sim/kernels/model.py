@@ -3,11 +3,11 @@
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from sim.checker.findings import REJECTED, WRONG, Finding
 from sim.chips import Chip
-from sim.kernels.experiment import Experiment, Sampling, plain_experiment
+from sim.kernels.experiment import Experiment, OutputError, Sampling, plain_experiment
 from sim.kernels.forms import Forms
 from sim.kernels.grid import Grid
 from sim.kernels.placement import overflows, unsplit_chip
@@ -16,7 +16,7 @@ from sim.lang.kernel import GlobalTensor, Kernel
 from sim.lang.recorder import declared, record
 from sim.program.instructions import ON_CHIP
 from sim.program.memory_map import Region, placed_bytes
-from sim.program.program import Program
+from sim.program.program import Ints, Program
 
 MEASURED, EXTRAPOLATED, UNVALIDATED = "measured", "extrapolated", "unvalidated"
 EVIDENCE_NOTES = {
@@ -27,6 +27,21 @@ EVIDENCE_NOTES = {
 
 C = TypeVar("C", bound=Config)
 Changes = dict[str, Value]
+
+
+class TilingStruct(NamedTuple):
+    """The struct of int64 that a kernel's launch takes."""
+
+    name: str
+    fields: tuple[str, ...]  # the constants behind them, in order. Their labels are the fields' names
+    in_force: Mapping[str, str]  # for a constant that may be automatic: the property to write in its place
+
+
+class TileMap(NamedTuple):
+    """Both are [tile row, tile column] of the output."""
+
+    owners: Ints  # the core group that takes each tile
+    order: Ints  # its place in the order in which they are dealt
 
 
 def declaration(config: Any, chip: Chip) -> Any:
@@ -44,7 +59,9 @@ class Model(Generic[C]):
     caveat = "No rules of ours cover this kernel: its verdict rests on its own limits, the checker and a replay."
     input_patterns: tuple[str, ...] = ("normal",)
     forms: Forms | None = None
+    tiling_struct: TilingStruct | None = None
     most_fix_trials: int | None = 16  # each may take a replay
+    fix_undoes_edits = False  # of equal fixes, take one that leaves the defaults alone
 
     def regions(self, config: C, chip: Chip) -> Sequence[Region]:
         """The buffers, also of a configuration that is rejected."""
@@ -150,6 +167,14 @@ class Model(Generic[C]):
 
     def experiment(self, config: C, chip: Chip, sampling: Sampling) -> Experiment:
         return plain_experiment(config, chip, sampling)  # type: ignore[arg-type]
+
+    def output_errors(self, config: C, chip: Chip, seed: int = 0) -> list[OutputError]:
+        """If the kernel can write several types: the error of each."""
+        return []
+
+    def tile_map(self, config: C, chip: Chip) -> TileMap | None:
+        """If the kernel deals the tiles of its output to the cores itself."""
+        return None
 
     def facts(self, config: C, chip: Chip) -> dict[str, Any]:
         """Derived figures worth showing beside the constants, also of a configuration that is rejected."""

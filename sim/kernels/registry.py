@@ -7,12 +7,12 @@ from sim.errors import InputError
 from sim.kernels.attention.attention import Attention
 from sim.kernels.attention.model import AttentionModel
 from sim.kernels.forms import Forms
-from sim.kernels.matmul.config import Matmul
-from sim.kernels.matmul.kernel import MatmulKernel
+from sim.kernels.matmul.matmul import Matmul
+from sim.kernels.matmul.model import MatmulModel
 from sim.kernels.model import Model
 from sim.lang.config import Config
 
-Attention.model, Matmul.model = AttentionModel(), MatmulKernel()
+Attention.model, Matmul.model = AttentionModel(), MatmulModel()
 CONFIGS: dict[str, type[Config]] = {kind.kernel: kind for kind in (Attention, Matmul)}  # by the name in saved files
 KERNELS: dict[str, Model[Any]] = {name: kind.model for name, kind in CONFIGS.items()}
 # What `new` hands out: the very files that we run.

@@ -126,11 +126,6 @@ def wait_event(source: str, target: str, event_id: int = 0) -> Instruction:
     return Instruction("wait", "" if target == SCALAR_UNIT else target, event=(source, target), flag=event_id)
 
 
-def hand_on(source: str, target: str, event_id: int = 0) -> list[Instruction]:
-    """Hold the target pipe until the source pipe has finished what precedes."""
-    return [set_event(source, target, event_id), wait_event(source, target, event_id)]
-
-
 @functools.cache
 def barrier(pipe: str) -> Instruction:
     return Instruction("barrier", pipe)
@@ -144,23 +139,3 @@ def set_flag(pipe: str, flag: int) -> Instruction:
 @functools.cache
 def wait_flag(pipe: str, flag: int) -> Instruction:
     return Instruction("xwait", pipe, flag=flag)
-
-
-def load(dst: Operand, source: Operand, cold: bool = False) -> Instruction:
-    return Instruction("load", "MTE2", dst, (source,), cold=cold)
-
-
-def store(dst: Operand, source: Operand) -> Instruction:
-    return Instruction("store", "FIX" if source.space == "L0C" else "MTE3", dst, (source,))
-
-
-def extract(dst: Operand, source: Operand) -> Instruction:
-    return Instruction("extract", "MTE1", dst, (source,))
-
-
-def mmad(dst: Operand, left: Operand, right: Operand, init: bool, final: bool) -> Instruction:
-    return Instruction("mmad", "M", dst, (left, right), init=init, final=final)
-
-
-def vector(op: str, dst: Operand, *sources: Operand, scalar: float | None = None) -> Instruction:
-    return Instruction(op, "V", dst, sources, scalar)

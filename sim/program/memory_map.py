@@ -7,8 +7,6 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.program.instructions import Operand, padded
-
 Address = TypeVar("Address", int, NDArray[np.int64])
 
 
@@ -34,33 +32,6 @@ class Region:
     @property
     def end(self) -> int:
         return self.slot_address(self.slots - 1) + self.slot_bytes
-
-    def matrix(
-        self, rows: int, cols: int, slot: int = 0, *, offset: int = 0, pitch: int = 0, shift: str = ""
-    ) -> Operand:
-        """A matrix `offset` bytes into a slot, dense unless a pitch is given."""
-        if not pitch:
-            pitch = cols if self.layout in ("ND", "ZN") else rows
-            pitch = pitch if self.layout in ("ND", "DN") else padded(pitch)
-        address = self.slot_address(slot) + offset
-        return Operand(self.space, address, rows, cols, self.dtype, pitch, self.layout, self.name, shift)
-
-
-class Allocator:
-    """Places regions one after another in one space."""
-
-    def __init__(self, space: str) -> None:
-        self.space = space
-        self.regions: list[Region] = []
-
-    def place(self, name: str, slot_bytes: int, slots: int = 1, dtype: str = "float32", layout: str = "ND") -> Region:
-        address = self.regions[-1].end if self.regions else 0
-        self.regions.append(Region(self.space, name, address, slot_bytes, slots, dtype, layout))
-        return self.regions[-1]
-
-
-def global_buffer(name: str, slot_bytes: int, slots: int = 1, dtype: str = "float32", layout: str = "ND") -> Region:
-    return Region(name, name, 0, slot_bytes, slots, dtype, layout)
 
 
 def placed_bytes(regions: Iterable[Region], space: str) -> int:

@@ -7,7 +7,7 @@ from sim.formats.full_listing import full_listing
 from sim.formats.listing_reader import parse_listing
 from sim.kernels.registry import kernel_of
 from sim.program.instructions import CORES, ON_CHIP
-from sim.program.memory_map import global_buffer
+from sim.program.memory_map import Region
 from sim.program.program import CALL, Flag, Program, Template, Tensor
 
 
@@ -22,7 +22,7 @@ def program_of(cube=(), vec0=(), vec1=(), blocks=1, **fields):
         "offsets": lambda *_: {},
         "flags": {0: Flag("ready", "data"), 1: Flag("freed", "credit")},
         "rings": {},
-        "regions": [global_buffer("ring", 4096)],
+        "regions": [Region("ring", "ring", 0, 4096)],
         "tensors": {"x": Tensor(4096, True), "y": Tensor(4096, False)},
         "capacities": dict.fromkeys(ON_CHIP, 4096),
         "groups": 24,

@@ -9,17 +9,13 @@ from sim.program.instructions import (
     Instruction,
     Operand,
     barrier,
-    hand_on,
-    load,
-    mmad,
     set_event,
     set_flag,
-    store,
-    vector,
     wait_event,
     wait_flag,
 )
 from tests.checker.programs import program_of
+from tests.instructions import hand_on, load, mmad, store, vector
 
 
 def at(space, address=0, rows=4, cols=16, pitch=16, layout="ND"):

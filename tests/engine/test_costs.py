@@ -2,7 +2,8 @@ import pytest
 
 from sim import load_chip
 from sim.engine.costs import cycles, pool_bytes
-from sim.program.instructions import Instruction, Operand, extract, load, mmad, store, vector
+from sim.program.instructions import Instruction, Operand
+from tests.instructions import extract, load, mmad, store, vector
 
 CHIP = load_chip("910B2").edited({"vector_cycles": 20, "transfer_cycles": 50, "burst_cycles": 2})
 

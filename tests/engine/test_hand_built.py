@@ -12,17 +12,13 @@ from sim.program.instructions import (
     Instruction,
     Operand,
     barrier,
-    hand_on,
-    load,
-    mmad,
     set_event,
     set_flag,
-    store,
-    vector,
     wait_event,
     wait_flag,
 )
 from tests.checker.programs import program_of as program
+from tests.instructions import hand_on, load, mmad, store, vector
 
 FREE = ("issue", "transfer", "vector", "mmad", "dispatch", "flag_service", "flag_delivery")
 CHIP = load_chip("910B2").edited(

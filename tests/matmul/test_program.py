@@ -6,7 +6,6 @@ import pytest
 
 from sim import Matmul, check, load_chip, simulate
 from sim.board.gemm import gemm_rows
-from sim.formats.tiling import FIELDS
 from sim.kernels.registry import KERNELS
 from sim.program.listing import listing
 
@@ -72,7 +71,7 @@ OTHER_VALUES = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in FIELDS if name != "tiling_key"])
+@pytest.mark.parametrize("name", [name for name in KERNEL.tiling_struct.fields if name != "tiling_key"])
 def test_every_field_of_the_tiling_changes_the_instructions(name):
     config = Matmul(m=512, n=768, k=512, cores=2, epilogue="add")
     assert lines(config.replace({name: OTHER_VALUES[name]}), 1) != lines(config, 1)

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sim import InputError, Matmul, check, load_chip, simulate, verify
-from sim.kernels.matmul.config import MODES
-from sim.kernels.matmul.kernel import MatmulKernel
-from sim.kernels.matmul.output_modes import output_errors
-from sim.kernels.matmul.output_types import OUTPUT_TYPES
+from sim import InputError, Matmul, check, load_chip, load_kernel, simulate, verify
+from sim.kernels.matmul import matmul
+from sim.kernels.matmul.matmul import MODES, OUTPUT_TYPES
+from sim.kernels.matmul.model import MatmulModel
+from sim.kernels.matmul.replay import output_errors
 
 RAGGED = Matmul(m=97, n=70, k=150, tile_m=32, tile_n=48, tile_k=64, process_k=32, cores=2, swizzle_count=2)
 SMALL = Matmul(m=33, n=40, k=70, tile_m=32, tile_n=32, tile_k=32, cores=2)
@@ -34,7 +34,7 @@ def test_the_users_tensors_give_numpys_product():
     x, y, v = (random.integers(-3, 4, shape) for shape in ((33, 70), (40, 70), (33, 40)))
     config = SMALL.replace({"epilogue": "add", "relu": True, "stride_x": 75, "offset_y": 3, "stride_o": 41})
     assert np.array_equal(verify(config, inputs={"x": x, "y": y, "v": v}).output, np.maximum(x @ y.T, 0) + v)
-    with pytest.raises(InputError, match="need v as a matrix of numbers, 33 × 40"):
+    with pytest.raises(InputError, match="the inputs have no v"):
         verify(config, inputs={"x": x, "y": y})
 
 
@@ -42,6 +42,23 @@ def test_the_users_tensors_give_numpys_product():
 @pytest.mark.parametrize("path", [{}, {"quant_per_column": True}, {"epilogue": "gelu"}, {"split_k": 2}], ids=str)
 def test_every_output_type_passes_from_fixpipe_and_from_the_vector_cores(out_dtype, path):
     assert verify(SMALL.replace({"out_dtype": out_dtype, "quant_scale": 1000, "quant_divisor": 7, **path}), A5).passed
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"mode": "ib-share", "out_dtype": "int8"},
+        {"epilogue": "gelu", "shuffle_k": 1},
+        {"epilogue": "add", "split_k": 2},
+    ],
+    ids=str,
+)
+def test_the_file_alone_is_a_kernel_with_the_same_instructions(changes):
+    ours = RAGGED.replace(changes)
+    copy = load_kernel(matmul.__file__)(**ours.as_dict())
+    result = simulate(copy)
+    assert (result.verdict, verify(copy).passed) == ("ok", True)
+    assert result.trace.program.instruction_count == simulate(ours).trace.program.instruction_count
 
 
 def test_output_errors_follow_the_type_and_the_arch():
@@ -66,7 +83,7 @@ def test_a_large_problem_replays_the_first_tiles_and_the_far_corner():
     ids=["L1", "L0", "L0C", "workspace"],
 )
 def test_the_replay_catches_a_missing_wait(monkeypatch, dropped):
-    intact = MatmulKernel.experiment
+    intact = MatmulModel.experiment
 
     def without_the_wait(*arguments):
         experiment = intact(*arguments)
@@ -76,7 +93,7 @@ def test_the_replay_catches_a_missing_wait(monkeypatch, dropped):
         ]
         return dataclasses.replace(experiment, program=dataclasses.replace(experiment.program, templates=templates))
 
-    monkeypatch.setattr(MatmulKernel, "experiment", without_the_wait)
+    monkeypatch.setattr(MatmulModel, "experiment", without_the_wait)
     assert not verify(RAGGED.replace({"epilogue": "add"})).passed
 
 

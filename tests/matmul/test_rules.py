@@ -11,6 +11,7 @@ CHIP = load_chip("910B2")
     [
         ({"tile_k": 512}, "l1-overflow", "L1 needs 786,432 bytes and has 524,288", {"tile_k": 336}),
         ({"tile_m": 256}, "l0c-overflow", "L0C needs 262,144 bytes and has 131,072", {"tile_m": 128}),
+        ({"tile_n": 512, "mode": "norm"}, "l0c-overflow", "L0C needs 262,144", {"tile_n": 256}),
         ({"process_k": 128}, "l0b-overflow", "L0B needs 131,072 bytes and has 65,536", {"process_k": 64}),
         ({"mode": "norm", "tile_k": 1024}, "l1-tile", "needs 786,432 bytes", {"tile_k": 672}),
         ({"mode": "ib-share", "k": 2048}, "l1-overflow", "keeps all of K for B", {"tile_m": 112}),

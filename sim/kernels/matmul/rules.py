@@ -1,50 +1,58 @@
-"""What cannot be built, and what is worth a warning."""
+"""What cannot be built, what is worth a warning, and how large a problem can be simulated."""
 
 from collections.abc import Iterator
 
 from sim.checker.findings import OK, REJECTED, Finding
-from sim.kernels.matmul.config import BASIC_BLOCK, MDL
-from sim.kernels.matmul.layout import Layout
-from sim.kernels.matmul.output_types import offered_outputs
+from sim.chips import Chip
+from sim.errors import InputError
+from sim.kernels.matmul.matmul import BASIC_BLOCK, MDL, OUTPUT_TYPES, FusedMatmul, Matmul, pieces
 from sim.kernels.placement import unsplit_chip
+from sim.numerics.interpreter import fixpipe_arch
+from sim.numerics.quant import supports
 from sim.program.instructions import ON_CHIP, STRIP
 from sim.program.memory_map import itemise, placed_bytes
+
+MAX_TASKS, MAX_VECTOR_LOADS_A_CORE = 2**18, 2**16
+MAX_MMADS, MAX_MMADS_A_CORE, MAX_MMADS_A_PANEL = 2**23, 2**18, 2**9
 
 Broken = Iterator[tuple[str, str]]  # a rule's name, and the message
 
 
-def rejections(layout: Layout) -> Iterator[Finding]:
-    yield from unsplit_chip(layout.chip)
+def rejections(kernel: FusedMatmul) -> Iterator[Finding]:
+    yield from unsplit_chip(kernel.chip)
     for rules in (_launch, _tiles, _panels, _memory):
-        yield from (Finding(rule, REJECTED, message) for rule, message in rules(layout))
+        yield from (Finding(rule, REJECTED, message) for rule, message in rules(kernel))
 
 
-def warnings(layout: Layout) -> Iterator[Finding]:
-    config = layout.config
-    if (layout.m, layout.n, layout.k) != (config.m, config.n, config.k):
-        extra = layout.m * layout.n * layout.k / (config.m * config.n * config.k) - 1
+def warnings(kernel: FusedMatmul) -> Iterator[Finding]:
+    config = kernel.cfg
+    if (kernel.m, kernel.n, kernel.k) != (config.m, config.n, config.k):
+        extra = kernel.m * kernel.n * kernel.k / (config.m * config.n * config.k) - 1
         message = (
             f"basic-block has no tails, so the caller must pad {config.m} × {config.n} × {config.k} with zeros to "
-            f"{layout.m} × {layout.n} × {layout.k}. The time includes that {extra:.1%} more work, not the copying."
+            f"{kernel.m} × {kernel.n} × {kernel.k}. The time includes that {extra:.1%} more work, not the copying."
         )
         yield Finding("no-tails", OK, message)
     if config.mode != MDL and (config.step_ka or config.step_kb):
         yield Finding("unused-steps", OK, f"stepKa and stepKb shape mdl's panels, and do nothing in {config.mode}.")
 
 
-def dense_strides(layout: Layout) -> dict[str, int]:
+def offered_outputs(chip: Chip) -> list[str]:
+    return [name for name, output in OUTPUT_TYPES.items() if supports(fixpipe_arch(chip.arch), output.quant)]
+
+
+def dense_strides(config: Matmul) -> dict[str, int]:
     """The strides that are shorter than a row, and the length of that row."""
-    config = layout.config
     rows = {"stride_x": config.k, "stride_y": config.k, "stride_v": config.n, "stride_o": config.n}
     return {name: length for name, length in rows.items() if 0 < getattr(config, name) < length}
 
 
-def _spell(layout: Layout, name: str) -> str:
-    return layout.config.spell({name: getattr(layout.config, name)})
+def _spell(config: Matmul, name: str) -> str:
+    return config.spell({name: getattr(config, name)})
 
 
-def _launch(layout: Layout) -> Broken:
-    config, chip = layout.config, layout.chip
+def _launch(kernel: FusedMatmul) -> Broken:
+    config, chip = kernel.cfg, kernel.chip
     if config.cores > chip.cube_cores:
         yield "too-many-cores", f"cores = {config.cores}, and {chip.name} has {chip.cube_cores} core groups."
     if config.out_dtype not in (offered := offered_outputs(chip)):
@@ -55,48 +63,48 @@ def _launch(layout: Layout) -> Broken:
         )
     if config.split_k > config.k:
         yield "empty-slice", f"splitKSlices = {config.split_k} leaves slices of K = {config.k} empty."
-    for name, length in dense_strides(layout).items():
-        yield "short-stride", f"{_spell(layout, name)} is less than a row of {length} elements."
+    for name, length in dense_strides(config).items():
+        yield "short-stride", f"{_spell(config, name)} is less than a row of {length} elements."
 
 
-def _tiles(layout: Layout) -> Broken:
-    config = layout.config
+def _tiles(kernel: FusedMatmul) -> Broken:
+    config = kernel.cfg
     for axis in "mnk":
         tile, process = f"tile_{axis}", f"process_{axis}"
         for name in (tile, process):
             if getattr(config, name) % STRIP:
-                yield "fractal", f"{_spell(layout, name)} must be a multiple of {STRIP}, the cube's fractal."
+                yield "fractal", f"{_spell(config, name)} must be a multiple of {STRIP}, the cube's fractal."
         if getattr(config, process) > getattr(config, tile):
-            yield "base-past-tile", f"{_spell(layout, process)} is larger than its L1 tile, {_spell(layout, tile)}."
+            yield "base-past-tile", f"{_spell(config, process)} is larger than its L1 tile, {_spell(config, tile)}."
     if config.mode == BASIC_BLOCK:
         bases = {"m": config.base_m, "n": config.base_n}
         for name in ("tile_m", "tile_n", "single_core_m", "single_core_n"):
             if getattr(config, name) % (base := bases[name[-1]]):
-                yield "no-tails", f"basic-block has no tails, so {_spell(layout, name)} must be a multiple of {base}."
+                yield "no-tails", f"basic-block has no tails, so {_spell(config, name)} must be a multiple of {base}."
 
 
-def _panels(layout: Layout) -> Broken:
-    config = layout.config
-    for feed, name in ((layout.a, "depth_a1"), (layout.b, "depth_b1")):
-        if 0 < getattr(config, name) < feed.blocks_a_slot and feed.name != layout.shared:
+def _panels(kernel: FusedMatmul) -> Broken:
+    config = kernel.cfg
+    for feed, name in ((kernel.a, "depth_a1"), (kernel.b, "depth_b1")):
+        if 0 < getattr(config, name) < feed.blocks_a_slot and feed.name != kernel.shared:
             yield (
                 "shallow-l1",
-                f"{_spell(layout, name)} is less than the {feed.blocks_a_slot} base blocks of a panel of {feed.name}.",
+                f"{_spell(config, name)} is less than the {feed.blocks_a_slot} base blocks of a panel of {feed.name}.",
             )
-    if layout.long_panel % layout.short_panel:
+    if kernel.long_panel % kernel.step:
         yield (
             "uneven-panels",
-            f"A's panels take {layout.a.panel} of K and B's take {layout.b.panel}: "
+            f"A's panels take {kernel.a.panel} of K and B's take {kernel.b.panel}: "
             "stepKa and stepKb must make one a multiple of the other.",
         )
 
 
-def _memory(layout: Layout) -> Broken:
-    config, chip, regions = layout.config, layout.chip, layout.on_chip
+def _memory(kernel: FusedMatmul) -> Broken:
+    config, chip, regions = kernel.cfg, kernel.chip, kernel.declared.regions.values()
     for space in ON_CHIP:
         needed, room = placed_bytes(regions, space), chip.capacity(space)
         if needed > room:
-            why = f" ib-share keeps all of K for {layout.shared} there." if space == "L1" and layout.shared else ""
+            why = f" ib-share keeps all of K for {kernel.shared} there." if space == "L1" and kernel.shared else ""
             sizes = f"{space} needs {needed:,} bytes and has {room:,}: {itemise(regions, space)}."
             yield f"{space.lower()}-overflow", sizes + why
     if config.mode != MDL and (needed := 2 * (config.tile_m + config.tile_n) * config.tile_k) > chip.l1_bytes:
@@ -105,9 +113,30 @@ def _memory(layout: Layout) -> Broken:
             f"One L1 tile of ({config.tile_m} + {config.tile_n}) × {config.tile_k} needs {needed:,} bytes, "
             f"and L1 has {chip.l1_bytes:,}.",
         )
-    if config.ub_max_bits and (needed := placed_bytes(regions, "UB")) > layout.ub_budget:
+    if config.ub_max_bits and (needed := placed_bytes(regions, "UB")) > config.ub_max_bits // 8:
         yield (
             "ub-budget",
             f"A pass of one row needs {needed:,} bytes of UB, and ubMaxBitSize = {config.ub_max_bits} bits allows "
-            f"{layout.ub_budget:,}: {itemise(regions, 'UB')}.",
+            f"{config.ub_max_bits // 8:,}: {itemise(regions, 'UB')}.",
         )
+
+
+def check_size(kernel: FusedMatmul) -> None:
+    """Arithmetic only, so that a refusal comes at once."""
+    config = kernel.cfg
+    rows, cols = min(config.tile_m, kernel.m), min(config.tile_n, kernel.n)
+    across = pieces(rows, config.base_m) * pieces(cols, config.base_n)
+    a_panel = across * pieces(min(kernel.step, kernel.last_slice_k), config.base_k)
+    a_core = kernel.most_tasks * pieces(kernel.last_slice_k, kernel.step) * a_panel
+    _refuse_past(kernel.most_tasks * kernel.cores, MAX_TASKS, "tasks")
+    _refuse_past(a_panel, MAX_MMADS_A_PANEL, "base blocks in one L1 tile")
+    _refuse_past(a_core, MAX_MMADS_A_CORE, "base blocks on one core")
+    _refuse_past(a_core * kernel.cores, MAX_MMADS, "base blocks")
+    if kernel.reduces or kernel.hands_over:
+        loads = kernel.most_tasks * pieces(rows, 2 * kernel.pass_rows)
+        _refuse_past(loads, MAX_VECTOR_LOADS_A_CORE, "loads on one vector core")
+
+
+def _refuse_past(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"{count:,} {what} are past the size limit of {limit:,}")

@@ -1,0 +1,139 @@
+"""What we know of the fused matmul beyond its file."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from sim.checker.findings import Finding
+from sim.chips import Chip, preset
+from sim.chips.model import FITTED_TO_USER
+from sim.kernels.experiment import Experiment, OutputError, Sampling
+from sim.kernels.matmul import fixes, l2_cache, replay, rules
+from sim.kernels.matmul.matmul import BASIC_BLOCK, IB_SHARE, MDL, NORM, Matmul, pieces
+from sim.kernels.model import EXTRAPOLATED, MEASURED, UNVALIDATED, Changes, Model, TileMap, TilingStruct, declaration
+from sim.lang.kernel import GlobalTensor
+from sim.lang.recorder import declared
+from sim.program.program import Program
+
+MEASURED_CHIP = "910B1"
+# The published timings are all of 8192³ on every core. They vary these constants, and the panels below.
+_MEASURED_SIDES = range(7168, 9216 + 1)
+_VARIED = {"m", "n", "k", "mode", "tile_k", "step_ka", "step_kb", "unit_flag", "single_core_m", "single_core_n"}
+_MEASURED_PANELS = {NORM: range(64, 64 + 1), MDL: range(128, 512 + 1)}
+_MEASURED_ENDINGS = {("none", "fp16"), ("none", "fp32"), ("gelu", "fp32")}
+_TILING_FIELDS = (  # of ATB's tiling_data.h
+    *("tiling_key", "tile_m", "tile_n", "tile_k", "process_m", "process_n", "process_k", "split_k"),
+    *("swizzle_dir", "swizzle_count", "shuffle_k", "workspace_reuse", "workspace_buffers", "p_tiles", "ub_max_bits"),
+)
+_MODE_NAMES = {NORM: "NORMAL", MDL: "MULTI_DATA_LOAD", BASIC_BLOCK: "BASIC_BLOCK", IB_SHARE: "IBSHARE_NORM"}
+_HEADER_L0_SIZE = 65536
+
+
+class MatmulModel(Model[Matmul]):
+    title = "Matmul (reconstructed)"
+    caveat = (
+        "A reconstruction: the vendor generates this kernel at run time and publishes no source for it. "
+        "It follows the vendor's unfused and hand-written matmuls, and so do the timings that it is compared with."
+    )
+    fix_undoes_edits = True
+    tiling_struct = TilingStruct("FusionTilingData", _TILING_FIELDS, {f"process_{a}": f"base_{a}" for a in "mnk"})
+
+    def rejections(self, config: Matmul, chip: Chip) -> list[Finding]:
+        if not (found := list(rules.rejections(declaration(config, chip)))):
+            rules.check_size(declaration(config, chip))
+        return found
+
+    def tensors(self, config: Matmul, chip: Chip) -> dict[str, GlobalTensor]:
+        return replay.plain_tensors(config)
+
+    def workspace_bytes(self, config: Matmul, chip: Chip) -> int:
+        kernel = declaration(config, chip)
+        if kernel.reduces:
+            return int(kernel.declared.tensors["partials"].nbytes)
+        return int(kernel.cores * kernel.tiles.slots.region.end) if kernel.hands_over else 0
+
+    def hazards(self, config: Matmul, chip: Chip) -> list[Finding]:
+        return list(rules.warnings(declaration(config, chip)))
+
+    def fix_rounds(self, config: Matmul, chip: Chip) -> Iterator[Iterable[Changes]]:
+        return fixes.rounds(config, chip, self.may_be_ok)
+
+    def build(self, config: Matmul, chip: Chip, only: Sequence[int] | None = None) -> Program:
+        return l2_cache.record_with_misses(declared(config, chip), only)
+
+    def evidence(self, config: Matmul, chip: Chip) -> str:
+        if chip != preset(MEASURED_CHIP):
+            return EXTRAPOLATED if chip.marked(FITTED_TO_USER) else UNVALIDATED
+        kernel, default = declaration(config, chip), Matmul()
+        varied = config.changes_from(default).keys() - {"epilogue", "out_dtype", "cores", "tiling_key"}
+        inside = (
+            varied <= _VARIED | {"process_m", "process_n", "process_k"}
+            and (config.base_m, config.base_n, config.base_k) == (default.base_m, default.base_n, default.base_k)
+            and all(side in _MEASURED_SIDES for side in (config.m, config.n, config.k))
+            and all(feed.panel in _MEASURED_PANELS.get(config.mode, ()) for feed in (kernel.a, kernel.b))
+            and (config.epilogue, config.out_dtype) in _MEASURED_ENDINGS
+            and kernel.cores == chip.cube_cores
+        )
+        return MEASURED if inside else EXTRAPOLATED
+
+    def neighbours(self, config: Matmul, chip: Chip) -> Iterator[Changes]:
+        kernel = declaration(config, chip)
+        for name in ("tile_m", "tile_n", "tile_k", "split_k", *["workspace_buffers"] * kernel.hands_over):
+            yield from ({name: new} for new in (2 * getattr(config, name), getattr(config, name) // 2))
+        for change in (1, -1):
+            yield {"swizzle_count": config.swizzle_count + change}
+        yield {"swizzle_dir": 1 - config.swizzle_dir}
+        yield {"unit_flag": "off" if config.uses_unit_flag else "on"}
+        if config.mode == MDL:
+            yield {"step_ka": 2 * kernel.a.panel // config.base_k}
+            yield {"step_kb": 2 * kernel.b.panel // config.base_k}
+        else:
+            yield {"mode": MDL}
+        if not config.l0_ping_pong:
+            yield {"l0_ping_pong": True}
+
+    def experiment(self, config: Matmul, chip: Chip, sampling: Sampling) -> Experiment:
+        return replay.experiment(config, chip, sampling)
+
+    def output_errors(self, config: Matmul, chip: Chip, seed: int = 0) -> list[OutputError]:
+        return replay.output_errors(config, chip, seed)
+
+    def tile_map(self, config: Matmul, chip: Chip) -> TileMap:
+        """With split K, of each tile's first slice."""
+        tiles = [task for task in declaration(config, chip).deal() if task.k_slice == 0]
+        tops, lefts, cores = np.transpose([(tile.rows.start, tile.cols.start, tile.core) for tile in tiles])
+        order = np.lexsort((lefts, tops)).reshape(len(set(tops)), -1)
+        return TileMap(cores[order], order)
+
+    def facts(self, config: Matmul, chip: Chip) -> dict[str, Any]:
+        """The predicates of matmul_config_utils.h. Its single-core shape is a share, over its slice of K."""
+        kernel = declaration(config, chip)
+        whole = {"M": kernel.m, "N": kernel.n, "K": kernel.last_slice_k}
+        single = {"M": min(kernel.share_m, kernel.m), "N": min(kernel.share_n, kernel.n), "K": kernel.last_slice_k}
+        base = {"M": config.base_m, "N": config.base_n, "K": config.base_k}
+        iterations = {axis: pieces(single[axis], base[axis]) for axis in base}
+        found: dict[str, Any] = {
+            "GetMatmulMode": _MODE_NAMES[config.mode],
+            "single-core shape": " × ".join(map(str, single.values())),
+            "base block": " × ".join(map(str, base.values())),
+            **{f"Get{axis}Iter": count for axis, count in iterations.items()},
+            "IsBasic": set(iterations.values()) == {1},
+            **{f"NoTail{axis}": single[axis] % base[axis] == whole[axis] % base[axis] == 0 for axis in base},
+            "IsAFullLoad": config.tile_m >= single["M"] and kernel.a.keeps_up_to >= single["K"],
+            "IsBFullLoad": config.tile_n >= single["N"] and kernel.b.keeps_up_to >= single["K"],
+            # The header compares elements with bytes, so it can say yes to a block that L0 cannot hold twice.
+            "GetL0PingPong": 2 * max(base["M"], base["N"]) * base["K"] <= _HEADER_L0_SIZE,
+            "EnUnitFlag": config.uses_unit_flag,
+            "IsEnableRelu": config.relu,
+            "depthA1": kernel.a.slots * kernel.a.blocks_a_slot,
+            "depthB1": kernel.b.slots * kernel.b.blocks_a_slot,
+            "L1 ping-pong": min(kernel.a.slots, kernel.b.slots) > 1,
+            "cores at work": kernel.cores,
+            "most tasks on a core": kernel.most_tasks,
+        }
+        if kernel.shared:
+            found["shared operand"] = kernel.shared
+        if kernel.reduces or kernel.hands_over:
+            found["rows in a vector pass"] = kernel.pass_rows
+        return found
