@@ -40,7 +40,7 @@ def best_seconds(tasks: Mapping[str, Callable[[], object]]) -> dict[str, float]:
 
 
 def over_release(cases: Mapping[str, Config], yardstick: Mapping[str, object]) -> dict[str, float]:
-    """Each case's time over the first release's for the yardstick. By the wall clock: the checker runs beside the engine."""
+    """Each case's time over the release's for the yardstick, by the wall clock: the checker runs beside the engine."""
     with first_release() as release_seconds:
         rounds = [
             [

@@ -49,6 +49,25 @@ class Check:
         changes = {} if not self.chip.split and is_ok(self.config) else smallest_fix(self.config, chip, is_ok)
         return changes if changes is None or self.chip.split else {"chip": chip.name, **changes}
 
+    @cached_property
+    def notes(self) -> list[str]:
+        return list(kernel_of(self.config).notes(self.config, self.chip, self.verdict, self.fix))
+
+    @property
+    def upstream(self) -> dict[str, Any] | None:
+        """How to build it with the kernel's own sources. `run_sh` is None if no flags can."""
+        forms = kernel_of(self.config).forms
+        if forms is None or not (template := forms.launch_line(self.config)):
+            return None
+        command, notes = forms.run_command(self.config, self.chip)
+        return {"template": template, "run_sh": command or None, "notes": notes}
+
+    def upstream_summary(self) -> list[tuple[str, str]]:
+        if (upstream := self.upstream) is None:
+            return []
+        command = upstream["run_sh"] or "none: no flags of upstream's script build this"
+        return [("template", upstream["template"]), ("run.sh", command), *(("", note) for note in upstream["notes"])]
+
     @property
     def l1_bytes(self) -> int:
         return kernel_of(self.config).placed(self.config, self.chip)[0]
@@ -71,6 +90,8 @@ class Check:
             "proved_blocks": list(self.proof.blocks) if self.proof else [],
             "not_checked": list(self.proof.not_checked) if self.proof else [],
             "fix": self.fix,
+            "notes": self.notes,
+            "upstream": self.upstream,
             "l1_bytes": self.l1_bytes,
             "ub_bytes": self.ub_bytes,
             "workspace_bytes": self.workspace_bytes,
@@ -86,6 +107,7 @@ class Check:
             lines += [("checked", str(self.proof)), *(("unchecked", line) for line in self.proof.not_checked)]
         if self.verdict != OK and self.config.constants():
             lines.append(("fix", self.config.spell(self.fix) if self.fix else self._why_no_fix))
+        lines += [("note", note) for note in self.notes]
         return [*lines, ("buffers", f"L1 {self.l1_bytes:,} bytes, UB {self.ub_bytes:,} bytes")]
 
     @property

@@ -39,8 +39,8 @@ def print_heading(job: Job) -> None:
 
 
 def named(job: Job, record: Mapping[str, Any]) -> dict[str, Any]:
-    """A JSON record, with the case's name and notes if it has any."""
-    return {key: value for key, value in (("name", job.name), ("notes", job.notes)) if value} | dict(record)
+    """A JSON record, with the case's name and notes."""
+    return ({"name": job.name} if job.name else {}) | dict(record) | {"notes": [*job.notes, *record.get("notes", ())]}
 
 
 def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -60,7 +60,7 @@ class FilesView(View):
         self._tiling.visible = kernel_of(config).tiling_struct is not None
         if isinstance(config, Attention):
             self._line.value = launch_line(config)
-            self._command.value, edits = run_sh(config, chip.name, chip.direct_paths)
+            self._command.value, edits = run_sh(config, chip)
             self._edits.object = notes(edits)
 
     def _configuration(self) -> str:

@@ -18,7 +18,7 @@ from sim.kernels.listed import Listing
 from sim.kernels.registry import CONFIGS, KERNELS, kernel_of
 from sim.lang.config import Config, Constant
 
-_GROUPS = ("Problem", "Tiling", "Pipeline", "Variant")
+_GROUPS = ("Source", "Problem", "Tiling", "Pipeline", "Variant")
 _HALF, _WHOLE = 104, 220  # widths
 _SHORT_LABEL = 12  # letters that fit half the width
 

@@ -11,7 +11,7 @@ from sim.kernels.model import Changes
 from sim.kernels.registry import kernel_of
 from sim.lang.config import Config, Value
 
-_GROUPS = ("Pipeline", "Variant", "Tiling", "Problem")  # of equal changes, one of an earlier group is taken
+_GROUPS = ("Pipeline", "Variant", "Tiling", "Problem", "Source")  # of equal changes, one of an earlier group is taken
 
 
 def smallest_fix(config: Config, chip: Chip, is_ok: Callable[[Config], bool]) -> Changes | None:

@@ -107,6 +107,10 @@ class Model(Generic[C]):
         """Which constants lie behind a finding of the checker, in a sentence or none."""
         return ""
 
+    def notes(self, config: C, chip: Chip, verdict: str, fix: Changes | None) -> Iterator[str]:
+        """Remarks that are no finding, also on a configuration that is rejected."""
+        return iter(())
+
     def gaps(self, config: C, chip: Chip, program: Program) -> Iterator[Finding]:
         """Where no rules cover the kernel: whether its blocks leave out some of the output, as no one block shows."""
         for name, tensor in declaration(config, chip).declared.tensors.items():

@@ -11,7 +11,8 @@ from typing import Any, ClassVar, Self
 from sim.errors import InputError, suggestion
 
 Value = int | bool | str
-GROUPS = ("Problem", "Tiling", "Pipeline", "Variant")
+SOURCE = "Source"  # the group of a constant that chooses among revisions of a kernel, and so stands beside it
+GROUPS = (SOURCE, "Problem", "Tiling", "Pipeline", "Variant")
 
 _SWITCH_WORDS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 _SMALLEST_SIZE = 16
@@ -133,7 +134,9 @@ class Config:
         shown = {
             name: value
             for name, value in self.as_dict().items()
-            if value != specs[name].default or (specs[name].group == "Problem" and type(value) is int)
+            if value != specs[name].default
+            or (specs[name].group == "Problem" and type(value) is int)
+            or specs[name].group == SOURCE
         }
         return self.spell(shown)
 

@@ -1,7 +1,7 @@
 """Events within a core, flags between cores, and rings that a pair of flags guards."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sim.checker.validity import MAX_EVENT
 from sim.errors import InputError
@@ -67,11 +67,11 @@ class Flags:
 class Ring:
     """A FIFO from one stage to another. The consumer frees `period` slots at a time, with one credit."""
 
-    def __init__(self, slots: Buffers, ready: Flag, credit: Flag | None, depth: int, period: int) -> None:
+    def __init__(self, slots: Buffers, ready: Flag, credit: Any, depth: int, period: int) -> None:
         self.slots, self.ready, self.credit, self.depth, self.period = slots, ready, credit, depth, period
 
     def __getitem__(self, tile: int) -> Matrix:
-        return self.slots[tile]
+        return self.slots[tile % self.depth if self.depth < self.slots.count else tile]
 
     def needs_credit(self, tile: int) -> bool:
         return tile >= self.depth and tile % self.period == 0

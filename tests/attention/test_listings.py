@@ -22,7 +22,14 @@ DIGESTS = {
         "15971b16a1720a0b1116e2a64f3cf513ab2544ab56376260089e97417cbf8b6d"
     ),
 }
-A5_NAMES = {"cross_set": "xset", "cross_wait": "xwait", "matmul": "mmad", "matmul_acc": "mmad", "to_f16": "cvt"}
+A5_NAMES = {
+    "cross_set": "xset",
+    "cross_wait": "xwait",
+    "matmul": "mmad",
+    "matmul_acc": "mmad",
+    "to_f16": "cvt",
+    "triangle": "tri",
+}
 
 
 @pytest.mark.parametrize("flags", DIGESTS)
@@ -32,22 +39,27 @@ def test_listing_has_the_digest_of_its_recording(flags, capsys):
 
 
 def test_every_recording_is_printed_exactly(shared, capsys):
-    recordings = sorted((shared / "data/streams").glob("*.txt"))
-    assert recordings
+    recordings = sorted([*shared.glob("data/streams/*.txt"), *shared.glob("data/revision/streams/*.txt")])
+    assert len(recordings) > 7
     for path in recordings:
         recorded = path.read_text().splitlines()
         assert main(["program", *recorded[0].split()[1:]]) == 0
         assert capsys.readouterr().out.splitlines() == recorded, path.name
 
 
-def recorded_a5(line):
+def recorded_a5(line, l1_p_address):
     pipe, op, *rest = line.split()
     op = A5_NAMES.get(op, op)
     if op == "barrier":
         return (op,)
     if op in ("set", "wait", "xset", "xwait"):
         return pipe, op, *rest
-    return pipe, op, *(place.lower() for place in re.findall(r"\w+@\d+", line))
+    places = [place.lower() for place in re.findall(r"\w+@\d+", line)]
+    if corner := re.search(r"L1@(\d+)\[(\d+)x(\d+) f16\] from row (\d+), column (\d+)", line):
+        address, rows, cols, top, left = map(int, corner.groups())
+        is_k = "L0B" in line and address < l1_p_address  # K is held transposed
+        places[1] = f"l1@{address + (2 * top * cols if is_k else 2 * (left * rows + 16 * top))}"
+    return pipe, op, *places
 
 
 def built_a5(instruction):
@@ -59,10 +71,17 @@ def built_a5(instruction):
     return instruction.pipe, instruction.op, *(f"{o.space}@{o.address}".lower() for o in instruction.operands)
 
 
-@pytest.mark.parametrize("mode", [0, 1, 2])
-def test_a5_has_the_order_and_addresses_of_its_recording(shared, mode):
-    header, *cores = re.split(r"^## .*\n", (shared / f"data/streams_a5/a5_mode{mode}.txt").read_text(), flags=re.M)
-    program = record(Attention().replace(dict(re.findall(r"(\w+)=(\d+)", header))), load_chip("3510"))
-    assert len(cores) == 2
-    for core, text in enumerate(cores):
-        assert [*map(built_a5, program.stream(0, core))] == [*map(recorded_a5, text.strip().splitlines())]
+def test_a5_has_the_order_and_addresses_of_its_recordings(shared):
+    recordings = sorted([*shared.glob("data/streams_a5/*.txt"), *shared.glob("data/revision/streams_a5/*.txt")])
+    assert len(recordings) > 3
+    for path in recordings:
+        header, *cores = re.split(r"^## .*\n", path.read_text(), flags=re.M)
+        constants = dict(re.findall(r"(\w+)=(\d+)", header) + re.findall(r"--(revision) (\S+)", header))
+        program, block = (
+            record(Attention().replace(constants), load_chip("3510")),
+            int(re.search(r"block (\d+)", header)[1]),
+        )
+        assert len(cores) == 2
+        for core, text in enumerate(cores):
+            recorded = [recorded_a5(line, program.region("P").address) for line in text.strip().splitlines()]
+            assert [*map(built_a5, program.stream(block, core))] == recorded, path.name

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from sim import Attention, check, simulate, verify
 from sim.checker.schedules import at_random
+from sim.kernels.attention.attention import REVISIONS
 from sim.kernels.attention.fixes import is_ordered
 from sim.trial import trial
 from tests.attention.shapes import A2, A5, pipeline, rules, small
@@ -19,7 +20,8 @@ pipelines = st.builds(pipeline, st.integers(1, 7), st.integers(1, 5), st.integer
 def cases(draw, most_tiles=7):
     """Configurations that compile."""
     chip, mode = draw(st.sampled_from(VARIANTS))
-    f = draw(st.sampled_from([1, 1, 1, 2] if mode else [1, 2, 3]))
+    revision = draw(st.sampled_from(REVISIONS))
+    f = draw(st.sampled_from([1, 2, 3] if not mode else [1, 1, 1, 2] if revision == REVISIONS[0] else [1]))
     m = 32 if mode == 1 else 16 * f
     n, tiles, causal = draw(st.sampled_from([m, 16])), draw(st.integers(1, most_tiles)), draw(st.booleans())
     constants = draw(pipelines)
@@ -33,6 +35,7 @@ def cases(draw, most_tiles=7):
         tile_s1=n * f,
         causal_mask=causal,
         fifo_mode=mode,
+        revision=revision,
         **constants,
     )
     return config, chip
@@ -52,7 +55,7 @@ def safe(config, chip, constants):
     return changed.replace(check(changed, chip).fix or {})
 
 
-@settings(max_examples=50)
+@settings(max_examples=90)
 @given(cases())
 def test_rules_and_interpreter_agree(case):
     result = verify(*case)

@@ -29,14 +29,19 @@ def assert_row(row, chip):
     if expected == "ok":
         assert result.max_abs_error < 2e-3, row
         assert {(f.rule, f.space) for f in result.findings if f.instructions} == known_to_the_checker(config), row
+    elif result.fix is None:
+        assert config.head_size > 256, row  # no tiling serves it, and a fix never shrinks the problem
     else:
         fixed = check(config.replace(result.fix), chip)
         assert fixed.verdict == "ok", row
-        assert "l1-race" not in rules(fixed, "warning"), row
+        assert not {"l1-race", "pv-race"} & rules(fixed, "warning"), row
 
 
 @pytest.mark.parametrize("part", range(PARTS))
-@pytest.mark.parametrize(("table", "chip"), [("verdicts.csv", A2), ("a5_verdicts.csv", A5)])
+@pytest.mark.parametrize(
+    ("table", "chip"),
+    [(f"{folder}{table}verdicts.csv", chip) for folder in ("", "revision/") for table, chip in (("", A2), ("a5_", A5))],
+)
 def test_rules_numbers_and_fix_agree_with_the_table(shared, table, chip, part):
     rows = list(csv.DictReader((shared / "data" / table).read_text().splitlines()))[part::PARTS]
     assert rows

@@ -1,5 +1,6 @@
 import pytest
 
+from sim import load_chip
 from sim.formats.cases import parse_cases
 from sim.kernels.attention.attention import Attention
 from sim.kernels.attention.upstream import launch_line, run_sh
@@ -16,8 +17,8 @@ def test_launch_line_reads_back():
 
 
 def test_run_sh():
-    assert run_sh(ODD.replace({"intermediate_check": True}), "910B2", is_a5=False) == (
-        "bash run.sh -r npu -v Ascend910B2 --cases 64,512,2048,32,1024 --qk-preload 3 --mask --intermediate",
+    assert run_sh(ODD.replace({"intermediate_check": True, "tile_s1": 256}), load_chip("910B2")) == (
+        "bash run.sh -r npu -v Ascend910B2 --cases 64,512,2048,32,256 --qk-preload 3 --mask --intermediate",
         [],
     )
 
@@ -29,22 +30,25 @@ def test_run_sh():
         ({"cons_sync_period": 2}, ["kFaCvFifoConsSyncPeriod"]),
         ({"cv_fifo_size": 16, "cons_sync_period": 8}, ["kFaCvFifoSize"]),
         ({"cv_fifo_size": 16}, ["kFaCvFifoSize", "CV_FIFO_CONS_SYNC_PERIOD = 4"]),
-        ({"s0": 192}, ["silently rewrite it to 192"]),
-        ({"fused_update": True}, ["Fma"]),
+        ({"s0": 192}, ["silently rewrite it to 192", "do not compile"]),
+        ({"s0": 384, "s1": 384, "causal_mask": True}, ["refuses S1 = 384"]),
+        ({"cons_sync_period": 2, "revision": "2026-08"}, ["leave it at 4"]),
+        ({"fused_update": True}, ["Fma", "do not compile"]),
     ],
 )
-def test_notes(changes, expected):
-    _, notes = run_sh(Attention(**changes), "Ascend910B4-1", is_a5=False)
+def test_no_command_is_given_that_would_fail_or_build_something_else(changes, expected):
+    command, notes = run_sh(Attention(**changes), load_chip("910B3"))
+    assert not command
     assert all(part in note for part, note in zip(expected, notes, strict=True))
 
 
-def test_a5():
-    command, notes = run_sh(Attention(fifo_mode=2), "950PR_9589", is_a5=True)
-    assert "-v Ascend910_9599" in command
-    assert "FIFO_MODE = 2" in notes[-1]
+def test_a5_names_its_mode_and_meets_the_scripts_own_check():
+    assert run_sh(Attention(), load_chip("A5"))[0].endswith("9599 --cases 128,128,1024,128,256 --qk-preload 4 --mode 0")
+    assert run_sh(Attention(qk_preload=11), load_chip("A5"))[0]
+    assert "sum of its own for L1" in run_sh(Attention(qk_preload=11, revision="2026-08"), load_chip("A5"))[1][0]
 
 
 def test_a_chip_that_run_sh_does_not_know():
-    command, notes = run_sh(Attention(), "910B2; my board", is_a5=False)
+    command, notes = run_sh(Attention(), load_chip("910B2").edited({}, name="910B2; my board"))
     assert "-v Ascend910B1 " in command
     assert "stands in for 910B2; my board" in notes[0]

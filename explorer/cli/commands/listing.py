@@ -11,7 +11,7 @@ from sim import check
 from sim.checker.findings import OK, REJECTED
 from sim.formats.full_listing import full_listing
 from sim.kernels.registry import CONFIGS, kernel_of
-from sim.lang.config import Config, spell_value
+from sim.lang.config import SOURCE, Config, spell_value
 from sim.program.listing import listing
 from sim.program.program import check_block
 
@@ -52,18 +52,21 @@ def _flags_line(job: Job, block: int, kernel: str | None) -> str:
     """The flags that give this listing."""
     words = [] if kernel is None else ["--kernel", kernel]
     if job.config.kernel in CONFIGS:
-        words += _constant_flags(job.config)
+        words += _constant_flags(job.config, sources=False)
     elif values := job.config.as_dict():
         words += ["--set", *(f"{name}={spell_value(value)}" for name, value in values.items())]
     if job.chip.name != job.config.default_chip:
         words += ["--chip", job.chip.name]
-    return printable(f"# {shlex.join([*words, '--block', str(block)])}")
+    words += ["--block", str(block), *(_constant_flags(job.config, sources=True) if job.config.model else ())]
+    return printable(f"# {shlex.join(words)}")
 
 
-def _constant_flags(config: Config) -> Iterator[str]:
+def _constant_flags(config: Config, sources: bool) -> Iterator[str]:
     for name, spec in config.constants().items():
         value = getattr(config, name)
-        if value is True:
+        if sources or spec.group == SOURCE:
+            yield from (flag_of(name), str(value)) * (sources and spec.group == SOURCE and value != spec.default)
+        elif value is True:
             yield flag_of(name)
         elif value is False:
             yield from [flag_of(f"no_{name}")] if spec.default else []

@@ -56,7 +56,7 @@ def report_each(asked: Iterable[Job], as_json: bool, examine: Callable[[Job], Ch
             print_json(named(job, outcome.to_dict()))
         else:
             print_heading(job)
-            print_lines(outcome.summary())
+            print_lines(outcome.summary() + (outcome.upstream_summary() if type(outcome) is Check else []))
             print_advice(outcome)
         status |= outcome.verdict != OK or (isinstance(outcome, Verification) and not outcome.passed)
     return status

@@ -35,6 +35,7 @@ from sim.lang import (
 KIB = 1024
 L0_HALF, L0C_HALF = 32 * KIB, 64 * KIB
 MAX_ROWS, MAX_SQUARE = 2**20, 2**18
+REVISIONS = ("2026-03", "2026-08")  # of pto-isa: defdb75f and 3186c381
 
 
 class Attention(Constants):
@@ -69,6 +70,9 @@ class Attention(Constants):
     fused_update: bool = constant(
         False, "Fma update", "What if: do O = O·exp_max + PV with one Fma, on archs that have it.", "Variant"
     )
+    revision: str = constant(
+        REVISIONS[0], "revision", "Upstream's source: March's or August's.", "Source", choices=REVISIONS
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -99,6 +103,12 @@ class Attention(Constants):
     def most_tiles(self) -> int:
         return self.tiles(self.blocks - 1)
 
+    @property
+    def flops(self) -> int:
+        """Of the pairs of a query and a key that the mask leaves."""
+        side = min(self.s0, self.s1) * self.causal_mask
+        return 4 * self.head_size * (self.s0 * self.s1 - side * (2 * self.s1 - side - 1) // 2)
+
 
 def segment_depth(m: int, k: int, n: int) -> int:
     """The part of a matmul's inner dimension that one mmad takes."""
@@ -118,14 +128,13 @@ class LaunchTFA(Kernel[Attention]):
     def declare(self) -> None:
         cfg = self.cfg
         self.blocks = range(cfg.blocks)
-        self.a5 = self.chip.direct_paths
+        self.flops, self.a5, august = cfg.flops, self.chip.direct_paths, cfg.revision == "2026-08"
+        self.new_a2, self.new_a5 = august and not self.a5, august and self.a5  # each has changes of its own
         self.direct = self.a5 and cfg.fifo_mode in (1, 2)  # scores and PV go from L0C to UB
         self.direct_p = self.a5 and cfg.fifo_mode == 1  # P goes from UB to L1
         self.unit_flag, self.point_to_point = not self.a5, self.a5
         # From 25 blocks on, the rings belong to the core group, and on A2/A3 the group announces itself.
         self.shares_rings = cfg.blocks >= 25 and not cfg.intermediate_check
-        side = min(cfg.s0, cfg.s1) * cfg.causal_mask
-        self.flops = 4.0 * cfg.head_size * (cfg.s0 * cfg.s1 - side * (2 * cfg.s1 - side - 1) // 2)
 
         self.q = self.input("q", cfg.s0, cfg.head_size, fp16, deviation=1.5)
         self.k = self.input("k", cfg.s1, cfg.head_size, fp16, deviation=1.5)
@@ -146,6 +155,11 @@ class LaunchTFA(Kernel[Attention]):
         require(not self.direct_p or cfg.qk_preload <= 2, message, "preload-past-l1")
         message = f"{chip.name} (arch {chip.arch}) has no Fma for compute_gu to use."
         require(chip.has_fma or not cfg.fused_update, message, "no-fma")
+        message = f"At this revision FIFO_MODE {mode} needs TILE_S1 = CUBE_S1, not {t} and {n}."
+        require(not (self.new_a5 and self.direct) or f == 1, message, "direct-path-sub-tiles")
+        in_a_byte = not self.a5 or (self.new_a5 and not self.direct_p)
+        message = f"A ring keeps CV_FIFO_SIZE in 8 bits, where {cfg.cv_fifo_size} is 0."
+        require(not in_a_byte or cfg.cv_fifo_size % 256, message, "fifo-size")
         message = f"CUBE_S0 = {m} must divide S0 = {cfg.s0}: LaunchTFA has no partial block."
         require(cfg.s0 % m == 0, message, "whole-blocks")
         for label, size in (("CUBE_S0", m), ("CUBE_S1", n), ("HEAD_SIZE", cfg.head_size)):
@@ -189,6 +203,8 @@ class LaunchTFA(Kernel[Attention]):
             self.scores = self.buffers(2, "UB", "scores", rows, n)
             self.running_output = self.buffer("UB", "running output", rows, h)
             self.products = self.buffers(2, "UB", "PV", rows, h)
+            if self.new_a5:
+                self.assume("pv-race", self.products, "GU reads a tile's PV before that of two tiles later arrives.")
         else:
             self.running_output = self.buffer("UB", "running output", rows, h)
             self.scores = self.products = self.buffers(2, "UB", "input", rows, max(n, h))
@@ -221,18 +237,25 @@ class LaunchTFA(Kernel[Attention]):
         qk = self.scores if self.direct else self.buffers(slots, "global", "qk_ring", f * m, n)
         p = self.p_tiles if self.direct_p else self.buffers(slots, "global", "p_ring", f * m, n, fp16)
         pv = self.products if self.direct else self.buffers(slots, "global", "pv_ring", m, h)
-        credits = {"depth": slots, "period": cfg.cons_sync_period}
+        period = (slots if slots <= 2 else slots // 2) if self.new_a2 else cfg.cons_sync_period
 
-        ready, credit = flag(0, "QK ready", "FIX", "MTE2"), flag(1, "qk_ring slot freed", "MTE2", "FIX")
-        self.qk_ring = self.ring("qk", qk, ("QK", "P"), ready, credit, **credits)
+        def credits(direct: bool) -> dict[str, int]:
+            if not self.new_a5:
+                return {"depth": slots, "period": period}
+            return {"depth": 2, "period": 2} if direct else {"depth": slots % 256, "period": period % 256 or 1}
+
+        reader = "V" if self.direct and self.new_a5 else "MTE2"
+        ready, credit = flag(0, "QK ready", "FIX", reader), flag(1, "qk_ring slot freed", reader, "FIX")
+        self.qk_ring = self.ring("qk", qk, ("QK", "P"), ready, credit, **credits(self.direct))
         ready = flag(2, "P ready", "MTE3", "MTE1" if self.direct_p else "MTE2")
         credit = flag(3, "p_ring slot freed", "MTE1" if self.a5 else "MTE2", "MTE3")
-        self.p_ring = self.ring("p", p, ("P", "PV"), ready, credit, **credits)
+        self.p_ring = self.ring("p", p, ("P", "PV"), ready, credit, **credits(self.direct_p))
         reader = "V" if self.direct else "MTE2"
         ready, credit = flag(4, "PV ready", "FIX", reader), flag(5, "pv_ring slot freed", reader, "FIX")
-        self.pv_ring = self.ring("pv", pv, ("PV", "GU"), ready, credit, **credits)
+        self.pv_ring = self.ring("pv", pv, ("PV", "GU"), ready, credit, **credits(self.direct))
 
         self.scores_free = flag(7, "UB score buffer freed", "V", "FIX", "FIFO credit")
+        self.guards_products = self.direct and not self.new_a5  # with these two flags
         self.product_in_ub = flag(8, "PV is in UB", "FIX", "V", "data from PV")
         self.product_free = flag(9, "UB PV buffer freed", "V", "FIX", "FIFO credit")
         self.vectors_done = Flag(7, "vectors done", "MTE2", cause="block end")
@@ -290,10 +313,12 @@ class LaunchTFA(Kernel[Attention]):
                 c.set(ring.ready)
             return
 
-        # Upstream's fault: it adds each segment's offset to the last one's, and never moves its L1 addresses back.
+        # A fault, mended on the new A5: a segment's offset is added to the last one's, and L1 addresses never go back.
         segments = h // depth
-        drift = depth * segments * (segments - 1)
+        drift = 0 if self.new_a5 else depth * segments * (segments - 1)
         q, k = self.q_tile.moved(index * drift * m), self.k_tiles[slot].moved(index // 2 * drift * n)
+        if j == 0 and self.new_a2:
+            c.reserve(ring, t)
         c.wait(self.k_free[slot])
         if index == 0:
             c.load(self.q_tile, self.q[c.block * m : (c.block + 1) * m])
@@ -302,25 +327,24 @@ class LaunchTFA(Kernel[Attention]):
 
         scores = self.claim_accumulator(c, half, first=True).reshape(m, n)
         for s in range(segments):
-            start = depth * s * (s + 1) // 2
+            start = depth * (s if self.new_a5 else s * (s + 1) // 2)
             left, right = q[:, start : start + depth], k[start : start + depth]
-            self.multiply(c, scores, left, right, init=s == 0, final=s == segments - 1)
+            self.multiply(c, scores, left, right, init=s == 0, final=True)
         c.set(self.k_free[slot])
 
         if self.a5:
             c.sync("M", "FIX")
-        if j == 0:
+        if j == 0 and not (self.new_a2 or self.new_a5):
             c.reserve(ring, t)
-            if self.direct and t >= 2:
-                c.wait(self.scores_free)
+        if j == 0 and self.direct and t >= 2:
+            c.wait(self.scores_free)
+        if j == 0 and self.new_a5:
+            c.reserve(ring, t)
         if self.direct:
             c.move_split(ring[t].reshape(m // 2, cfg.tile_s1)[:, j * n : (j + 1) * n], scores)
         else:
             c.store(ring[t][j * m : (j + 1) * m], scores)
-        if self.a5:
-            c.set(self.accumulator_free[half])
-        if last:
-            c.set(ring.ready)
+        self.hand_over(c, half, [ring.ready] * last)
 
     @stage("P")
     def p(self, c: Core, t: int, i: int) -> None:
@@ -335,7 +359,7 @@ class LaunchTFA(Kernel[Attention]):
             c.wait(self.qk_ring.ready)
         for j in range(0 if self.direct else cfg.sub_tiles):
             c.load(x.part(rows, n, left=j * n), self.qk_ring[t].part(rows, n, top + j * m))
-        if last:
+        if last and not (self.new_a5 and self.direct):
             c.release(self.qk_ring, t)
         c.sync("MTE2", "V")
         c.wait(self.half_free[turn])
@@ -346,13 +370,15 @@ class LaunchTFA(Kernel[Attention]):
         state = Softmax(*columns, 1 / math.sqrt(cfg.head_size)).rows(i * rows, rows)
         online_softmax(c, p, x, state, first_tile=t == 0, barriers=not self.a5)
         if last and self.direct:
+            if self.new_a5:
+                c.release(self.qk_ring, t)
             c.set(self.scores_free)
         c.probe("max", state.running_max)
         c.probe("sum", state.running_sum)
         c.set(self.input_free[turn])
 
         c.sync("V", "MTE3")
-        if i == 0:
+        if i == 0 and not (self.new_a5 and self.direct_p):
             c.reserve(self.p_ring, t)
         for j in range(cfg.sub_tiles):
             if self.direct_p:
@@ -377,38 +403,43 @@ class LaunchTFA(Kernel[Attention]):
             return
 
         p, v = self.p_tiles[slot], self.v_tiles[slot]
+        late_credit = self.new_a5 and self.direct_p
+        if j == 0 and self.new_a2:
+            c.wait(self.p_ring.ready)
         c.wait(self.v_free[slot])
         c.load(v, self.v[index * n : (index + 1) * n])
-        if j == 0:
+        if j == 0 and not self.new_a2:
             c.wait(self.p_ring.ready)
         if not self.direct_p:
             c.load(p, self.p_ring[t][j * m : (j + 1) * m])
-        if last:
+        if last and not late_credit:
             c.release(self.p_ring, t)
         c.sync("MTE2", "MTE1")
 
         product = self.claim_accumulator(c, half, first=j == 0).reshape(m, h)
-        complete, segments = last or self.is_masked(c, index + 1), n // depth
-        for s in range(segments):  # upstream's fault: every segment is the first
-            init, final = j == 0 and s == 0, complete and s == segments - 1
-            self.multiply(c, product, p[:, :depth], v[:depth], init, final, probe=p if s == 0 else None)
+        complete = last or self.is_masked(c, index + 1)
+        for s in range(n // depth):
+            start = depth * s * self.new_a5  # elsewhere, a fault makes every segment the first
+            left, right = p[:, start : start + depth], v[start : start + depth]
+            self.multiply(c, product, left, right, j == 0 and s == 0, complete, probe=p if s == 0 else None)
         c.set(self.v_free[slot])
         if not complete:
             return
 
         if self.a5:
             c.sync("M", "FIX")
+        if late_credit:
+            c.release(self.p_ring, t)
         c.reserve(ring, t)
+        if self.guards_products and t >= 2:
+            c.wait(self.product_free)
         if self.direct:
-            if t >= 2:
-                c.wait(self.product_free)
             c.move_split(self.running_output if t == 0 else ring[t], product)
-            c.set(self.product_in_ub)
         else:
             c.store(ring[t], product)
-        if self.a5:
-            c.set(self.accumulator_free[half])
-        c.set(ring.ready)
+        if self.guards_products:
+            c.set(self.product_in_ub)
+        self.hand_over(c, half, [ring.ready])
 
     @stage("GU")
     def gu(self, c: Core, t: int, last_tile: bool) -> None:
@@ -417,15 +448,17 @@ class LaunchTFA(Kernel[Attention]):
         slot = t if self.a5 else turn
         product = output if t == 0 else self.products[slot].reshape(rows, cfg.head_size)
 
-        if self.a5:
+        old_a5 = self.a5 and not self.new_a5
+        early_credit = not self.direct if self.new_a5 else not (self.a5 or self.new_a2)
+        if old_a5:
             c.wait(ring.ready, self.input_free[slot])
         else:
             c.wait(self.input_free[slot], ring.ready)
-        if self.direct:
+        if self.guards_products:
             c.wait(self.product_in_ub)
-        else:
+        if not self.direct:
             c.load(product, ring[t][c.half * rows : (c.half + 1) * rows])
-            if not self.a5:
+            if early_credit:
                 c.release(ring, t)
             c.sync("MTE2", "V")
 
@@ -439,12 +472,14 @@ class LaunchTFA(Kernel[Attention]):
                 c.add(output, output, product)
         if last_tile and (t > 0 or cfg.causal_mask):
             c.rowdiv(output, output, self.running_sum)
-        c.probe("O", output)
 
-        if self.direct:
+        if not (early_credit or old_a5):
+            c.release(ring, t)
+        c.probe("O", output)
+        if self.guards_products:
             c.set(self.product_free)
         c.set(self.input_free[slot])
-        if self.a5:
+        if old_a5:
             c.release(ring, t)
         if last_tile:
             c.sync("V", "MTE3")
@@ -456,6 +491,10 @@ class LaunchTFA(Kernel[Attention]):
         if self.a5 and first:  # it has no unit flag
             c.wait(self.accumulator_free[half])
         return self.accumulators[int(half)]
+
+    def hand_over(self, c: Core, half: int, ready: list[Flag]) -> None:
+        freed: list[Any] = [self.accumulator_free[half]] if self.a5 else []
+        c.set(*([*ready, *freed] if self.new_a5 else [*freed, *ready]))
 
     def multiply(
         self, c: Core, result: Matrix, a: Matrix, b: Matrix, init: bool, final: bool, probe: Matrix | None = None
@@ -472,24 +511,27 @@ class LaunchTFA(Kernel[Attention]):
         c.set(self.l0_free[side])
 
     def apply_mask(self, c: Core, x: Matrix, diagonal: int) -> None:
-        mask, barriers = self.mask.reshape(x.rows, x.cols), not self.a5
+        mask = self.mask.reshape(x.rows, x.cols)
         c.tri(mask, diagonal)
-        if barriers:
-            c.barrier("V")
+        self.drain_vector_unit(c)
         c.muls(mask, mask, MASKED)
-        if barriers:
-            c.barrier("V")
+        self.drain_vector_unit(c)
         c.add(x, x, mask)
-        if barriers:
+        self.drain_vector_unit(c)
+
+    def drain_vector_unit(self, c: Core) -> None:
+        if not self.a5:
             c.barrier("V")
 
     def insert_p(self, c: Core, t: int, top: int, panel: Matrix) -> None:
-        # The library's copy rounds its shape up, whether or not the staging buffer has room.
+        # March's library rounds the copy's shape up, whether or not the staging buffer has room.
         rows = -(-panel.rows // 16) * 16
         cols = panel.cols if panel.cols <= 128 else -(-panel.cols // 128) * 128
         staged = self.staging[0].reshape(rows, cols, pitch=rows + 1)
-        c.nd_to_nz(staged, panel)
+        c.nd_to_nz(staged.part(panel.rows, panel.cols) if self.new_a5 else staged, panel)
         c.sync("V", "MTE3")
+        if self.new_a5:
+            c.reserve(self.p_ring, t)
         c.insert(self.p_tiles[t].part(panel.rows, panel.cols, top), staged.part(panel.rows, panel.cols))
 
     # A block's opening and exit
@@ -500,31 +542,45 @@ class LaunchTFA(Kernel[Attention]):
         if self.shares_rings and not self.a5:
             c.set(self.group_ready)
         c.set(*self.k_free, *self.v_free, *self.accumulator_free)
+        if self.new_a5:  # every hand-over starts with a credit that no formula counts
+            c.set(self.p_ring.credit)
 
     @stage()
     def close_cube(self, c: Core, tiles: int) -> None:
         c.wait(*self.l0_free, *self.k_free, *self.v_free, *self.accumulator_free)
-        c.drain(self.qk_ring, tiles)
-        c.drain(self.pv_ring, tiles)
+        if self.new_a2:
+            c.barrier()
+        for ring in (self.pv_ring, self.qk_ring) if self.new_a2 else (self.qk_ring, self.pv_ring):
+            c.drain(ring, tiles)
         if self.direct:
-            c.wait(*[self.scores_free] * min(tiles, 2), *[self.product_free] * min(tiles, 2))
-        if not self.a5:
+            c.wait(*[self.scores_free] * min(tiles, 2), *[self.product_free] * min(tiles, 2) * self.guards_products)
+        if not (self.a5 or self.new_a2):
             c.wait(self.vectors_done)
-        c.barrier()
+        if not self.new_a2:
+            c.barrier()
+        if self.new_a5:
+            c.wait(self.pv_ring.credit, self.qk_ring.credit)
 
     @stage()
     def open_vector(self, c: Core) -> None:
         if self.shares_rings and not self.a5:
             c.wait(self.group_ready)
         c.set(*self.input_free, *self.half_free)
+        if self.new_a5:
+            c.set(self.qk_ring.credit, self.pv_ring.credit)
 
     @stage()
     def close_vector(self, c: Core, tiles: int) -> None:
         c.wait(*self.input_free, *self.half_free)
+        if self.new_a2:
+            c.barrier()
         c.drain(self.p_ring, tiles)
-        if not self.a5:
+        if not (self.a5 or self.new_a2):
             c.set(self.vectors_done)
-        c.barrier()
+        if not self.new_a2:
+            c.barrier()
+        if self.new_a5:
+            c.wait(self.p_ring.credit)
 
     def reference(self, rows: slice, inputs: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
         last_keys = np.arange(rows.start, rows.stop) if self.cfg.causal_mask else None

@@ -109,7 +109,7 @@ class UpstreamForms(Forms):
         return upstream.launch_line(config) if isinstance(config, Attention) else ""
 
     def run_command(self, config: Config, chip: Chip) -> tuple[str, list[str]]:
-        return upstream.run_sh(config, chip.name, chip.direct_paths) if isinstance(config, Attention) else ("", [])
+        return upstream.run_sh(config, chip) if isinstance(config, Attention) else ("", [])
 
 
 def _has_constants(config: Config) -> bool:

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 
+from sim.checker.findings import Finding
 from sim.chips import Chip
 from sim.errors import InputError, PastLimit
 from sim.kernels.attention import rules
@@ -29,7 +30,7 @@ def rounds(config: Attention, chip: Chip) -> Iterator[Iterable[Changes]]:
             continue
         sound = [problem.replace(tiling) for tiling in sound_tilings(problem, chip)]
         # A tiling too fine for us to simulate is still better than another problem.
-        for tilings in ([each for each in sound if _can_simulate(each)], sound):
+        for tilings in ([each for each in sound if can_simulate(each)], sound):
             for count in range(_MOST_CHANGES + 1) if tilings else ():
                 yield (forced | padding | each for tiled in tilings for each in _retunings(problem, tiled, chip, count))
 
@@ -46,7 +47,7 @@ def _paddings(config: Attention) -> list[Changes]:
     return [{name: size for name, size in sizes.items() if size != getattr(config, name)} for sizes in found]
 
 
-def _can_simulate(config: Attention) -> bool:
+def can_simulate(config: Attention) -> bool:
     try:
         rules.check_size(config)
     except PastLimit:
@@ -56,13 +57,13 @@ def _can_simulate(config: Attention) -> bool:
 
 def sound_tilings(config: Attention, chip: Chip) -> Iterator[Changes]:
     """Every CUBE_S0, CUBE_S1 and TILE_S1 that can be `ok` for this problem and variant."""
-    s0, h, s1 = config.s0, config.head_size, config.s1
+    s0, h, s1, kernel = config.s0, config.head_size, config.s1, declaration(config, chip)
     for m in range(16, min(s0, _LARGEST_SIDE) + 1, 16):
         for n in range(16, L0C_HALF // (4 * m) + 1, 16) if s0 % m == h % 16 == 0 and 4 * m * h <= L0C_HALF else ():
             # These tests are far cheaper than the rules, and leave little for them to refuse.
             if config.causal_mask and ((s0 - m) // n * n + n > s1 or (n % m and s0 > n and s1 != n)):
                 continue
-            if not rules.multiplies_whole(config, chip, m, n) and not (config.causal_mask and s0 - m < n):
+            if not rules.multiplies_whole(kernel, m, n) and not (config.causal_mask and s0 - m < n):
                 continue
             for f in (f for f in range(1, m // 16 + 1) if m % (16 * f) == 0):
                 tiling: Changes = {"cube_s0": m, "cube_s1": n, "tile_s1": n * f}
@@ -81,13 +82,17 @@ def passes_rules(config: Attention, chip: Chip) -> bool:
 
 
 def is_ordered(config: Attention, chip: Chip) -> bool:
-    """Whether the checker passes the longest block, cut off where its flags begin to repeat themselves."""
+    return not any(finding.rules_out for finding in proved_briefly(config, chip))
+
+
+def proved_briefly(config: Attention, chip: Chip) -> list[Finding]:
+    """What the checker finds in the longest block, cut off where its flags begin to repeat themselves."""
     from sim.checker.proof import prove_block  # loads numba
 
-    horizon = 2 * (config.cv_fifo_size + config.cons_sync_period) + config.qk_preload + 12
+    horizon = 3 * (config.cv_fifo_size + declaration(config, chip).p_ring.period) + config.qk_preload + 12
     block = min(config.blocks - 1, horizon * config.tile_s1 // config.cube_s0) if config.causal_mask else 0
     short = config if config.causal_mask else config.replace({"s1": min(config.s1, horizon * config.tile_s1)})
-    return not any(finding.rules_out for finding in prove_block(record(short, chip, [block]), block))
+    return prove_block(record(short, chip, [block]), block)
 
 
 def _retunings(problem: Attention, tiled: Attention, chip: Chip, count: int) -> Iterator[Changes]:
@@ -95,8 +100,12 @@ def _retunings(problem: Attention, tiled: Attention, chip: Chip, count: int) -> 
     tiling = tiled.changes_from(problem)
     if not 0 <= count - len(tiling) <= 3:
         return
-    most_slots, tiles = rules.most_slots(declaration(tiled, chip)), tiled.most_tiles
-    for changes in combinations(_edges(tiled, most_slots), count - len(tiling)):
+    kernel = declaration(tiled, chip)
+    most_slots, tiles = rules.most_slots(kernel), tiled.most_tiles
+    edges = _edges(tiled, most_slots)
+    if not rules.period_matters(kernel):
+        del edges["cons_sync_period"]
+    for changes in combinations(edges, count - len(tiling)):
         preload, slots = (int(changes.get(name, getattr(tiled, name))) for name in ("qk_preload", "cv_fifo_size"))
         if slots <= most_slots and (preload < slots or tiles <= slots + 1) and (preload > 1 or tiled.sub_tiles == 1):
             yield tiling | changes
@@ -106,7 +115,7 @@ def _edges(config: Attention, most_slots: int) -> dict[str, list[int]]:
     preload, slots, period, tiles = config.qk_preload, config.cv_fifo_size, config.cons_sync_period, config.most_tiles
     edges = {
         "qk_preload": [1, 2, 3, preload - 1, preload + 1, slots - 2, slots - 1, tiles - 1, tiles, most_slots - 1],
-        "cv_fifo_size": [2, 3, preload + 1, preload + 2, tiles - 1, tiles, most_slots],
+        "cv_fifo_size": [2, 3, preload + 1, preload + 2, tiles - 1, tiles, slots - 1, slots + 1, most_slots],
         "cons_sync_period": [1, *_nearest(period, range(1, tiles), lambda each: (tiles - 1) % each == 0)],
     }
     if max(preload, slots // period) >= FLAG_LIMIT:  # a counter can overflow

@@ -6,7 +6,7 @@ from typing import Any
 from sim.checker.findings import Finding
 from sim.chips import Chip, preset
 from sim.chips.model import FITTED_TO_USER
-from sim.kernels.attention import fixes, replay, rules
+from sim.kernels.attention import fixes, notes, replay, rules
 from sim.kernels.attention.attention import Attention
 from sim.kernels.attention.case_forms import UpstreamForms
 from sim.kernels.attention.tilings import TilingGrid
@@ -21,7 +21,7 @@ MEASURED_RANGES = {"s0": (128, 3072), "s1": (1024, 131072), "cons_sync_period": 
 
 class AttentionModel(Model[Attention]):
     title = "Flash attention (LaunchTFA)"
-    caveat = "Models LaunchTFA of pto-isa at defdb75f. Later revisions ignore the sync period and move some waits."
+    caveat = "Models LaunchTFA of pto-isa at defdb75f (revision 2026-03) and at 3186c381 (2026-08)."
     input_patterns = replay.PATTERNS
     forms = UpstreamForms()
     most_fix_trials = None
@@ -48,6 +48,10 @@ class AttentionModel(Model[Attention]):
     def grid(self, config: Attention, chip: Chip) -> TilingGrid:
         return TilingGrid(config, chip, MEASURED_RANGES)
 
+    def notes(self, config: Attention, chip: Chip, verdict: str, fix: Changes | None) -> Iterator[str]:
+        yield from notes.on_revisions(config, chip, verdict)
+        yield from notes.on_padding(config, fix or {})
+
     def fix_rounds(self, config: Attention, chip: Chip) -> Iterator[Iterable[Changes]]:
         return fixes.rounds(config, chip)
 
@@ -62,7 +66,8 @@ class AttentionModel(Model[Attention]):
         return MEASURED if inside and varied.keys() <= MEASURED_RANGES.keys() else EXTRAPOLATED
 
     def neighbours(self, config: Attention, chip: Chip) -> Iterator[Changes]:
-        for name in ("tile_s1", "cube_s0", "cube_s1", "qk_preload", "cv_fifo_size", "cons_sync_period"):
+        period = ["cons_sync_period"] * rules.period_matters(declaration(config, chip))
+        for name in ("tile_s1", "cube_s0", "cube_s1", "qk_preload", "cv_fifo_size", *period):
             value = getattr(config, name)
             for new in (2 * value, value // 2, *((value + 1, value - 1) if name == "qk_preload" else ())):
                 yield {name: new}
@@ -79,4 +84,5 @@ class AttentionModel(Model[Attention]):
             "tiles in the longest block": max(config.most_tiles, 0),
             "sub-tiles in a tile": config.sub_tiles,
             "rows in a slice": config.slice_rows,
+            "period in force": declaration(config, chip).p_ring.period,
         }

@@ -4,13 +4,12 @@ import dataclasses
 from collections.abc import Iterator
 
 from sim.checker.findings import OK, REJECTED, WRONG, Finding, Overwrite
-from sim.chips import Chip
 from sim.errors import PastLimit
 from sim.kernels.attention.attention import KIB, L0C_HALF, Attention, LaunchTFA, segment_depth
 from sim.kernels.placement import overflows
 from sim.program.memory_map import itemise, placed_bytes
 
-MAX_SUB_TILES, MAX_SUB_TILES_A_ROW = 2**23, 2**14
+MAX_SUB_TILES, MAX_SUB_TILES_A_ROW = 2**24, 2**14
 _L1_LIMIT = 512 * KIB
 _LIBRARY_SCRATCH = 184 * KIB  # on A2/A3, from here to the end of UB
 
@@ -37,10 +36,15 @@ def shares_accumulator(config: Attention) -> bool:
     return out_of_step and most_sub_tiles(config) > preloaded + 1
 
 
-def multiplies_whole(config: Attention, chip: Chip, m: int, n: int) -> bool:
-    """Whether both matmuls are right with this CUBE_S0 and CUBE_S1."""
-    h = config.head_size
-    return (segment_depth(m, h, n), segment_depth(m, n, h)) == (h, n)
+def multiplies_whole(kernel: LaunchTFA, m: int, n: int) -> bool:
+    """Whether both matmuls would be right with this CUBE_S0 and CUBE_S1."""
+    h = kernel.cfg.head_size
+    depths = segment_depth(m, h, n), segment_depth(m, n, h)
+    return h % depths[0] == n % depths[1] == 0 if kernel.new_a5 else depths == (h, n)
+
+
+def period_matters(kernel: LaunchTFA) -> bool:
+    return not (kernel.new_a2 or (kernel.new_a5 and kernel.direct_p))
 
 
 def most_slots(kernel: LaunchTFA) -> int:
@@ -135,6 +139,12 @@ def _coverage(kernel: LaunchTFA) -> Iterator[Finding]:
             "block's first row, though its later rows need them."
         )
         yield Finding("diagonal-skipped", WRONG, message, block)
+    if s1 > max(keys, config.s0):
+        message = (
+            f"The mask is aligned top-left, so keys {keys} to {s1 - 1} are never read, and the time is that of "
+            f"S1 = {keys}. Chunked prefill needs a mask aligned bottom-right, as the layer kernel's mask_align gives."
+        )
+        yield Finding("keys-never-read", OK, message, unavoidable=True)
     if config.sub_tiles > 1:
         message = (
             "With the mask and TILE_S1 > CUBE_S1, compute_p reads panels of qk_ring that compute_qk skipped. "
@@ -146,7 +156,12 @@ def _coverage(kernel: LaunchTFA) -> Iterator[Finding]:
 def _matmuls(kernel: LaunchTFA) -> Iterator[Finding]:
     config = kernel.cfg
     m, n, h, f = config.cube_s0, config.cube_s1, config.head_size, config.sub_tiles
-    if kernel.qk_depth < h:
+    if kernel.new_a5:
+        for name, size, depth in (("compute_qk", h, kernel.qk_depth), ("compute_pv", n, kernel.pv_depth)):
+            if size % depth:
+                message = f"{name} multiplies in segments of {depth}, and drops the last {size % depth} of {size}."
+                yield Finding("split-matmul", WRONG, message)
+    elif kernel.qk_depth < h:
         message = (
             f"HEAD_SIZE = {h} does not fit half of L0 with CUBE_S0 = {m} and CUBE_S1 = {n}, so compute_qk multiplies "
             f"in segments of {kernel.qk_depth}. It moves its L1 addresses on for each and never back, and drops a "
@@ -157,7 +172,7 @@ def _matmuls(kernel: LaunchTFA) -> Iterator[Finding]:
             yield Finding("split-matmul", OK, f"{message} {excuse}")
         else:
             yield Finding("split-matmul", WRONG, message)
-    if kernel.pv_depth < n:
+    if kernel.pv_depth < n and not kernel.new_a5:
         message = (
             f"CUBE_S1 = {n} does not fit half of L0 with CUBE_S0 = {m} and HEAD_SIZE = {h}, so compute_pv multiplies "
             f"in segments of {kernel.pv_depth}, and uses the first one every time."
@@ -181,7 +196,10 @@ def _matmuls(kernel: LaunchTFA) -> Iterator[Finding]:
 
 def _rings(kernel: LaunchTFA) -> Iterator[Finding]:
     config = kernel.cfg
-    slots, period, tiles = config.cv_fifo_size, config.cons_sync_period, config.most_tiles
+    slots, period, tiles = config.cv_fifo_size, kernel.p_ring.period, config.most_tiles
+    if slots > 256 and not kernel.a5:
+        message = f"A ring keeps CV_FIFO_SIZE in 8 bits, so {slots} would wrap. What it then does is not modelled."
+        yield Finding("fifo-size", OK, message)
     if config.qk_preload < slots:
         return
     cause = f"QK_PRELOAD = {config.qk_preload} is not below CV_FIFO_SIZE = {slots}"
@@ -191,12 +209,15 @@ def _rings(kernel: LaunchTFA) -> Iterator[Finding]:
         message = f"{cause}, and no flag protects the rescale factors in UB (compute_p, compute_gu): {clash}."
         found.append(Finding("exp-max-overwritten", WRONG, message, overwrite=clash))
     if tiles > slots and not kernel.direct_p:
-        if slots % period:
+        if kernel.new_a5:
+            ring, why = ("p_ring", "P", "PV"), "every ring starts with a credit too many"
+        elif slots % period:
             ring = ("p_ring", "P", "PV") if kernel.direct else ("qk_ring", "QK", "P")
-            why = f"CV_FIFO_CONS_SYNC_PERIOD = {period} does not divide it, so tile {slots} waits for no credit"
+            named = "the period in force," if kernel.new_a2 else "CV_FIFO_CONS_SYNC_PERIOD ="
+            why = f"{named} {period} does not divide it, so tile {slots} waits for no credit"
         else:
             ring, why = ("p_ring", "P", "PV"), "on A5 the credit for P leaves before P is loaded"
-        if slots % period or (kernel.a5 and period == 1):
+        if kernel.new_a5 or slots % period or (kernel.a5 and period == 1):
             clash = Overwrite(ring[0], 0, ring[1], slots, ring[2], 0)
             functions = f"compute_{clash.writer.lower()}, compute_{clash.reader.lower()}"
             message = f"{cause}, and {why} ({functions}). In a race that the flags allow, {clash}."
@@ -220,12 +241,19 @@ def _direct_paths(kernel: LaunchTFA) -> Iterator[Finding]:
             "reads the same rows."
         )
         yield Finding("direct-path-sub-tiles", WRONG, message)
+    if kernel.new_a5 and kernel.direct and config.qk_preload > 1 and config.most_tiles > 3:
+        clash = Overwrite(kernel.products.region.name, 1, "PV", 3, "GU", 1)
+        message = (
+            f"At this revision no flag guards PV's two buffers in UB, so with QK_PRELOAD = {config.qk_preload}, if the "
+            f"vector unit lags, {clash}. That is unconfirmed on a board. QK_PRELOAD = 1 is safe."
+        )
+        yield Finding("pv-race", OK, message, overwrite=clash, space="UB", explains="pv-race")
     if not kernel.direct_p:
         return
-    if config.slice_rows % 16 or (n > 128 and n % 128):
+    if config.slice_rows % 16 and n > 16 if kernel.new_a5 else config.slice_rows % 16 or (n > 128 and n % 128):
         message = (
             f"In FIFO_MODE 1, compute_p copies {config.slice_rows} × {n} of P to the top of UB (CUBE_S0 = {m}). "
-            "The copy rounds up to 16 rows and, past 128, to 128 columns, so it runs off the end."
+            "The copy rounds up to 16 rows and, in revision 2026-03 and past 128, to 128 columns, so it overruns."
         )
         yield Finding("staging-overrun", WRONG, message, space="UB", explains="overrun")
     if (used := _used_ub_bytes(kernel)) > kernel.staging.region.address:

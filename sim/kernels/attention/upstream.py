@@ -2,8 +2,12 @@
 
 import re
 import shlex
+from collections.abc import Iterator
 
+from sim.chips import Chip
+from sim.kernels.attention import rules
 from sim.kernels.attention.attention import Attention
+from sim.kernels.model import declaration
 
 TEMPLATE_ORDER = (
     "s0",
@@ -30,27 +34,32 @@ def launch_line(config: Attention) -> str:
     return f"LaunchTFA<{', '.join(arguments)}>"
 
 
-def run_sh(config: Attention, chip_name: str, is_a5: bool) -> tuple[str, list[str]]:
-    """The command, and notes on whatever its flags cannot say."""
-    soc, notes = _soc_version(chip_name, is_a5)
-    case = ",".join(str(getattr(config, name)) for name in CASE_ORDER)
-    words = [
-        "bash",
-        "run.sh",
-        "-r",
-        "npu",
-        "-v",
-        soc,
-        "--cases",
-        case,
-        "--qk-preload",
-        str(config.qk_preload),
-    ]
-    if config.causal_mask:
-        words.append("--mask")
-    if config.intermediate_check:
-        words.append("--intermediate")
-    return shlex.join(words), notes + _source_edits(config, is_a5) + silent_rewrites(config)
+def run_sh(config: Attention, chip: Chip) -> tuple[str, list[str]]:
+    """The command and notes on it, or no command and what stands in its way."""
+    if obstacles := [*_source_edits(config, chip), *silent_rewrites(config), *_refusals(config, chip)]:
+        return "", obstacles
+    soc, notes = _soc_version(chip.name, chip.direct_paths)
+    words = ["bash", "run.sh", "-r", "npu", "-v", soc]
+    words += ["--cases", ",".join(str(getattr(config, name)) for name in CASE_ORDER)]
+    words += ["--qk-preload", str(config.qk_preload), *["--mode", str(config.fifo_mode)] * chip.direct_paths]
+    return shlex.join(words + ["--mask"] * config.causal_mask + ["--intermediate"] * config.intermediate_check), notes
+
+
+def _refusals(config: Attention, chip: Chip) -> Iterator[str]:
+    """What would make the script stop."""
+    kernel, edit = declaration(config, chip), "Edit its check, or add the case to generated_cases.h yourself."
+    if not chip.split or kernel.declared.failures or any(rules.memory_limits(kernel)):
+        yield "These constants do not compile."
+    if config.s1 % config.tile_s1:
+        yield f"generate_cases.py refuses S1 = {config.s1}, which TILE_S1 = {config.tile_s1} does not divide. {edit}"
+    elif config.tile_s1 % _GENERATOR_CUBE_S1:
+        yield f"generate_cases.py refuses TILE_S1 = {config.tile_s1}, no multiple of {_GENERATOR_CUBE_S1}. {edit}"
+    m, n, h, rows = config.cube_s0, config.cube_s1, config.head_size, config.vector_rows
+    l1 = 2 * m * h + 8 * n * h + 2 * (config.qk_preload + 1) * m * n
+    ub = 12 * rows * (n + h) + 32 * rows + 2 * (config.slice_rows + 1) * n
+    for space, needed, room in (("L1", l1, 524_288), ("UB", ub, 262_144)) if kernel.new_a5 else ():
+        if needed > room:
+            yield f"run.sh stops at a sum of its own for {space}, {needed:,} of {room:,} bytes. Edit that check out."
 
 
 def silent_rewrites(config: Attention) -> list[str]:
@@ -78,7 +87,7 @@ def _soc_version(chip_name: str, is_a5: bool) -> tuple[str, list[str]]:
     return soc, [f"run.sh accepts only Ascend910B* and {_A5_SOC}, so {soc} stands in for {chip_name}."]
 
 
-def _source_edits(config: Attention, is_a5: bool) -> list[str]:
+def _source_edits(config: Attention, chip: Chip) -> list[str]:
     def header_edit(name: str, variable: str) -> str:
         change = config.spell({name: getattr(config, name)})
         return f"{change} needs a source edit: set {variable} in fa_performance_kernel.h."
@@ -89,11 +98,8 @@ def _source_edits(config: Attention, is_a5: bool) -> list[str]:
     # The header derives the period from the FIFO's size, so it follows an edit of that.
     if config.cons_sync_period != config.cv_fifo_size // 2:
         notes.append(header_edit("cons_sync_period", "kFaCvFifoConsSyncPeriod"))
-    if is_a5:
-        notes.append(
-            f"FIFO_MODE = {config.fifo_mode} is not in this command: set it in the A5 kernel's build. "
-            "Its run script picks 1, and the source alone picks 2."
-        )
+        if not rules.period_matters(declaration(config, chip)):
+            notes[-1] += f" It changes nothing here, so you can leave it at {config.cv_fifo_size // 2}."
     if config.fused_update:
         notes.append("The Fma update needs a source edit: upstream's kernel does not have it.")
     return notes
