@@ -40,7 +40,6 @@ MAY_NAME = {
     "sim": KERNEL_FOLDERS,
     "sim.kernels.registry": KERNEL_FOLDERS,
     "explorer.cli.commands.matmul": {"matmul"},
-    "sim.formats.tiling": {"matmul"},  # the file of that command's --tiling
     "explorer.examples": KERNEL_FOLDERS,
 }
 STILL_NAME_A_KERNEL = ("explorer.views.", "explorer.charts.", "explorer.markup.", "explorer.dashboard")

@@ -143,7 +143,7 @@ class Model(Generic[C]):
 
     def grid(self, config: C, chip: Chip) -> Grid:
         """What `tune` searches."""
-        return Grid(config, self.search_space(config, chip) if hasattr(config, "body") else {})
+        return Grid(config, self.search_space(config, chip))
 
     def fix_rounds(self, config: C, chip: Chip) -> Iterator[Iterable[Changes]]:
         """Changes that may give `ok`. Any in an earlier round is better than any in a later one."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sim import InputError, check, load_kernel, simulate, verdict
+from sim import InputError, Matmul, check, load_kernel, simulate, verdict, verify
 from sim.kernels.registry import STARTING_POINTS
 from sim.search.ranking import UNLISTED
 from sim.search.sweep import grid
@@ -95,3 +95,9 @@ def test_the_table_has_the_searched_constants(edited, command):
     status, out, _ = command("tune --kernel mine.py --set rows=512")
     assert status == 0
     assert out.splitlines()[1].split()[:3] == ["TILE_ROWS", "SLOTS", "time"]
+
+
+def test_the_matmul_has_a_search_space():
+    tuning = tune(Matmul(m=256, n=256, k=512), "910B2", top=1)
+    assert tuning.best[0].gain > 0
+    assert verify(tuning.best[0].config).passed

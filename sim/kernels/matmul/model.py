@@ -12,6 +12,7 @@ from sim.kernels.experiment import Experiment, OutputError, Sampling
 from sim.kernels.matmul import fixes, l2_cache, replay, rules
 from sim.kernels.matmul.matmul import BASIC_BLOCK, IB_SHARE, MDL, NORM, Matmul, pieces
 from sim.kernels.model import EXTRAPOLATED, MEASURED, UNVALIDATED, Changes, Model, TileMap, TilingStruct, declaration
+from sim.lang.config import Value
 from sim.lang.kernel import GlobalTensor
 from sim.lang.recorder import declared
 from sim.program.program import Program
@@ -55,6 +56,9 @@ class MatmulModel(Model[Matmul]):
 
     def hazards(self, config: Matmul, chip: Chip) -> list[Finding]:
         return list(rules.warnings(declaration(config, chip)))
+
+    def search_space(self, config: Matmul, chip: Chip) -> dict[str, list[Value]]:
+        return {"tile_m": [64, 128, 256], "tile_n": [64, 128, 256], "tile_k": [128, 256, 512], "split_k": [1, 2, 4]}
 
     def fix_rounds(self, config: Matmul, chip: Chip) -> Iterator[Iterable[Changes]]:
         return fixes.rounds(config, chip, self.may_be_ok)
