@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from sim.checker.accesses import Accesses
 from sim.checker.deadlock import deadlock
-from sim.checker.findings import Finding
+from sim.checker.findings import WRONG, Finding
 from sim.checker.graph import Graph
 from sim.checker.races import overruns, races
 from sim.checker.tokens import token_findings
@@ -25,11 +25,16 @@ def prove_block(program: Program, block: int) -> list[Finding]:
 
 def _findings(accesses: Accesses) -> list[Finding]:
     graph = accesses.graph
-    walk = graph.walk(assumed=accesses.assumed if graph.program.assumptions else None)
+    assumed = accesses.assumed if graph.program.assumptions else None
+    walk = graph.walk(assumed=assumed)
     if len(walk.order) < len(graph.lane):
         return [deadlock(graph, walk)]
     clocks = graph.clocks(walk.order)
-    return [*races(accesses, walk.order, clocks), *overruns(accesses), *token_findings(graph, clocks)]
+    found = list(races(accesses, walk.order, clocks))
+    if any(finding.verdict == WRONG for finding in found):
+        # A pipe that has lost its wait runs far ahead. The listing's order names the pair next to the fault instead.
+        found = list(races(accesses, graph.walk(np.arange(len(graph.lane)), assumed).order, clocks))
+    return [*found, *overruns(accesses), *token_findings(graph, clocks)]
 
 
 def prove(program: Program, blocks: Sequence[int], progress: Progress = unreported) -> list[Finding]:
