@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sim.lang.recorder import Recorder
 
 Meaning = Callable[..., Any]
+_NEEDS = {"move_split": "direct_paths", "insert": "direct_paths", "rowfma": "has_fma"}  # of the chip
 
 
 def vector_function(cycles: float) -> Callable[[Meaning], VectorFunction]:
@@ -203,6 +204,8 @@ class Core:
 
     def _work(self, op: str, matrices: Sequence[Matrix], **options: Any) -> None:
         found = operands(matrices)
+        if op in _NEEDS and not getattr(chip := self._recorder.kernel.chip, _NEEDS[op]):
+            raise InputError(f"{chip.name} has no {op}. Choose another chip, or require self.chip.{_NEEDS[op]}")
         self._issue(Instruction(op, pipe_of(op, self._on_cube), found[0], found[1:], **options))
 
     def _flag(self, flag: Any, instruction: Callable[[str, int], Instruction], pipe: str) -> None:
