@@ -35,7 +35,7 @@ def test_the_manuals_kernel_is_right(tmp_path):
 
 
 def edit(diff):
-    old, new = ("".join(line[1:] for line in diff.splitlines(True) if line[0] == sign) for sign in "-+")
+    old, new = ("".join(line[1:] for line in diff.splitlines(True) if line[0] in (sign, " ")) for sign in "-+")
     text = Path("mine.py").read_text(encoding="utf-8")
     assert text.count(old) == 1, f"the tutorial edits this line: {old}"
     Path("mine.py").write_text(text.replace(old, new), encoding="utf-8")
