@@ -4,6 +4,7 @@ from sim.chips import Chip, load_chip
 from sim.errors import InputError
 from sim.formats.listing_reader import read_listing
 from sim.kernels.attention.attention import Attention
+from sim.kernels.layer.layer import Layer
 from sim.kernels.matmul.matmul import Matmul
 from sim.lang.files import load_kernel
 from sim.numerics.fixpipe import FixpipeParams, fixpipe, to_nz
@@ -19,6 +20,7 @@ __all__ = [
     "Chip",
     "FixpipeParams",
     "InputError",
+    "Layer",
     "Matmul",
     "Result",
     "Verification",

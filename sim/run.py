@@ -11,10 +11,10 @@ from sim.errors import InputError
 from sim.files import PathLike
 from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
-from sim.program.program import check_block
+from sim.program.program import check_block, check_item
 from sim.progress import Progress, unreported
 from sim.results import Check, Result
-from sim.verdict import blocks_to_prove, checked, judge
+from sim.verdict import checked, judge
 
 ChipLike = Chip | PathLike
 
@@ -38,12 +38,17 @@ def check(
 
 
 def simulate(
-    config: Config, chip: ChipLike | None = None, *, block: int | None = None, all_blocks: bool = False
+    config: Config,
+    chip: ChipLike | None = None,
+    *,
+    block: int | None = None,
+    item: int | None = None,
+    all_blocks: bool = False,
 ) -> Result:
     """The check and the timing.
 
     The trace details `block`: by default one that shows an error, else the last. If a deadlock keeps `block` from
-    starting, it details a block that hangs.
+    starting, it details a block that hangs. Of a persistent kernel's block, `item` picks one item.
     """
     from sim.engine.replay import replay, replaying
 
@@ -53,16 +58,19 @@ def simulate(
     program = kernel.build(config, chip)
     if block is not None:
         check_block(block, program.blocks)
+    if item is not None:
+        check_item(item, program, block or 0)
+        block = block or 0
     last = (program.second_phase or program.blocks) - 1
-    with replaying(program, chip, last if block is None else block) as finish:
-        findings, proof = judge(config, chip, program, blocks_to_prove(program, all_blocks))
+    with replaying(program, chip, last if block is None else block, item) as finish:
+        findings, proof = judge(config, chip, program, all_blocks)
         faulty = next((f.block for f in findings if f.verdict != OK and f.block is not None), last)
         trace = finish() if block is not None or faulty == last else None
     trace = trace or replay(program, chip, faulty)
     if not trace.finished:
         frozen = int(np.flatnonzero(np.isfinite(trace.blocks.start) & np.isnan(trace.blocks.end))[0])
-        if frozen not in proof.blocks:
-            findings, proof = judge(config, chip, program, sorted([*proof.blocks, frozen]))
+        if frozen not in proof.blocks and verdict_of(findings) != DEADLOCK:
+            findings, proof = judge(config, chip, program, all_blocks, [frozen])
         if verdict_of(findings) != DEADLOCK:
             findings.insert(0, Finding("deadlock", DEADLOCK, f"Block {frozen} never finishes.", frozen))
         if trace.block != frozen and (block is None or math.isnan(trace.blocks.start[block])):

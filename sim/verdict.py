@@ -25,8 +25,14 @@ class Proof(NamedTuple):
     blocks: Sequence[int] = ()  # that the checker proved
     of: int = 0
     not_checked: Sequence[str] = ()
+    items: int = 0  # if only so many of those blocks' items were run
 
     def __str__(self) -> str:
+        if self.items:
+            groups = f"groups {', '.join(map(str, self.blocks))} of {self.of}"
+            return (
+                f"{self.items} items of {groups}, under every schedule: the first, last, longest and shortest of each"
+            )
         if len(self.blocks) == self.of:
             return f"{f'all {self.of} blocks' if self.of > 1 else 'the only block'}, under every schedule"
         named = ", ".join(map(str, self.blocks)) if len(self.blocks) <= _MOST_NAMED else f"{len(self.blocks)}"
@@ -37,35 +43,34 @@ class Proof(NamedTuple):
 def checked(
     config: Config, chip: Chip, all_blocks: bool = False, progress: Progress = unreported
 ) -> tuple[list[Finding], Proof | None]:
-    kernel = kernel_of(config)
-    if rejections := kernel.rejections(config, chip):
+    if rejections := kernel_of(config).rejections(config, chip):
         return rejections, None
-    program = kernel.build(config, chip)
-    return judge(config, chip, program, blocks_to_prove(program, all_blocks), progress)
-
-
-def blocks_to_prove(program: Program, all_blocks: bool) -> Sequence[int]:
-    from sim.checker.proof import distinct_blocks
-
-    return range(program.blocks) if all_blocks else distinct_blocks(program)
+    return judge(config, chip, None, all_blocks, progress=progress)
 
 
 def judge(
-    config: Config, chip: Chip, program: Program, blocks: Sequence[int], progress: Progress = unreported
-) -> tuple[list[Finding], Proof]:
-    """For a configuration that compiles. Errors come first."""
-    from sim.checker.proof import prove  # loads numba, which `--help` must not wait for
+    config: Config, chip: Chip, whole: Program | None, all_blocks: bool, also: Sequence[int] = (),
+    progress: Progress = unreported,
+) -> tuple[list[Finding], Proof]:  # fmt: skip
+    """For a configuration that compiles, with its program if that is at hand. Errors come first."""
+    from sim.checker.proof import distinct_blocks, prove  # loads numba, which `--help` must not wait for
 
     kernel = kernel_of(config)
+    if excerpt := None if all_blocks or also else kernel.excerpt(config, chip):
+        program, blocks = kernel.build(config, chip, excerpt), sorted(excerpt)
+    else:
+        program = whole = whole or kernel.build(config, chip)
+        blocks = sorted({*(range(program.blocks) if all_blocks else distinct_blocks(program)), *also})
     rules, found = kernel.hazards(config, chip), []
     for proved in prove(program, blocks, progress):
         if rule := next((r for r in rules if (r.explains, r.space) == (proved.rule, proved.space)), None):
             rules.remove(rule)
             found.append(_explained(proved, rule))
         else:
-            message = f"{proved.message} {kernel.cause(proved, config, chip)}".strip()
+            aside = "Its lines and tiles are those of a run of only some items." * bool(excerpt)
+            message = " ".join(filter(None, [proved.message, kernel.cause(proved, config, chip), aside]))
             found.append(dataclasses.replace(proved, message=message))
-    rules += () if kernel.has_rules() else kernel.gaps(config, chip, program)
+    rules += () if kernel.has_rules() else kernel.gaps(config, chip, whole or kernel.build(config, chip))
     found = sorted([*rules, *found], key=lambda f: (f.severity, f.verdict == WRONG))
     not_checked = list(kernel.not_checked(config))
     if kernel.replays_to_check(config) and verdict_of(found) == OK:
@@ -73,7 +78,8 @@ def judge(
             found[:0] = _replay_findings(config, chip, program)
         except PastLimit as reason:
             not_checked.append(f"the numbers: {reason}")
-    return found, Proof(blocks, program.blocks, not_checked)
+    items = int((program.items.number >= 0).sum()) if excerpt and program.items else 0
+    return found, Proof(blocks, program.blocks, not_checked, items)
 
 
 def _explained(proved: Finding, rule: Finding) -> Finding:

@@ -34,6 +34,9 @@ class Verification(Check):
     given: Tensors = field(default_factory=dict, repr=False)
     varies: bool = False  # two legal orders gave different output
     if_broken: Mapping[str, Replay] = field(default_factory=dict, repr=False)  # by assumption: an order that breaks it
+    beside: Mapping[str, Replay] = field(
+        default_factory=dict, repr=False
+    )  # by its changes: a variant on the same inputs
 
     @property
     def max_abs_error(self) -> float | None:
@@ -114,6 +117,7 @@ class Verification(Check):
                 {"name": name, "max_abs_error": replay.error if math.isfinite(replay.error) else None}
                 for name, replay in self.if_broken.items()
             ],
+            "beside": {name: r.error if math.isfinite(r.error) else None for name, r in self.beside.items()},
             "differences": self.differences,
             "given_errors": self.given_errors,
         }
@@ -134,6 +138,7 @@ class Verification(Check):
                 ("assumes", f"{name}; where it breaks, {r.describe(self.experiment)}")
                 for name, r in self.if_broken.items()
             ),
+            *(("beside", f"with {name}, the largest error is {each.error:.3g}") for name, each in self.beside.items()),
             self.experiment.coverage,
             *[("upstream", upstream)] * self.experiment.has_upstream_test,
             *(("bounds", fault) for fault in self.replay.faults[:1]),
@@ -175,8 +180,12 @@ def verify(
     worst = trials.worst([CUBE_AHEAD, VECTORS_AHEAD, *exposing])
     varies = trials.varies and worst.passes(experiment)
     if_broken = {race.rule: trials.worst(race.exposed_by) for race in races if race.verdict == OK}
+    beside = {}
+    if changes := kernel.yardstick(config):
+        variant = kernel.experiment(config.replace(changes), checked.chip, Sampling(inputs, seed, all_blocks, faulty))
+        beside[config.spell(changes)] = trial(variant, CUBE_AHEAD, checked.chip.arch)
     return Verification(
-        config, checked.chip, checked.findings, experiment, worst, given, varies, if_broken, proof=checked.proof
+        config, checked.chip, checked.findings, experiment, worst, given, varies, if_broken, beside, proof=checked.proof
     )
 
 

@@ -33,7 +33,7 @@ def marks(result: Result, length: float) -> list[Mark]:
 
 def _clash(trace: Trace, finding: Finding, length: float) -> Iterator[Mark]:
     spans = trace.program.spans
-    if finding.instructions and (spans[finding.block or 0] == spans[trace.block]).all():
+    if finding.instructions and not trace.program.items and (spans[finding.block or 0] == spans[trace.block]).all():
         yield from _instructions(trace, finding, length)
     elif finding.overwrite:
         yield from _overwrite(trace, finding.overwrite, length)

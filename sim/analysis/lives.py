@@ -50,7 +50,7 @@ def _uses(trace: Trace, core: int) -> Ints:
     rows = np.flatnonzero(_CORE_OF_LANE[work.lane] == core)
     if not len(rows):
         return np.zeros((5, 0), np.int64)
-    shifts = trace.streams[core].offsets
+    offset_of = trace.streams[core].offset
     regions = {(r.space, r.name): (n, r) for n, r in enumerate(program.regions) if r.space != "UB" or core < 2}
     line = work.template[rows] * program.lengths.max() + work.position[rows]
     order = np.argsort(line)
@@ -60,7 +60,7 @@ def _uses(trace: Trace, core: int) -> Ints:
         for operand in instruction.operands:
             if (operand.space, operand.buffer) in regions:
                 number, region = regions[operand.space, operand.buffer]
-                address = operand.address + (shifts[operand.shift][work.call[alike]] if operand.shift else 0)
+                address = operand.address + (offset_of(operand.shift)[work.call[alike]] if operand.shift else 0)
                 slot, offset = np.divmod(address - region.address, region.stride or region.slot_bytes)
                 accumulates = instruction.op == "mmad" and not instruction.init
                 fills = operand in instruction.writes and operand not in instruction.sources and not accumulates

@@ -39,7 +39,10 @@ def pipe_times(trace: Trace) -> dict[str, PipeTime]:
 
 
 def stalls(trace: Trace) -> Stalls:
-    """In order of lane, then time. A wait that never ends lasts until the freeze."""
+    """In order of lane, then time. A wait that never ends lasts until the freeze.
+
+    Before and after one item's steps, a pipe belongs to other items.
+    """
     steps, (start, finish) = trace.steps, trace.window
     opens_lane = np.diff(steps.lane, prepend=-1) != 0
     closes_lane = np.roll(opens_lane, -1)
@@ -47,10 +50,10 @@ def stalls(trace: Trace) -> Stalls:
     waits = steps.kind >= AWAIT
     sent = np.where(np.isnan(steps.end), finish, steps.mark)
     parts = [
-        (np.ones(len(steps), bool), ISSUE, free_since, steps.begin),
+        (~opens_lane | (trace.item_rows is None), ISSUE, free_since, steps.begin),
         (waits, steps.cause, steps.begin, sent),
         (waits, FLAG_SERVICE, sent, steps.end),
-        (closes_lane, BLOCK_END, steps.end, finish),
+        (closes_lane & (trace.item_rows is None), BLOCK_END, steps.end, finish),
     ]
     applies, cause, begin, end = (
         np.stack(np.broadcast_arrays(steps.row, *column)[1:], axis=1) for column in zip(*parts, strict=True)

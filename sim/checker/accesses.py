@@ -99,7 +99,7 @@ class Accesses:
         for number, owner in (divmod(used, len(CORES)) for used in self._shifts_used):
             if number:
                 calls = slice(graph.first_calls[owner], graph.first_calls[owner + 1])
-                shifts[number, calls] = graph.streams[owner].offsets[names[number]]
+                shifts[number, calls] = graph.streams[owner].offset(names[number])
         origins = self._table.block_strides * (graph.program.first_block + graph.block)
         self.start = self._unshifted + shifts.take(self._shift_places) - origins[self.space]
         self.end = self.start + self._extent

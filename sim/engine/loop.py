@@ -101,9 +101,22 @@ def _complete(state: State, lane: Any, end: float) -> None:
 
 
 @helper
-def _has_step(code: Code, lane: Any) -> bool:
+def _pass_item(code: Code, state: State, lane: Any) -> None:
+    state.item_times[lane.item] = max(state.item_times[lane.item], lane.clock)
+    if lane.item == state.machine[0].first_item:
+        lane.row = lane.first_row
+    elif lane.item == state.machine[0].end_item:
+        lane.row = -1
+    lane.item += 1
+    lane.item_call = code.item_calls[lane.item, lane.core] if lane.item < lane.item_end else -1
+
+
+@helper
+def _has_step(code: Code, state: State, lane: Any) -> bool:
     """Move on to the next call with a step for this lane, if the present one has none left."""
     while lane.step == lane.step_end:
+        while lane.call == lane.item_call:
+            _pass_item(code, state, lane)
         if lane.call == lane.call_end:
             return False
         template = unsigned(code.calls[lane.call])
@@ -117,7 +130,7 @@ def _has_step(code: Code, lane: Any) -> bool:
 @helper
 def _run_lane(code: Code, state: State, index: int) -> None:
     machine, lane = state.machine[0], state.lanes[index]
-    while _has_step(code, lane):
+    while _has_step(code, state, lane):
         step = code.steps[lane.step]
         clock = lane.clock if step.kind == PASS else max(lane.clock, lane.call_issued + step.issued)
         state.idle[index, ISSUE] += clock - lane.clock
@@ -185,7 +198,13 @@ def _start_block(code: Code, state: State, number: int) -> None:
         state.idle[index, DISPATCH] += start - group.free_at
         lane.clock, lane.call_issued, lane.call_issue_time = start, start, 0.0
         lane.call, lane.call_end = code.spans[block, lane.core, 0], code.spans[block, lane.core, 1]
-        lane.row = state.first_rows[offset] if block == machine.recorded else -1
+        lane.item, lane.item_end, lane.first_row = (
+            code.item_rows[block],
+            code.item_rows[block + 1],
+            state.first_rows[offset],
+        )
+        lane.item_call = code.item_calls[lane.item, lane.core] if lane.item < lane.item_end else -1
+        lane.row = lane.first_row if block == machine.recorded and machine.first_item < 0 else -1
         _wake(state, index)
     group.block, group.active, group.free_at = block, LANES_A_GROUP, start
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sim.chips import Chip
 from sim.engine.tables import Tables
 from sim.program.instructions import CORES, LANES, PIPES_OF_CORE
-from sim.program.program import Program
+from sim.program.program import Program, Stream
 
 
 def _record(floats: str = "", counts: str = "", links: str = "") -> np.dtype[np.void]:
@@ -21,12 +21,13 @@ MACHINE = _record(
     "service delivery dispatch pool"  # the chip's figures
     " now virtual demand slowdown next_dispatch saturated pooled",
     "moving runnable next_block finished second_phase recorded one_server token_mask halted",
+    "first_item end_item",  # the rows of items between which steps are recorded, if not throughout the block
 )
 # `call_issued` is when the scalar unit issued the present call's first instruction, put off by any hold since.
 LANE = _record(
     "clock call_issued call_issue_time busy slowed",
-    "group core pipe group_channels own_channels call call_end step step_end",
-    "row next_waiter",
+    "group core pipe group_channels own_channels call call_end step step_end item item_end",
+    "row next_waiter item_call first_row",
 )
 GROUP = _record("free_at server_free_at served", "block active")
 BLOCK = _record("start end", links="group")
@@ -34,6 +35,29 @@ CHANNEL = _record(counts="given", links="waiter")  # the waiting lanes form a li
 TOKEN = _record("arrival sent lead", links="row")
 # `mark` is when an awaited token was sent, or the pool's total when a transfer ended. `source` made the token.
 ROW = _record("begin end mark", links="source")
+
+
+_MOST_DETAILED = 40_000  # instructions of a persistent block
+
+
+class Detail(NamedTuple):
+    """What to record step by step: a block, or what lies between two rows of its items."""
+
+    block: int
+    rows: tuple[int, int] | None = None
+
+    @classmethod
+    def of(cls, program: Program, block: int, item: int | None = None) -> "Detail":
+        """One item, or else the whole block, or its last item if the block is long."""
+        rows = program.items.rows(block)[:-1] if program.items else ()
+        if not (program.items and rows):
+            return cls(block)
+        if item is None:
+            calls = (program.stream(block, core).calls["template"] for core in range(len(CORES)))
+            is_short = sum(program.lengths[each].sum() for each in calls) <= _MOST_DETAILED
+            return cls(block) if is_short else cls(block, (rows[-1], rows[-1] + 1))
+        row = rows[program.items.number[rows].tolist().index(item)]
+        return cls(block, (row, row + 1))
 
 
 class State(NamedTuple):
@@ -51,15 +75,19 @@ class State(NamedTuple):
     free: NDArray[Any]  # a ring of the groups, in the order in which they became free
     rows: NDArray[Any]  # the recorded block's steps, lane after lane
     first_rows: NDArray[Any]
+    item_times: NDArray[Any]  # for each row of items, when the last lane had finished all before it
 
 
-def initial_state(program: Program, chip: Chip, tables: Tables, recorded: int, token_room: int) -> State:
+def initial_state(program: Program, chip: Chip, tables: Tables, detail: Detail, token_room: int) -> State:
     groups = min(program.groups, program.blocks)
     lanes, channels = groups * len(LANES), tables.channels
     agenda_size = 2 << (lanes - 1).bit_length()
-    sizes = [int(step_counts(program, tables, recorded, lane).sum()) for lane in range(len(LANES))]
+    sizes = [
+        int(step_counts(program.stream(detail.block, LANES[lane][0], detail.rows), tables, lane).sum())
+        for lane in range(len(LANES))
+    ]
     return State(
-        machine=_machine(program, chip, recorded, token_room),
+        machine=_machine(program, chip, detail, token_room),
         lanes=_lanes(groups, channels),
         groups=np.zeros(groups, GROUP),
         blocks=np.array([(np.nan, np.nan, -1)], BLOCK).repeat(program.blocks),
@@ -73,15 +101,17 @@ def initial_state(program: Program, chip: Chip, tables: Tables, recorded: int, t
         free=np.arange(groups, dtype=np.int64),
         rows=np.array([(np.nan, np.nan, np.nan, -1)], ROW).repeat(sum(sizes)),
         first_rows=np.cumsum([0, *sizes], dtype=np.int64),
+        item_times=np.zeros(len(tables.code.item_calls)),
     )
 
 
-def _machine(program: Program, chip: Chip, recorded: int, token_room: int) -> NDArray[np.void]:
+def _machine(program: Program, chip: Chip, detail: Detail, token_room: int) -> NDArray[np.void]:
     machine = np.zeros(1, MACHINE)
     machine["service"], machine["delivery"] = chip.flag_service_cycles, chip.flag_delivery_cycles
     machine["dispatch"], machine["pool"] = chip.dispatch_cycles, chip.pool_rate
     machine["one_server"], machine["second_phase"] = chip.shared_flag_service, program.second_phase or 0
-    machine["recorded"], machine["token_mask"], machine["slowdown"] = recorded, token_room - 1, 1
+    machine["recorded"], machine["token_mask"], machine["slowdown"] = detail.block, token_room - 1, 1
+    machine["first_item"], machine["end_item"] = detail.rows or (-1, -1)
     return machine
 
 
@@ -94,9 +124,9 @@ def _lanes(groups: int, channels: int) -> NDArray[np.void]:
     return lanes.ravel()
 
 
-def step_counts(program: Program, tables: Tables, block: int, lane: int) -> NDArray[np.int64]:
-    """How many steps each call of a block has on one lane."""
+def step_counts(stream: Stream, tables: Tables, lane: int) -> NDArray[np.int64]:
+    """How many steps each call has on one lane."""
     core, pipe = LANES[lane]
     ranges = tables.code.ranges[:, PIPES_OF_CORE[core].index(pipe)]
-    counts: NDArray[np.int64] = (ranges[:, 1] - ranges[:, 0])[program.stream(block, core).calls["template"]]
+    counts: NDArray[np.int64] = (ranges[:, 1] - ranges[:, 0])[stream.calls["template"]]
     return counts

@@ -55,6 +55,8 @@ class Code(NamedTuple):
     issue_times: NDArray[np.float64]  # of each whole template
     calls: NDArray[np.int32]  # templates
     spans: Ints
+    item_rows: Ints  # of each block, and one past the last
+    item_calls: Ints  # [row, core]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +99,8 @@ def tabulate(program: Program, chip: Chip) -> Tables:
         + (spent[lowered.starts + program.lengths] - spent[lowered.starts]),
         calls=np.ascontiguousarray(program.calls["template"]),
         spans=program.spans,
+        item_rows=program.items.first_rows if program.items else np.zeros(program.blocks + 1, np.int64),
+        item_calls=program.items.calls if program.items else np.zeros((0, len(CORES)), np.int64),
     )
     return Tables(code, tuple(causes), channels * len(CORES))
 

@@ -40,6 +40,16 @@ class Blocks(Columns):
 
 
 @dataclass(frozen=True, eq=False)
+class ItemTimes(Columns):
+    """An item is counted from the end of the one before it, though their instructions overlap."""
+
+    block: Ints
+    number: Ints  # in the block's list, `program.items.of_block(block)`
+    start: Floats
+    end: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Rows(Columns):
     """Steps, lane after lane. A step begins once it is issued and its pipe is free; NaN if it never did."""
 
@@ -66,6 +76,22 @@ class Trace:
     block: int  # the one that `steps` and `work` describe
     _tables: Tables = field(repr=False)
     _state: State = field(repr=False)
+    item_rows: tuple[int, int] | None = None  # if they describe only what lies between these rows of `program.items`
+
+    @property
+    def item(self) -> int | None:
+        """The place in its block's list of the one item that is described, if it is not the whole block."""
+        return int(self.program.items.number[self.item_rows[0]]) if self.item_rows and self.program.items else None
+
+    @cached_property
+    def items(self) -> ItemTimes | None:
+        """Of a persistent kernel."""
+        if (items := self.program.items) is None:
+            return None
+        block = np.repeat(np.arange(self.program.blocks), np.diff(items.first_rows))
+        rows, times = np.flatnonzero(items.number >= 0), self._state.item_times / self.chip.mhz
+        ends = np.where(np.isnan(self.blocks.end[block[rows]]), np.nan, times[rows + 1])
+        return ItemTimes(block[rows], items.number[rows], np.maximum(times[rows], self.blocks.start[block[rows]]), ends)
 
     @property
     def causes(self) -> tuple[str, ...]:
@@ -119,7 +145,7 @@ class Trace:
 
     @cached_property
     def streams(self) -> tuple[Stream, ...]:
-        return tuple(self.program.stream(self.block, core) for core in range(len(CORES)))
+        return tuple(self.program.stream(self.block, core, self.item_rows) for core in range(len(CORES)))
 
     @cached_property
     def steps(self) -> Rows:
@@ -146,7 +172,7 @@ class Trace:
 
     def _expand(self, lane: int) -> Ints:
         core, pipe = LANES[lane]
-        calls, counts = self.streams[core].calls, step_counts(self.program, self._tables, self.block, lane)
+        calls, counts = self.streams[core].calls, step_counts(self.streams[core], self._tables, lane)
         call = np.repeat(np.arange(len(calls)), counts)
         template = calls["template"][call]
         within = np.arange(len(call)) - (counts.cumsum() - counts)[call]
@@ -162,6 +188,8 @@ class Trace:
     def window(self) -> tuple[float, float]:
         """When the detailed block started, and when it ended or froze."""
         start = float(self.blocks.start[self.block])
+        if self.item_rows and np.isfinite(self.steps.begin).any():
+            start = float(np.nanmin(self.steps.begin))
         return start, float(np.nanmax(self.steps.begin, initial=np.nanmax(self.steps.end, initial=start)))
 
     def instruction(self, row: int) -> Instruction:

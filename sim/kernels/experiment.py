@@ -12,6 +12,7 @@ from sim.checker.schedules import Schedule
 from sim.chips import Chip
 from sim.errors import InputError, PastLimit
 from sim.kernels.inputs import allocate, as_matrix, given_inputs, random_inputs
+from sim.lang.excerpts import telling_items
 from sim.lang.guard import at, guarded, site_of
 from sim.lang.kernel import Constants, GlobalTensor, Kernel
 from sim.lang.recorder import block_labels, declared, record
@@ -21,6 +22,7 @@ from sim.program.instructions import CORES, ELEMENT_BYTES
 from sim.program.program import Floats, Ints, Program, check_block
 
 _SMALL, _SMALL_AND_QUICK = 30_000, 4_000  # instructions; up to here every block is replayed
+_MOST_ITEMS = 3  # of a persistent block that is replayed whole
 _ROWS_AT_ONCE = 256  # of the reference
 _MOST_IN_FP64 = 2**24  # elements; a larger input reaches the reference as fp32, which holds it exactly too
 _LEAST_ROUNDING = 1e-5
@@ -100,9 +102,22 @@ def plain_experiment(config: Constants, chip: Chip, sampling: Sampling) -> Exper
     inputs = random_inputs(tensors, sampling.seed) if isinstance(given, str) else given_inputs(tensors, given)
     with guarded(config):
         labels = block_labels(kernel)
-    program, blocks = _chosen(config, chip, labels, sampling, kernel.second_phase is not None)
+    is_whole = sampling.all_blocks or sampling.only is not None or kernel.second_phase is not None
+    if excerpt := None if is_whole else telling_items(kernel, _MOST_ITEMS, 1, sampling.also):
+        program, blocks = record(config, chip, excerpt), list(excerpt)
+        coverage = (
+            "items",
+            "; ".join(f"{', '.join(map(str, each))} of group {block}" for block, each in excerpt.items()),
+        )
+    else:
+        program, blocks = _chosen(config, chip, labels, sampling, kernel.second_phase is not None)
+        coverage = ("blocks", _coverage(blocks, len(labels)))
     whole = (slice(0, output.rows), slice(0, output.cols))
-    windows = [whole] if len(blocks) == len(labels) else list(_written(program, blocks, name, output)) or [whole]
+    windows = (
+        [whole]
+        if len(blocks) == len(labels) and not excerpt
+        else list(_written(program, blocks, name, output)) or [whole]
+    )
     rows = np.unique(np.concatenate([np.arange(down.start, down.stop) for down, _ in windows]))
     judged = np.zeros((len(rows), output.cols), bool)
     for down, across in windows:
@@ -122,7 +137,7 @@ def plain_experiment(config: Constants, chip: Chip, sampling: Sampling) -> Exper
         reference=reference,
         rows=rows,
         tolerance=kernel.tolerance or _tolerance(kernel, reference),
-        coverage=("blocks", _coverage(blocks, len(labels))),
+        coverage=coverage,
     )
 
 

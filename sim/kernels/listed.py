@@ -14,6 +14,7 @@ from sim.kernels.model import Model
 from sim.kernels.placement import unsplit_chip
 from sim.kernels.registry import kernel_of
 from sim.lang.config import Config, Value
+from sim.lang.recorder import Only
 from sim.numerics.interpreter import fixpipe_arch
 from sim.numerics.quant import supports
 from sim.program.instructions import ON_CHIP, Instruction
@@ -89,7 +90,10 @@ class ListedModel(Model[Listing]):
     def search_space(self, config: Listing, chip: Chip) -> dict[str, list[Value]]:
         return {}
 
-    def build(self, config: Listing, chip: Chip, only: Sequence[int] | None = None) -> Program:
+    def excerpt(self, config: Any, chip: Chip) -> None:
+        return None
+
+    def build(self, config: Listing, chip: Chip, only: Only = None) -> Program:
         if chip == config.chip:
             return config.program
         return dataclasses.replace(config.program, capacities={space: chip.capacity(space) for space in ON_CHIP})

@@ -12,8 +12,9 @@ from sim.kernels.forms import Forms
 from sim.kernels.grid import Grid
 from sim.kernels.placement import overflows, unsplit_chip
 from sim.lang.config import Config, Value
+from sim.lang.excerpts import Excerpt, telling_items
 from sim.lang.kernel import GlobalTensor, Kernel
-from sim.lang.recorder import declared, record
+from sim.lang.recorder import Only, declared, record
 from sim.program.instructions import ON_CHIP
 from sim.program.memory_map import Region, placed_bytes
 from sim.program.program import Ints, Program
@@ -60,6 +61,8 @@ class Model(Generic[C]):
     input_patterns: tuple[str, ...] = ("normal",)
     forms: Forms | None = None
     tiling_struct: TilingStruct | None = None
+    block_word = "block"  # what a listing's first line calls one
+    listed_constants: Sequence[str] | None = None  # that this line always gives; by default all but the variants
     most_fix_trials: int | None = 16  # each may take a replay
     fix_undoes_edits = False  # of equal fixes, take one that leaves the defaults alone
 
@@ -95,9 +98,13 @@ class Model(Generic[C]):
 
     # The rest is called only when there are no rejections, but for `fix_rounds` and `facts`.
 
-    def build(self, config: C, chip: Chip, only: Sequence[int] | None = None) -> Program:
+    def build(self, config: C, chip: Chip, only: Only = None) -> Program:
         """With `only`, the other blocks may be left empty."""
         return record(config, chip, only)  # type: ignore[arg-type]
+
+    def excerpt(self, config: C, chip: Chip) -> Excerpt | None:
+        """Of a persistent kernel with long lists: the items to prove."""
+        return telling_items(declared(config, chip), 8, 8) if declaration(config, chip).is_persistent else None  # type: ignore[arg-type]
 
     def hazards(self, config: C, chip: Chip) -> list[Finding]:
         """What ordering cannot know, and better words for some of what it can."""
@@ -178,6 +185,10 @@ class Model(Generic[C]):
 
     def tile_map(self, config: C, chip: Chip) -> TileMap | None:
         """If the kernel deals the tiles of its output to the cores itself."""
+        return None
+
+    def yardstick(self, config: C) -> Changes | None:
+        """A variant whose error `verify` should give beside this one's."""
         return None
 
     def facts(self, config: C, chip: Chip) -> dict[str, Any]:

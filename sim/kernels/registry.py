@@ -7,16 +7,21 @@ from sim.errors import InputError
 from sim.kernels.attention.attention import Attention
 from sim.kernels.attention.model import AttentionModel
 from sim.kernels.forms import Forms
+from sim.kernels.layer.layer import Layer
+from sim.kernels.layer.model import LayerModel
 from sim.kernels.matmul.matmul import Matmul
 from sim.kernels.matmul.model import MatmulModel
 from sim.kernels.model import Model
 from sim.lang.config import Config
 
-Attention.model, Matmul.model = AttentionModel(), MatmulModel()
-CONFIGS: dict[str, type[Config]] = {kind.kernel: kind for kind in (Attention, Matmul)}  # by the name in saved files
+Attention.model, Layer.model, Matmul.model = AttentionModel(), LayerModel(), MatmulModel()
+# By the name in saved files.
+CONFIGS: dict[str, type[Config]] = {kind.kernel: kind for kind in (Attention, Layer, Matmul)}
 KERNELS: dict[str, Model[Any]] = {name: kind.model for name, kind in CONFIGS.items()}
 # What `new` hands out: the very files that we run.
-STARTING_POINTS = {name: Path(__file__).parent / name / f"{name}.py" for name in ("minimal", "attention", "lite")}
+STARTING_POINTS = {
+    name: Path(__file__).parent / name / f"{name}.py" for name in ("minimal", "attention", "layer", "lite")
+}
 INPUT_PATTERNS = tuple(dict.fromkeys(pattern for model in KERNELS.values() for pattern in model.input_patterns))
 FORMS = [model.forms for model in KERNELS.values() if model.forms]
 _FROM_FILE_ALONE, _NO_FORMS = Model[Any](), Forms()

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sim.checker.validity import pipe_of
@@ -76,6 +76,10 @@ class Core:
         if self._on_cube:
             raise InputError("only a vector core has a half")
         return self._recorder.variable("_h")
+
+    def items(self) -> Iterator[Any]:
+        """This block's items. To prove or replay a long list, only some of them are yielded."""
+        return self._recorder.items()
 
     def turn(self, turn: Turn) -> int:
         """The next slot of some buffers, or the next value of a turn. Each core starts afresh with each block."""

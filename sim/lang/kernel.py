@@ -135,6 +135,18 @@ class Kernel(Generic[C]):
     def vector(self, c: Core) -> None:
         """What each vector core runs in one block."""
 
+    def items(self, block: int) -> Sequence[Any]:
+        """Of a persistent kernel: the pieces of work that a block goes through, as `Core.items` yields them."""
+        return ()
+
+    def size(self, unit: Any) -> int:
+        """Of an item, or else of a block. Equal sizes must mean alike work, and time must grow evenly with it."""
+        return 1
+
+    @property
+    def is_persistent(self) -> bool:
+        return type(self).items is not Kernel.items
+
     def reference(self, rows: slice, inputs: Mapping[str, NDArray[Any]]) -> NDArray[Any] | None:
         """These rows of the output, computed plainly from the inputs."""
         return None

@@ -8,7 +8,7 @@ import operator
 import os
 import struct
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +37,9 @@ _LONGEST_TEMPLATE = 512  # of instructions outside any stage
 _LANGUAGE = os.path.dirname(__file__) + os.sep  # noqa: PTH120
 
 
+Only = Sequence[int] | Mapping[int, Sequence[int]] | None
+
+
 def declared(config: Constants, chip: Chip) -> Kernel[Any]:
     """The kernel after `declare`. That may stop short once a `require` has failed."""
     with guarded(config) as watch:
@@ -51,8 +54,8 @@ def declared(config: Constants, chip: Chip) -> Kernel[Any]:
     return kernel
 
 
-def record(config: Constants, chip: Chip, only: Sequence[int] | None = None) -> Program:
-    """With `only`, the blocks at other places in the launch may be left empty."""
+def record(config: Constants, chip: Chip, only: Only = None) -> Program:
+    """With `only`, the blocks at other places in the launch may be left empty. A mapping also picks their items."""
     with guarded(config) as watch:
         try:
             return Recorder(declared(config, chip), repeats=True, audited=watch.is_on).run(only, watch.restart)
@@ -84,6 +87,8 @@ class Recorder:
         self._lines: list[Instruction] = []
         self._sites: list[str] = []
         self._written = 0
+        self._chosen: Sequence[int] | None = None
+        self._marks: list[tuple[int, int]] = []  # of this stream: each item's number and its first call
         self._templates: dict[tuple[Any, ...], int] = {}
         self._template_list: list[Template] = []
         self._valid: tuple[dict[Instruction, Instruction], ...] = ({}, {})
@@ -122,6 +127,20 @@ class Recorder:
         else:
             self.depends_on(name)
         return value
+
+    @property
+    def _call_count(self) -> int:
+        return len(self.calls) // (4 * self.width)
+
+    def items(self) -> Iterator[Any]:
+        if self.in_stage or self._marks or not self.kernel.is_persistent:
+            raise InputError("c.items() goes once through the kernel's own `items`, in cube and in vector")
+        every = self.kernel.items(self.variable("_b"))
+        for number in (*(range(len(every)) if self._chosen is None else self._chosen), -1):
+            self._flush()
+            self._marks.append((number, self._call_count))
+            if number >= 0:
+                yield every[number]
 
     def depends_on(self, name: str) -> None:
         self._dependences.add((self._on_cube, name))
@@ -172,37 +191,44 @@ class Recorder:
                 )
         return number
 
-    def run(self, only: Sequence[int] | None, next_stream: Any) -> Program:
+    def run(self, only: Only, next_stream: Any) -> Program:
         labels = block_labels(self.kernel)
-        spans, places = np.zeros((len(labels), len(CORES), 2), np.int64), range(len(labels)) if only is None else only
+        spans, places = (
+            np.zeros((len(labels), len(CORES), 2), np.int64),
+            range(len(labels)) if only is None else list(only),
+        )
+        marks: dict[tuple[int, int], list[tuple[int, int]]] = {}
         for on_cube, body in ((True, self.kernel.cube), (False, self.kernel.vector)):
             self._on_cube, core, first = on_cube, Core(self, on_cube), 0 if on_cube else 1
             for place in places:
                 next_stream()
+                self._chosen = only[place] if isinstance(only, Mapping) else None
                 audited = self._audited and place in (places[0], places[-1])
                 spans[place, first : 1 + 2 * first] = self._stream(body, core, int(labels[place]), 0, audited)
+                marks |= dict.fromkeys([(place, first), (place, 2 * first)], self._marks)
                 if (on_cube, "_h") in self._dependences or not (on_cube or self.repeats):
                     spans[place, 2] = self._stream(body, core, int(labels[place]), 1, False)
+                    marks[place, 2] = self._marks
                 if self.repeats and (on_cube, "_b") not in self._dependences:
                     spans[:, first : 1 + 2 * first] = spans[place, first : 1 + 2 * first]
                     break
-        return self._program(labels, spans)
+        return self._program(labels, spans, _items(self.kernel, labels, spans, marks) if any(marks.values()) else None)
 
     def _stream(self, body: Any, core: Core, block: int, half: int, audited: bool) -> tuple[int, int]:
         self.names.update(_s=int(self._on_cube), _b=block, _h=half)
-        first, before = len(self.calls) // (4 * self.width), dict(vars(self.kernel)) if self._audited else {}
-        self.auditing = _AUDITED_CALLS * audited
+        first, before = self._call_count, dict(vars(self.kernel)) if self._audited else {}
+        self.auditing, self._marks = _AUDITED_CALLS * audited, []
         for stage in self._stages.values() if audited else ():
             stage.forget()
         body(core)
         self._flush()
         if before and any(before.get(k, self) is not v for k, v in vars(self.kernel).items() if k not in self._stages):
             raise Unrepeatable
-        if (end := len(self.calls) // (4 * self.width)) > MAX_CALLS:
+        if (end := self._call_count) > MAX_CALLS:
             raise PastLimit(f"the kernel is past the limit of {MAX_CALLS:,} calls of stages")
         return first, end
 
-    def _program(self, labels: Ints, spans: Ints) -> Program:
+    def _program(self, labels: Ints, spans: Ints, items: parts.Items | None) -> Program:
         kernel, made, templates = self.kernel, self.kernel.declared, self._template_list or [Template(SETUP, True, ())]
         table = np.frombuffer(self.calls, np.int32).reshape(-1, self.width)
         names = [stage.name for stage in self._stages.values() if stage.name != SETUP]
@@ -231,10 +257,25 @@ class Recorder:
             second_phase=kernel.second_phase,
             assumptions=made.assumptions,
             labels=labels,
+            items=items,
         )
         if self._wary:
             _check_size(program)
         return program
+
+
+def _items(kernel: Kernel[Any], labels: Ints, spans: Ints, marks: Mapping[Any, Sequence[Any]]) -> parts.Items:
+    tables = []
+    for place in range(len(labels)):
+        own = [marks.get((place, core), ()) for core in range(len(CORES))]
+        if len({len(each) for each in own if each}) > 1 or any(each and each[-1][0] >= 0 for each in own):
+            raise InputError("a loop over c.items() must run to its end")
+        numbers = [number for number, _ in max(own, key=len)]
+        calls = ([call for _, call in each] or [spans[place, core, 1]] * len(numbers) for core, each in enumerate(own))
+        tables.append(np.array([numbers, *calls], np.int64).T)
+    table = np.concatenate(tables)
+    first_rows = np.cumsum([0, *map(len, tables)])
+    return parts.Items(first_rows, table[:, 0], table[:, 1:].copy(), lambda block: kernel.items(int(labels[block])))
 
 
 def block_labels(kernel: Kernel[Any]) -> Ints:
@@ -248,7 +289,7 @@ def block_labels(kernel: Kernel[Any]) -> Ints:
 
 def _check_size(program: Program) -> None:
     sizes = (
-        (program.block_lengths.max(), MAX_INSTRUCTIONS_A_BLOCK, "a block"),
+        (0 if program.items else program.block_lengths.max(), MAX_INSTRUCTIONS_A_BLOCK, "a block"),
         (program.instruction_count, MAX_INSTRUCTIONS, "all"),
     )
     for count, limit, where in sizes:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,6 +62,18 @@ class Assumption(NamedTuple):
     unavoidable: bool = False  # no choice of constants does without it
 
 
+class Items(NamedTuple):
+    """The pieces of work of a persistent kernel: for each block, a row for each of its items and one for their end."""
+
+    first_rows: Ints  # of each block, and one past the last
+    number: Ints  # in its block's list; -1 for an end
+    calls: Ints  # [row, core]: the first
+    of_block: Callable[[int], Sequence[Any]]  # the kernel's own list, also where only some of it was recorded
+
+    def rows(self, block: int) -> range:
+        return range(self.first_rows[block], self.first_rows[block + 1])
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Program:
     """What every core runs. Blocks that run the same calls share them."""
@@ -83,6 +95,7 @@ class Program:
     assumptions: Sequence[Assumption] = ()
     first_block: int = 0  # the number of block 0, in a program that was cut from a larger one
     labels: Ints | None = None  # the kernel's own number for each block
+    items: Items | None = None
 
     @property
     def private_regions(self) -> list[Region]:
@@ -105,9 +118,10 @@ class Program:
     def blocks(self) -> int:
         return len(self.spans)
 
-    def stream(self, block: int, core: int) -> "Stream":
-        first, end = self.spans[block, core]
-        return Stream(self, block, core, self.calls[first:end])
+    def stream(self, block: int, core: int, rows: tuple[int, int] | None = None) -> "Stream":
+        """Whole, or between two rows of `items`."""
+        first, end = self.spans[block, core] if rows is None or not self.items else self.items.calls[rows, core]
+        return Stream(self, block, core, self.calls[first:end], int(first - self.spans[block, core, 0]))
 
     @cached_property
     def lengths(self) -> Ints:
@@ -163,6 +177,13 @@ def check_block(block: int, blocks: int) -> None:
         raise NoSuchBlock(f"block must be between 0 and {blocks - 1}, not {block}")
 
 
+def check_item(item: int, program: Program, block: int) -> None:
+    if not program.items:
+        raise NoSuchBlock("this kernel has no items")
+    if not 0 <= item < (count := len(program.items.of_block(block))):
+        raise NoSuchBlock(f"group {block} has the items 0 to {count - 1}, and no item {item}")
+
+
 @dataclass(frozen=True, eq=False)
 class Stream:
     """One core's instructions in one block, expanded only as they are read."""
@@ -171,10 +192,15 @@ class Stream:
     block: int
     core: int
     calls: NDArray[np.void]
+    skipped: int = 0  # calls of the core before these
 
     @cached_property
-    def offsets(self) -> Offsets:
+    def _offsets(self) -> Offsets:
         return self.program.offsets(self.block, self.core)
+
+    def offset(self, name: str) -> Ints:
+        """In each call."""
+        return self._offsets[name][self.skipped : self.skipped + len(self.calls)]
 
     def template(self, call: int) -> Template:
         return self.program.templates[int(self.calls["template"][call])]
@@ -198,7 +224,7 @@ class Stream:
             return instruction
         scalar = instruction.scalar
         if instruction.shift and scalar is not None:
-            scalar += int(self.offsets[instruction.shift][call])
+            scalar += int(self._offsets[instruction.shift][self.skipped + call])
         sources = tuple(self.shifted(source, call) for source in instruction.sources)
         dst, *results = (self.shifted(result, call) for result in instruction.writes)
         return instruction._replace(dst=dst, sources=sources, scalar=scalar, results=tuple(results))
@@ -206,7 +232,9 @@ class Stream:
     def shifted(self, operand: Operand, call: int) -> Operand:
         if not operand.shift:
             return operand
-        return operand._replace(address=operand.address + int(self.offsets[operand.shift][call]), shift="")
+        return operand._replace(
+            address=operand.address + int(self._offsets[operand.shift][self.skipped + call]), shift=""
+        )
 
     def __iter__(self) -> Iterator[Instruction]:
         for call in range(len(self.calls)):

@@ -20,7 +20,7 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "program", _program, "list the instructions of one block")
     add_constants(parser)
     add_cases(parser)
-    parser.add_argument("--block", type=int, default=0, metavar="B", help="Default: 0.")
+    parser.add_argument("--block", "--group", type=int, default=0, metavar="B", help="Default: 0.")
     parser.add_argument("--full", action="store_true", help="lose nothing, so that --listing can read it back")
 
 
@@ -30,8 +30,8 @@ def _program(args: argparse.Namespace) -> int:
         checked, lines = check(job.config, job.chip), None
         status |= checked.verdict != OK
         if checked.verdict != REJECTED:
-            program = kernel_of(job.config).build(job.config, job.chip)
-            check_block(args.block, program.blocks)
+            check_block(args.block, checked.proof.of if checked.proof else 0)
+            program = kernel_of(job.config).build(job.config, job.chip, [args.block])
             body = (
                 full_listing(program, args.block, job.config, job.chip) if args.full else listing(program, args.block)
             )
@@ -50,6 +50,8 @@ def _program(args: argparse.Namespace) -> int:
 
 def _flags_line(job: Job, block: int, kernel: str | None) -> str:
     """The flags that give this listing."""
+    model = kernel_of(job.config)
+    kernel = kernel or (job.config.kernel if model.listed_constants else None)
     words = [] if kernel is None else ["--kernel", kernel]
     if job.config.kernel in CONFIGS:
         words += _constant_flags(job.config, sources=False)
@@ -57,11 +59,16 @@ def _flags_line(job: Job, block: int, kernel: str | None) -> str:
         words += ["--set", *(f"{name}={spell_value(value)}" for name, value in values.items())]
     if job.chip.name != job.config.default_chip:
         words += ["--chip", job.chip.name]
-    words += ["--block", str(block), *(_constant_flags(job.config, sources=True) if job.config.model else ())]
+    words += [
+        f"--{model.block_word}",
+        str(block),
+        *(_constant_flags(job.config, sources=True) if job.config.model else ()),
+    ]
     return printable(f"# {shlex.join(words)}")
 
 
 def _constant_flags(config: Config, sources: bool) -> Iterator[str]:
+    always = kernel_of(config).listed_constants
     for name, spec in config.constants().items():
         value = getattr(config, name)
         if sources or spec.group == SOURCE:
@@ -70,5 +77,5 @@ def _constant_flags(config: Config, sources: bool) -> Iterator[str]:
             yield flag_of(name)
         elif value is False:
             yield from [flag_of(f"no_{name}")] if spec.default else []
-        elif value != spec.default or spec.group != "Variant":
+        elif value != spec.default or (name in always if always else spec.group != "Variant"):
             yield from (flag_of(name), str(value))

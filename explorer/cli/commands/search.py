@@ -1,12 +1,13 @@
 """tune."""
 
 import argparse
+import math
 import re
 from typing import TYPE_CHECKING
 
-from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, jobs
+from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, flagged_config, jobs
 from explorer.cli.output import named, print_heading, print_json, print_note, print_table, printable, progress_bar
-from sim import simulate
+from sim import InputError, simulate
 from sim.kernels.registry import kernel_of
 from sim.lang.config import spell_value
 
@@ -19,9 +20,6 @@ def register(commands: Commands) -> None:
     add_constants(tuning)
     add_cases(tuning)
     tuning.add_argument("--top", type=_count, default=10, metavar="N", help="how many to list. Default: 10.")
-    layer = tuning.add_argument_group("a layer's total (the kernel does one head, so launches follow each other)")
-    layer.add_argument("--batch", type=_count, default=1, metavar="N", help="sequences")
-    layer.add_argument("--heads", type=_count, default=1, metavar="N", help="heads of each sequence")
 
 
 def _count(text: str) -> int:
@@ -30,13 +28,27 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _launches(args: argparse.Namespace) -> int:
+    """For a kernel of one head, --batch and --heads count launches that follow each other."""
+    counts = {name: getattr(args, name) for name in ("batch", "heads")}
+    others = argparse.Namespace(**vars(args) | dict.fromkeys(counts))
+    if counts.keys() <= flagged_config(others).constants().keys():
+        return 1
+    vars(args).update(dict.fromkeys(counts))
+    try:
+        return math.prod(_count(count) for count in counts.values() if count is not None)
+    except argparse.ArgumentTypeError as error:
+        raise InputError(f"--batch and --heads {error}") from None
+
+
 def _tune(args: argparse.Namespace) -> int:
     from sim.search.tune import tune
 
+    launches = _launches(args)
     asked = jobs(args)
     for job in asked:
         kernel_of(job.config).grid(job.config, job.chip).check()
-    status, launches = 0, args.batch * args.heads
+    status = 0
     for job in asked:
         with progress_bar("tuning") as progress:
             tuning = tune(job.config, job.chip, top=args.top, progress=progress)

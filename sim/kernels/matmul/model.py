@@ -1,6 +1,6 @@
 """What we know of the fused matmul beyond its file."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from sim.kernels.matmul.matmul import BASIC_BLOCK, IB_SHARE, MDL, NORM, Matmul, 
 from sim.kernels.model import EXTRAPOLATED, MEASURED, UNVALIDATED, Changes, Model, TileMap, TilingStruct, declaration
 from sim.lang.config import Value
 from sim.lang.kernel import GlobalTensor
-from sim.lang.recorder import declared
+from sim.lang.recorder import Only, declared
 from sim.program.program import Program
 
 MEASURED_CHIP = "910B1"
@@ -63,7 +63,7 @@ class MatmulModel(Model[Matmul]):
     def fix_rounds(self, config: Matmul, chip: Chip) -> Iterator[Iterable[Changes]]:
         return fixes.rounds(config, chip, self.may_be_ok)
 
-    def build(self, config: Matmul, chip: Chip, only: Sequence[int] | None = None) -> Program:
+    def build(self, config: Matmul, chip: Chip, only: Only = None) -> Program:
         return l2_cache.record_with_misses(declared(config, chip), only)
 
     def evidence(self, config: Matmul, chip: Chip) -> str:

@@ -1,0 +1,164 @@
+"""What we know of the layer kernel beyond its file."""
+
+import dataclasses
+import heapq
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from sim.checker.findings import OK, WRONG, Finding, Overwrite
+from sim.chips import Chip
+from sim.kernels.experiment import Experiment, Sampling, plain_experiment
+from sim.kernels.layer.layer import ITEM_OVERHEAD, Layer, work_lists
+from sim.kernels.model import Changes, Model, combinations, declaration
+from sim.program.instructions import ON_CHIP, padded
+
+FORKS_CONSTANTS = ("batch", "heads", "kv_heads", "s0", "s1", "qk_preload", "causal_mask")
+_SPARE_BYTES = 4096  # of each group's workspace
+_TOLERANCES = {"fp16": 2e-3 / 1.5, "bf16": 16e-3 / 1.5}  # for a V of deviation 1
+_FIX_VALUES = {
+    "qk_preload": range(2, 15),
+    "cv_fifo_size": (2, 4, 8, 12, 16),
+    "cons_sync_period": (1, 2, 4, 8),
+    "cube_s0": (16, 32, 64, 128),
+    "cube_s1": (32, 64, 128),
+    "tile_s1": (64, 128, 256, 512, 1024),
+}
+
+
+def what_ifs(config: Layer) -> Changes:
+    """The constants that the fork does not have, where they make a difference."""
+    idle = {"v_head_size": config.v_size == config.head_size, "mask_align": not config.causal_mask}
+    changed = config.changes_from(Layer())
+    return {name: value for name, value in changed.items() if name not in FORKS_CONSTANTS and not idle.get(name)}
+
+
+class LayerModel(Model[Layer]):
+    title = "Attention for a layer"
+    caveat = "Models the multi-head fork of pto-kernels at abe6ecbd. No timing of it is published."
+    block_word, listed_constants = "group", FORKS_CONSTANTS
+    most_fix_trials = None
+
+    def workspace_bytes(self, config: Layer, chip: Chip) -> int:
+        rings = sum(region.end for region in self.regions(config, chip) if region.space not in ON_CHIP)
+        return len(declaration(config, chip).blocks) * (rings + _SPARE_BYTES)
+
+    def hazards(self, config: Layer, chip: Chip) -> list[Finding]:
+        return [*_overwrites(config), *_of_the_mask(config), *_beyond_the_fork(config, chip), *_waves(config, chip)]
+
+    def fix_rounds(self, config: Layer, chip: Chip) -> Iterator[Iterable[Changes]]:
+        """A shape that the fork rejects gets `ragged`, which keeps the problem. Heads can only be padded."""
+        sizes = {"heads": padded(config.heads, config.kv_heads), "head_size": max(padded(config.head_size), 64)}
+        sizes["v_head_size"] = config.v_head_size and max(padded(config.v_head_size), 64)
+        grown: Changes = {name: size for name, size in sizes.items() if size != getattr(config, name)}
+        if max(sizes["head_size"], sizes["v_head_size"]) > 256 or (config.causal_mask and config.diagonal < 0):
+            return
+        shape = config.replace(grown)
+        if not config.ragged and (shape.stack_rows % config.cube_s0 or config.s1 % config.tile_s1):
+            grown["ragged"] = True
+        others = {
+            name: [each for each in values if each != getattr(config, name)] for name, values in _FIX_VALUES.items()
+        }
+        for count in range(len(others) + 1):
+            yield (grown | changes for changes in combinations(others, count))
+
+    def notes(self, config: Layer, chip: Chip, verdict: str, fix: Changes | None) -> Iterator[str]:
+        if fix and fix.get("ragged") and not config.pack_heads:
+            sizes = {"s0": padded(config.s0, config.cube_s0), "s1": padded(config.s1, config.tile_s1)}
+            grown = {name: size for name, size in sizes.items() if size != getattr(config, name)}
+            hidden = config.causal_mask and config.mask_align == "top-left" and config.s0 <= config.s1
+            is_exact = hidden or ("s1" not in grown and not (config.causal_mask and config.mask_align != "top-left"))
+            yield (
+                f"The fix is a what-if. For the fork as it is, pad to {config.spell(grown)}: that is "
+                f"{sizes['s0'] * sizes['s1'] / (config.s0 * config.s1) - 1:.1%} more scores, and "
+                f"{'exact' if is_exact else 'not exact, since rows would see other keys than they should'}."
+            )
+        if fix and {"head_size", "v_head_size"} & fix.keys():
+            yield f"Padding a head with zeros is exact only with the old scale, 1/sqrt({config.head_size})."
+        if fix and "heads" in fix:
+            yield "The fix adds query heads, whose output is to be dropped. Check KV_HEADS first."
+
+    def neighbours(self, config: Layer, chip: Chip) -> Iterator[Changes]:
+        for name in ("tile_s1", "cube_s0", "qk_preload"):
+            yield from ({name: new} for new in (2 * getattr(config, name), getattr(config, name) // 2))
+        if config.groups != chip.cube_cores:
+            yield {"groups": chip.cube_cores}
+        if config.heads > config.kv_heads:
+            yield {"pack_heads": not config.pack_heads}
+
+    def experiment(self, config: Layer, chip: Chip, sampling: Sampling) -> Experiment:
+        plain = plain_experiment(config, chip, sampling)
+        v = plain.inputs["v"][:: max(len(plain.inputs["v"]) // 4096, 1)].astype(np.float64)
+        scale = max(float(np.sqrt(np.mean(v * v))), float(np.abs(plain.reference).max()) / 4)
+        return dataclasses.replace(plain, tolerance=_TOLERANCES[config.dtype] * scale)
+
+    def yardstick(self, config: Layer) -> Changes | None:
+        return {"dtype": "fp16"} if config.dtype != "fp16" else None
+
+    def facts(self, config: Layer, chip: Chip) -> dict[str, Any]:
+        groups = len(declaration(config, chip).blocks)
+        return {
+            "items": config.batch * config.stacks * config.blocks,
+            "groups": groups,
+            "waves": -(-groups // chip.cube_cores),
+            "tiles in the longest item": _most_tiles(config),
+        }
+
+
+def _most_tiles(config: Layer) -> int:
+    return config.tiles(config.blocks - 1)
+
+
+def _overwrites(config: Layer) -> Iterator[Finding]:
+    slots = config.cv_fifo_size
+    if config.qk_preload == slots and _most_tiles(config) > slots + 1:
+        clash = Overwrite("exp_max ring", 1, "P", slots + 1, "GU", 1)
+        message = (
+            f"QK_PRELOAD = {slots} is not below the {slots} slots of rescale factors in UB, which no flag protects. "
+            f"In every item of {slots + 2} tiles or more, {clash}."
+        )
+        yield Finding("exp-max-overwritten", WRONG, message, 0, overwrite=clash)
+
+
+def _of_the_mask(config: Layer) -> Iterator[Finding]:
+    if config.causal_mask and config.tile_s1 > config.cube_s1:
+        message = (
+            "With the mask, P does not load the panels that QK skipped, and masks whatever UB held there: nothing yet, "
+            "or another item's values. That is harmless unless they are NaN, infinite or far above 1e9."
+        )
+        yield Finding("stale-columns", OK, message, space="UB", explains="unwritten-read")
+    if config.causal_mask and config.mask_align == "top-left" and config.s1 > padded(config.s0, config.tile_s1):
+        message = (
+            f"The mask is aligned top-left, so the keys from {config.s0} on are never used. Chunked prefill and "
+            "decoding need mask_align = bottom-right."
+        )
+        yield Finding("keys-never-read", OK, message, unavoidable=True)
+
+
+def _beyond_the_fork(config: Layer, chip: Chip) -> Iterator[Finding]:
+    if changed := what_ifs(config):
+        message = f"No public source builds this: {config.spell(changed)} is our own design, beyond the fork."
+        yield Finding("what-if", OK, message, unavoidable=True)
+    if chip.direct_paths:
+        message = (
+            f"No public source builds this: the fork is for A2/A3, whose instructions run here at {chip.name}'s rates."
+        )
+        yield Finding("what-if-chip", OK, message, unavoidable=True)
+
+
+def _waves(config: Layer, chip: Chip) -> Iterator[Finding]:
+    if len(declaration(config, chip).blocks) <= chip.cube_cores:
+        return
+    lists, costs = work_lists(config), [config.tiles(block) + ITEM_OVERHEAD for block in range(config.blocks)]
+    ends = [0] * chip.cube_cores
+    for items in lists:
+        heapq.heapreplace(ends, ends[0] + sum(costs[item.block] for item in items))
+    fitting = work_lists(config.replace({"groups": chip.cube_cores}))
+    ratio = max(ends) / max(sum(costs[item.block] for item in items) for items in fitting)
+    message = (
+        f"The launch starts {len(lists)} groups, and {chip.name} has {chip.cube_cores} cores, so "
+        f"{len(lists) - chip.cube_cores} of them wait for others to end. By the work list, the busiest core has "
+        f"{ratio:.2f} times the load that it has with groups = {chip.cube_cores}."
+    )
+    yield Finding("more-groups-than-cores", OK, message)
