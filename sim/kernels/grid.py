@@ -24,6 +24,8 @@ class Grid:
     ground = "the defaults"  # from which `distance` counts
     point = "point of the search space"
     rules_suffice = False  # whether what passes the kernel's rules may be shown as `ok` without the full check
+    edit_mark, unedited_title = "needs a source edit", "The best that needs no source edit"
+    many_heads = ""  # a sentence for those who count a launch for each head
 
     def __init__(self, config: Config, space: Mapping[str, Sequence[Value]]) -> None:
         specs, self.config = config.constants(), config
@@ -67,6 +69,14 @@ class Grid:
     def split(self, part: Part, with_bounds: bool) -> Sequence[Part]:
         """Into parts that share a bound. The gentlest has passed the rules."""
         return [part]
+
+    def needs_edit(self, config: Any) -> bool:
+        """Whether the kernel's public source and scripts cannot build it as they are."""
+        return False
+
+    def maybe_unedited(self, part: Part) -> Sequence[Mapping[str, Value]]:
+        """The variations, less any that need an edit at a glance."""
+        return part.variations
 
     def family(self, config: Any) -> Hashable:
         """A list shows one configuration of each."""

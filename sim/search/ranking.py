@@ -31,6 +31,7 @@ class Candidate:
     gain: float | None = None  # the share of the defaults' time that it saves; None if those are not ok
     tied: bool = False  # within TIE of the fastest
     grid: Grid | None = field(default=None, compare=False, repr=False)  # in which it was found
+    needs_edit: bool = False  # the kernel's public source and scripts cannot build it as they are
 
     @property
     def risky(self) -> bool:
@@ -56,7 +57,7 @@ class Candidate:
 
 
 def fastest_first(candidates: Iterable[Candidate]) -> list[Candidate]:
-    return sorted(candidates, key=lambda c: (c.time_us, c.risky, c.distance, c.workspace_bytes))
+    return sorted(candidates, key=lambda c: (c.time_us, c.risky, c.needs_edit, c.distance, c.workspace_bytes))
 
 
 def one_of_each_family(ranked: Iterable[Candidate]) -> list[Candidate]:
@@ -64,6 +65,11 @@ def one_of_each_family(ranked: Iterable[Candidate]) -> list[Candidate]:
     for candidate in ranked:
         first.setdefault(candidate.family, candidate)
     return list(first.values())
+
+
+def safest(ranked: Sequence[Candidate]) -> Sequence[Candidate]:
+    """Those without a risk, unless all have one."""
+    return [candidate for candidate in ranked if not candidate.risky] or ranked
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,19 +90,35 @@ class Tuning:
     @cached_property
     def recommended(self) -> Candidate | None:
         """Of those tied with the fastest, the nearest to known ground. A risky one only if all are."""
-        safe = [candidate for candidate in self.simulated if not candidate.risky] or self.simulated
+        safe = safest(self.simulated)
         tied = [candidate for candidate in safe if candidate.tied] or safe[:1]
-        return min(tied, key=lambda candidate: candidate.distance, default=None)
+        return min(tied, key=lambda candidate: (candidate.distance, candidate.needs_edit), default=None)
+
+    @cached_property
+    def unedited(self) -> Candidate | None:
+        """The fastest that needs no edit of the source. A risky one only if all those are."""
+        return next(iter(safest([candidate for candidate in self.simulated if not candidate.needs_edit])), None)
 
     @cached_property
     def best(self) -> list[Candidate]:
-        """The fastest, then others no slower than the defaults. The recommended one has a place if `top` > 1."""
+        """The fastest, the recommended and the unedited, then others no slower than the defaults: `top` at most."""
         if self.recommended is None:
             return []
         fastest, *others = one_of_each_family(self.simulated)
-        others = [c for c in others if (c.gain or 0) >= 0 and c.family != self.recommended.family]
-        reserved = [self.recommended] if self.recommended is not fastest else []
-        return [fastest, *fastest_first((reserved + others)[: self.top - 1])]
+        named = {c.config: c for c in (self.recommended, self._wanted_unedited) if c and c is not fastest}
+        families = {candidate.family for candidate in named.values()}
+        others = [c for c in others if (c.gain or 0) >= 0 and c.family not in families]
+        return [fastest, *fastest_first([*named.values(), *others][: self.top - 1])]
+
+    @cached_property
+    def listed(self) -> list[Candidate]:
+        """`best`, with the unedited one even if `top` leaves it no place."""
+        wanted = self._wanted_unedited
+        return fastest_first([*self.best, wanted]) if wanted and wanted not in self.best else self.best
+
+    @property
+    def _wanted_unedited(self) -> Candidate | None:
+        return self.unedited if any(candidate.needs_edit for candidate in self.simulated) else None
 
     def summary(self, launches: int = 1) -> list[str]:
         """Sentences. `launches` is a layer's batch size times its heads."""
@@ -111,6 +133,9 @@ class Tuning:
             why = f"the tied one nearest to {self.grid.ground}" if chosen.tied else "the fastest without a risk"
             lines.append(f"Recommended, as {why}: {self._describe(chosen)}")
         lines += [f"The recommended one has a warning. {warning.message}" for warning in chosen.warnings]
+        if fastest.needs_edit or chosen.needs_edit:
+            found = self._describe(self.unedited) if self.unedited else "there is none for this problem."
+            lines.append(f"{self.grid.unedited_title}: {found}")
         lines += [f"Not checked: {what}." for what in self.not_checked]
         if self.default is None:
             lines.append("The default constants are not ok for this shape, so no gain is given.")
@@ -119,6 +144,7 @@ class Tuning:
                 f"A launch is taken as one head, and a layer as {launches:,} launches back to back, which overlap "
                 f"nothing: {launches * chosen.time_us:,.1f} µs with the recommended constants."
             )
+            lines += filter(None, [self.grid.many_heads])
         return [*lines, self._counts()]
 
     def _describe(self, candidate: Candidate) -> str:

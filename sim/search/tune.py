@@ -24,20 +24,24 @@ _NUMBERS = "the numbers"  # how a proof starts to say that there was no replay
 
 
 def tune(
-    config: Config, chip: ChipLike, *, top: int = 10, progress: Progress | None = None, exhaustive: bool = False
-) -> Tuning:
-    """`config` gives the problem. `exhaustive` simulates every legal candidate, to check the pruning against."""
+    config: Config, chip: ChipLike, *, top: int = 10, progress: Progress | None = None, exhaustive: bool = False,
+    edits: bool = True,
+) -> Tuning:  # fmt: skip
+    """`config` gives the problem. `exhaustive` simulates every legal candidate, to check the pruning against.
+
+    Without `edits`, it tries only what the kernel's public source builds as it is.
+    """
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}")
     report = progress or unreported
     with ThreadPoolExecutor(local_cores()) as threads:  # the engine releases the GIL
-        search = _Search(config, load_chip(chip), top, exhaustive, threads)
+        search = _Search(config, load_chip(chip), top, exhaustive, edits, threads)
         queue = search.bounded_parts(report)
         search.time(search.pinned)
         for done, part in enumerate(queue):
             cutoff = search.cutoff()
             if part.bound_us > cutoff:
-                search.drop(TOO_SLOW, part)
+                search.time(search.points_of(search.spared(part)))
                 continue
             report(done, sum(later.bound_us <= cutoff for later in queue))
             search.time(search.points_of(part))
@@ -47,9 +51,9 @@ def tune(
 
 
 class _Search:
-    def __init__(self, config: Config, chip: Chip, top: int, exhaustive: bool, threads: Executor) -> None:
+    def __init__(self, config: Config, chip: Chip, top: int, exhaustive: bool, edits: bool, threads: Executor) -> None:
         self._config, self._chip, self._top, self._exhaustive, self._threads = config, chip, top, exhaustive, threads
-        self._kernel = kernel_of(config)
+        self._kernel, self._edits = kernel_of(config), edits
         self._grid = self._kernel.grid(config, chip)
         self._grid.check()
         self._default = self._grid.default
@@ -66,7 +70,7 @@ class _Search:
         every = self._grid.parts()
         for part in every:
             report(0, len(every))
-            if (gentlest := self._grid.gentlest(part)) and isinstance(reason := self._judge(gentlest), str):
+            if (gentlest := self._grid.gentlest(part)) and isinstance(reason := self._ruling(gentlest), str):
                 self.drop(reason, part)
             else:
                 bounded += self._grid.split(part, with_bounds=not self._exhaustive)
@@ -76,6 +80,13 @@ class _Search:
         """The pinned configurations are left out, as they are counted on their own."""
         base, pinned = part.base.as_dict(), [config.as_dict() for config in self.pinned]
         self._dropped[reason] += sum({**base, **variation} not in pinned for variation in part.variations)
+
+    def spared(self, part: Part) -> Part:
+        """Of a part that is too slow for the list: what may yet be the best without an edit. It drops the rest."""
+        unedited = (c.time_us for c in self._timed.values() if not (c.needs_edit or c.risky))
+        spared = self._grid.maybe_unedited(part) if part.bound_us <= min(unedited, default=math.inf) else []
+        self.drop(TOO_SLOW, part._replace(variations=[each for each in part.variations if each not in spared]))
+        return part._replace(variations=spared)
 
     def points_of(self, part: Part) -> list[Config]:
         points = []
@@ -101,7 +112,9 @@ class _Search:
                 continue
             workspace = self._kernel.workspace_bytes(config, self._chip)
             evidence = self._kernel.evidence(config, self._chip)
-            self._timed[config] = Candidate(config, time, workspace, evidence, warnings, grid=self._grid)
+            self._timed[config] = Candidate(
+                config, time, workspace, evidence, warnings, grid=self._grid, needs_edit=self._grid.needs_edit(config)
+            )
 
     def cutoff(self) -> float:
         """A slower candidate could not be listed, tied or recommended."""
@@ -133,7 +146,8 @@ class _Search:
 
     def _listed(self) -> list[Config]:
         tuning = self._ranking()
-        return list(dict.fromkeys(each.config for each in (*tuning.best, tuning.recommended, tuning.default) if each))
+        named = (*tuning.best, tuning.recommended, tuning.unedited, tuning.default)
+        return list(dict.fromkeys(each.config for each in named if each))
 
     def _prove(self, config: Config) -> str | None:
         """Why it cannot be listed, if so."""
@@ -185,7 +199,13 @@ class _Search:
         return f"with an error (the first: {self._first_error})"
 
     def _judge(self, config: Config) -> str | tuple[Finding, ...]:
-        """Why the rules keep it from being proposed, or else its warnings."""
+        """Why it cannot be proposed, or else its warnings."""
+        judged = self._ruling(config)
+        is_barred = not (self._edits or isinstance(judged, str)) and self._grid.needs_edit(config)
+        return "in need of a source edit" if is_barred else judged
+
+    def _ruling(self, config: Config) -> str | tuple[Finding, ...]:
+        """By the kernel's rules alone."""
         try:
             findings = self._kernel.rejections(config, self._chip) or self._kernel.hazards(config, self._chip)
         except InputError as error:

@@ -6,9 +6,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from sim import Attention, check, load_chip, simulate
+from sim.kernels.attention.attention import REVISIONS
 from sim.kernels.attention.bounds import TilingBound
 from sim.kernels.attention.fixes import sound_tilings
-from sim.kernels.attention.tilings import PIPELINES, gentlest, stream_key
+from sim.kernels.attention.tilings import PIPELINES, TilingGrid, gentlest
 
 CHIPS = [
     load_chip("910B2"),
@@ -31,6 +32,7 @@ def legal_runs(draw):
     chip, causal = draw(st.sampled_from(CHIPS)), draw(st.booleans())
     s0 = draw(st.sampled_from([128, 384, 640]))
     problem = Attention(s0=s0, s1=max(s0, 512), head_size=draw(st.sampled_from([64, 128])), causal_mask=causal)
+    problem = problem.replace({"revision": draw(st.sampled_from(REVISIONS))})
     config = problem.replace(draw(st.sampled_from(tilings_of(problem, chip))) | draw(st.sampled_from(PIPELINES)))
     if chip.direct_paths and config.sub_tiles == 1:
         config = config.replace({"fifo_mode": draw(st.sampled_from([0, 1, 2]))})
@@ -42,13 +44,15 @@ def legal_runs(draw):
 @given(legal_runs())
 def test_no_run_beats_its_bound(run):
     config, chip = run
-    assert TilingBound(gentlest(config), chip).time_us(config.cons_sync_period) <= simulate(config, chip).time_us
+    period = Attention.model.facts(config, chip)["period in force"]
+    assert TilingBound(gentlest(config), chip).time_us(period) <= simulate(config, chip).time_us
 
 
 @settings(max_examples=15)
 @given(legal_runs(), st.data())
 def test_equal_stream_keys_take_equal_times(run, data):
     config, chip = run
+    stream_key = TilingGrid(config, chip, {}).run_key
     twins = [
         twin
         for pipeline in PIPELINES

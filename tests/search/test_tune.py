@@ -3,7 +3,7 @@ import pytest
 from sim import Attention, InputError, check, load_chip, simulate, verify
 from sim.checker.findings import Finding
 from sim.kernels.attention import tilings as tilings_module
-from sim.kernels.attention.tilings import PIPELINES, family, tilings
+from sim.kernels.attention.tilings import PIPELINES, tilings
 from sim.search.ranking import TIE, TOO_SLOW
 from sim.search.tune import Candidate, Tuning, tune
 
@@ -33,13 +33,31 @@ def test_what_is_listed_verifies_and_is_no_slower_than_the_defaults(shape):
         assert simulate(candidate.config).time_us == candidate.time_us
 
 
-def test_pruning_lists_what_the_exhaustive_search_lists(small_grid):
-    pruned, exhaustive = (tune(Attention(s0=64, s1=512), CHIP, top=3, exhaustive=flag) for flag in (False, True))
+@pytest.mark.parametrize(("revision", "chip"), [("2026-03", "910B2"), ("2026-08", "910B2"), ("2026-08", "3510")])
+def test_pruning_lists_what_the_exhaustive_search_lists(small_grid, revision, chip):
+    shape = Attention(s0=64 if chip == "910B2" else 32, s1=512, revision=revision)
+    pruned, exhaustive = (tune(shape, chip, top=3, exhaustive=flag) for flag in (False, True))
     assert pruned.best == exhaustive.best
-    assert pruned.recommended == exhaustive.recommended
+    assert (pruned.recommended, pruned.unedited) == (exhaustive.recommended, exhaustive.unedited)
     assert [c for c in pruned.simulated if c.tied] == [c for c in exhaustive.simulated if c.tied]
     assert pruned.runs < exhaustive.runs
     assert TOO_SLOW not in exhaustive.dropped
+    assert not any(warning.rules_out for candidate in pruned.simulated for warning in candidate.warnings)
+
+
+def test_a_dead_period_is_left_alone(small_grid):
+    tuning = tune(Attention(s0=64, s1=512, cons_sync_period=3, revision="2026-08"), CHIP)
+    assert {c.config.cons_sync_period for c in tuning.best if c is not tuning.unedited} == {3}
+    assert "cons_sync_period" not in {*tuning.grid.titles, *tuning.recommended.constants}
+    assert check(tuning.unedited.config).upstream["run_sh"]
+
+
+def test_the_best_without_an_edit_is_found_though_the_bound_rules_it_out_of_the_list(small_grid):
+    shape = Attention(s0=32, s1=2048, head_size=32)
+    tuning = tune(shape, CHIP, top=1)
+    assert [c.needs_edit for c in tuning.listed] == [True, False]
+    assert not tuning.unedited.tied
+    assert tuning.unedited.config == tune(shape, CHIP, exhaustive=True, edits=False).best[0].config
 
 
 def test_every_candidate_is_timed_or_counted_once(small_grid):
@@ -49,7 +67,7 @@ def test_every_candidate_is_timed_or_counted_once(small_grid):
     assert len(tuning.simulated) + sum(tuning.dropped.values()) == on_grid + 1
     assert {own, SMALL} <= {candidate.config for candidate in tuning.simulated}
     assert {TOO_SLOW, "rejected (ub-overflow)", "wrong (never-normalised)"} <= tuning.dropped.keys()
-    assert len({family(candidate.config) for candidate in tuning.best}) == len(tuning.best)
+    assert len({candidate.family for candidate in tuning.best}) == len(tuning.best)
 
 
 def test_a_shape_that_the_default_tiling_cannot_serve(small_grid):
@@ -116,12 +134,16 @@ def test_json_has_the_keys_of_run_for_each_shape(small_grid, command, tmp_path):
     (tmp_path / "shapes.csv").write_text("name,s0,s1\nfirst,32,256\nsecond,64,256\n")
     tuned = command("tune --cases shapes.csv --top 2 --batch 2 --heads 8 --json")
     assert tuned.status == 0
-    assert [(r["name"], r["rank"]) for r in tuned.records] == [("first", 1), ("first", 2), ("second", 1), ("second", 2)]
+    ranked = [(r["name"], r["rank"]) for r in tuned.records if r["rank"] <= 2 or not r["best_without_edit"]]
+    assert ranked == [("first", 1), ("first", 2), ("second", 1), ("second", 2)]
     for record in tuned.records:
         constants = {name: value for name, value in record["config"].items() if name != "chip"}
-        assert simulate(Attention(**constants)).to_dict().items() <= record.items()
+        assert simulate(Attention(**constants)).to_dict().items() <= (record | {"notes": []}).items()
         assert record["layer_us"] == 16 * record["time_us"]
+        assert record["needs_edit"] == (record["upstream"]["run_sh"] is None)
+    assert [r["name"] for r in tuned.records if r["best_without_edit"]] == ["first", "second"]
     assert "16 launches back to back" in tuned.err
+    assert "tune --kernel layer" in tuned.err
 
 
 def test_the_table_shows_workspace_and_evidence(small_grid, command):
@@ -130,7 +152,9 @@ def test_the_table_shows_workspace_and_evidence(small_grid, command):
     assert status == 0
     assert titles.split()[-3:] == ["workspace", "bytes", "evidence"]
     assert "extrapolated" in row
-    assert sentences[0].startswith("Fastest")
+    assert any(sentence.startswith("Fastest") for sentence in sentences)
+    assert "LaunchTFA<32, 128, 256, " in out
+    assert "bash run.sh -r npu -v Ascend910B2 --cases 128,32,256," in out
 
 
 def test_no_legal_candidate_names_the_nearest_problem(command):

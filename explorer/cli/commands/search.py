@@ -6,8 +6,17 @@ import re
 from typing import TYPE_CHECKING
 
 from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, flagged_config, jobs
-from explorer.cli.output import named, print_heading, print_json, print_note, print_table, printable, progress_bar
-from sim import InputError, simulate
+from explorer.cli.output import (
+    named,
+    print_heading,
+    print_json,
+    print_lines,
+    print_note,
+    print_table,
+    printable,
+    progress_bar,
+)
+from sim import Check, InputError, simulate
 from sim.kernels.registry import kernel_of
 from sim.lang.config import spell_value
 
@@ -58,12 +67,14 @@ def _tune(args: argparse.Namespace) -> int:
 
 
 def _print_tuning_json(job: Job, tuning: "Tuning", launches: int) -> None:
-    for rank, candidate in enumerate(tuning.best, 1):
+    for rank, candidate in enumerate(tuning.listed, 1):
         record = simulate(candidate.config, job.chip).to_dict() | {
             "rank": rank,
             "gain": candidate.gain,
             "tied": candidate.tied,
             "recommended": candidate is tuning.recommended,
+            "needs_edit": candidate.needs_edit,
+            "best_without_edit": candidate is tuning.unedited,
             "launches": launches,
             "layer_us": launches * candidate.time_us,
             "dropped": tuning.dropped,
@@ -76,6 +87,7 @@ def _print_tuning_json(job: Job, tuning: "Tuning", launches: int) -> None:
 def _print_tuning(job: Job, tuning: "Tuning", launches: int) -> None:
     def columns(candidate: "Candidate") -> dict[str, object]:
         remarks = ["recommended"] * (candidate is tuning.recommended) + ["tied"] * candidate.tied
+        remarks += [tuning.grid.edit_mark] * candidate.needs_edit
         return {
             "time µs": f"{candidate.time_us:,.2f}",
             **({"layer µs": f"{launches * candidate.time_us:,.1f}"} if launches > 1 else {}),
@@ -88,8 +100,20 @@ def _print_tuning(job: Job, tuning: "Tuning", launches: int) -> None:
     print_heading(job)
     if tuning.best:
         titles = tuning.grid.titles
-        rows = ([*(spell_value(getattr(c.config, name)) for name in titles), *columns(c).values()] for c in tuning.best)
+        rows = (
+            [*(spell_value(getattr(c.config, name)) for name in titles), *columns(c).values()] for c in tuning.listed
+        )
         print_table([*titles.values(), *columns(tuning.best[0])], rows)
     for sentence in tuning.summary(launches):
         print(printable(sentence))
+    _print_builds(tuning)
     print()
+
+
+def _print_builds(tuning: "Tuning") -> None:
+    chosen = tuning.recommended
+    fallback = tuning.unedited if chosen and chosen.needs_edit else None
+    for title, candidate in (("the recommended one", chosen), ("the best that needs no edit", fallback)):
+        if candidate and (lines := Check(candidate.config, tuning.chip, candidate.warnings).upstream_summary()):
+            print(f"To build {title}:")
+            print_lines(lines)

@@ -8,6 +8,7 @@ import numpy as np
 from sim.chips import Chip
 from sim.engine.costs import cycles, pool_bytes
 from sim.kernels.attention.attention import Attention
+from sim.kernels.model import declaration
 from sim.lang.recorder import record
 from sim.program.instructions import CUBE_PIPES, SECOND_VECTOR, VECTOR_PIPES
 from sim.program.program import Floats, Program
@@ -27,8 +28,11 @@ class TilingBound:
         self._chip, self._groups = chip, min(chip.cube_cores, tiling.blocks)
         count = min(tiling.blocks, _SAMPLED_BLOCKS) if tiling.causal_mask else 1
         sampled = np.linspace(0, tiling.blocks - 1, count).round().astype(np.int64).tolist()
-        program = record(tiling.replace({"cons_sync_period": 1}), chip, only=sampled)
-        costs = _template_costs(program, chip)
+        eager = tiling.replace({"cv_fifo_size": 3, "cons_sync_period": 1})  # a period of 1 in either revision
+        program, kernel = record(eager, chip, only=sampled), declaration(eager, chip)
+        # A ring with a period of its own, as A5's direct hand-overs have, sets the same flags in every pipeline.
+        varying = {ring.credit.id for ring in (kernel.qk_ring, kernel.p_ring, kernel.pv_ring) if ring.period == 1}
+        costs = _template_costs(program, chip, varying)
         calls = [[costs[program.stream(b, core).calls["template"]] for core in range(3)] for b in sampled]
         totals = np.array([np.concatenate(block).sum(axis=0) for block in calls])
 
@@ -42,15 +46,14 @@ class TilingBound:
         self._any_period = max(_waves(durations.tolist(), chip), pool)
 
     def time_us(self, period: int) -> float:
-        """With the launch."""
+        """With the launch, at this period in force."""
         chip = self._chip
         flags = float(self._weights @ (self._other_flags + self._credits_a_tile * (self._tiles // period)))
         service = flags * chip.flag_service_cycles / (1 if chip.shared_flag_service else self._groups)
         return max(self._any_period, service) * _ROUNDING / chip.mhz + chip.launch_us
 
 
-def _template_costs(program: Program, chip: Chip) -> Floats:
-    credit_flags = {ring.credit_flag for ring in program.rings.values()}
+def _template_costs(program: Program, chip: Chip, credit_flags: set[int]) -> Floats:
     costs = np.zeros((len(program.templates), _OTHER_FLAGS + 1))
     for row, template in zip(costs, program.templates, strict=True):
         pipes: Sequence[str] = CUBE_PIPES if template.on_cube else VECTOR_PIPES

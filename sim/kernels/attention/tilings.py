@@ -1,14 +1,16 @@
 """The grid that `tune` searches, and which of its points run alike."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from sim.chips import Chip
+from sim.kernels.attention import rules, upstream
 from sim.kernels.attention.attention import Attention
 from sim.kernels.attention.bounds import TilingBound
 from sim.kernels.attention.fixes import sound_tilings
 from sim.kernels.grid import Grid, Part
-from sim.kernels.model import Changes
+from sim.kernels.model import Changes, declaration
 from sim.lang.config import Config, Value
 
 TILING = ("cube_s0", "cube_s1", "tile_s1", "fifo_mode")
@@ -24,37 +26,68 @@ _SHORT_TITLES = {"qk_preload": "preload", "cv_fifo_size": "FIFO", "cons_sync_per
 
 
 class TilingGrid(Grid):
-    """Every tiling with every pipeline. A tiling and a period share a lower bound."""
+    """Every tiling with every pipeline. A tiling and a period in force share a lower bound."""
 
     config: Attention
     ground, point, rules_suffice = "measured ground", "tiling", True
+    many_heads = "To time all heads in one launch, use tune --kernel layer, with --heads and --kv-heads or --model."
 
     def __init__(self, config: Attention, chip: Chip, measured: Mapping[str, tuple[int, int]]) -> None:
-        super().__init__(config, dict.fromkeys(TILING + PIPELINE, ()))
-        self._chip, self.home = chip, measured
-        shown = (*TILING[:-1], *PIPELINE, *TILING[-1:] * chip.direct_paths)
-        self.titles = {name: _SHORT_TITLES.get(name, self.titles[name]) for name in shown}
+        self._chip, self._rings = chip, dict[tuple[int, int, int], tuple[int, int]]()
+        pipeline = PIPELINE if self._period_matters(config.replace({"fifo_mode": 0})) else PIPELINE[:-1]
+        super().__init__(config, dict.fromkeys(TILING + pipeline, ()))
+        shown = (*TILING[:-1], *pipeline, *TILING[-1:] * chip.direct_paths)
+        self.home, self.titles = measured, {name: _SHORT_TITLES.get(name, self.titles[name]) for name in shown}
 
     def check(self) -> None:
         """Any shape has a grid."""
 
     def parts(self) -> Sequence[Part]:
-        return [Part(tiling, PIPELINES) for tiling in tilings(self.config, self._chip)]
+        # A dead period stays as given. The header's own is tried too, as only that can be built without an edit.
+        kept = [each | {"cons_sync_period": self.config.cons_sync_period} for each in PIPELINES]
+        kept += filter(_is_the_headers, PIPELINES)
+        dead = list({tuple(each.values()): each for each in kept}.values())
+        matters = [self._period_matters(self.config.replace({"fifo_mode": mode})) for mode in range(3)]
+        return [Part(each, PIPELINES if matters[each.fifo_mode] else dead) for each in tilings(self.config, self._chip)]
 
     def gentlest(self, part: Part) -> Attention:
         return gentlest(part.base)
 
     def split(self, part: Part, with_bounds: bool) -> Sequence[Part]:
         bound = TilingBound(gentlest(part.base), self._chip) if with_bounds else None
-        by_period = {period: [v for v in part.variations if v["cons_sync_period"] == period] for period in PERIODS}
+        by_period = defaultdict(list)
+        for each in part.variations:
+            _, period = self._ring(part.base.fifo_mode, int(each["cv_fifo_size"]), int(each["cons_sync_period"]))
+            by_period[period].append(each)
         return [Part(part.base, each, bound.time_us(period) if bound else 0) for period, each in by_period.items()]
 
+    def needs_edit(self, config: Attention) -> bool:
+        return not upstream.run_sh(config, self._chip)[0]
+
+    def maybe_unedited(self, part: Part) -> Sequence[Mapping[str, Value]]:
+        return [] if upstream.forced_cube_s1(part.base) else list(filter(_is_the_headers, part.variations))
+
     def family(self, config: Attention) -> tuple[int, ...]:
-        """FIFO sizes hardly differ in time, and would fill a list with one result."""
-        return family(config)
+        """Equal where the streams differ at most in when they wait for a FIFO slot, which hardly changes the time."""
+        _, period = self._ring(config.fifo_mode, config.cv_fifo_size, config.cons_sync_period)
+        tiles = config.most_tiles
+        return (*values_of(config, TILING).values(), min(config.qk_preload, tiles), min(period, tiles + 1))
 
     def run_key(self, config: Attention) -> tuple[int, ...]:
-        return stream_key(config)
+        """A producer waits only at multiples of the period, so the FIFO's size counts in whole periods."""
+        depth, period = self._ring(config.fifo_mode, config.cv_fifo_size, config.cons_sync_period)
+        return (*self.family(config), -(-min(depth, config.most_tiles) // period))
+
+    def _period_matters(self, config: Attention) -> bool:
+        return rules.period_matters(declaration(config, self._chip))
+
+    def _ring(self, mode: int, slots: int, period: int) -> tuple[int, int]:
+        """The depth and the period in force, of P's ring: if any ring follows the constants, that one does."""
+        if (key := (mode, slots, period)) not in self._rings:
+            changes = {"fifo_mode": mode, "cv_fifo_size": slots, "cons_sync_period": period}
+            ring = declaration(self.config.replace(changes), self._chip).p_ring
+            self._rings[key] = ring.depth, ring.period
+        return self._rings[key]
 
     def constants(self, config: Config) -> dict[str, Value]:
         """Less a FIFO_MODE of 0."""
@@ -78,20 +111,5 @@ def gentlest(tiling: Attention) -> Attention:
     return tiling.replace(dict(zip(PIPELINE, (min(tiling.sub_tiles, 2), FIFO_SIZES[0], 1), strict=True)))
 
 
-def family(config: Attention) -> tuple[int, ...]:
-    """Equal for configurations whose streams differ at most in when they wait for a FIFO slot."""
-    tiles = config.most_tiles
-    return (
-        *values_of(config, TILING).values(),
-        min(config.qk_preload, tiles),
-        min(config.cons_sync_period, tiles + 1),
-    )
-
-
-def stream_key(config: Attention) -> tuple[int, ...]:
-    """Equal for configurations whose streams differ only in addresses, and so take the same time.
-
-    A producer waits only at multiples of the period, so the FIFO's size counts in whole periods.
-    """
-    slots = min(config.cv_fifo_size, config.most_tiles)
-    return (*family(config), -(-slots // config.cons_sync_period))
+def _is_the_headers(pipeline: Mapping[str, Value]) -> bool:
+    return all(pipeline[name] == getattr(Attention, name) for name in PIPELINE[1:])
