@@ -154,7 +154,9 @@ class Block:
     def _pipe(self, core: int, queue: simpy.Store) -> Process:
         while job := (yield queue.get()):
             instruction, alone, size = job
-            if instruction.op == "set":
+            if instruction.op == "set" and self.chip.event_cycles:
+                self.env.process(self._raise_late(self.counters[core, instruction.event, instruction.flag]))
+            elif instruction.op == "set":
                 self.counters[core, instruction.event, instruction.flag].put(1)
             elif instruction.op == "wait":
                 yield self.counters[core, instruction.event, instruction.flag].get(1)
@@ -166,6 +168,10 @@ class Block:
                 yield from (self._mmad if instruction.pipe == "M" else self._drain)(*job)
             else:
                 yield self.board.pool.transfer(alone, size) if size else self.env.timeout(alone)
+
+    def _raise_late(self, event: simpy.Container) -> Process:
+        yield self.env.timeout(self.chip.event_cycles)
+        event.put(1)
 
     def _mmad(self, instruction: Instruction, alone: float, size: float) -> Process:
         address, ready = instruction.operands[0].address, self.env.now

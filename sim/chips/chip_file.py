@@ -35,6 +35,8 @@ def parse_chip_file(text: str, file: PurePath) -> Chip:
     if "base" in table:
         base = preset(table["base"])
         values, sources = base.values() | values, {**base.sources, **sources}
+    sources = dict.fromkeys(Chip.optional().keys() - values.keys(), f"left out of {file.name}") | sources
+    values = Chip.optional() | values
     if missing := [name for name in Chip.figures() if name not in values]:
         listed = ", ".join(missing[:3]) + (f" and {len(missing) - 3} more" if len(missing) > 3 else "")
         raise InputError(f'missing {listed}. Give every figure, or start from a preset with base = "910B2".')

@@ -41,6 +41,11 @@ def _figure(kind: type, unit: str, doc: str, minimum: float = 0, maximum: float 
     return field(metadata={"figure": Figure(kind, unit, doc, minimum, maximum)})
 
 
+def _added(figure: Any, default: object) -> Any:
+    """A figure that older files lack. Its default must time a chip as it was timed without it."""
+    return field(default=default, metadata=figure.metadata)
+
+
 def _buffer(doc: str) -> Any:
     return _figure(int, "bytes", doc, 1024, 2**26)
 
@@ -67,6 +72,7 @@ class Chip:
     direct_paths: bool = _switch("L0C to UB and UB to L1 exist, so attention runs as its A5 variant.")
     has_fma: bool = _switch("The vector cores have Fma.")
     shared_flag_service: bool = _switch("One server takes the whole chip's flags, not one for each group.")
+    register_vectors: bool = _added(_switch("A vector line is one loop over registers, whatever it computes."), False)
     cube_cores: int = _figure(int, "", "Core groups.", 1, 1024)
     mhz: float = _figure(float, "MHz", "Core clock.", 1, 1e5)
     l1_bytes: int = _buffer("L1 of one cube core.")
@@ -92,7 +98,9 @@ class Chip:
     burst_cycles: float = _cycles("Cost of each further row that a load gathers from a wider matrix.")
     vector_cycles: float = _cycles("Fixed cost of one vector instruction.")
     repeat_cycles: float = _figure(float, "cycles", "The cheapest vector repeat, 256 bytes.", 0.001)
+    row_cycles: float = _added(_cycles("With register_vectors: each row's cost in a line that goes row by row."), 0.0)
     issue_cycles: float = _cycles("Scalar time to issue one instruction.")
+    event_cycles: float = _added(_cycles("Time until an event reaches its wait. It keeps neither pipe busy."), 0.0)
     flag_service_cycles: float = _cycles("Time that one cross-core flag holds the flag server.")
     flag_delivery_cycles: float = _cycles("Further time until a cross-core flag arrives.")
     dispatch_cycles: float = _cycles("Time that the dispatcher takes to start one block.")
@@ -109,6 +117,11 @@ class Chip:
     @functools.cache
     def figures(cls) -> dict[str, Figure]:
         return {f.name: f.metadata["figure"] for f in dataclasses.fields(cls) if f.metadata}
+
+    @classmethod
+    def optional(cls) -> dict[str, Any]:
+        """The figures that a full description may leave out, with the values that they then have."""
+        return {f.name: f.default for f in dataclasses.fields(cls) if f.default is not dataclasses.MISSING}
 
     def values(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.figures()}

@@ -12,6 +12,8 @@ _WHOLE_REPEAT_REDUCE = 7
 # Shapes that rowmax and rowsum have a fast path for, and its length in instructions.
 _FAST_REDUCTIONS = {(64, 128): 3, (16, 512): 3, (32, 256): 4, (8, 1024): 4}
 _FAST_REDUCTION_COST = 128 + 32  # one block reduce, then short passes
+# The same for a loop over registers, where all else costs 1. No figure is published for a division.
+_REGISTER_COST = {"exp": 2, "div": 4, "nd_to_nz": 0.8}
 _FIXPIPE_ROW_BYTES = 512  # on the board, a shorter row takes as long to drain as this one
 
 
@@ -20,6 +22,8 @@ def cycles(instruction: Instruction, chip: Chip) -> float:
     dst, op = instruction.operands[0], instruction.op
     if instruction.function:
         return instruction.function.cycles
+    if instruction.pipe == "V" and chip.register_vectors:
+        return _register_loop(instruction, chip)
     if instruction.pipe == "V":
         count, repeats = _vector_work(instruction)
         return count * chip.vector_cycles + repeats * chip.repeat_cycles
@@ -41,6 +45,11 @@ def cycles(instruction: Instruction, chip: Chip) -> float:
     return chip.move_cycles + source.nbytes / rates[dst.space]
 
 
+def event_latency(instruction: Instruction, chip: Chip) -> float:
+    """How late a core's own signal arrives. A barrier is an event from each pipe to the scalar unit."""
+    return chip.event_cycles if instruction.op in ("set", "barrier") else 0.0
+
+
 def pool_bytes(instruction: Instruction, chip: Chip) -> float:
     """What an instruction takes from the shared bandwidth. A byte from HBM counts for more than one from L2."""
     size = sum(instruction.global_bytes)
@@ -49,6 +58,16 @@ def pool_bytes(instruction: Instruction, chip: Chip) -> float:
 
 def _repeats(operand: Operand, count: int) -> int:
     return -(-count * ELEMENT_BYTES[operand.dtype] // REPEAT_BYTES)
+
+
+def _register_loop(instruction: Instruction, chip: Chip) -> float:
+    """One flat loop, or a loop over each row's registers inside a loop over the rows."""
+    op = instruction.op
+    widest = max(instruction.operands, key=lambda operand: operand.nbytes)
+    each = _REGISTER_COST.get(op.removeprefix("row"), 1) * chip.repeat_cycles
+    if op.startswith("row") or op == "tri":
+        return chip.vector_cycles + widest.rows * (chip.row_cycles + _repeats(widest, widest.cols) * each)
+    return chip.vector_cycles + _repeats(widest, widest.rows * widest.cols) * each
 
 
 def _vector_work(instruction: Instruction) -> tuple[int, int]:

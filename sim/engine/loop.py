@@ -150,7 +150,7 @@ def _run_lane(code: Code, state: State, index: int) -> None:
             lane.busy += step.cycles
             clock += step.cycles
         elif step.kind < PASS:
-            _give(state, lane, step, slot, clock)
+            _give(state, lane, step, slot, clock + step.latency)
         else:
             taken = state.taken[index, local] + (step.kind != FOLLOW)
             if step.kind != PASS and taken:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.chips import Chip
-from sim.engine.costs import cycles, pool_bytes
+from sim.engine.costs import cycles, event_latency, pool_bytes
 from sim.program.instructions import CORES, CUBE_PIPES, pipes_of
 from sim.program.program import Ints, Program
 from sim.program.steps import (
@@ -42,6 +42,7 @@ STEP = np.dtype(
         ("channel", np.uint32),
         ("cycles", np.float64),  # of work; on the unit flag's steps, of the instruction that they surround
         ("demand", np.float64),  # bytes a cycle from the shared pool
+        ("latency", np.float64),  # of a signal: cycles until its token can be taken
         ("issued", np.float64),  # cycles after its template's first instruction
         ("position", np.uint32),
     ],
@@ -77,11 +78,12 @@ def tabulate(program: Program, chip: Chip) -> Tables:
         instruction = lowered.instructions[number]
         alone = 0.0 if instruction.dst is None else cycles(instruction, chip)
         counts[number], scalar_work[number] = len(parts), 0.0 if instruction.pipe else alone
+        latency = event_latency(instruction, chip)
         for pipe, kind, channel, owner, cause in parts:
             demand = pool_bytes(instruction, chip) / alone if kind == WORK and alone else 0.0
             number_of_cause = causes.setdefault(cause, len(causes)) if cause and used[number] else 0
             shared, slot = demand > 0 or kind == SEND, max(owner, 0) * channels + channel
-            rows.append((kind, shared, owner == OWN, number_of_cause, slot, alone, demand, 0, 0))
+            rows.append((kind, shared, owner == OWN, number_of_cause, slot, alone, demand, latency, 0, 0))
             pipes.append(pipe)
     template = np.repeat(np.arange(len(program.templates)), program.lengths)
     line, row = spread((counts.cumsum() - counts)[lowered.lines], counts[lowered.lines])

@@ -78,6 +78,27 @@ def test_a_barrier_or_a_scalar_wait_holds_every_pipe(between, start):
     assert work(trace)[-1][:2] == ("vec0.MTE3", start)
 
 
+def test_a_late_event_keeps_neither_pipe_busy():
+    trace = run(program(vec0=[fetch(10), *hand_on("MTE2", "V"), fetch(1), compute(5)]), event_cycles=7)
+    assert work(trace) == [("vec0.MTE2", 0, 10), ("vec0.MTE2", 10, 11), ("vec0.V", 17, 22)]
+    assert pipe_times(trace)["vec0.V"] == (5, {"operands": 17})
+
+
+def test_an_event_that_has_had_time_to_arrive_costs_nothing():
+    trace = run(program(vec0=[fetch(10), compute(20), *hand_on("MTE2", "V"), compute(5)]), event_cycles=7)
+    assert work(trace)[-1] == ("vec0.V", 20, 25)
+
+
+@pytest.mark.parametrize("between", [[barrier("ALL")], hand_on("MTE2", "S")])
+def test_the_scalar_unit_hears_of_an_event_as_late(between):
+    assert work(run(program(vec0=[fetch(10), *between, compute(1)]), event_cycles=7))[-1] == ("vec0.V", 17, 18)
+
+
+def test_a_cross_core_flag_is_no_event():
+    cube, waiting = [fetch(10, "L1"), set_flag("MTE2", 0)], [wait_flag("V", 0), compute(1)]
+    assert work(run(program(cube, waiting, waiting), event_cycles=7))[-1] == ("vec1.V", 10, 11)
+
+
 def test_the_scalar_units_own_work_puts_off_what_follows():
     trace = run(program(vec0=[Instruction("ramp", "", matrix("UB", 1)), compute(1)]), issue_cycles=2)
     assert work(trace) == [("vec0.V", 130, 131)]
