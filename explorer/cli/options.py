@@ -140,15 +140,15 @@ def read_text(path: str) -> str:
     return decode(read_bytes(path), path)
 
 
-def jobs(args: argparse.Namespace, also_named: Iterable[str] = ()) -> list[Job]:
+def jobs(args: argparse.Namespace, also_named: Iterable[str] = (), chip: Chip | None = None) -> list[Job]:
     """Every configuration asked for. Bad input in any of them is refused before work starts."""
     if args.listing:
         return _listed_jobs(args)
     base = flagged_config(args, also_named)
-    chip = flagged_chip(args, base)
-    cases = [case for text in args.case for case in parse_case_string(text, base)]
+    chip, chosen = chip or flagged_chip(args, base), {*given_constants(args), *also_named}
+    cases = [case for text in args.case for case in parse_case_string(text, base, chip, chosen)]
     if args.cases is not None:
-        cases += parse_cases(read_text(args.cases), base, args.cases)
+        cases += parse_cases(read_text(args.cases), base, args.cases, chip=chip, chosen=chosen)
     look_up = functools.cache(load_chip)
     found = [Job(case.config, case.chip_for(chip, look_up), case.name, case.notes) for case in cases or [Case(base)]]
     for job in found:

@@ -70,7 +70,9 @@ class Cases:
         return case.chip_for(selected, lambda name: self._store.own_chips.get(name) or preset(name))
 
     def _parse(self, text: str, origin: str, base: Config, chip: Chip) -> tuple[str, list[Case]]:
-        cases = parse_cases(text, Attention() if isinstance(base, Listing) else base, origin, own_defaults=True)
+        cases = parse_cases(
+            text, Attention() if isinstance(base, Listing) else base, origin, own_defaults=True, chip=chip
+        )
         if len(cases) > _MOST_CASES:
             raise InputError(f"{origin} has {len(cases):,} cases; the page takes {_MOST_CASES}, `run --cases` more")
         check_sizes(Point(case.config, self._chip_of(case, chip)) for case in cases)

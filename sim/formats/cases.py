@@ -6,10 +6,18 @@ from dataclasses import dataclass, field
 
 from sim.chips import Chip, parse_chip
 from sim.errors import InputError
-from sim.formats.columns import base_for, case_titles, constant_columns, near_misses, read_constants, read_name
+from sim.formats.columns import (
+    base_for,
+    case_titles,
+    constant_columns,
+    near_misses,
+    read_constants,
+    read_name,
+    sources_then,
+)
 from sim.formats.json_rows import read_json_rows
 from sim.formats.table import Row, has_header, read_table
-from sim.kernels.forms import MAX_CASES, Spelt
+from sim.kernels.forms import MAX_CASES, Reading, Spelt
 from sim.kernels.registry import forms_of, forms_to_read
 from sim.lang.config import Config
 
@@ -31,24 +39,29 @@ class Case:
         return self.own_chip or (look_up(self.chip) if self.chip and self.chip != selected.name else selected)
 
 
-def parse_cases(text: str, base: Config, origin: str, *, own_defaults: bool = False) -> list[Case]:
+def parse_cases(
+    text: str, base: Config, origin: str, *, own_defaults: bool = False, chip: Chip | None = None,
+    chosen: Collection[str] = (),
+) -> list[Case]:  # fmt: skip
     """The cases in a file's text, in order. `base` supplies what they lack; `origin` is for errors.
 
     A file of ours that names another kernel than `base`'s yields configurations of that kernel.
     With `own_defaults`, a kernel's own forms take their tools' defaults for what they omit, not `base`'s.
+    The tools for `chip` may imply more, but none of the constants that the user has `chosen`.
     """
-    cases = _parse_any(text.removeprefix("\ufeff"), base, origin, own_defaults)
+    cases = _parse_any(text.removeprefix("\ufeff"), Reading(base, own_defaults, chip, chosen), origin)
     if not cases:
         raise InputError(f"{origin} holds no cases")
     return cases
 
 
-def parse_case_string(text: str, base: Config) -> list[Case]:
+def parse_case_string(text: str, base: Config, chip: Chip | None = None, chosen: Collection[str] = ()) -> list[Case]:
     """What `--case` takes."""
-    return [_case(each, base) for each in forms_to_read(base).read_string(text, base)]
+    return [_case(each, base) for each in forms_to_read(base).read_string(text, Reading(base, False, chip, chosen))]
 
 
-def _parse_any(text: str, base: Config, origin: str, own_defaults: bool) -> list[Case]:
+def _parse_any(text: str, reading: Reading, origin: str) -> list[Case]:
+    base, own_defaults = reading.base, reading.own_defaults
     forms = forms_to_read(base)
     plain = text.replace("\r\n", "\n").replace("\r", "\n")
     uncommented = _COMMENT_LINE.sub("", plain)
@@ -63,7 +76,7 @@ def _parse_any(text: str, base: Config, origin: str, own_defaults: bool) -> list
         return [_case(each, base) for each in forms.read_source(source, base, origin, own_defaults)]
     if not forms.starts_lines(plain) and (table := read_table(text, origin, titles, MAX_CASES)):
         return [_row_case(row, base) for row in table.rows]
-    return [_case(each, base) for each in forms.read_lines(uncommented, base, origin, own_defaults)]
+    return [_case(each, base) for each in forms.read_lines(uncommented, reading, origin)]
 
 
 def _case(spelt: Spelt, base: Config) -> Case:
@@ -76,8 +89,10 @@ def _row_case(row: Row, given: Config, defaults: Spelt | None = None) -> Case:
         if not constant_columns(row.header, base):
             raise InputError(f"nothing here names a constant of {base.kernel} ({', '.join(base.constants())})")
         stated = read_constants(row, base)
+        sources, dated = sources_then(row, base, stated)
+        stated |= sources
         config = base.replace(stated)
-        notes = (*renamed, *near_misses(row.header, base), *forms_of(config).notes(config))
+        notes = (*renamed, *dated, *near_misses(row.header, base), *forms_of(config).notes(config))
         own_chip = parse_chip(text.encode(), "chip_file") if (text := row.text("chip_file")) else None
         supplied = _supplied(config, given, {*stated, *(defaults.settled if defaults else ())})
         return Case(config, read_name(row), row.text("chip") or None, notes, own_chip, supplied)

@@ -3,12 +3,13 @@
 import difflib
 import functools
 import unicodedata
+from collections.abc import Collection
 
 from sim.errors import InputError
 from sim.formats.saved import check_version, config_class
 from sim.formats.table import Header, Row, column_key, disagreement
 from sim.kernels.registry import CONFIGS, forms_of
-from sim.lang.config import Config, Value
+from sim.lang.config import SOURCE, Config, Value
 from sim.numerals import whole_number
 
 
@@ -76,6 +77,18 @@ def read_constants(row: Row, base: Config) -> dict[str, Value]:
         if values:
             stated[name] = values.pop()
     return stated
+
+
+def sources_then(row: Row, base: Config, stated: Collection[str]) -> tuple[dict[str, Value], list[str]]:
+    """Our own output from before a kernel had revisions is of the first, whichever is selected. And notes."""
+    lacking = {name: spec for name, spec in base.constants().items() if name not in stated}
+    sources = {name: spec.default for name, spec in lacking.items() if spec.group == SOURCE}
+    # Lines of --json have no version, but they name the kernel and every constant.
+    is_ours = row.text("format_version") or (row.text("kernel") in CONFIGS and lacking.keys() == sources.keys())
+    if not is_ours:
+        return {}, []
+    is_other = any(getattr(base, name) != value for name, value in sources.items())
+    return sources, [f"An earlier release saved this, so it keeps {base.spell(sources)}."] * is_other
 
 
 def read_name(row: Row) -> str:

@@ -13,6 +13,7 @@ from sim.formats.columns import (
     near_misses,
     read_constants,
     read_name,
+    sources_then,
 )
 from sim.formats.table import Header, Row, read_table
 from sim.kernels.forms import MAX_CASES, RunReport
@@ -119,11 +120,13 @@ def _from_run(row: Row, base: Config, report: RunReport | None) -> Measurement:
             raise InputError("the header above this row has no time")
         base, renamed = base_for(row, base)
         stated = read_constants(row, base)
+        sources, dated = sources_then(row, base, stated)
+        stated |= sources
         times = {title: profiles.microseconds(row, title) for title in titles if row.header.has(title)}
         # The driver writes 0.000 when no timestamps came back.
         title = next((title for title, time in times.items() if time), next(iter(times)))
         time = times[title] or None
-        notes = [*renamed, *_assumed(base, stated), *near_misses(row.header, base)]
+        notes = [*renamed, *dated, *_assumed(base, stated), *near_misses(row.header, base)]
         failed = False
         if report and (failed := row.text(report.result_title).upper() == report.failure):
             notes.append(f"The run's {report.result_title} is {report.failure}: {_FAILED}")

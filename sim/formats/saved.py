@@ -8,7 +8,7 @@ from sim.kernels.registry import CONFIGS
 from sim.lang.config import Config
 
 FORMAT = "fa-explorer-config"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # has the revision, which a reader of version 1 would skip without a word
 
 
 def dump_config(config: Config, chip: Chip) -> str:
@@ -23,14 +23,14 @@ def dump_config(config: Config, chip: Chip) -> str:
     return json.dumps(saved, indent=2) + "\n"
 
 
-def check_version(version: object) -> None:
+def check_version(version: object, newest: int = FORMAT_VERSION) -> None:
     """Refuse a saved configuration or a sweep that this release might misread."""
     text = str(version)[:20]
     if not text.isdecimal() or int(text) < 1:
         raise InputError(f"format_version must be a whole number from 1, not {text!r}")
-    if int(text) > FORMAT_VERSION:
+    if int(text) > newest:
         raise InputError(
-            f"the file has format version {text}, and this fa-explorer reads up to {FORMAT_VERSION}: "
+            f"the file has format version {text}, and this fa-explorer reads up to {newest}: "
             "a newer release wrote it, so upgrade"
         )
 

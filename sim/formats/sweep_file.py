@@ -8,11 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
+from sim.checker.findings import OK
 from sim.chips import Chip
 from sim.errors import InputError
 from sim.files import PathLike, decode, read_bytes, write_atomically
 from sim.formats.saved import FORMAT_VERSION
 from sim.formats.table import csv_line
+from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
 from sim.lang.files import source_of
 
@@ -38,6 +40,7 @@ class SweepFile:
         one_of_each = {(type(entry.config), entry.chip): entry for entry in entries}
         self._models = {key: _model(entry, release) for key, entry in one_of_each.items()}
         self._lines: dict[int, str] = {}
+        self.original: Path | None = None  # the copy of a file that had an older format
         if self.path.is_file():
             self._resume(read_bytes(path, limit=2**30))
         self.put_in_order()  # also drops a torn last line, and shows now that the path can be written
@@ -56,8 +59,7 @@ class SweepFile:
         if index in self._lines:
             return
         entry = self._entries[index]
-        cells = [*self._identity(entry), *_outcome(entry.config, result)]
-        line = csv_line([*cells, _digest(_cells(csv_line(cells)))])
+        line = _line([*self._identity(entry), *_outcome(entry.config, result)])
         try:
             with self.path.open("ab") as file:
                 file.write(line.encode())
@@ -81,6 +83,11 @@ class SweepFile:
         if not whole and header.encode().startswith(torn):
             return
         first, *lines = (line.rstrip("\r") for line in decode(whole, str(self.path)).split("\n"))
+        if first.startswith("format_version,") and any(
+            line.startswith("1,") for line in (*lines, torn[:2].decode("latin-1"))
+        ):
+            self._migrate(data, _cells(first), lines)
+            return
         if f"{first}\n" != header:
             self._refuse("its first line is not this sweep's header")
         start = f"{FORMAT_VERSION},".encode()
@@ -90,12 +97,7 @@ class SweepFile:
         unclaimed: defaultdict[tuple[str, ...], deque[int]] = defaultdict(deque)
         for index, entry in enumerate(self._entries):
             unclaimed[tuple(_cells(csv_line(self._identity(entry))))].append(index)
-        for number, line in enumerate(lines, 2):
-            if not line.strip():
-                continue
-            cells = _cells(line)
-            if cells[-1:] != [_digest(cells[:-1])]:
-                self._refuse(f"line {number} is not as a sweep wrote it")
+        for number, line, cells in self._written(lines):
             identity = tuple(cells[: self._titles.index("model") + 1])
             if identity not in unclaimed:
                 remodelled = any(known[:-1] == identity[:-1] for known in unclaimed)
@@ -108,8 +110,51 @@ class SweepFile:
             if unclaimed[identity]:  # else a repeat, as two sweeps into one file leave
                 self._lines[unclaimed[identity].popleft()] = f"{line}\n"
 
+    def _migrate(self, data: bytes, titles: Sequence[str], lines: Sequence[str]) -> None:
+        """Version 1 lacks the constants that came later, and means their defaults."""
+        if [title for title in self._titles if title in titles] != titles or "checksum" not in titles:
+            self._refuse("its first line is not this sweep's header")
+        named = [title for title in titles[1:] if title not in ("model", *_OUTCOME, "checksum")]
+        places: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
+        for index, entry in enumerate(self._entries):
+            if entry.config.changes_from(type(entry.config)()).keys() <= {*titles}:
+                identity = dict(zip(self._titles, _cells(csv_line(self._identity(entry))), strict=False))
+                places[tuple(identity[title] for title in named)].append(index)
+        for number, _, cells in self._written(lines):
+            row = dict(zip(titles, cells, strict=False))
+            if len(cells) != len(titles) or not (indices := places.get(tuple(row[title] for title in named))):
+                self._refuse(f"line {number} is not in this grid")
+            entry = self._entries[indices[0]]
+            if row["model"] == self._models[type(entry.config), entry.chip] and _still_holds(row, entry):
+                line = _line([*self._identity(entry), *(row.get(title) for title in _OUTCOME)])
+                self._lines |= dict.fromkeys(indices, line)
+        self.original = self.path.with_name(f"{self.path.name}.v1")
+        if self.original.exists() and read_bytes(self.original, limit=2**30) != data:
+            self._refuse(f"it is of format version 1, and {self.original} is in the way of its copy")
+        write_atomically(self.original, data)
+
+    def _written(self, lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:
+        """Each row with its line's number and its cells."""
+        for number, line in enumerate(lines, 2):
+            if line.strip():
+                cells = _cells(line)
+                if cells[-1:] != [_digest(cells[:-1])]:
+                    self._refuse(f"line {number} is not as a sweep wrote it")
+                yield number, line, cells
+
     def _refuse(self, cause: str) -> NoReturn:
         raise InputError(f"{self.path} exists and cannot be resumed: {cause}. Delete it, or name another file")
+
+
+def _still_holds(row: Mapping[str, str], entry: Entry) -> bool:
+    """Fixes and rules have changed since version 1: only a row with no fix, that no new rule speaks of, is kept."""
+    kernel = kernel_of(entry.config)
+    findings = kernel.rejections(entry.config, entry.chip) or kernel.hazards(entry.config, entry.chip)
+    return row.get("verdict") == OK and {finding.rule for finding in findings} <= {*row.get("findings", "").split()}
+
+
+def _line(cells: Sequence[object]) -> str:
+    return csv_line([*cells, _digest(_cells(csv_line(cells)))])
 
 
 def _cells(line: str) -> list[str]:

@@ -7,12 +7,13 @@ from typing import TypeVar
 from sim.errors import InputError, suggestion
 from sim.files import decode
 from sim.formats.json_rows import read_json_rows
-from sim.formats.saved import FORMAT_VERSION, check_version
+from sim.formats.saved import check_version
 from sim.kernels.model import TilingStruct
 from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
 from sim.numerals import whole_number
 
+FORMAT_VERSION = 1
 FORMAT = "fa-explorer-tiling"
 C = TypeVar("C", bound=Config)
 
@@ -75,7 +76,7 @@ def _json_fields(text: str, base: Config, origin: str) -> dict[str, object]:
         members = [pair for row in rows for pair in zip(row.header.titles, row.cells, strict=True)]
         for key, value in members:
             if key == "format_version":
-                check_version(whole_number(key, value))
+                check_version(whole_number(key, value), FORMAT_VERSION)
         for key, value in members:
             if key in ("format", "format_version"):
                 continue

@@ -22,6 +22,15 @@ class Spelt(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+class Reading(NamedTuple):
+    """What decides the constants that a case omits."""
+
+    base: Config
+    own_defaults: bool = False  # those of the kernel's tools, and not the base's
+    chip: Chip | None = None  # whose tools they are
+    chosen: Collection[str] = ()  # the constants that the user has set, be it to their defaults
+
+
 class RunReport(NamedTuple):
     """The CSV that a kernel's own driver writes."""
 
@@ -51,11 +60,11 @@ class Forms:
         """Whether another kernel, such as a user's copy, has the constants that these forms spell."""
         return False
 
-    def read_string(self, text: str, base: Config) -> list[Spelt]:
+    def read_string(self, text: str, reading: Reading) -> list[Spelt]:
         """What `--case` takes."""
-        raise InputError(f"{base.kernel} has no case strings: use --set NAME=VALUE")
+        raise InputError(f"{reading.base.kernel} has no case strings: use --set NAME=VALUE")
 
-    def read_lines(self, text: str, base: Config, origin: str, own_defaults: bool) -> list[Spelt]:
+    def read_lines(self, text: str, reading: Reading, origin: str) -> list[Spelt]:
         """A file that is neither JSON, nor source, nor a table."""
         raise InputError(f"{origin}, line 1: found no cases. Expected JSON, or CSV whose header names constants")
 

@@ -128,6 +128,10 @@ class Config:
         """The constants of this configuration that differ from the other's."""
         return {name: value for name, value in self.as_dict().items() if value != getattr(other, name)}
 
+    def sources(self) -> dict[str, Value]:
+        """The constants that choose a revision, which every result names."""
+        return {name: getattr(self, name) for name, spec in self.constants().items() if spec.group == SOURCE}
+
     def describe(self) -> str:
         """The problem, and any other constant that is not at its default."""
         specs = self.constants()

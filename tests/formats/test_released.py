@@ -1,12 +1,16 @@
 """Files as each released format version wrote them. Add to them; never regenerate them."""
 
+import json
 from pathlib import Path
+
+import pytest
 
 from sim import Attention, Matmul, load_chip, read_listing, verify
 from sim.accuracy.gemm import gemm_rows
 from sim.board import compare as board_compare
 from sim.board import fit as board_fit
 from sim.formats.cases import parse_cases
+from sim.formats.sweep_file import Entry, SweepFile
 from sim.formats.tiling import parse_tiling
 from sim.search import compare as search_compare
 from sim.search import fit as search_fit
@@ -14,10 +18,9 @@ from sim.search import fit as search_fit
 FILES = Path(__file__).parent / "released"
 
 
-def cases(name):
-    return [
-        (case.config, case.chip) for case in parse_cases((FILES / name).read_text("utf-8-sig"), Attention(s0=512), name)
-    ]
+def cases(name, revision="2026-08"):
+    base = Attention(s0=512, revision=revision)
+    return [(case.config, case.chip) for case in parse_cases((FILES / name).read_text("utf-8-sig"), base, name)]
 
 
 def test_a_configuration_of_version_1():
@@ -26,6 +29,53 @@ def test_a_configuration_of_version_1():
 
 def test_a_sweep_of_version_1():
     assert cases("sweep-1.csv") == [(Attention(tile_s1=128), "910B2"), (Attention(), "910B2")]
+
+
+def test_a_configuration_and_a_sweep_of_version_2():
+    march, august = Attention(), Attention(revision="2026-08")
+    assert cases("configuration-2.json", "2026-03") == [(august.replace({"s1": 4096}), "910B3")]
+    assert cases("sweep-2.csv") == cases("sweep-2.csv", "2026-03") == [(march, "910B2"), (august, "910B2")]
+
+
+def test_only_a_file_that_is_not_ours_takes_the_selected_revision(command, tmp_path):
+    (tmp_path / "plain.csv").write_text("s1,revision\n512,\n512,2026-03\n")
+    line = command("check --json").records[0]
+    del line["config"]["revision"]
+    (tmp_path / "lines.json").write_text(json.dumps(line))
+
+    def revisions(words, path):
+        return [
+            each["config"]["revision"]
+            for each in command(f"{words[0]} --json --revision 2026-08", *words[1:], path).records
+        ]
+
+    assert revisions(["check", "--cases"], "plain.csv") == ["2026-08", "2026-03"]
+    assert revisions(["check", "--cases"], "lines.json") == ["2026-03"]
+    assert revisions(["compare"], FILES / "sweep-1.csv") == ["2026-03"] * 2
+
+
+@pytest.mark.parametrize("cut", [0, 40, 300])
+def test_a_sweep_of_version_1_is_resumed(command, tmp_path, cut):
+    whole = (FILES / "sweep-1.csv").read_bytes()
+    (tmp_path / "rows.csv").write_bytes(half := whole[: len(whole) - cut])
+    for name in ("rows.csv", "fresh.csv"):
+        assert command(f"sweep --vary tile_s1=128,256,512 -o {name}").status == 0
+    assert (tmp_path / "rows.csv").read_bytes() == (tmp_path / "fresh.csv").read_bytes()
+    assert (tmp_path / "rows.csv.v1").read_bytes() == half
+
+
+def test_a_sweep_of_version_1_keeps_only_the_rows_that_still_hold(tmp_path):
+    chip, path = load_chip("910B2"), tmp_path / "rows.csv"
+    entries = [Entry(Attention(tile_s1=t, revision=r), chip) for r in ("2026-08", "2026-03") for t in (128, 256)]
+    for release, missing in (("0.1.0", [0, 1]), ("9", [0, 1, 2, 3])):
+        path.write_bytes((FILES / "sweep-1.csv").read_bytes())
+        assert SweepFile(path, entries, release).missing == missing
+
+
+def test_a_sweep_of_version_1_is_no_part_of_a_grid_at_another_revision(refusal, tmp_path):
+    (tmp_path / "rows.csv").write_bytes(whole := (FILES / "sweep-1.csv").read_bytes())
+    assert "line 2 is not in this grid" in refusal("sweep --vary tile_s1=128,256 --revision 2026-08 -o rows.csv")
+    assert (tmp_path / "rows.csv").read_bytes() == whole
 
 
 def test_a_chip_of_version_1():

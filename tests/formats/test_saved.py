@@ -23,7 +23,7 @@ class Copy(Config):
 def test_layout():
     assert json.loads(dump_config(CONFIG, preset("910B4"))) == {
         "format": "fa-explorer-config",
-        "format_version": 1,
+        "format_version": 2,
         "kernel": "attention",
         "config": CONFIG.as_dict(),
         "chip": "910B4",
@@ -38,7 +38,7 @@ def test_round_trip(config, base):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2, "config": "new"}, "format version 2.* upgrade"),
+        ({"format_version": 3, "config": "new"}, "format version 3.* upgrade"),
         ({"format_version": "one"}, "format_version must be a whole number"),
         ({"kernel": "atention"}, "Did you mean attention"),
         ({"config": []}, "nothing here names a constant"),
@@ -51,8 +51,8 @@ def test_errors(changes, message):
 
 
 def test_newer_sweep():
-    with pytest.raises(InputError, match=r"line 2: .*format version 2"):
-        parse_cases("format_version,kernel,s0\n2,attention,128\n", Attention(), "f")
+    with pytest.raises(InputError, match=r"line 2: .*format version 3"):
+        parse_cases("format_version,kernel,s0\n3,attention,128\n", Attention(), "f")
 
 
 def test_a_chip_of_the_users_own_travels_with_the_configuration():

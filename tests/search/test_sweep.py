@@ -62,7 +62,7 @@ def test_each_case_is_a_base(command):
 
 def test_the_table_has_a_column_for_what_varies(command):
     heading, titles, rejected, ok, *_ = command("sweep --vary qk_preload=1,4 --s1 2048").out.splitlines()
-    assert heading == "2 rows (1 rejected, 1 ok) on 910B2, all with S1 = 2048"
+    assert heading == "2 rows (1 rejected, 1 ok) on 910B2, all with S1 = 2048, revision = 2026-03"
     assert titles.split()[:2] == ["qk_preload", "verdict"]
     assert rejected.endswith("preload-too-small")
     assert ok.endswith("measured")

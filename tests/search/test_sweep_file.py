@@ -26,7 +26,7 @@ def simulated(monkeypatch):
 
 def test_the_file_is_versioned_safe_in_a_spreadsheet_and_read_back(finished, command):
     rows = list(csv.DictReader(finished.decode().splitlines()))
-    assert {(row["format_version"], row["kernel"], row["name"]) for row in rows} == {("1", "attention", "'=1+1 预 填")}
+    assert {(row["format_version"], row["kernel"], row["name"]) for row in rows} == {("2", "attention", "'=1+1 预 填")}
     again = command("run --cases rows.csv --json").records
     assert [record["name"] for record in again] == ["=1+1 预 填"] * 3
     assert [(r["verdict"], str(r["time_us"] or "")) for r in again] == [(r["verdict"], r["time_us"]) for r in rows]

@@ -47,7 +47,7 @@ def test_pruning_lists_what_the_exhaustive_search_lists(small_grid, revision, ch
 
 def test_a_dead_period_is_left_alone(small_grid):
     tuning = tune(Attention(s0=64, s1=512, cons_sync_period=3, revision="2026-08"), CHIP)
-    assert {c.config.cons_sync_period for c in tuning.best if c is not tuning.unedited} == {3}
+    assert {c.config.cons_sync_period for c in tuning.simulated if c.config.cv_fifo_size != 8} == {3}
     assert "cons_sync_period" not in {*tuning.grid.titles, *tuning.recommended.constants}
     assert check(tuning.unedited.config).upstream["run_sh"]
 

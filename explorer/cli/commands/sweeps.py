@@ -40,6 +40,8 @@ def _sweep(args: argparse.Namespace) -> int:
     file = None if args.output is None else SweepFile(args.output, entries, version())
     # The file keeps only a part of each result, so --json runs every point.
     todo = file.missing if file and not args.json else range(len(asked))
+    if file and file.original:
+        print_note(f"{args.output} had an older format, and is kept as {file.original}. Outdated rows are run again")
     if file and (kept := len(asked) - len(file.missing)):
         print_note(f"resuming {args.output}, which has {kept:,} of {counted(len(asked), 'row')}")
     for note in dict.fromkeys(note for job in asked for note in job.notes if not args.json):
@@ -57,18 +59,20 @@ def _sweep(args: argparse.Namespace) -> int:
     if table:
         _print_table(asked[0], table)
     elif file and not args.json:
-        print(printable(f"{args.output} has {_tally(file.rows())}."))
+        print(printable(f"{args.output} has {_tally(file.rows())}{_sources(asked)}."))
     return 0
 
 
 def _sweep_jobs(args: argparse.Namespace) -> list[Job]:
     axes = parse_axes(args.vary, kinds_of(args))
-    bases = jobs(args, also_named=axes)
-    check_point_count(len(bases) * math.prod(map(len, axes.values())))
+    # What a case omits can depend on the chip.
     chips = {name: load_chip(name) for name in axes.get(CHIP, ())}
+    bases = {name: jobs(args, axes, chip) for name, chip in chips.items()} or {"": jobs(args, axes)}
+    count = max(map(len, bases.values()))
+    check_point_count(count * math.prod(map(len, axes.values())))
     asked = []
-    for base, point in itertools.product(bases, combinations(axes)):
-        constants = {name: value for name, value in point.items() if name != CHIP}
+    for case, point in itertools.product(range(count), combinations(axes)):
+        base, constants = bases[point.get(CHIP, "")][case], {n: value for n, value in point.items() if n != CHIP}
         chip = chips[point[CHIP]] if chips else base.chip
         asked.append(base._replace(config=base.config.replace(constants), chip=chip))
     check_sizes(Point(job.config, job.chip) for job in asked)
@@ -111,13 +115,18 @@ def _print_table(first: Job, table: Sequence[Mapping[str, Any]]) -> None:
     """What all rows share is said once, above them."""
     titles = dict.fromkeys(title for row in table for title in row)
     varied = [t for t in titles if t not in _OUTCOME and len({row.get(t) for row in table}) > 1]
-    changed = first.config.changes_from(type(first.config)())
+    changed = first.config.changes_from(type(first.config)()) | first.config.sources()
     shared = first.config.spell({name: value for name, value in changed.items() if name not in varied})
     chip = "" if CHIP in varied else f" on {first.chip.name}"
     print(printable(f"{_tally(table)}{chip}{shared and f', all with {shared}'}"))
     print_table([*varied, *_OUTCOME], ([row.get(title) for title in (*varied, *_OUTCOME)] for row in table))
     for evidence in dict.fromkeys(row["evidence"] for row in table):
         print(f"{evidence}: {EVIDENCE_NOTES[evidence]}")
+
+
+def _sources(asked: Iterable[Job]) -> str:
+    spelt = " and ".join(filter(None, dict.fromkeys(job.config.spell(job.config.sources()) for job in asked)))
+    return spelt and f", at {spelt}"
 
 
 def _tally(rows: Iterable[Mapping[str, Any]]) -> str:

@@ -11,13 +11,14 @@ from sim.files import lines_of
 from sim.kernels.attention import cpp_cases, upstream
 from sim.kernels.attention.attention import Attention
 from sim.kernels.attention.upstream import CASE_ORDER, TEMPLATE_ORDER
-from sim.kernels.forms import Forms, RunReport, Spelt, within_limit
+from sim.kernels.forms import Forms, Reading, RunReport, Spelt, within_limit
 from sim.lang.config import Config, Value
 from sim.numerals import is_number, whole_number
 
 _CASE_STRING = "HEAD_SIZE,S0,S1,CUBE_S0[,TILE_S1]"
 _SYNTAX_REMINDER = re.compile(r"#.*HEAD_SIZE, ?S0, ?S1, ?CUBE_S0\W*(?:TILE_S1\W*)?\n")
 _GENERATED_KEYS = {"name", "qk_preload", "cube_s1", *CASE_ORDER}  # of generated_cases.json, beside causal_mask
+_A5_TILE_S1, _A5_RUN_SH = 128, {"fifo_mode": 1, "qk_preload": 2}
 _QUOTES = "\"'\u2018\u2019\u201c\u201d"
 
 
@@ -44,20 +45,20 @@ class UpstreamForms(Forms):
     def suits(self, config: Config) -> bool:
         return _has_constants(config)
 
-    def read_string(self, text: str, base: Config) -> list[Spelt]:
+    def read_string(self, text: str, reading: Reading) -> list[Spelt]:
         """Several may be joined by ';'."""
         strings = within_limit(_split_cases(text), "--case")
         if not strings:
             raise InputError(f"the case is empty: expected {_CASE_STRING}")
-        return [_string_case(string, base, False) for string in strings]
+        return [_string_case(string, reading) for string in strings]
 
-    def read_lines(self, text: str, base: Config, origin: str, own_defaults: bool) -> list[Spelt]:
+    def read_lines(self, text: str, reading: Reading, origin: str) -> list[Spelt]:
         lines = itertools.dropwhile(lambda numbered: _is_title(numbered[1]), enumerate(lines_of(text), 1))
         strings = ((number, string) for number, line in lines for string in _split_cases(line.partition("#")[0]))
         cases = []
         for number, string in within_limit(strings, origin):
             with at_line(origin, number):
-                cases.append(_string_case(string, base, own_defaults))
+                cases.append(_string_case(string, reading))
         if not cases and text.strip():
             raise InputError(
                 f"{origin}, line 1: found no cases. Expected {_CASE_STRING} strings, LaunchTFA<…> lines, "
@@ -144,7 +145,7 @@ def _fields(string: str) -> list[str]:
     return [text for part in re.split("[,\t]", string) if (text := part.strip().strip(_QUOTES))]
 
 
-def _string_case(string: str, base: Config, own_defaults: bool) -> Spelt:
+def _string_case(string: str, reading: Reading) -> Spelt:
     fields = _fields(string)
     shown = repr(string.strip()[:60])
     if not any(map(is_number, fields)):
@@ -154,8 +155,27 @@ def _string_case(string: str, base: Config, own_defaults: bool) -> Spelt:
     if any(re.fullmatch(r"0\d\d", text) for text in fields):
         raise InputError(f"{shown} is ambiguous: a comma seems to group thousands. Write 1024, not 1,024")
     values = {name: whole_number(name, text) for name, text in zip(CASE_ORDER, fields, strict=False)}
-    config = _upstream_base(base, own_defaults).replace(values)
-    notes = (
-        (*upstream.silent_rewrites(config), *upstream.forced_cube_s1(config)) if isinstance(config, Attention) else ()
-    )
-    return Spelt(config, _settled(values, own_defaults), notes=notes)
+    base = _upstream_base(reading.base, reading.own_defaults)
+    implied, notes = _on_a5(base, values, reading) if reading.chip and reading.chip.direct_paths else ({}, [])
+    config = base.replace(values | implied)
+    if isinstance(config, Attention):
+        notes += [*upstream.silent_rewrites(config), *upstream.forced_cube_s1(config)]
+    return Spelt(config, _settled(values | implied, reading.own_defaults), notes=tuple(notes))
+
+
+def _on_a5(base: Config, stated: Collection[str], reading: Reading) -> tuple[dict[str, int], list[str]]:
+    """A5's scripts have defaults of their own: those that apply, and notes."""
+    if not base.constants().keys() >= _A5_RUN_SH.keys():
+        return {}, []
+    implied, notes = {}, []
+    if "tile_s1" not in (*stated, *reading.chosen) and getattr(base, "tile_s1") == Attention.tile_s1:  # noqa: B009
+        implied["tile_s1"] = _A5_TILE_S1
+        notes.append(f"On A5 a case of four fields has TILE_S1 = {_A5_TILE_S1}, as in upstream's generator.")
+    unset = {name: value for name, value in _A5_RUN_SH.items() if name not in reading.chosen}
+    if reading.own_defaults:
+        implied |= unset
+        notes += [f"Assumed, as the defaults of A5's run.sh: {base.spell(unset)}."] * bool(unset)
+    elif ours := {name: getattr(base, name) for name, value in unset.items() if getattr(base, name) != value}:
+        theirs = base.spell({name: unset[name] for name in ours})
+        notes.append(f"Assumed: {base.spell(ours)}. Without flags, A5's run.sh would build {theirs}.")
+    return implied, notes
