@@ -10,6 +10,7 @@ from sim.errors import InputError
 from sim.files import decode, read_bytes
 from sim.formats.cases import Case, parse_case_string, parse_cases
 from sim.formats.listing_reader import read_listing
+from sim.formats.models import layer_kind, parse_model
 from sim.formats.saved import config_class
 from sim.kernels.registry import CONFIGS, FORMS, kernel_of
 from sim.lang.config import Config, plain_name, spell_value
@@ -37,6 +38,13 @@ class _Chosen(argparse.Action):
         namespace.chip, namespace.chip_chosen = values, True
 
 
+class _ModelFile(argparse.Action):
+    """Read once, as it may be a pipe."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        namespace.model = values, read_bytes(values)
+
+
 def add_command(commands: Commands, name: str, handler: Handler, summary: str) -> argparse.ArgumentParser:
     parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
     parser.set_defaults(handler=handler)
@@ -50,7 +58,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 def add_constants(parser: argparse.ArgumentParser, *kinds: type[Config]) -> None:
     """A flag for each constant of these kernels, by default all of ours, and the flags that go with them."""
     kinds, flagged = kinds or tuple(CONFIGS.values()), set[str]()
-    parser.set_defaults(kinds=kinds, kernel=None, listing=[], chip_chosen=False)
+    parser.set_defaults(kinds=kinds, kernel=None, model=None, listing=[], chip_chosen=False)
     for kind in kinds:
         constants = parser.add_argument_group(f"constants of {kind.kernel}")
         for name, spec in (each for each in kind.constants().items() if each[0] not in flagged):
@@ -64,6 +72,8 @@ def add_constants(parser: argparse.ArgumentParser, *kinds: type[Config]) -> None
         names = "|".join(kind.kernel for kind in kinds)
         text = "one of ours, or a file of yours, which is run. Default: the one whose constants are given."
         parser.add_argument("--kernel", metavar=f"{names}|FILE.py", help=text)
+        text = f"a Hugging Face model's heads, sizes, type and mask. Flags win. Implies --kernel {layer_kind().kernel}."
+        parser.add_argument("--model", action=_ModelFile, metavar="config.json", help=text)
     text = "set any of the kernel's constants by name"
     parser.add_argument("--set", nargs="+", action="extend", default=[], metavar="NAME=VALUE", help=text)
     parser.add_argument(
@@ -99,7 +109,7 @@ def flag_of(name: str) -> str:
 def kinds_of(args: argparse.Namespace) -> Sequence[type[Config]]:
     """The kernel that `--kernel` names, or else all that the command takes."""
     if args.kernel is None:
-        return tuple(args.kinds)
+        return (layer_kind(),) if args.model else tuple(args.kinds)
     return [load_kernel(args.kernel) if _is_file(args.kernel) else config_class(args.kernel)]
 
 
@@ -125,11 +135,19 @@ def given_constants(args: argparse.Namespace) -> dict[str, object]:
     return given
 
 
-def flagged_config(args: argparse.Namespace, also_named: Iterable[str] = ()) -> Config:
+def flagged_case(args: argparse.Namespace, also_named: Iterable[str] = ()) -> Case:
     """Of the kernel that `--kernel` names, else of the one that has most of the constants named."""
     given = given_constants(args)
     named = {*given, *also_named}
-    return max(kinds_of(args), key=lambda kind: len(named & kind.constants().keys()))().replace(given)
+    base = max(kinds_of(args), key=lambda kind: len(named & kind.constants().keys()))()
+    if args.model is None:
+        return Case(base.replace(given))
+    path, data = args.model
+    return parse_model(data, base, path, given)
+
+
+def flagged_config(args: argparse.Namespace, also_named: Iterable[str] = ()) -> Config:
+    return flagged_case(args, also_named).config
 
 
 def flagged_chip(args: argparse.Namespace, config: Config) -> Chip:
@@ -144,13 +162,17 @@ def jobs(args: argparse.Namespace, also_named: Iterable[str] = (), chip: Chip | 
     """Every configuration asked for. Bad input in any of them is refused before work starts."""
     if args.listing:
         return _listed_jobs(args)
-    base = flagged_config(args, also_named)
+    flagged = flagged_case(args, also_named)
+    base = flagged.config
     chip, chosen = chip or flagged_chip(args, base), {*given_constants(args), *also_named}
     cases = [case for text in args.case for case in parse_case_string(text, base, chip, chosen)]
     if args.cases is not None:
         cases += parse_cases(read_text(args.cases), base, args.cases, chip=chip, chosen=chosen)
     look_up = functools.cache(load_chip)
-    found = [Job(case.config, case.chip_for(chip, look_up), case.name, case.notes) for case in cases or [Case(base)]]
+    found = [
+        Job(case.config, case.chip_for(chip, look_up), case.name, (*flagged.notes, *case.notes))
+        for case in cases or [Case(base)]
+    ]
     for job in found:
         kernel_of(job.config).rejections(job.config, job.chip)  # raises past the size limit
     return found
@@ -158,7 +180,7 @@ def jobs(args: argparse.Namespace, also_named: Iterable[str] = (), chip: Chip | 
 
 def _listed_jobs(args: argparse.Namespace) -> list[Job]:
     own = load_kernel(args.kernel) if _is_file(args.kernel) else None
-    refused = ("case", "cases") if own else ("case", "cases", "kernel")
+    refused = ("case", "cases", "model", *(() if own else ("kernel",)))
     for name in [*given_constants(args), *(name for name in refused if getattr(args, name))]:
         raise InputError(f"a listing has no constants, so --listing cannot go with {flag_of(name)}")
     listings = [read_listing(path, own) for path in args.listing]

@@ -1,7 +1,7 @@
 """How the tools around a kernel's C++ spell its constants. The readers of users' files ask here."""
 
 import itertools
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from sim.chips import Chip
@@ -41,6 +41,18 @@ class RunReport(NamedTuple):
     failure: str  # the result of a run whose output was wrong
 
 
+class Rival(NamedTuple):
+    """A public kernel that may do the same work."""
+
+    key: str
+    title: str
+    kernel: str
+    constants: Mapping[str, Value] | None = None  # of its problem. None if it cannot do the work
+    launches: int = 1
+    edits: bool = True  # whether its source may be edited to tune it
+    note: str = ""  # what differs; or why it cannot
+
+
 class Forms:
     """This base has no spelling of its own.
 
@@ -55,6 +67,7 @@ class Forms:
     report: RunReport | None = None
     tensor_files: Mapping[str, tuple[str, ...]] = {}  # by tensor, where they are not NAME.bin and NAME.npy
     unread_files: Mapping[str, tuple[str, str]] = {}  # by file: the tensor that it seems to hold, and why it does not
+    is_of_layers = False  # whether it reads models, and has rivals
 
     def suits(self, config: Config) -> bool:
         """Whether another kernel, such as a user's copy, has the constants that these forms spell."""
@@ -94,6 +107,13 @@ class Forms:
     def block_notes(self, config: Config, blocks: float) -> list[str]:
         """If a profile's count of blocks is not this configuration's."""
         return []
+
+    def read_model(self, data: bytes, origin: str, chosen: Collection[str]) -> tuple[dict[str, Value], list[str]]:
+        """From a model's config.json: the constants that the user has not chosen, and notes."""
+        return {}, []
+
+    def rivals(self, config: Config, chip: Chip) -> Iterator[Rival]:
+        return iter(())
 
     def launch_line(self, config: Config) -> str:
         """The configuration in C++."""

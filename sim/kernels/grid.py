@@ -38,7 +38,7 @@ class Grid:
         self.home: Mapping[str, tuple[int, int]] = {}  # ranges that are as near to `ground` as a default is
 
     @property
-    def default(self) -> Config:
+    def default(self) -> Any:
         """The same problem, with every searched constant at its default."""
         return self.config.replace({name: self.config.constants()[name].default for name in self.names})
 

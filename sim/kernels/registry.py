@@ -40,9 +40,9 @@ def forms_of(config: Config) -> Forms:
     """The kernel's own, or for a user's copy of one of ours, that one's."""
     if config.model is not None:
         return config.model.forms or _NO_FORMS
-    return next((forms for forms in FORMS if forms.suits(config)), _NO_FORMS)
+    return next((forms for forms in reversed(FORMS) if forms.suits(config)), _NO_FORMS)  # later ones ask for more
 
 
 def forms_to_read(base: Config) -> Forms:
     """A file may be in the forms of another kernel than the one selected."""
-    return FORMS[0] if (forms := forms_of(base)) is _NO_FORMS else forms
+    return forms if (forms := forms_of(base)).case_syntax else FORMS[0]

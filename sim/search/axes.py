@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 
 from sim.errors import InputError, suggestion
@@ -14,9 +15,11 @@ CHIP = "chip"
 
 def parse_axes(texts: Iterable[str], kinds: Iterable[type[Config]]) -> dict[str, list[str]]:
     """The values for each constant, or for `chip`. A name may be spelt as a file's column may."""
-    names = {CHIP: CHIP} | {
-        column_key(title): name for kind in kinds for name, titles in spellings(kind()).items() for title in titles
-    }
+    names = {CHIP: CHIP}
+    for kind in kinds:
+        pairs = {(column_key(title), name): None for name, titles in spellings(kind()).items() for title in titles}
+        meanings = Counter(key for key, _ in pairs)  # a title such as `length` stands for two, and an axis is one
+        names |= {key: name for key, name in pairs if meanings[key] == 1}
     axes: dict[str, list[str]] = {}
     for text in texts:
         title, _, listed = unicodedata.normalize("NFKC", text).partition("=")

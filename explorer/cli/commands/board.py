@@ -1,12 +1,13 @@
 """compare and fit: the user's own measurements."""
 
 import argparse
+import dataclasses
 import statistics
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from explorer.cli.options import Commands, Job, add_command, add_constants, flagged_chip, flagged_config, read_text
+from explorer.cli.options import Commands, Job, add_command, add_constants, flagged_case, flagged_chip, read_text
 from explorer.cli.output import print_heading, print_json, print_lines, print_note, printable, progress_bar
 from sim import Chip, InputError
 from sim.board.compare import Comparison, each_comparison
@@ -29,8 +30,10 @@ def register(commands: Commands) -> None:
 
 
 def _chip_and_measurements(args: argparse.Namespace) -> tuple[Chip, Measurements]:
-    base = flagged_config(args)
+    flagged = flagged_case(args)
+    base = flagged.config
     chip, measurements = flagged_chip(args, base), parse_measurements(read_text(args.file), base, args.file)
+    measurements = dataclasses.replace(measurements, notes=(*flagged.notes, *measurements.notes))
     for note in measurements.notes:
         if args.json:
             print_note(note)

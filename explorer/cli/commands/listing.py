@@ -43,6 +43,8 @@ def _program(args: argparse.Namespace) -> int:
             print_lines(checked.summary())
         else:
             sys.stdout.writelines(f"{line}\n" for line in lines)
+            for note in job.notes:
+                print_note(note)
             if checked.verdict != OK:
                 print_note(f"{checked.verdict}: {checked.findings[0].message}")
     return status

@@ -8,7 +8,7 @@ from typing import Any
 from explorer.bundle import APP
 from explorer.cli.commands.verdicts import add_input_flags, add_replay_flags
 from explorer.cli.options import Commands, add_cases, add_command, add_constants, add_listings, assignments, only_job
-from explorer.cli.output import print_json
+from explorer.cli.output import named, print_json, print_note
 from explorer.inputs import Inputs
 from sim import InputError, load_chip, simulate
 from sim.files import write_atomically
@@ -96,7 +96,9 @@ def _report(args: argparse.Namespace) -> int:
 
     write_atomically(args.output, report_html(result, baseline, args.title or job.name, args.dark, inputs=inputs))
     if args.json:
-        print_json(result.to_dict())
+        print_json(named(job, result.to_dict()))
     else:
+        for note in job.notes:
+            print_note(note)
         print(f"{result.verdict}: wrote {args.output}")
     return 0

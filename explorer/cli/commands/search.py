@@ -5,6 +5,7 @@ import math
 import re
 from typing import TYPE_CHECKING
 
+from explorer.cli.commands.lengths import print_lengths
 from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, flagged_config, jobs
 from explorer.cli.output import (
     named,
@@ -17,10 +18,11 @@ from explorer.cli.output import (
     progress_bar,
 )
 from sim import Check, InputError, simulate
-from sim.kernels.registry import kernel_of
+from sim.kernels.registry import forms_of, kernel_of
 from sim.lang.config import spell_value
 
 if TYPE_CHECKING:
+    from sim.search.lengths import Length
     from sim.search.ranking import Candidate, Tuning
 
 
@@ -28,7 +30,9 @@ def register(commands: Commands) -> None:
     tuning = add_command(commands, "tune", _tune, "find the best constants for a shape")
     add_constants(tuning)
     add_cases(tuning)
-    tuning.add_argument("--top", type=_count, default=10, metavar="N", help="how many to list. Default: 10.")
+    tuning.add_argument(
+        "--top", type=_count, metavar="N", help="how many to list. Default: 10, or 1 in a table of lengths."
+    )
 
 
 def _count(text: str) -> int:
@@ -41,7 +45,7 @@ def _launches(args: argparse.Namespace) -> int:
     """For a kernel of one head, --batch and --heads count launches that follow each other."""
     counts = {name: getattr(args, name) for name in ("batch", "heads")}
     others = argparse.Namespace(**vars(args) | dict.fromkeys(counts))
-    if counts.keys() <= flagged_config(others).constants().keys():
+    if args.model or counts.keys() <= flagged_config(others).constants().keys():
         return 1
     vars(args).update(dict.fromkeys(counts))
     try:
@@ -51,22 +55,30 @@ def _launches(args: argparse.Namespace) -> int:
 
 
 def _tune(args: argparse.Namespace) -> int:
-    from sim.search.tune import tune
+    from sim.search.lengths import tune_length
 
     launches = _launches(args)
     asked = jobs(args)
     for job in asked:
         kernel_of(job.config).grid(job.config, job.chip).check()
-    status = 0
-    for job in asked:
-        with progress_bar("tuning") as progress:
-            tuning = tune(job.config, job.chip, top=args.top, progress=progress)
-        (_print_tuning_json if args.json else _print_tuning)(job, tuning, launches)
-        status |= not tuning.best
-    return status
+    kinds = {type(job.config) for job in asked}
+    is_table = bool(args.cases or args.case[1:]) and len(kinds) == 1 and forms_of(asked[0].config).is_of_layers
+    top, rows = args.top or (1 if is_table else 10), []
+    for number, job in enumerate(asked, 1):
+        with progress_bar(f"tuning {number} of {len(asked)}" if asked[1:] else "tuning") as progress:
+            row = tune_length(job.config, job.chip, top=top, progress=progress)
+        if args.json:
+            _print_tuning_json(job, row, launches)
+        elif top > 1 or not is_table:
+            _print_tuning(job, row, launches)
+        rows.append(row)
+    if is_table and not args.json:
+        print_lengths(asked, rows)
+    return int(not all(row.best for row in rows))
 
 
-def _print_tuning_json(job: Job, tuning: "Tuning", launches: int) -> None:
+def _print_tuning_json(job: Job, row: "Length", launches: int) -> None:
+    tuning = row.tuning
     for rank, candidate in enumerate(tuning.listed, 1):
         record = simulate(candidate.config, job.chip).to_dict() | {
             "rank": rank,
@@ -79,18 +91,21 @@ def _print_tuning_json(job: Job, tuning: "Tuning", launches: int) -> None:
             "layer_us": launches * candidate.time_us,
             "dropped": tuning.dropped,
         }
-        print_json(named(job, record))
+        print_json(named(job, record | row.to_dict(candidate)))
     for sentence in tuning.summary(launches):
         print_note(sentence)
 
 
-def _print_tuning(job: Job, tuning: "Tuning", launches: int) -> None:
+def _print_tuning(job: Job, row: "Length", launches: int) -> None:
+    tuning = row.tuning
+
     def columns(candidate: "Candidate") -> dict[str, object]:
         remarks = ["recommended"] * (candidate is tuning.recommended) + ["tied"] * candidate.tied
         remarks += [tuning.grid.edit_mark] * candidate.needs_edit
         return {
             "time µs": f"{candidate.time_us:,.2f}",
             **({"layer µs": f"{launches * candidate.time_us:,.1f}"} if launches > 1 else {}),
+            **({"of peak": f"{row.peak_share(candidate):.1%}"} if row.beside else {}),
             "gain": None if candidate.gain is None else f"{candidate.gain:+.1%}",
             "workspace bytes": f"{candidate.workspace_bytes:,}",
             "evidence": candidate.evidence,
@@ -104,7 +119,7 @@ def _print_tuning(job: Job, tuning: "Tuning", launches: int) -> None:
             [*(spell_value(getattr(c.config, name)) for name in titles), *columns(c).values()] for c in tuning.listed
         )
         print_table([*titles.values(), *columns(tuning.best[0])], rows)
-    for sentence in tuning.summary(launches):
+    for sentence in (*tuning.summary(launches), *map(str, row.beside.values())):
         print(printable(sentence))
     _print_builds(tuning)
     print()

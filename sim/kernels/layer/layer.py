@@ -74,7 +74,7 @@ class Layer(Constants):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        items = self.batch * self.stacks * self.blocks
+        items = self.item_count
         sub_tiles = items * -(-self.s1 // self.cube_s1)
         for count, limit, what in ((items, MAX_ITEMS, "items"), (sub_tiles, MAX_SUB_TILES, "sub-tiles")):
             if count > limit:
@@ -97,6 +97,14 @@ class Layer(Constants):
     def blocks(self) -> int:
         """Items of one stack."""
         return -(-self.stack_rows // self.cube_s0)
+
+    @property
+    def item_count(self) -> int:
+        return self.batch * self.stacks * self.blocks
+
+    @property
+    def most_tiles(self) -> int:
+        return self.tiles(self.blocks - 1)
 
     @property
     def diagonal(self) -> int:
@@ -135,7 +143,7 @@ class Work(NamedTuple):
 def work_lists(cfg: Layer) -> list[list[Item]]:
     """Each head's items go, last block first, to whichever group has the least so far."""
     costs = [(block, cfg.tiles(block) + ITEM_OVERHEAD) for block in reversed(range(cfg.blocks))]
-    lists: list[list[Item]] = [[] for _ in range(min(cfg.groups, cfg.batch * cfg.stacks * cfg.blocks))]
+    lists: list[list[Item]] = [[] for _ in range(min(cfg.groups, cfg.item_count))]
     loads = [(0, group) for group in range(len(lists))]
     for batch in range(cfg.batch):
         for head in range(cfg.stacks):
@@ -154,7 +162,7 @@ class MultiHead(Kernel[Layer]):
         self.half = bf16 if cfg.dtype == "bf16" else fp16
         self.sub_tiles, self.vector_rows = max(cfg.tile_s1 // cfg.cube_s1, 1), cfg.cube_s0 // 2
         self.slice_rows = self.vector_rows // self.sub_tiles
-        self.blocks = range(min(cfg.groups, cfg.batch * cfg.stacks * cfg.blocks))
+        self.blocks = range(min(cfg.groups, cfg.item_count))
         self.search_space = {
             "cube_s0": (64, 128),
             "tile_s1": (256, 512, 1024),

@@ -10,11 +10,13 @@ import numpy as np
 from sim.checker.findings import OK, WRONG, Finding, Overwrite
 from sim.chips import Chip
 from sim.kernels.experiment import Experiment, Sampling, plain_experiment
+from sim.kernels.layer.fork import FORKS_CONSTANTS, what_ifs
+from sim.kernels.layer.forms import LayerForms
 from sim.kernels.layer.layer import ITEM_OVERHEAD, Layer, work_lists
+from sim.kernels.layer.tilings import LayerGrid
 from sim.kernels.model import Changes, Model, combinations, declaration
 from sim.program.instructions import ON_CHIP, padded
 
-FORKS_CONSTANTS = ("batch", "heads", "kv_heads", "s0", "s1", "qk_preload", "causal_mask")
 _SPARE_BYTES = 4096  # of each group's workspace
 _TOLERANCES = {"fp16": 2e-3 / 1.5, "bf16": 16e-3 / 1.5}  # for a V of deviation 1
 _FIX_VALUES = {
@@ -27,17 +29,11 @@ _FIX_VALUES = {
 }
 
 
-def what_ifs(config: Layer) -> Changes:
-    """The constants that the fork does not have, where they make a difference."""
-    idle = {"v_head_size": config.v_size == config.head_size, "mask_align": not config.causal_mask}
-    changed = config.changes_from(Layer())
-    return {name: value for name, value in changed.items() if name not in FORKS_CONSTANTS and not idle.get(name)}
-
-
 class LayerModel(Model[Layer]):
     title = "Attention for a layer"
     caveat = "Models the multi-head fork of pto-kernels at abe6ecbd. No timing of it is published."
     block_word, listed_constants = "group", FORKS_CONSTANTS
+    forms = LayerForms()
     most_fix_trials = None
 
     def workspace_bytes(self, config: Layer, chip: Chip) -> int:
@@ -46,6 +42,9 @@ class LayerModel(Model[Layer]):
 
     def hazards(self, config: Layer, chip: Chip) -> list[Finding]:
         return [*_overwrites(config), *_of_the_mask(config), *_beyond_the_fork(config, chip), *_waves(config, chip)]
+
+    def grid(self, config: Layer, chip: Chip) -> LayerGrid:
+        return LayerGrid(config, chip)
 
     def fix_rounds(self, config: Layer, chip: Chip) -> Iterator[Iterable[Changes]]:
         """A shape that the fork rejects gets `ragged`, which keeps the problem. Heads can only be padded."""
@@ -99,20 +98,16 @@ class LayerModel(Model[Layer]):
     def facts(self, config: Layer, chip: Chip) -> dict[str, Any]:
         groups = len(declaration(config, chip).blocks)
         return {
-            "items": config.batch * config.stacks * config.blocks,
+            "items": config.item_count,
             "groups": groups,
             "waves": -(-groups // chip.cube_cores),
-            "tiles in the longest item": _most_tiles(config),
+            "tiles in the longest item": config.most_tiles,
         }
-
-
-def _most_tiles(config: Layer) -> int:
-    return config.tiles(config.blocks - 1)
 
 
 def _overwrites(config: Layer) -> Iterator[Finding]:
     slots = config.cv_fifo_size
-    if config.qk_preload == slots and _most_tiles(config) > slots + 1:
+    if config.qk_preload == slots and config.most_tiles > slots + 1:
         clash = Overwrite("exp_max ring", 1, "P", slots + 1, "GU", 1)
         message = (
             f"QK_PRELOAD = {slots} is not below the {slots} slots of rescale factors in UB, which no flag protects. "

@@ -1,0 +1,50 @@
+"""The table that `tune` prints for a layer at several lengths."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from explorer.cli.options import Job
+from explorer.cli.output import print_lines, print_table, printable
+from sim.kernels.model import EVIDENCE_NOTES
+from sim.lang.config import spell_value
+
+if TYPE_CHECKING:
+    from sim.search.lengths import Length
+
+
+def print_lengths(asked: Sequence[Job], rows: Sequence["Length"]) -> None:
+    """What all rows share is said once."""
+    first = asked[0].config
+    specs, shapes = first.constants(), [job.config.as_dict() for job in asked]
+    problem = [name for name, spec in specs.items() if spec.group == "Problem"]
+    varied = [name for name in problem if name in ("s0", "s1") or len({shape.get(name) for shape in shapes}) > 1]
+    shared = {name: shapes[0][name] for name in problem if name not in varied and shapes[0][name] != 0}
+    chips = list(dict.fromkeys(job.chip.name for job in asked))
+    print(printable(f"{first.spell(shared)} on {', '.join(chips)}"))
+    print_lines(("note", note) for note in dict.fromkeys(note for job in asked for note in job.notes))
+
+    table = []
+    for job, shape, row in zip(asked, shapes, rows, strict=True):
+        cells: dict[str, object] = {"name": job.name} if any(each.name for each in asked) else {}
+        cells |= {"chip": job.chip.name} if len(chips) > 1 else {}
+        table.append(cells | {specs[name].label: spell_value(shape[name]) for name in varied} | _outcome(row))
+    print_table(["row", *table[0]], ([number, *cells.values()] for number, cells in enumerate(table, 1)))
+
+    remarks: dict[str, list[str]] = {}
+    for number, row in enumerate(rows, 1):
+        for remark in row.remarks():
+            remarks.setdefault(remark, []).append(str(number))
+    for remark, numbers in remarks.items():
+        print(printable(f"Row{'s' * (len(numbers) > 1)} {', '.join(numbers)}. {remark}"))
+    for evidence in dict.fromkeys(row.best.evidence for row in rows if row.best):
+        print(f"{evidence}: {EVIDENCE_NOTES[evidence]}")
+
+
+def _outcome(row: "Length") -> dict[str, object]:
+    best, titles = row.best, row.tuning.grid.titles
+    return {
+        **{title: best and spell_value(getattr(best.config, name)) for name, title in titles.items()},
+        "time µs": best and f"{best.time_us:,.1f}",
+        "of peak": best and f"{row.peak_share(best):.1%}",
+        **{f"{key} µs": each.time_us and f"{each.time_us:,.1f}" for key, each in row.beside.items()},
+    }

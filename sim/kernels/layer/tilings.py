@@ -1,0 +1,77 @@
+"""What `tune` tries for a layer: a few dozen tilings that suit the shape, and the fork's own."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from sim.chips import Chip
+from sim.kernels.grid import Grid, Part
+from sim.kernels.layer.fork import what_ifs
+from sim.kernels.layer.layer import Layer
+from sim.kernels.model import Changes
+from sim.lang.config import Config, Value
+from sim.progress import local_cores
+
+_SHOWN = ("cube_s0", "cube_s1", "tile_s1", "qk_preload", "groups", "ragged", "pack_heads")
+_HEIGHTS, _WIDTHS, _TILES = (128, 64, 32, 16), (256, 128, 64), (128, 256, 512, 1024)
+_PRELOADS, _FORKS_PRELOADS = (4, 6), (2, 3, 4, 6)
+
+
+class LayerGrid(Grid):
+    config: Layer
+    ground, point = "the fork", "tiling"
+    edit_mark, unedited_title = "no public source builds it", "The best that the fork builds as it is"
+
+    def __init__(self, config: Layer, chip: Chip) -> None:
+        super().__init__(config, dict.fromkeys((*_SHOWN, "cv_fifo_size", "cons_sync_period"), ()))
+        self._chip, self.titles = chip, {name: self.titles[name] for name in _SHOWN} | {"qk_preload": "preload"}
+
+    def check(self) -> None:
+        """Any shape has a grid."""
+
+    def parts(self) -> Sequence[Part]:
+        plain: Layer = self.default
+        points: list[Changes] = [{"qk_preload": preload} for preload in _FORKS_PRELOADS]
+        # Packing gains only where a head's rows leave an item part empty.
+        for packed in (False, True) if plain.heads > plain.kv_heads and plain.s0 % _HEIGHTS[0] else (False,):
+            for tiled, preload in itertools.product(self._tilings(plain.replace({"pack_heads": packed})), _PRELOADS):
+                if preload == _PRELOADS[0] or tiled.most_tiles > _PRELOADS[0]:
+                    points.append(tiled.changes_from(plain) | {"qk_preload": preload})
+        points, size = list({frozenset(each.items()): each for each in points}.values()), local_cores()
+        return [Part(plain, points[at : at + size]) for at in range(0, len(points), size)]
+
+    def _tilings(self, shape: Layer) -> Iterator[Layer]:
+        """The two tallest items that fit, and lower ones if cores would stand idle. Each with its widest matmul."""
+        heights = 0
+        for m in _HEIGHTS:
+            fitting = []
+            for t in _TILES:
+                widths = (self._tiled(shape, m, n, t) for n in _WIDTHS if n <= t)
+                if found := next((each for each in widths if not each.model.rejections(each, self._chip)), None):
+                    fitting.append(found)
+                    if t >= shape.s1:
+                        break
+            yield from fitting
+            heights += bool(fitting)
+            if fitting and heights >= 2 and fitting[0].item_count >= self._chip.cube_cores:
+                return
+
+    def _tiled(self, shape: Layer, m: int, n: int, t: int) -> Layer:
+        ragged, cores = bool(shape.stack_rows % m or shape.s1 % t), self._chip.cube_cores
+        tiled = shape.replace({"cube_s0": m, "cube_s1": n, "tile_s1": t, "ragged": ragged})
+        return tiled if tiled.item_count <= min(cores, shape.groups) else tiled.replace({"groups": cores})
+
+    def needs_edit(self, config: Layer) -> bool:
+        return bool(what_ifs(config)) or self._chip.direct_paths
+
+    def family(self, config: Layer) -> Layer:
+        """A preload past an item's tiles, or groups past the items, change nothing."""
+        preload = max(min(config.qk_preload, config.most_tiles), 2)
+        return config.replace({"qk_preload": preload, "groups": min(config.groups, config.item_count)})
+
+    def run_key(self, config: Layer) -> Layer:
+        return self.family(config)
+
+    def constants(self, config: Config) -> dict[str, Value]:
+        """The tiling, and whatever else is not the fork's."""
+        every = super().constants(config)
+        return {name: value for name, value in every.items() if name in _SHOWN[:4] or value != getattr(Layer, name)}
