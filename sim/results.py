@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sim.analysis.accesses import occupancy
 from sim.analysis.bottleneck import bottleneck
+from sim.analysis.caveats import caveats
 from sim.analysis.stalls import PipeTime, pipe_times
 from sim.checker.findings import DEADLOCK, OK, Finding, verdict_of
 from sim.chips import Chip, preset
@@ -136,6 +137,15 @@ class Result(Check):
     @property
     def _finished(self) -> "Trace | None":
         return self.trace if self.trace and self.trace.finished and self.verdict != DEADLOCK else None
+
+    @cached_property
+    def caveats(self) -> list[str]:
+        """What board timings say against this time."""
+        return list(caveats(self._finished.program, self.chip)) if self._finished else []
+
+    @cached_property
+    def notes(self) -> list[str]:
+        return [*super().notes, *self.caveats]
 
     @property
     def kernel_us(self) -> float | None:

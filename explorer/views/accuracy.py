@@ -7,16 +7,18 @@ from typing import NamedTuple
 
 from explorer.charts.scatter import AgreementChart, Point
 from explorer.markup.elements import heading, join, legend, microseconds, notes, table
-from explorer.palette import BLUE, GREEN, ORANGE
+from explorer.palette import SERIES
 from explorer.state import Store
 from explorer.views.view import View
 from explorer.views.widgets import column, html
 from sim import Result, simulate
+from sim.board import a5
 from sim.board.gemm import gemm_rows
-from sim.board.published import CALIBRATE, LOOSE, NEVER_MEASURED, predictions
+from sim.board.published import CALIBRATE, LOOSE, NEVER_MEASURED, PublishedRow, predictions, published_rows
+from sim.chips import Chip, preset
+from sim.lang.config import Config
 
-_GROUPS = {CALIBRATE: "attention, fitted to", LOOSE: "attention, not fitted to", "matmul": "matmul"}
-_COLOURS = dict(zip(_GROUPS.values(), (BLUE, ORANGE, GREEN), strict=True))
+_USES = {CALIBRATE: "fitted to", LOOSE: "not fitted to"}
 
 
 class _Row(NamedTuple):
@@ -35,9 +37,8 @@ class AccuracyView(View):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self.chart = AgreementChart("Predicted against measured; the dotted lines are 10% off")
-        self._means, self._rows, self._started = html(), html(), False
-        never = html(heading("Never measured, for attention") + notes(NEVER_MEASURED))
-        self.layout = column(self._means, self.pane(self.chart), html(legend(_COLOURS)), never, self._rows)
+        self._means, self._legend, self._rows, self._started = html(), html(), html(), False
+        self.layout = column(self._means, self.pane(self.chart), self._legend, html(_never_measured()), self._rows)
 
     def refresh(self, result: Result) -> None:
         if not self._started:
@@ -45,10 +46,12 @@ class AccuracyView(View):
             self.store.jobs.start("Predicting the published rows", lambda _: _rows(), self._show)
 
     def _show(self, rows: Sequence[_Row]) -> None:
+        colours = dict(zip(dict.fromkeys(row.group for row in rows), SERIES, strict=False))
+        self._legend.object = legend(colours)
         self.chart.show(
-            [Point(r.measured_us, r.predicted_us, _COLOURS[r.group], f"{r.case}: {r.error:+.1%}") for r in rows]
+            [Point(r.measured_us, r.predicted_us, colours[r.group], f"{r.case}: {r.error:+.1%}") for r in rows]
         )
-        errors = {group: [abs(row.error) for row in rows if row.group == group] for group in _COLOURS}
+        errors = {group: [abs(row.error) for row in rows if row.group == group] for group in colours}
         means = ((group, len(each), f"{fmean(each):.1%}", f"{max(each):.1%}") for group, each in errors.items())
         self._means.object = table(("published rows", "count", "mean error", "largest"), means)
         parts = []
@@ -62,11 +65,27 @@ class AccuracyView(View):
         self._rows.object = join(parts)
 
 
+def _never_measured() -> str:
+    lists = ((published_rows()[0], NEVER_MEASURED), (a5.a5_rows()[0], a5.NEVER_MEASURED))
+    return join(
+        heading(f"Never measured, for {_subject(row.config, preset(row.chip))}") + notes(lines) for row, lines in lists
+    )
+
+
+def _subject(config: Config, chip: Chip) -> str:
+    return f"{config.kernel.removesuffix('.py')} on arch {chip.arch}"
+
+
+def _shown(row: PublishedRow, predicted_us: float) -> _Row:
+    group = f"{_subject(row.config, preset(row.chip))}, {_USES[row.use]}"
+    return _Row(group, f"{row.config.describe()} on {row.chip}", row.measured_us, predicted_us, row.source)
+
+
 @functools.cache
 def _rows() -> tuple[_Row, ...]:
-    attention = [_Row(_GROUPS[r.use], r.config.describe(), r.measured_us, us, r.source) for r, us in predictions()]
-    matmul = [
-        _Row(_GROUPS["matmul"], r.label, r.measured_us, simulate(r.config, r.chip).time_us or 0, r.source)
+    on_a5 = zip(rows := a5.a5_rows(), a5.predict(rows).tolist(), strict=True)
+    products = (
+        _Row(_subject(r.config, r.chip), r.label, r.measured_us, simulate(r.config, r.chip).time_us or 0, r.source)
         for r in gemm_rows()
-    ]
-    return (*attention, *matmul)
+    )
+    return (*(_shown(row, time) for row, time in [*predictions(), *on_a5]), *products)

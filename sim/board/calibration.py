@@ -1,4 +1,4 @@
-"""Fits the six timing constants that no document gives to the published board timings."""
+"""Fits the six timing constants that no document gives to the published 910B2 timings."""
 
 import itertools
 from collections import defaultdict
@@ -82,6 +82,6 @@ def _sweeps(rows: Sequence[PublishedRow]) -> tuple[list[int], list[int]]:
     return [sweep[0] for sweep in sloped], [sweep[-1] for sweep in sloped]
 
 
-def dump_constants(constants: Constants) -> str:
+def dump_constants(constants: Constants, of_archs: Mapping[str, Constants]) -> str:
     """The text of sim/chips/data/calibrated.toml."""
-    return "# Written by `fa-explorer calibrate -o FILE`.\n" + tomli_w.dumps(dict(constants))
+    return "# Written by `fa-explorer calibrate -o FILE`.\n" + tomli_w.dumps({**constants, "archs": of_archs})

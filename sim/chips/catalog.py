@@ -10,7 +10,7 @@ from sim.chips.model import INHERITED, Chip
 from sim.errors import InputError, suggestion
 
 DATA = Path(__file__).parent / "data"
-TIMED_ARCH = 2201  # The only arch with published board timings.
+TIMED_ARCH = 2201  # The arch whose timing the others inherit.
 
 _Cited = dict[str, tuple[Any, str]]  # figure: (value, source)
 
@@ -46,6 +46,11 @@ def archs() -> list[int]:
     return [int(arch) for arch in _table("archs")["archs"]]
 
 
+def known_errors(arch: int) -> dict[str, str]:
+    """What board timings say against the model on this arch, by the name of what it gets wrong."""
+    return dict(_table("archs")["known_errors"].get(str(arch), {}))
+
+
 def _key(name: str) -> str:
     return "".join(name.lower().split()).removeprefix("ascend").lstrip("-_")
 
@@ -77,11 +82,12 @@ def _build(product: str) -> Chip:
 
 def _arch_figures(arch: int) -> _Cited:
     tables = _table("archs")
-    calibrated = {name: (value, "calibrated") for name, value in _table("calibrated").items()}
-    timing = _cite(tables["timing"] | calibrated)
+    fitted = dict(_table("calibrated"))
+    own = {name: (value, f"calibrated_{arch}") for name, value in fitted.pop("archs").get(str(arch), {}).items()}
+    timing = _cite(tables["timing"] | {name: (value, "calibrated") for name, value in fitted.items()})
     if arch != TIMED_ARCH:
         timing = {name: (value, f"{INHERITED} from A2/A3 ({why})") for name, (value, why) in timing.items()}
-    return timing | _cite({"arch": (arch, "arch_ids")} | tables["defaults"] | tables["archs"][str(arch)])
+    return timing | _cite({"arch": (arch, "arch_ids")} | tables["defaults"] | tables["archs"][str(arch)] | own)
 
 
 def _product_figures(row: dict[str, str]) -> _Cited:

@@ -84,9 +84,16 @@ def test_estimates_and_inherited_figures_are_marked():
     assert "hbm_gb_s" not in a2.marked(ESTIMATE)
     assert "hbm_gb_s" in preset("910B4").marked(ESTIMATE)
     assert {"mhz", "cube_cores"} <= set(preset("MC62").marked(ESTIMATE))
-    assert "pool_rate" in a5.marked(INHERITED)
+    assert "l0c_store_rate" in a5.marked(INHERITED)
+    assert "vector_cycles" in a5.marked(ESTIMATE)
     assert all(getattr(a5, name) == getattr(a2, name) for name in a5.marked(INHERITED))
     assert (a5.l0b_rate, a5.move_cycles, a5.shared_flag_service) == (256, 30, False)
+
+
+def test_every_part_of_arch_3510_has_its_published_rates_and_no_other_arch_has_a_late_event():
+    rates = {(c.l1_load_rate, c.ub_store_rate, c.pool_rate, c.register_vectors) for c in presets() if c.arch == 3510}
+    assert rates == {(100, 42, 3150, True)}
+    assert {chip.arch for chip in presets() if chip.event_cycles or chip.register_vectors} == {3510}
 
 
 def test_products_match_the_vendors_table(shared):

@@ -32,6 +32,21 @@ def test_a_vector_line_costs_the_instructions_behind_it(op, rows, cols, instruct
     assert cycles(vector(op, tile, tile), CHIP) == 20 * instructions + repeats
 
 
+@pytest.mark.parametrize(
+    ("op", "vfsim"),
+    {"rowmax": 504, "rowsum": 516, "rowsub": 500, "rowmul": 500, "muls": 183, "exp": 317, "cvt": 181, "add": 182}.items(),
+)
+def test_a5s_vector_lines_cost_what_vfsim_gives(op, vfsim):
+    tile = matrix("UB", 64, 128)
+    assert cycles(vector(op, tile, tile), load_chip("A5")) == pytest.approx(vfsim, rel=0.03)
+
+
+def test_so_do_its_short_lines():
+    chip, register, halves = load_chip("A5"), matrix("UB", 1, 64), matrix("UB", 64, 128, "float16")
+    assert all(55 <= cycles(vector(op, register, register), chip) <= 64 for op in ("max", "muls", "exp"))
+    assert cycles(vector("nd_to_nz", halves, halves), chip) == pytest.approx(107, rel=0.03)
+
+
 def test_a_conversion_costs_its_wider_side():
     assert cycles(vector("cvt", matrix("UB", 1, 8192, "float16"), matrix("UB", 1, 8192)), CHIP) == 20 + 128
 

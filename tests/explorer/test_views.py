@@ -148,7 +148,8 @@ def test_measurements_are_compared_and_fitted():
 
 def test_the_accuracy_view_plots_every_published_row():
     points = opened(AccuracyView, Attention()).chart.source.data
-    assert len(points["x"]) > 60
+    assert len(points["x"]) == 70
+    assert len(set(points["colour"])) == 5
     assert np.median(np.abs(np.divide(points["y"], points["x"]) - 1)) < 0.05
 
 

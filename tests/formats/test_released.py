@@ -1,6 +1,8 @@
 """Files as each released format version wrote them. Add to them; never regenerate them."""
 
 import json
+import json
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -98,3 +100,15 @@ def test_a_listing_of_version_1():
 def test_the_import_paths_of_release_1():
     assert (search_compare.compare, search_fit.fit) == (board_compare.compare, board_fit.fit)
     assert {type(row.config) for row in gemm_rows()} == {Matmul}
+
+
+def test_a_whole_a5_chip_without_the_later_figures_is_timed_as_it_was(tmp_path):
+    text = (FILES / "chip-1.toml").read_text("utf-8").replace("arch = 2201", "arch = 3510")
+    (tmp_path / "a5.toml").write_text(text, "utf-8")
+    chip = load_chip(tmp_path / "a5.toml")
+    assert (chip.arch, chip.event_cycles, chip.register_vectors) == (3510, 0, False)
+
+    figures = {name: value for name, value in tomllib.loads(text).items() if name == "name" or name in chip.values()}
+    listing = (FILES / "listing-1.txt").read_text("utf-8").replace('{"name": "910B2"}', json.dumps(figures))
+    (tmp_path / "a5.txt").write_text(listing, "utf-8")
+    assert read_listing(tmp_path / "a5.txt").chip == chip

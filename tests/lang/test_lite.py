@@ -66,3 +66,10 @@ def test_a_kernel_names_its_default_chip(tmp_path, capsys):
         capsys.readouterr()
         assert main(["verify", "--kernel", path, "--set", "version=v3", "--json", *flags]) == status
         assert chip in capsys.readouterr().out
+
+
+def test_v8_with_the_vector_functions_of_v5_verifies_and_lies_between_the_two():
+    unfused = Lite(version="v8", unfused=True, s0=128, s1=2048)
+    assert verify(unfused).passed
+    times = [simulate(unfused.replace(each)).time_us for each in ({"unfused": False}, {}, {"version": "v5"})]
+    assert times == sorted(set(times))

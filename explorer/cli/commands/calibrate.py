@@ -3,14 +3,28 @@
 import argparse
 import statistics
 from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from explorer.cli.options import Commands, add_command, add_json
 from explorer.cli.output import print_json, print_table, progress_bar
+from sim.board import a5
 from sim.board.published import CALIBRATE, LOOSE, PublishedRow, published_rows
-from sim.chips import Chip
+from sim.chips import Chip, preset
 from sim.files import write_atomically
+from sim.lang.config import spell_value
 
-Compared = Sequence[tuple[PublishedRow, float]]
+
+class _Fit(NamedTuple):
+    constants: Mapping[str, float]
+    compared: Sequence[tuple[PublishedRow, float]]
+
+    @property
+    def arch(self) -> str:
+        return str(preset(self.compared[0][0].chip).arch)
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = [row._asdict() | {"config": row.config.as_dict(), "predicted_us": time} for row, time in self.compared]
+        return {"constants": self.constants, "rows": rows}
 
 
 def register(commands: Commands) -> None:
@@ -22,35 +36,42 @@ def register(commands: Commands) -> None:
 def _calibrate(args: argparse.Namespace) -> int:
     from sim.board.calibration import calibrate, dump_constants, predictor  # loads scipy and numba
 
-    rows = published_rows()
-    with progress_bar("fitting") as progress:
-        constants = calibrate(rows, progress)
-    compared = list(zip(rows, predictor(rows)(constants).tolist(), strict=True))
-    (_print_as_json if args.json else _print_for_people)(constants, compared)
+    with progress_bar("fitting A2/A3") as progress:
+        constants = calibrate(rows := published_rows(), progress)
+        on_a2 = _Fit(constants, list(zip(rows, predictor(rows)(constants).tolist(), strict=True)))
+    with progress_bar("fitting A5") as progress:
+        constants = a5.calibrate(rows := a5.a5_rows(), progress)
+        on_a5 = _Fit(constants, list(zip(rows, a5.predict(rows, constants).tolist(), strict=True)))
+    if args.json:
+        print_json(on_a2.to_dict() | {"a5": on_a5.to_dict()})
+    else:
+        _print_for_people(on_a2)
+        print()
+        _print_for_people(on_a5)
     if args.output is not None:
-        write_atomically(args.output, dump_constants(constants))
+        text = dump_constants(on_a2.constants, {on_a5.arch: {a5.FIGURE: constants[a5.FIGURE]}})
+        remark = f"# The starting point {a5.STARTING_POINT} states its own {a5.CONSTANT} = {constants[a5.CONSTANT]}.\n"
+        write_atomically(args.output, text + remark)
     return 0
 
 
-def _print_as_json(constants: Mapping[str, float], compared: Compared) -> None:
-    rows = [row._asdict() | {"config": row.config.as_dict(), "predicted_us": time} for row, time in compared]
-    print_json({"constants": constants, "rows": rows})
-
-
-def _print_for_people(constants: Mapping[str, float], compared: Compared) -> None:
+def _print_for_people(fit: _Fit) -> None:
+    rows = [row for row, _ in fit.compared]
+    print(f"{rows[0].config.kernel} on arch {fit.arch}\n")
     units = {name: figure.unit for name, figure in Chip.figures().items()}
-    print_table(["constant", "value", "unit"], ([name, f"{value:g}", units[name]] for name, value in constants.items()))
+    values = ([name, f"{value:g}", units.get(name, "cycles")] for name, value in fit.constants.items())
+    print_table(["constant", "value", "unit"], values)
     print()
-    specs = compared[0][0].config.constants()
-    varied = [name for name in specs if len({getattr(row.config, name) for row, _ in compared}) > 1]
-    titles = ["series", "use", *(specs[name].label for name in varied), "measured µs", "predicted µs", "error"]
-    print_table(titles, (_cells(row, time, varied) for row, time in compared))
+    specs = rows[0].config.constants()
+    varied = [name for name in specs if len({getattr(row.config, name) for row in rows}) > 1]
+    titles = ["series", "use", "chip", *(specs[name].label for name in varied), "measured µs", "predicted µs", "error"]
+    print_table(titles, (_cells(row, time, varied) for row, time in fit.compared))
     print()
     for use in (CALIBRATE, LOOSE):
-        errors = [abs(row.error(time)) for row, time in compared if row.use == use]
+        errors = [abs(row.error(time)) for row, time in fit.compared if row.use == use]
         print(f"{len(errors)} {use} rows: mean error {statistics.fmean(errors):.1%}, worst {max(errors):.1%}")
 
 
 def _cells(row: PublishedRow, time: float, varied: Sequence[str]) -> list[object]:
-    shape = (getattr(row.config, name) for name in varied)
-    return [row.series, row.use, *shape, f"{row.measured_us:.1f}", f"{time:.1f}", f"{row.error(time):+.1%}"]
+    shape = (spell_value(getattr(row.config, name)) for name in varied)
+    return [row.series, row.use, row.chip, *shape, f"{row.measured_us:.1f}", f"{time:.1f}", f"{row.error(time):+.1%}"]

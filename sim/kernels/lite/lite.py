@@ -49,8 +49,7 @@ LEAD = 3  # tiles by which v8's QK runs ahead of its PV
 VERSIONS = ("v0", "v1", "v2", "v3", "v4", "v5", "v8")
 
 # Cycles for one vector core's half of a tile.
-P_CYCLES = 1168  # fitted to board timings of v3 and v5; the source's two functions together
-P_ROW_MAJOR_CYCLES = P_CYCLES  # v0 and v1: assumed
+P_CYCLES = 1168  # the source's two functions together, as `fa-explorer calibrate` fits them. Assumed for v0 and v1
 GU_CYCLES = 502  # this and the next two are from VfSim, pto-isa's register-level simulator
 P_V8_CYCLES = 713
 GU_V8_CYCLES = 217
@@ -65,6 +64,8 @@ class Lite(Constants):
     s1: int = constant(1024, "S1", "Key and value rows, a multiple of 128.", "Problem", maximum=2**18)
     version: str = constant("v2", "VERSION", "The schedule.", "Pipeline", choices=VERSIONS)
     groups: int = constant(0, "GROUPS", "Core groups to use. 0 means all.", "Variant", minimum=0, maximum=1024)
+    unfused: bool = constant(False, "UNFUSED", "Give v8 the vector functions of v5.", "Variant")
+    p_cycles: int = constant(P_CYCLES, "P_CYCLES", "What the softmax of v0 to v5 costs, for half a tile.", "Variant")
 
 
 # What the vector functions compute
@@ -83,7 +84,7 @@ def ties_away(weights: Array, *others: Array) -> tuple[Array, ...]:
     return ((weights.view(np.uint32) + 0x8000) & 0xFFFF0000).view(np.float32), *others
 
 
-@vector_function(P_ROW_MAJOR_CYCLES)
+@vector_function(P_CYCLES)
 def softmax_row_major(scores: Array, old_max: Array, old_sum: Array) -> tuple[Array, ...]:
     return softmax_step(scores, old_max, old_sum)
 
@@ -129,6 +130,9 @@ class FlashAttnLite(Kernel[Lite]):
         self.k = self.input("k", cfg.s1, SIDE, bf16, deviation=1.5)
         self.v = self.input("v", cfg.s1, SIDE, bf16, deviation=1.5)
         self.o = self.output("o", cfg.s0, SIDE, bf16)
+        self.fused = self.version == 8 and not cfg.unfused
+        plain = softmax_row_major if self.version <= 1 else softmax
+        self.softmax = softmax_v8 if self.fused else plain._replace(cycles=float(cfg.p_cycles))
         self.declare_buffers()
         self.declare_signals()
 
@@ -266,9 +270,8 @@ class FlashAttnLite(Kernel[Lite]):
             c.load(scores, self.global_scores[mine : mine + HALF])
             c.sync("MTE2", "V")
 
-        function = softmax_row_major if version <= 1 else softmax_v8 if version == 8 else softmax
         state = self.running_max, self.running_sum
-        c.apply(function, [weights, *state, self.factors[t]], [scores, *state])
+        c.apply(self.softmax, [weights, *state, self.factors[t]], [scores, *state])
         if version == 8:
             c.set(self.scores_free[t])
 
@@ -301,10 +304,10 @@ class FlashAttnLite(Kernel[Lite]):
         if version == 0:
             c.load(product, self.global_product[c.half * HALF : (c.half + 1) * HALF])
             c.sync("MTE2", "V")
-        if version == 8 and t == 0:
+        if self.fused and t == 0:
             c.muls(output, product, 1)  # a copy
         else:
-            c.apply(update_v8 if version == 8 else update, [output], [output, self.factors[t], product])
+            c.apply(update_v8 if self.fused else update, [output], [output, self.factors[t], product])
         if version <= 2:
             c.set(self.tile_done)
         elif version == 8:
@@ -445,7 +448,7 @@ class FlashAttnLite(Kernel[Lite]):
         c.set(*self.vector_tokens, *self.credits)
         c.fill(self.running_max, MASKED)
         c.fill(self.running_sum, 0)
-        if self.version != 8:
+        if not self.fused:
             c.fill(self.running_output, 0)
 
     @stage()

@@ -1,0 +1,23 @@
+"""Where board timings show the model to be wrong about something that a program does."""
+
+from collections.abc import Iterator
+
+from sim.chips import Chip
+from sim.chips.catalog import known_errors
+from sim.program.program import Program
+
+
+def caveats(program: Program, chip: Chip) -> Iterator[str]:
+    if (error := known_errors(chip.arch).get("l0c_through_global")) and (names := _from_l0c_to_ub(program)):
+        yield f"This time is probably too short: data goes from L0C through global memory ({names}) to UB. {error}"
+
+
+def _from_l0c_to_ub(program: Program) -> str:
+    """The global buffers that are stored from L0C and loaded into UB."""
+    routes = {
+        (instruction.sources[0].space, instruction.operands[0].space)
+        for template in program.templates
+        for instruction in template.instructions
+        if instruction.op in ("load", "store")
+    }
+    return ", ".join(sorted(target for source, target in routes if source == "L0C" and (target, "UB") in routes))
