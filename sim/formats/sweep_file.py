@@ -172,7 +172,9 @@ def _digest(content: object) -> str:
 def _model(entry: Entry, release: str) -> str:
     """Whatever a row's results depend on, beside its constants."""
     source = source_of(entry.config).replace(b"\r\n", b"\n")
-    return _digest([release, entry.chip.values(), *[hashlib.sha256(source).hexdigest()] * bool(source)])
+    unset = entry.chip.optional().items()  # files that were written before such a figure existed still hold
+    figures = dict(figure for figure in entry.chip.values().items() if figure not in unset)
+    return _digest([release, figures, *[hashlib.sha256(source).hexdigest()] * bool(source)])
 
 
 def _outcome(config: Config, result: Mapping[str, Any]) -> list[object]:
