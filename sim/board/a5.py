@@ -1,4 +1,4 @@
-"""The published A5 timings, and the fit of two figures to them. They are of a starting point, not of a kernel of ours."""
+"""The published A5 timings, and the fit of two figures to them. They are timings of a starting point."""
 
 import csv
 import itertools
@@ -52,7 +52,8 @@ def calibrate(rows: Sequence[PublishedRow], progress: Progress = unreported) -> 
 
     def errors(scales: Floats) -> Floats:
         progress(next(trials), _MOST_STEPS * (len(starts) + 1))
-        return predict(rows, dict(zip(_STARTS, (starts * scales).tolist(), strict=True))) / measured - 1
+        predicted = predict(rows, dict(zip(_STARTS, (starts * scales).tolist(), strict=True)))
+        return np.asarray(predicted / measured - 1)
 
     best = least_squares(errors, np.ones(2), bounds=(0.1, 10), diff_step=_STEP, xtol=2e-3, max_nfev=_MOST_STEPS)
     return {name: round(value) for name, value in zip(_STARTS, (starts * best.x).tolist(), strict=True)}

@@ -73,7 +73,12 @@ def read_model(text: str, origin: str, given: Mapping[str, object] | None = None
 def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
-        if members.setdefault(key.strip().lower(), value) != value and key in (*_HEADS, *_KV_HEADS, *_HEAD_SIZE, *_WIDTH):
+        if members.setdefault(key.strip().lower(), value) != value and key in (
+            *_HEADS,
+            *_KV_HEADS,
+            *_HEAD_SIZE,
+            *_WIDTH,
+        ):
             raise InputError(f"{key} is given twice, with different values")
     return members
 

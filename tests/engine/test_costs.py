@@ -34,7 +34,16 @@ def test_a_vector_line_costs_the_instructions_behind_it(op, rows, cols, instruct
 
 @pytest.mark.parametrize(
     ("op", "vfsim"),
-    {"rowmax": 504, "rowsum": 516, "rowsub": 500, "rowmul": 500, "muls": 183, "exp": 317, "cvt": 181, "add": 182}.items(),
+    {
+        "rowmax": 504,
+        "rowsum": 516,
+        "rowsub": 500,
+        "rowmul": 500,
+        "muls": 183,
+        "exp": 317,
+        "cvt": 181,
+        "add": 182,
+    }.items(),
 )
 def test_a5s_vector_lines_cost_what_vfsim_gives(op, vfsim):
     tile = matrix("UB", 64, 128)

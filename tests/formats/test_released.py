@@ -1,7 +1,6 @@
 """Files as each released format version wrote them. Add to them; never regenerate them."""
 
 import json
-import json
 import tomllib
 from pathlib import Path
 
