@@ -23,11 +23,12 @@ class Inputs(NamedTuple):
             return f"generated: pattern {self.pattern}, seed {self.seed}"
         return f"your files: {', '.join(self.files) or 'none yet'}"
 
-    def suiting(self, config: Config) -> "Inputs":
+    def suiting(self, config: Config, chip: Chip | None = None) -> "Inputs":
         """Without a pattern or files that were chosen for another kernel."""
         patterns = kernel_of(config).input_patterns
         pattern = self.pattern if self.pattern in patterns else patterns[0]
-        return self._replace(pattern=pattern, files=self.files if takes_files(config, self.files or ()) else None)
+        suits = self.files is not None and takes_files(config, self.files, chip)
+        return self._replace(pattern=pattern, files=self.files if suits else None)
 
     def check(self, config: Config, chip: Chip | None = None) -> None:
         """Raises InputError if the inputs don't suit the configuration."""

@@ -77,7 +77,7 @@ class Check:
     def ub_bytes(self) -> int:
         return kernel_of(self.config).placed(self.config, self.chip)[1]
 
-    @property
+    @cached_property
     def workspace_bytes(self) -> int:
         return kernel_of(self.config).workspace_bytes(self.config, self.chip)
 

@@ -32,10 +32,10 @@ class _Wanted(NamedTuple):
         return self.declared.role == "input"
 
 
-def takes_files(config: Config, names: Collection[str] = ()) -> bool:
+def takes_files(config: Config, names: Collection[str] = (), chip: Chip | None = None) -> bool:
     """Whether the kernel can be replayed on files, and reads all of these."""
     try:
-        wanted = _wanted(config, None)
+        wanted = _wanted(config, chip)
     except InputError:
         return False
     return {name.lower() for name in names} <= {name for each in wanted.values() for name in each.files}
@@ -64,14 +64,16 @@ def parse_tensors(files: Mapping[str, bytes], config: Config, chip: Chip | None 
     return tensors
 
 
-def missing_files(names: Container[str], config: Config) -> list[str]:
+def missing_files(names: Container[str], config: Config, chip: Chip | None = None) -> list[str]:
     """For each input that is still needed, the files that would do."""
-    return list(_missing(names, _wanted(config, None)).values()) if takes_files(config) else []
+    return list(_missing(names, _wanted(config, chip)).values()) if takes_files(config, chip=chip) else []
 
 
-def with_files(held: Mapping[str, bytes], added: Mapping[str, bytes], config: Config) -> dict[str, bytes]:
+def with_files(
+    held: Mapping[str, bytes], added: Mapping[str, bytes], config: Config, chip: Chip | None = None
+) -> dict[str, bytes]:
     """A set that may still be incomplete. Each added file is checked, and replaces the one held for its tensor."""
-    added, wanted = {name.lower(): data for name, data in added.items()}, _wanted(config, None)
+    added, wanted = {name.lower(): data for name, data in added.items()}, _wanted(config, chip)
     if not _parse_present(added, wanted):
         known = ", ".join(name for each in wanted.values() for name in each.files)
         hints = _hints(added, wanted, config)

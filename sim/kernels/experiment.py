@@ -42,6 +42,16 @@ class OutputError(NamedTuple):
     quant_mode: str
     max_abs_error: float  # against fp64, without any quant scale
     tolerance: float
+class StageNames(NamedTuple):
+    """How to show an experiment's `stages`."""
+
+    tiles: Sequence[str] = ()  # those that are matrices. The last is the output
+    running: Sequence[tuple[str, str]] = ()  # those with one value a row, and their titles
+    masked: str = ""  # the one in which −inf stands for a masked score
+    first_shown: str = ""
+
+
+NO_STAGES = StageNames()
 
 
 class Sampling(NamedTuple):
@@ -84,6 +94,7 @@ class Experiment:
     output: Output | None = None
     has_upstream_test: bool = False
     stages: Callable[[int, Schedule], dict[str, StageValues]] | None = None  # of a block, in pipeline order
+    stage_names: StageNames = NO_STAGES
     stand_in: Program | None = None  # runs in place of the block that it was cut from
 
     @property

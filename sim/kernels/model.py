@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -28,6 +29,7 @@ EVIDENCE_NOTES = {
 
 C = TypeVar("C", bound=Config)
 Changes = dict[str, Value]
+_HELD = weakref.WeakValueDictionary[Any, Any]()  # whoever holds a declaration never waits for `declare` again
 
 
 class TilingStruct(NamedTuple):
@@ -52,7 +54,9 @@ def declaration(config: Any, chip: Chip) -> Any:
 
 @functools.lru_cache(maxsize=8)
 def _declaration(config: Any, chip: Chip, body: type) -> Any:
-    return declared(config, chip)
+    if (kernel := _HELD.get((config, chip, body))) is None:
+        kernel = _HELD[config, chip, body] = declared(config, chip)
+    return kernel
 
 
 class Model(Generic[C]):
@@ -151,6 +155,11 @@ class Model(Generic[C]):
     def grid(self, config: C, chip: Chip) -> Grid:
         """What `tune` searches."""
         return Grid(config, self.search_space(config, chip))
+
+    def map_axes(self, config: C) -> Sequence[str]:
+        """The constants in the order in which a map of two offers them."""
+        specs, first = config.constants(), {"Pipeline": 0, "Tiling": 1}
+        return sorted(specs, key=lambda name: first.get(specs[name].group, 2))
 
     def fix_rounds(self, config: C, chip: Chip) -> Iterator[Iterable[Changes]]:
         """Changes that may give `ok`. Any in an earlier round is better than any in a later one."""

@@ -126,7 +126,7 @@ class Config:
 
     def changes_from(self, other: Self) -> dict[str, Value]:
         """The constants of this configuration that differ from the other's."""
-        return {name: value for name, value in self.as_dict().items() if value != getattr(other, name)}
+        return {name: value for name, value in self.as_dict().items() if value != getattr(other, name, None)}
 
     def sources(self) -> dict[str, Value]:
         """The constants that choose a revision, which every result names."""

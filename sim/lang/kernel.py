@@ -5,7 +5,7 @@ import inspect
 import re
 import sys
 import typing
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from sim.errors import InputError, PastLimit
 from sim.lang.config import Config, Value, constant
 from sim.lang.core import Core
 from sim.lang.files import file_name, reduced
-from sim.lang.guard import Site, caller
+from sim.lang.guard import Site, caller, guarded
 from sim.lang.memory import Buffers, Matrix, Place, Turn, fp32
 from sim.lang.signals import Flag, Ring
 from sim.lang.slips import SETTINGS, check_amount, check_methods, whole
@@ -26,6 +26,20 @@ from sim.program.memory_map import Region
 
 GLOBAL = "global"
 MAX_TENSOR_BYTES = 2**44
+
+
+def _with_guard(validate: Callable[[Any], None]) -> Any:
+    """A slip gets its line. A refusal stays as it is: the value is at fault, not the file."""
+
+    def run(config: Any) -> None:
+        with guarded(config):
+            try:
+                return validate(config)
+            except InputError as error:
+                refusal = error
+        raise refusal
+
+    return run
 
 
 @typing.dataclass_transform(kw_only_default=True, frozen_default=True)
@@ -51,6 +65,8 @@ class Constants(Config):
         for name in vars(cls).keys() - inspect.get_annotations(cls).keys():
             if any(name in base.constants() for base in cls.__bases__ if issubclass(base, Constants)):
                 raise InputError(f"to give {name} another default, repeat its type: {name}: int = …")
+        if "__post_init__" in vars(cls):
+            cls.__post_init__ = _with_guard(cls.__post_init__)  # type: ignore[method-assign]
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
         cls.kernel, cls.model = file_name(sys.modules.get(cls.__module__)) or cls.__name__, None
 

@@ -10,7 +10,7 @@ import numpy as np
 from sim.checker.schedules import Schedule
 from sim.chips import Chip
 from sim.kernels.attention.attention import Attention
-from sim.kernels.experiment import Experiment, Sampling, StageValues, plain_experiment
+from sim.kernels.experiment import Experiment, Sampling, StageNames, StageValues, plain_experiment
 from sim.kernels.inputs import random_inputs
 from sim.kernels.model import declaration
 from sim.lang import MASKED
@@ -23,6 +23,8 @@ PATTERNS = ("normal", "large-logits", "rising-max", "constant-rows")
 _TOLERANCE = 2e-3 / 1.5  # for a V of deviation 1
 _HALF_ROUNDING = 2.0**-11
 _KEPT_VALUES = 2**25  # of a block's stages; a longer row keeps only its first tiles
+_RUNNING = (("max", "Running max"), ("sum", "Running sum"), ("rescale", "Rescale factor"))
+_NAMES = StageNames(("QK", "P", "PV", "O"), _RUNNING, masked="QK", first_shown="P")
 
 
 def experiment(config: Attention, chip: Chip, sampling: Sampling) -> Experiment:
@@ -33,7 +35,7 @@ def experiment(config: Attention, chip: Chip, sampling: Sampling) -> Experiment:
     v_size = float(np.sqrt(np.einsum("ij,ij", v, v, dtype=np.float64) / v.size))
     tolerance = max(_TOLERANCE * v_size, _HALF_ROUNDING * float(np.abs(plain.reference).max()))
     stages = functools.partial(_stages, config, chip, plain)
-    return dataclasses.replace(plain, tolerance=tolerance, has_upstream_test=True, stages=stages)
+    return dataclasses.replace(plain, tolerance=tolerance, has_upstream_test=True, stages=stages, stage_names=_NAMES)
 
 
 def generate(config: Attention, chip: Chip, pattern: str, seed: int) -> Tensors:
