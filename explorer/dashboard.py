@@ -6,6 +6,8 @@ from typing import Any
 
 import panel as pn
 
+from explorer.examples import DEFAULT_KERNEL
+from explorer.kernel_file import KernelFile
 from explorer.links import Setup
 from explorer.markup.elements import note
 from explorer.state import BEFORE_DIMMING, Store
@@ -27,7 +29,7 @@ from explorer.views.timeline import TimelineView
 from explorer.views.view import View
 from explorer.views.widgets import apply_theme, column, control, html, row
 from explorer.views.window import Window
-from sim import Attention, InputError, Result, load_chip
+from sim import InputError, Result, load_chip
 from sim.errors import suggestion
 from sim.kernels.listed import Listing
 from sim.lang.config import Config
@@ -62,8 +64,8 @@ class Explorer(pn.viewable.Viewer):
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         if chip is None:
-            chip = config.chip if isinstance(config, Listing) else (config or Attention).default_chip
-        start = Setup((config or Attention()).replace(constants), load_chip(chip))
+            chip = config.chip if isinstance(config, Listing) else (config or DEFAULT_KERNEL).default_chip
+        start = Setup((config or DEFAULT_KERNEL()).replace(constants), load_chip(chip))
         start.check_size()
         self._store = Store(start, dark=dark, tab=next(iter(TABS)))
         self._window: Window | None = None
@@ -77,6 +79,11 @@ class Explorer(pn.viewable.Viewer):
     def result(self) -> Result | None:
         """Of the configuration on show. On a server it is None until the first run has finished."""
         return self._store.result
+
+    def _following(self, file: KernelFile) -> "Explorer":
+        stop = file.tell(self._store)
+        pn.state.on_session_destroyed(lambda _: stop())
+        return self
 
     def view(self, name: str) -> pn.viewable.Viewable:
         """One view alone, live with this explorer: 'timeline', 'buffers', 'summary', 'constants'…"""
@@ -142,6 +149,13 @@ class Explorer(pn.viewable.Viewer):
         self._window.visit({name: each[-1].decode(errors="replace") for name, each in pn.state.session_args.items()})
         pn.state.on_session_destroyed(lambda _: store.jobs.abandon_all())
         ignore_closed_tabs()
+
+
+def served_page(start: Setup | KernelFile) -> Explorer:
+    """For one browser tab."""
+    if isinstance(start, Setup):
+        return Explorer(start.config, chip=start.chip)
+    return served_page(start.saved.start)._following(start)
 
 
 @functools.cache

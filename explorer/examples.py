@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from sim import Attention
 
+DEFAULT_KERNEL = Attention
+
 
 class Example(NamedTuple):
     config: Attention

@@ -25,6 +25,14 @@ class _Superseded(Exception):
     pass
 
 
+def cause_of(error: Exception, work: object) -> str:
+    """For the page. Only a fault of ours leaves a traceback in the log."""
+    if isinstance(error, InputError):
+        return str(error)
+    logging.getLogger(__name__).error("%s failed", work, exc_info=error)
+    return f"{work} failed: {error!r}. This is a fault in fa-explorer."
+
+
 class Jobs(param.Parameterized):
     """Each job has a key, whose text is its label. A newer job with that key replaces it.
 
@@ -65,7 +73,7 @@ class Jobs(param.Parameterized):
                 raise _Superseded
             if time.monotonic() > next_report:
                 next_report = time.monotonic() + _REPORT_EVERY
-                when_current(lambda: self._show(key, count / max(total, 1)))
+                when_current(lambda: self.announce(key, count / max(total, 1)))
 
         def end(finish: Callable[[Any], object], outcome: object) -> None:
             def action() -> None:
@@ -79,15 +87,12 @@ class Jobs(param.Parameterized):
                 outcome = work(progress)
             except _Superseded:
                 return
-            except InputError as error:
-                end(report, str(error))
             except Exception as error:
-                logging.getLogger(__name__).exception("%s failed", key)
-                end(report, f"{key} failed: {error!r}. This is a fault in fa-explorer.")
+                end(report, cause_of(error, key))
             else:
                 end(done, outcome)
 
-        self._show(key, None)
+        self.announce(key)
         if loop:
             threading.Thread(target=run, name=str(key), daemon=True).start()
         else:
@@ -101,6 +106,19 @@ class Jobs(param.Parameterized):
         else:
             action()
 
+    def for_threads(self, action: Action) -> Callable[[], None]:
+        """`action`, made safe to call from any thread."""
+        ticket = self._latest[action] = object()
+        loop = self._loop()
+
+        def call() -> None:
+            if loop is None:
+                action()
+            elif not loop.is_closed():
+                loop.call_soon_threadsafe(self._deliver, action, ticket, action)
+
+        return call
+
     def cancel(self, *keys: Hashable) -> None:
         for key in keys:
             self._latest.pop(key, None)
@@ -109,7 +127,8 @@ class Jobs(param.Parameterized):
     def abandon_all(self) -> None:
         self._latest.clear()
 
-    def _show(self, key: Hashable, share: float | None) -> None:
+    def announce(self, key: Hashable, share: float | None = None) -> None:
+        """Show work as under way, until it is cancelled."""
         self.running = self.running | {key: share}
 
     def _loop(self) -> asyncio.AbstractEventLoop | None:

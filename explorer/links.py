@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from explorer.versions import is_other_version
 from sim import Chip, InputError
 from sim.chips import preset, presets
 from sim.chips.catalog import find_preset
@@ -25,8 +26,9 @@ class Setup(NamedTuple):
     chip: Chip
 
     def check_size(self) -> None:
-        """Raises InputError if it is too large to simulate."""
-        kernel_of(self.config).rejections(self.config, self.chip)
+        """Raises InputError if it is too large to simulate. A user's code may be slow, so it is left to a job."""
+        if self.config.model is not None:
+            kernel_of(self.config).rejections(self.config, self.chip)
 
 
 class Link(NamedTuple):
@@ -42,7 +44,7 @@ class Link(NamedTuple):
 def parameters(link: Link, start: Setup) -> dict[str, str]:
     """Only what differs from the `start` that the page opens with."""
     found = dict(_UPLOAD) if _is_upload(link.setup, start) else _parameters(link.setup, start)
-    if link.baseline and not _is_upload(link.baseline, start):
+    if link.baseline and not (_is_upload(link.baseline, start) or is_other_version(link.baseline.config, start.config)):
         pinned = {"kernel": link.baseline.config.kernel} | _parameters(link.baseline, start)
         found |= {_BASELINE + name: value for name, value in pinned.items()}
     return found | {name: str(value) for name in _PLACE if (value := getattr(link, name)) is not None}
@@ -124,13 +126,19 @@ def _parameters(setup: Setup, start: Setup) -> dict[str, str]:
     return {name: _text(value) for name, value in found.items()}
 
 
+def _our_kernel(name: str) -> Config:
+    if name.endswith(".py"):  # never load_kernel: a link must not name a file on the server
+        raise InputError(f"the kernel {name[:40]!r} is not served: only the file given to `serve --kernel` is run")
+    return config_class(name)()
+
+
 def _setup(given: Mapping[str, str], start: Setup, messages: list[str]) -> Setup:
     config, chip = start
 
     def apply(name: str, text: str) -> None:
         nonlocal config, chip
         if name == "kernel":
-            config = config if text.lower() == config.kernel else config_class(text.lower())()
+            config = config if text.lower() == config.kernel.lower() else _our_kernel(text.lower())
         elif name in _UPLOAD:  # never a path: a link must not name a file on the server
             messages.append("A link cannot hold a listing. Load the file again under Files.")
         elif name == "chip":

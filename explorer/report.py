@@ -57,19 +57,26 @@ def report_html(
     script, divs = components([chart.figure for chart in charts])
     template: jinja2.Template = jinja2.Template(asset_text("report.html"), autoescape=True)
     return template.render(
-        title=title or f"{result.config.describe()}, chip {result.chip.name}",
+        title=title or _title(result),
         theme="fa-dark" if dark else "",
         style=Markup(asset_text("theme.css") + asset_text("content.css")),
         bokeh=[Markup(source) for source in Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw],
         script=Markup(script),
-        headline=summary.headline(result),
+        headline=summary.headline(result, baseline),
         explanation=summary.explanation(result, quick_advice(result)),
-        findings=summary.findings(result) + summary.proof(result),
+        findings=summary.findings(result) + summary.remarks(result.notes) + summary.proof(result),
         fix=result.config.spell(result.fix) if result.fix else "",
         sections=sections,
         placed={chart: Markup(div) for chart, div in zip(charts, divs, strict=True)},
         caveat=kernel_of(result.config).caveat,
         version=version(),
+    )
+
+
+def _title(result: Result) -> str:
+    config = result.config
+    return ", ".join(
+        filter(None, [config.kernel * (config.model is None), config.describe(), f"chip {result.chip.name}"])
     )
 
 

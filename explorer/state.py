@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,18 +12,23 @@ from explorer.inputs import Inputs
 from explorer.jobs import Jobs
 from explorer.links import Setup
 from explorer.palette import DARK, LIGHT, Theme
+from explorer.versions import carried, is_other_version
 from sim import Chip, InputError, Result, simulate
 from sim.checker.findings import OK
 from sim.chips import preset, presets
 from sim.kernels.listed import Listing
+from sim.kernels.model import declaration
 from sim.lang.config import Config
 from sim.program.program import NoSuchBlock
 from sim.search.advice import Advice, advice
 
 SIMULATING, ADVISING, PINNING = "Simulating", "Trying the neighbours", "Simulating the baseline"
+NOTING = "Writing the notes"
 _WHAT_IF = "fused_update"  # switching it on asks what it would change
 BEFORE_DIMMING = 0.2  # seconds; most answers come sooner, and dimming the last for them would flicker
 _BEFORE_ADVICE = 0.15  # seconds; it would compete with the repaint for the interpreter
+# Views read a result's declaration on the event loop, where a user's `declare` must not run again.
+_DECLARED = weakref.WeakKeyDictionary[Result, object]()
 
 
 class Store(param.Parameterized):
@@ -34,8 +40,10 @@ class Store(param.Parameterized):
     stale: bool = param.Boolean(True, doc="`result` does not answer `setup` yet.")  # type: ignore[assignment]
     result: Result | None = param.Parameter(doc="Of the latest setup that has finished.")  # type: ignore[assignment]
     advice: Advice | None = param.Parameter()  # type: ignore[assignment]
+    notes: list[str] = param.List(doc="`result`'s, which come a little later.")  # type: ignore[assignment]
     baseline: Result | None = param.Parameter()  # type: ignore[assignment]
     message: str = param.String(doc="Why the last input was refused, or what was assumed.")  # type: ignore[assignment]
+    broken_save: str = param.String(doc="The error of the served file's last save.")  # type: ignore[assignment]
     inputs: Inputs = param.Parameter(Inputs(), doc="For every replay.")  # type: ignore[assignment]
     tab: str = param.String()  # type: ignore[assignment]
     dark: bool = param.Boolean()  # type: ignore[assignment]
@@ -43,6 +51,7 @@ class Store(param.Parameterized):
     def __init__(self, setup: Setup, **params: Any) -> None:
         super().__init__(setup=setup, **params)  # type: ignore[no-untyped-call]
         self.jobs = Jobs(self.say)
+        self.start = setup  # what the page opens with, in the newest version of its kernel
         self.own_chips: dict[str, Chip] = {}  # edited, loaded or fitted in this browser tab
         self.scene = 0  # counts the fresh starts, at which charts forget their zoom
 
@@ -91,13 +100,38 @@ class Store(param.Parameterized):
         with self.guard():
             self._ask(setup, block)
 
-    def _ask(self, setup: Setup, block: int | None) -> None:
+    def reload(self, start: Setup, known: Result | None = None) -> None:
+        """Take up a new version of the kernel, with the one before as the baseline. `known` is `start`'s result."""
+        self.start = start
+        if not is_other_version(self.setup.config, start.config):
+            return
+        before, had_result, answer = self.setup, self.result is not None, None if self.stale else self.result
+        self._ask(before, self.block, known)
+        if had_result:
+            self.pin(before, answer)
+
+    def newest(self, config: Config) -> tuple[Config, list[str]]:
+        """In the newest version of its kernel, with a sentence for each constant that is lost on the way."""
+        return carried(config, self.start.config) if is_other_version(config, self.start.config) else (config, [])
+
+    def _ask(self, setup: Setup, block: int | None, known: Result | None = None) -> None:
+        config, lost = self.newest(setup.config)
+        setup = setup._replace(config=config)
+        if known and (block is not None or setup != (known.config, known.chip)):
+            known = None
         setup.check_size()
         if setup.chip not in presets():
             self.own_chips[setup.chip.name] = setup.chip
-        self.jobs.cancel(ADVISING, self._advise)
-        self.param.update(setup=setup, block=block, stale=True, advice=None, message="")
-        self.jobs.start(SIMULATING, lambda _: _examined(setup, block), self._arrived)
+        self.jobs.cancel(ADVISING, NOTING, self._follow_up)
+        self.param.update(setup=setup, block=block, stale=True, advice=None, notes=[], message=" ".join(lost))
+        self.jobs.start(SIMULATING, lambda _: known or examined(setup, block), self._arrived, self._failed)
+
+    def _failed(self, cause: str) -> None:
+        """Go back to the last setup that ran."""
+        if result := self.result:
+            self.setup = Setup(result.config, result.chip)
+            self._arrived(result)
+        self.say(f"{cause}{'.' * (cause[-1:] not in '.?')} The last result is kept." if result else cause)
 
     def _arrived(self, result: Result) -> None:
         shown = {"result": result, "stale": False}
@@ -105,31 +139,41 @@ class Store(param.Parameterized):
             gone = f"There is no block {self.block} here, so block {result.trace.block} is shown."
             shown |= {"block": None, "message": f"{self.message} {gone}".strip()}
         self.param.update(**shown)
+        self.jobs.later(self._follow_up, _BEFORE_ADVICE)
+
+    def _follow_up(self) -> None:
+        if (result := self.result) is None:
+            return
+        self.jobs.start(NOTING, lambda _: result.notes, lambda notes: self.param.update(notes=notes))
         if result.verdict == OK or isinstance(result.config, Listing):  # any edit has a cost
-            self.jobs.later(self._advise, _BEFORE_ADVICE)
+            self.jobs.start(ADVISING, functools.partial(advice, result), lambda a: self.param.update(advice=a))
 
-    def _advise(self) -> None:
-        if self.result:
-            self.jobs.start(ADVISING, functools.partial(advice, self.result), lambda a: self.param.update(advice=a))
-
-    def pin(self, setup: Setup | None) -> None:
-        """Set the baseline, or drop it."""
+    def pin(self, setup: Setup | None, known: Result | None = None) -> None:
+        """Set the baseline, or drop it. `known` is its result."""
         self.jobs.cancel(PINNING)
-        self.param.update(pinned=setup, baseline=None)
-        if setup is not None:
-            self.jobs.start(PINNING, lambda _: _examined(setup), lambda result: self.param.update(baseline=result))
+        self.param.update(pinned=setup, baseline=known)
+        if setup is not None and known is None:
+            self.jobs.start(
+                PINNING, lambda _: examined(setup), lambda result: self.param.update(baseline=result), self._unpin
+            )
+
+    def _unpin(self, cause: str) -> None:
+        self.param.update(pinned=None, message=f"The baseline is dropped: {cause}")
 
     def answers(self) -> tuple[Result, Result | None]:
         """The result and the baseline of what is asked for now, even if they are still on their way. May block."""
         setup, block, pinned = self.setup, self.block, self.pinned
         result, baseline = None if self.stale else self.result, self.baseline
-        return result or _examined(setup, block), baseline or (_examined(pinned) if pinned else None)
+        return result or examined(setup, block), baseline or (examined(pinned) if pinned else None)
 
 
-def _examined(setup: Setup, block: int | None = None) -> Result:
+def examined(setup: Setup, block: int | None = None) -> Result:
     try:
         result = simulate(setup.config, setup.chip, block=block)
     except NoSuchBlock:
         result = simulate(setup.config, setup.chip)
-    _ = result.fix, result.bottleneck, result.trace and result.trace.work  # cached here, off the event loop
+    if setup.config.model is None:
+        _DECLARED[result] = declaration(*setup)
+    # Cached here, off the event loop.
+    _ = result.fix, result.bottleneck, result.workspace_bytes, result.trace and result.trace.work
     return result

@@ -42,7 +42,6 @@ MAY_NAME = {
     "explorer.cli.commands.matmul": {"matmul"},
     "explorer.examples": KERNEL_FOLDERS,
 }
-STILL_NAME_A_KERNEL = ("explorer.views.", "explorer.charts.", "explorer.markup.", "explorer.dashboard")
 
 
 @functools.cache
@@ -90,7 +89,6 @@ def test_only_its_own_folder_and_the_registry_import_a_kernel():
         (module, name)
         for module, name, kernel in named
         if kernel != kernel_in(module) and kernel not in MAY_NAME.get(module, ())
-        if not module.startswith(STILL_NAME_A_KERNEL)
     ] == []
 
 

@@ -7,17 +7,16 @@ from bokeh.models import Range1d
 from bokeh.palettes import Cividis256, Magma256
 from numpy.typing import NDArray
 
-from explorer.charts.chart import Chart, clear, empty_source
+from explorer.charts.chart import BLANK_TITLE, Chart, clear, empty_source
 from explorer.charts.matrix import Matrix
 from explorer.palette import BLUE, ORANGE, VERMILLION
 from sim import Verification
+from sim.kernels.experiment import NO_STAGES, StageNames
 from sim.verification import element_errors, tile_errors
 
 SERIES_LEGEND = {"kernel": BLUE, "fp64": ORANGE}
-TILE_STAGES = ("QK", "P", "PV", "O")
-_SCORES = TILE_STAGES[0]  # the stage that holds −inf where a score is masked
 _LOG_FLOOR = 1e-9  # where an error of zero is drawn
-_RUNNING = {"max": "running max", "sum": "running sum", "rescale": "rescale factor"}
+_MOST_RUNNING = 3  # charts, beside that of the error
 
 
 class TileSeries(Chart):
@@ -62,11 +61,12 @@ class NumericsCharts:
     def __init__(self) -> None:
         self.output = Matrix(y_label="replayed row", palette=Cividis256)
         self.error = Matrix(y_label="replayed row", palette=Magma256)
-        self.tile_error = TileSeries("Error of O", "largest error", y_axis_type="log")
-        self.running = {name: TileSeries(title.capitalize(), "value") for name, title in _RUNNING.items()}
+        self.tile_error = TileSeries(BLANK_TITLE, "largest error", y_axis_type="log")
+        self._series = [TileSeries(BLANK_TITLE, "value") for _ in range(_MOST_RUNNING)]
+        self.running: dict[str, TileSeries] = {}
         self.tile = (Matrix(palette=Cividis256), Matrix(palette=Cividis256), Matrix(palette=Magma256))
         self.whole: list[Chart] = [self.output, self.error]
-        self.by_tile: list[Chart] = [self.tile_error, *self.running.values()]
+        self.by_tile: list[Chart] = [self.tile_error, *self._series]
 
     def show(self, verification: Verification) -> None:
         output, experiment = verification.output, verification.experiment
@@ -75,27 +75,37 @@ class NumericsCharts:
         self.error.show(
             "Error against fp64", None if output is None or reference is None else element_errors(output, reference)
         )
-        if "O" in verification.stages and len(verification.stages["O"].computed):
-            self.tile_error.show(tile_errors(verification.stages["O"]))
+        names = stage_names(verification)
+        self.running = dict(zip(dict(names.running), self._series, strict=False))
+        for chart in self._series:
+            chart.figure.visible = chart in self.running.values()
+        if names.tiles and (last := verification.stages.get(names.tiles[-1])) and len(last.computed):
+            self.tile_error.figure.title.text = f"Error of {names.tiles[-1]}"
+            self.tile_error.show(tile_errors(last))
         else:
             clear(self.tile_error.source)
 
     def show_row(self, verification: Verification, row: int) -> None:
+        titles = dict(stage_names(verification).running)
         for name, chart in self.running.items():
-            chart.figure.title.text = f"{_RUNNING[name].capitalize()}, row {row}"
+            chart.figure.title.text = f"{titles[name]}, row {row}"
             if name in verification.stages:
                 chart.show(*(values[:, row, 0] for values in verification.stages[name]))
             else:
                 clear(chart.source)
 
     def show_tile(self, verification: Verification, stage: str, tile: int) -> None:
-        values = verification.stages.get(stage)
+        values, masks = verification.stages.get(stage), stage == stage_names(verification).masked
         computed, reference = (values.computed[tile], values.reference[tile]) if values else (None, None)
-        self.tile[0].show(f"{stage} of tile {tile}", computed, reference, masks=stage == _SCORES)
-        self.tile[1].show("In fp64", reference, masks=stage == _SCORES)
+        self.tile[0].show(f"{stage} of tile {tile}", computed, reference, masks=masks)
+        self.tile[1].show("In fp64", reference, masks=masks)
         self.tile[2].show(
             "Error", None if computed is None or reference is None else element_errors(computed, reference)
         )
+
+
+def stage_names(verification: Verification) -> StageNames:
+    return verification.experiment.stage_names if verification.experiment else NO_STAGES
 
 
 class Place(NamedTuple):
@@ -105,9 +115,10 @@ class Place(NamedTuple):
 
 
 def telling_place(verification: Verification) -> Place | None:
-    """What to open: where a wrong run departs, else the first tile's P. None if there are no tiles."""
-    tile, name = verification.departure or (0, "P")
+    """What to open: where a wrong run departs, else the first tile. None if there are no tiles."""
+    names = stage_names(verification)
+    tile, name = verification.departure or (0, names.first_shown)
     if (values := verification.stages.get(name)) is None:
         return None
     errors = element_errors(values.computed[tile], values.reference[tile]).max(axis=1)
-    return Place(name if name in TILE_STAGES else "O", tile, int(errors.argmax()))
+    return Place(name if name in names.tiles else names.tiles[-1], tile, int(errors.argmax()))

@@ -1,27 +1,39 @@
 """The answer at the top: verdict, time, and why."""
 
+from collections.abc import Iterable
+
 from markupsafe import Markup
 
 from explorer.markup.elements import join, microseconds, notes, table, tag
+from explorer.versions import is_other_version, version_of
 from sim import Check, Result
 from sim.kernels.model import EVIDENCE_NOTES
 from sim.kernels.registry import kernel_of
-from sim.lang.config import spell_value
+from sim.lang.config import SOURCE, spell_value
+from sim.progress import counted
 
 
-def headline(result: Result) -> Markup:
+def headline(result: Result, baseline: Result | None = None) -> Markup:
     timed, wrong = result.time_us is not None, result.verdict == "wrong"
     evidence = join(
         [tag("b", f"fa-evidence fa-{result.evidence}", result.evidence), f": {EVIDENCE_NOTES[result.evidence]}"]
     )
     warnings = sum(finding.severity == "warning" for finding in result.findings)
-    verdict_note = f"on {result.chip.name}" + (f", {warnings} warning{'s' * (warnings > 1)}" if warnings else "")
+    config = result.config
+    sources = (
+        f"{spec.label} {spell_value(getattr(config, name))}"
+        for name, spec in config.constants().items()
+        if spec.group == SOURCE
+    )
+    about = (f"on {result.chip.name}", *sources, version_of(result.config), warnings and counted(warnings, "warning"))
+    verdict_note = ", ".join(str(each) for each in about if each)
     cards = [
         _card("verdict", tag("span", f"fa-verdict fa-{result.verdict}", result.verdict), verdict_note),
         _card(
             "time, for a wrong result" if wrong else "time",
             tag("span", "fa-time", microseconds(result.time_us)),
             evidence if timed else "it never finishes" if result.trace else "it does not compile",
+            _before(result, baseline) if baseline else "",
         ),
         _card(
             "throughput",
@@ -32,8 +44,19 @@ def headline(result: Result) -> Markup:
     return tag("div", "fa-cards", *cards)
 
 
-def _card(label: str, value: object, detail: str) -> Markup:
-    top = tag("div", "fa-top", tag("span", "fa-label", label), tag("span", "fa-value", value))
+def _before(result: Result, baseline: Result) -> Markup:
+    """The baseline's time, and the change from it."""
+    name = (is_other_version(baseline.config, result.config) and version_of(baseline.config)) or "the baseline"
+    old, new = baseline.time_us, result.time_us
+    was = ", ".join(filter(None, [microseconds(old), baseline.verdict * (baseline.verdict != "ok")]))
+    if not (old and new):
+        return tag("span", "fa-before", f"{name}: {was}")
+    change = "the same as" if new == old else f"{new / old - 1:+.1%} against"
+    return tag("span", "fa-before", tag("b", "", change), f" {name}: {was}")
+
+
+def _card(label: str, value: object, detail: str, beside: str = "") -> Markup:
+    top = tag("div", "fa-top", tag("span", "fa-label", label), tag("span", "fa-value", value), beside)
     return tag("div", "fa-card", top, tag("div", "fa-note", detail))
 
 
@@ -45,6 +68,11 @@ def findings(checked: Check, folded: bool = False) -> Markup:
         folds = folded and finding.severity == "warning"
         parts.append(tag("details", css_class, tag("summary", "", *text)) if folds else tag("p", css_class, *text))
     return join(parts)
+
+
+def remarks(lines: Iterable[str]) -> Markup:
+    """A result's notes."""
+    return join(tag("p", "fa-finding fa-remark", line) for line in lines)
 
 
 def proof(checked: Check) -> Markup:

@@ -9,6 +9,7 @@ from explorer.charts.tracks import FIFO_LEGEND, TRAFFIC_LEGEND
 from explorer.inputs import Inputs
 from explorer.markup.elements import heading, join, legend, microseconds, note, table, verdict_chip
 from explorer.palette import cause_colour, stage_colour
+from explorer.versions import is_other_version, version_of
 from sim import Check, Result, Verification
 from sim.engine.trace import Trace
 from sim.kernels.listed import Listing
@@ -60,7 +61,8 @@ def compared_titles(baseline: Result, current: Result) -> list[str]:
     for name, result, other in (("Baseline", baseline, current), ("Current", current, baseline)):
         same_kernel = result.config.kernel == other.config.kernel
         own = list(result.config.changes_from(other.config).items()) if same_kernel else []
-        parts = [result.config.spell(dict(own[:2])), "…" * (len(own) > 2)]
+        parts = [_kernel(result, other) * (type(result.config) is not type(other.config))]
+        parts += [result.config.spell(dict(own[:2])), "…" * (len(own) > 2)]
         parts += [result.config.name] if isinstance(result.config, Listing) else []
         time = f"{microseconds(result.time_us)} ({result.evidence})" if result.time_us else ""
         parts += [
@@ -77,7 +79,10 @@ def comparison(
 ) -> Markup:
     """`errors` are the two numerical replays on `inputs`, once they are there."""
     sides = (baseline, current)
-    old, new = ({"kernel": r.config.kernel, "chip": r.chip.name, **_labelled(r), **r.chip.values()} for r in sides)
+    old, new = (
+        {"kernel": _kernel(r, other), "chip": r.chip.name, **_labelled(r), **r.chip.values()}
+        for r, other in (sides, sides[::-1])
+    )
     changed = [(name, old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)]
     figures: list[tuple[object, ...]] = [
         ("verdict", *(verdict_chip(r.verdict) for r in sides), ""),
@@ -114,6 +119,13 @@ def comparison(
         heading("Idle time of the average pipe") + table(titles, stalls),
     )
     return Markup('<div class="fa-columns">{}</div>').format(join(Markup("<div>{}</div>").format(p) for p in parts))
+
+
+def _kernel(result: Result, other: Result) -> str:
+    """Its name, and what tells it from another version."""
+    if is_other_version(result.config, other.config) and (version := version_of(result.config)):
+        return f"{result.config.kernel}, {version} ({version.saved_at})"
+    return result.config.kernel
 
 
 def _labelled(result: Result) -> dict[str, str]:

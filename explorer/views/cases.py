@@ -1,7 +1,10 @@
 """Cases from a file or from pasted text, each with its time on the selected chip."""
 
+import functools
+
 from markupsafe import Markup
 
+from explorer.examples import DEFAULT_KERNEL
 from explorer.markup.elements import microseconds, note, notes, table, verdict_chip
 from explorer.state import Store
 from explorer.views.answer import Answer
@@ -9,7 +12,7 @@ from explorer.views.clickable import Clickable
 from explorer.views.field import Field
 from explorer.views.upload import Files, upload
 from explorer.views.widgets import column, row
-from sim import Attention, Chip, InputError, Result, simulate
+from sim import Chip, InputError, Result, simulate
 from sim.chips import preset
 from sim.files import decode
 from sim.formats.cases import Case, parse_cases
@@ -31,7 +34,9 @@ class Cases:
         self._reading: Answer[tuple[str, list[Case]]] = Answer(
             store, "Reading the file", lambda: store.setup, lambda found: self._list(*found) if found else None
         )
-        self._times: Answer[list[Result]] = Answer(store, "Running the cases", lambda: store.setup.chip, self._draw)
+        self._times: Answer[list[Result]] = Answer(
+            store, "Running the cases", lambda: (store.setup.chip, store.start), self._draw
+        )
         self.picker = upload(store, "A saved configuration, CSV, or generated_cases", self._receive)
         self.picker.param.watch(lambda _: self._reading.drop(), "refusal")
         self.pasted = Field(
@@ -60,7 +65,7 @@ class Cases:
             results: list[Result] = []
             for case in cases:
                 progress(len(results), len(cases))
-                results.append(simulate(case.config, self._chip_of(case, chip)))
+                results.append(simulate(self._store.newest(case.config)[0], self._chip_of(case, chip)))
             return results
 
         self._times.ask(work)
@@ -70,12 +75,18 @@ class Cases:
         return case.chip_for(selected, lambda name: self._store.own_chips.get(name) or preset(name))
 
     def _parse(self, text: str, origin: str, base: Config, chip: Chip) -> tuple[str, list[Case]]:
-        cases = parse_cases(
-            text, Attention() if isinstance(base, Listing) else base, origin, own_defaults=True, chip=chip
-        )
+        read = functools.partial(parse_cases, text, origin=origin, own_defaults=True, chip=chip)
+        try:
+            cases = read(DEFAULT_KERNEL() if isinstance(base, Listing) else base)
+        except InputError:
+            own = self._store.start.config  # the file may have been saved from the user's kernel
+            if own.model is not None or own.kernel == base.kernel or own.kernel not in text:
+                raise
+            cases = read(own)
         if len(cases) > _MOST_CASES:
             raise InputError(f"{origin} has {len(cases):,} cases; the page takes {_MOST_CASES}, `run --cases` more")
-        check_sizes(Point(case.config, self._chip_of(case, chip)) for case in cases)
+        points = [Point(case.config, self._chip_of(case, chip)) for case in cases]
+        check_sizes(point for point in points if point.config.model)  # a user's code runs only in a job
         return origin, cases
 
     def _receive(self, files: Files) -> None:

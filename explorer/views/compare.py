@@ -65,7 +65,9 @@ class CompareView(View):
         inputs = self.store.inputs
 
         def replay_both(progress: Progress) -> Errors:
-            before, after = (inputs.suiting(r.config).replay(r.config, r.chip, progress) for r in (baseline, result))
+            before, after = (
+                inputs.suiting(r.config, r.chip).replay(r.config, r.chip, progress) for r in (baseline, result)
+            )
             return before, after
 
         self.errors.review()
@@ -90,5 +92,5 @@ class CompareView(View):
     def _show(self, errors: Errors | None) -> None:
         if self._sides:
             self._table.object = tables.comparison(
-                *self._sides, errors, self.store.inputs.suiting(self._sides[1].config)
+                *self._sides, errors, self.store.inputs.suiting(self._sides[1].config, self._sides[1].chip)
             )

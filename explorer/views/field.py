@@ -44,6 +44,7 @@ class Field(Scripted):
                 state.timer = setTimeout(() => state.mark("No answer to this value yet."), {_PATIENCE_MS});
             }};
             const step = (up) => {{
+                if (input.readOnly) return;
                 const now = Number(input.value), ladder = data.shown.ladder;
                 const from = Number.isNaN(now) ? Number(data.shown.accepted) : now;
                 const next = up ? ladder.find((each) => each > from) : ladder.findLast((each) => each < from);
@@ -52,11 +53,13 @@ class Field(Scripted):
             input.oninput = () => state.typing = true;
             input.onblur = () => state.typing && enter();
             input.onkeydown = (event) => {{
+                if (input.readOnly) return;
                 const arrow = data.shown.ladder.length && ["ArrowUp", "ArrowDown"].includes(event.key);
                 if (!arrow && (event.key != "Enter" || event.shiftKey || event.isComposing)) return;
                 event.preventDefault();
                 arrow ? step(event.key == "ArrowUp") : enter();
             }};
+            state.fixed = add(box, "p", {{className: "fa-fixed"}});
             state.steps = add(line, "span", {{className: "fa-steps"}});
             for (const [title, up] of [["Next value", true], ["Previous value", false]])
                 add(state.steps, "button", {{title, tabIndex: -1, type: "button", onclick: () => step(up)}});
@@ -68,7 +71,9 @@ class Field(Scripted):
             state.label.textContent = shown.label;
             state.label.title = input.title = shown.hint;
             input.placeholder = shown.placeholder;
-            state.steps.hidden = !shown.ladder.length;
+            state.fixed.textContent = shown.fixed;
+            state.fixed.hidden = !(input.readOnly = !!shown.fixed);
+            state.steps.hidden = !shown.ladder.length || input.readOnly;
             if (shown.seen < state.sent) return;  // it answers an earlier entry
             clearTimeout(state.timer);
             if (!state.typing && input.value !== shown.text) input.value = shown.text;
@@ -89,7 +94,7 @@ class Field(Scripted):
         **params: Any,
     ) -> None:
         fixed = {"label": label, "hint": hint, "placeholder": placeholder, "ladder": list(ladder), "rows": rows}
-        shown = fixed | {"text": str(text), "accepted": str(text), "error": "", "seen": 0}
+        shown = fixed | {"text": str(text), "accepted": str(text), "error": "", "fixed": "", "seen": 0}
         super().__init__(shown=shown, stylesheets=[sheet("controls")], **{"margin": (4, 6)} | params)
         self._action = action
         self.param.watch(self._entered, "entered")
@@ -104,7 +109,7 @@ class Field(Scripted):
         return str(self.shown["error"])
 
     def put(self, text: object, **others: Any) -> None:
-        """Set the text, and perhaps the label, hint or ladder. That ends a refusal, and calls nothing."""
+        """Set the text, and perhaps the label, hint, ladder, or why it is `fixed`. That ends a refusal."""
         self.shown = self.shown | others | {"text": str(text), "accepted": str(text), "error": ""}
 
     def enter(self, text: str) -> None:

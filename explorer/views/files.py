@@ -10,11 +10,10 @@ from explorer.views.saved_report import page_report
 from explorer.views.upload import Files, upload
 from explorer.views.view import View
 from explorer.views.widgets import column, control, download, html, toolbar
-from sim import Attention, InputError, Result
+from sim import Check, InputError, Result
 from sim.formats.chrome_trace import chrome_trace
 from sim.formats.saved import dump_config
 from sim.formats.tiling import parse_tiling, tiling_json, tiling_struct
-from sim.kernels.attention.upstream import launch_line, run_sh
 from sim.kernels.listed import Listing
 from sim.kernels.registry import kernel_of
 
@@ -36,7 +35,8 @@ class FilesView(View):
             for label in ("As a template line", "As upstream's flags")
         )
         self._edits = html()
-        self._upstream = column(_with_copy(self._line), _with_copy(self._command), self._edits)
+        self._copies = _with_copy(self._line), _with_copy(self._command)
+        self._upstream = column(*self._copies, self._edits)
         self._tiling = toolbar(
             download(store, "Save tiling struct", "tiling.bin", lambda: tiling_struct(store.setup.config)),
             download(store, "Save tiling JSON", "tiling.json", lambda: tiling_json(store.setup.config)),
@@ -56,12 +56,18 @@ class FilesView(View):
 
     def _follow(self, *_: object) -> None:
         config, chip = self.store.setup
-        self._upstream.visible = isinstance(config, Attention)
         self._tiling.visible = kernel_of(config).tiling_struct is not None
-        if isinstance(config, Attention):
-            self._line.value = launch_line(config)
-            self._command.value, edits = run_sh(config, chip)
-            self._edits.object = notes(edits)
+        upstream = Check(config, chip, ()).upstream or {}
+        self._line.value, self._command.value = texts = upstream.get("template", ""), upstream.get("run_sh") or ""
+        for layout, text in zip(self._copies, texts, strict=True):
+            layout.visible = bool(text)
+        if upstream:
+            why_not = ["There is no run.sh command: no flags of upstream's script build this."] * (not texts[1])
+            self._edits.object = notes([*why_not, *upstream["notes"]])
+        else:
+            self._edits.object = notes(
+                [f"There is no template line or run.sh command: we know of no script that builds {config.kernel}."]
+            )
 
     def _configuration(self) -> str:
         if isinstance(self.store.setup.config, Listing):

@@ -5,8 +5,7 @@ from typing import Any
 import panel as pn
 from markupsafe import Markup
 
-from explorer.charts.numerics import SERIES_LEGEND, TILE_STAGES, NumericsCharts, Place, telling_place
-from explorer.inputs import Inputs
+from explorer.charts.numerics import SERIES_LEGEND, NumericsCharts, Place, stage_names, telling_place
 from explorer.markup import tables
 from explorer.markup.elements import heading, legend, note
 from explorer.state import Store
@@ -31,9 +30,9 @@ class NumericsView(View):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self.charts = NumericsCharts()
-        self.replay = Answer(store, "Replaying the numbers", lambda: (store.setup, self._chosen()), self._show)
-        self._place = Place(TILE_STAGES[0], 0, 0)
-        self._stage = control(pn.widgets.Select, label="Stage", options=list(TILE_STAGES), width=80)
+        self.replay = Answer(store, "Replaying the numbers", lambda: (store.setup, store.inputs), self._show)
+        self._place = Place("", 0, 0)
+        self._stage = control(pn.widgets.Select, label="Stage", width=80)
         self._set_stage = on_edit(self._stage, lambda stage: self._go(stage=stage))
         self._tile = Field("Tile", lambda text: self._go(tile=_index("tile", text, self._size[0])), width=110)
         self._row = Field("Row", lambda text: self._go(row=_index("row", text, self._size[1])), width=110)
@@ -63,7 +62,7 @@ class NumericsView(View):
         )
         all_blocks = switch("All blocks")
         on_edit(all_blocks, lambda ticked: self._choose(all_blocks=bool(ticked)))
-        self._picker = upload(self.store, "Add q.bin, kt.bin, v.bin, o.bin or .npy", self._receive, several=True)
+        self._picker = upload(self.store, "Add your tensors, as .bin or .npy", self._receive, several=True)
         self._forget, self._held = button("Forget the files", self._forget_files, visible=False), html()
         return toolbar(self._inputs, self._seed, all_blocks, self._picker, self._forget)
 
@@ -72,14 +71,17 @@ class NumericsView(View):
         return self.replay.value[0] if self.replay.value else None
 
     def refresh(self, result: Result) -> None:
-        config, chip, inputs = result.config, result.chip, self._chosen()
-        self._picker.visible = takes_files(config)
-        self._forget.visible = has_files = bool(self._files) and takes_files(config, self._files)
+        config, chip, inputs = result.config, result.chip, self.store.inputs.suiting(result.config, result.chip)
+        self._picker.visible = takes_files(config, chip=chip)
+        self._forget.visible = has_files = bool(self._files) and takes_files(config, self._files, chip)
         options = [*kernel_of(config).input_patterns, *[_OWN] * has_files]
         self._set_inputs(inputs.pattern if inputs.files is None else _OWN, options=options)
-        missing = missing_files(self._files, config)
-        needed = f" Still missing: {'; '.join(missing)}." if missing else ""
-        self._held.object = note(f"Your files: {', '.join(self._files)}.{needed}") if has_files else ""
+        missing = missing_files(self._files, config, chip)
+        if has_files:
+            needed = f" Still missing: {'; '.join(missing)}." if missing else ""
+            self._held.object = note(f"Your files: {', '.join(self._files)}.{needed}")
+        else:
+            self._held.object = note(f"Your own inputs would be {'; '.join(missing)}.") if missing else ""
 
         def replay(progress: Progress) -> Replayed:
             replayed = inputs.replay(config, chip, progress)
@@ -90,9 +92,6 @@ class NumericsView(View):
         if not (self.replay.stands or (missing and inputs.files is not None)):
             self.replay.ask(replay)
 
-    def _chosen(self) -> Inputs:
-        return self.store.inputs.suiting(self.store.setup.config)
-
     def _choose(self, **changes: Any) -> None:
         self.store.inputs = self.store.inputs._replace(**changes)
 
@@ -100,7 +99,7 @@ class NumericsView(View):
         self._choose(**({"files": self._files} if choice == _OWN else {"pattern": choice, "files": None}))
 
     def _receive(self, files: Files) -> None:
-        self._files = with_files(self._files, files, self.store.setup.config)
+        self._files = with_files(self._files, files, *self.store.setup)
         self._pick(_OWN)
 
     def _forget_files(self) -> None:
@@ -112,13 +111,15 @@ class NumericsView(View):
         verification, self._outcome.object = outcome or (None, "")
         place = telling_place(verification) if verification else None
         self._whole.visible, self._by_tile.visible = bool(verification and verification.replay), place is not None
+        if verification and verification.replay and not place:
+            self._outcome.object += note("This kernel has no values by stage, so only its output and error are shown.")
         if verification:
             self.charts.show(verification)
         if verification and place:
             self._block_title.object = heading(f"Block {verification.worst_block}, tile by tile")
-            tiles, rows, _ = verification.stages["O"].computed.shape
+            tiles, rows, _ = verification.stages[place.stage].computed.shape
             self._size = tiles, rows
-            self._set_stage(place.stage)
+            self._set_stage(place.stage, options=list(stage_names(verification).tiles))
             self._tile.put(place.tile, ladder=list(range(tiles)), hint=f"0 to {tiles - 1}")
             self._row.put(place.row, ladder=list(range(rows)), hint=f"0 to {rows - 1}")
             self._go(**place._asdict())

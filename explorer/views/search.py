@@ -17,20 +17,20 @@ from explorer.views.clickable import Clickable
 from explorer.views.field import Field
 from explorer.views.view import View
 from explorer.views.widgets import button, column, control, html, on_edit, toolbar
-from sim import Attention, InputError, Result
-from sim.kernels.attention.tilings import PIPELINE, TILING
+from sim import InputError, Result
+from sim.kernels.registry import kernel_of
 from sim.lang.config import Config, spell_value
 from sim.progress import Progress
 from sim.search import sweep
-from sim.search.ranking import Tuning
+from sim.search.ranking import Candidate, Tuning
 from sim.search.tune import tune
 
 _MOST_VALUES, _MOST_POINTS = 16, 5000
-_FIRST_AXES = {"attention": ("qk_preload", "cv_fifo_size"), "matmul": ("tile_m", "tile_n")}
-_RECOMMENDED = "recommended"
+_RECOMMENDED, _UNEDITED = "recommended", "unedited"
 _KINDS = {"ok": BLUE, "tied with the fastest": GREEN, _RECOMMENDED: ORANGE}
 _NOT_OK = {verdict: colour for verdict, colour in VERDICTS.items() if verdict != "ok"}
 _KIB = 1024
+_HINT = "Click a cell, a point or a row to load it."
 
 
 class _Map(NamedTuple):
@@ -68,14 +68,16 @@ class SearchView(View):
         self._load_on_tap(self.map.source, lambda: self._cells)
         self._load_on_tap(self.trade_off.source, lambda: self._dots)
         self.mapped = Answer(store, "Mapping", self._map_question, self._show_map, _outdated("map", "Map"))
+        self._searched: Sequence[str] = ()  # the constants that tuning varies
         self.tuned = Answer(
             store,
             "Tuning",
-            lambda: self._setup_without(TILING + PIPELINE),
+            lambda: self._setup_without(self._searched),
             self._show_tuning,
             _outdated("tuning", "Tune this shape"),
         )
-        self._kernel, self.axes = "", [_Axis(label, store, self.mapped.review) for label in ("Across", "Up")]
+        self._kind: type[Config] | None = None
+        self.axes = [_Axis(label, store, self.mapped.review) for label in ("Across", "Up")]
         self._cancel = button("Cancel", self._drop, disabled=True)
         store.jobs.param.watch(
             lambda event: self._cancel.param.update(disabled=not {self.mapped, self.tuned} & event.new.keys()),
@@ -86,9 +88,10 @@ class SearchView(View):
         self._map_part = column(self.pane(self.map), html(legend(_NOT_OK, "Darker is faster. Not ok:")), visible=False)
         self._dots_part = column(self.pane(self.trade_off), html(legend(_KINDS)), visible=False)
         axes = [widget for axis in self.axes for widget in (axis.name, axis.values)]
+        self._map_controls, self._hint = [*axes, button("Map", self._start_map, primary=True)], html(note(_HINT))
         self.layout = column(
-            toolbar(*axes, button("Map", self._start_map, primary=True), self._tune, self._cancel),
-            html(note("Click a cell, a point or a row to load it.")),
+            toolbar(*self._map_controls, self._tune, self._cancel),
+            self._hint,
             self.mapped.status,
             self.tuned.status,
             self._map_part,
@@ -100,14 +103,31 @@ class SearchView(View):
 
     def refresh(self, result: Result) -> None:
         """A search starts only on a click."""
+        why_not = ["A map needs two constants."] * (len(result.config.constants()) < 2)
+        try:
+            grid = kernel_of(result.config).grid(result.config, result.chip)
+            grid.check()
+        except InputError as error:
+            self._tune.disabled = True
+            why_not.append(f"{error}.")
+        else:
+            self._searched, self._tune.disabled = grid.names, False
+        self._hint.object = notes([*why_not, _HINT])
+        self.tuned.review()
 
     def _follow_kernel(self, *_: object) -> None:
         config = self.store.setup.config
-        if config.kernel != self._kernel:
-            self._kernel, self._tune.visible = config.kernel, isinstance(config, Attention)
-            self._drop()
-            for axis, name in zip(self.axes, _FIRST_AXES.get(config.kernel) or config.constants(), strict=False):
-                axis.offer(name)
+        if type(config) is self._kind:
+            return
+        specs, before, self._kind = config.constants(), self._kind, type(config)
+        self._tune.disabled = True  # until the result shows what there is to search
+        for widget in self._map_controls:
+            widget.visible = len(specs) > 1
+        if before and before.kernel == config.kernel and before.constants() == specs:
+            return  # another version: the axes stay
+        self._drop()
+        for axis, name in zip(self.axes, kernel_of(config).map_axes(config), strict=False):
+            axis.offer(name)
 
     def _drop(self) -> None:
         self.mapped.drop()
@@ -115,7 +135,7 @@ class SearchView(View):
 
     def _setup_without(self, varied: Collection[str]) -> object:
         config, chip = self.store.setup
-        return config.kernel, {name: value for name, value in config.as_dict().items() if name not in varied}, chip
+        return type(config), {name: value for name, value in config.as_dict().items() if name not in varied}, chip
 
     def _map_question(self) -> object:
         axes = [(axis.name.value, axis.listed) for axis in self.axes]
@@ -165,9 +185,8 @@ class SearchView(View):
 
     def _start_tuning(self) -> None:
         config, chip = self.store.setup
-        if isinstance(config, Attention):
-            self._drop()
-            self.tuned.ask(lambda progress: tune(config, chip, progress=progress))
+        self._drop()
+        self.tuned.ask(lambda progress: tune(config, chip, progress=progress))
 
     def _show_tuning(self, tuning: Tuning | None) -> None:
         if tuning is None:
@@ -175,7 +194,7 @@ class SearchView(View):
             self._show_trade_off([])
             return
         self._listed = {str(number): found.config for number, found in enumerate(tuning.best)}
-        self._listed |= {_RECOMMENDED: tuning.recommended.config} if tuning.recommended else {}
+        self._listed |= _offered(tuning)
         self._tuning.object = _tuning_markup(tuning)
         self._show_trade_off(
             [
@@ -210,7 +229,7 @@ def _tuning_markup(tuning: Tuning) -> str:
             None if found.gain is None else f"{found.gain:.1%}",
             f"{found.workspace_bytes / _KIB:,.0f} KiB",
             found.evidence,
-            _RECOMMENDED if found is tuning.recommended else "tied" * found.tied,
+            _remarks(found, tuning),
         )
         for found in tuning.best
     )
@@ -220,7 +239,20 @@ def _tuning_markup(tuning: Tuning) -> str:
         + notes(tuning.summary())
         + table((*labels, "time", "gain", "workspace", "evidence", ""), rows, clickable=True)
         + (key_button(_RECOMMENDED, "Load the recommended") if tuning.recommended else "")
+        + (key_button(_UNEDITED, "Load the best that needs no edit") if _UNEDITED in _offered(tuning) else "")
     )
+
+
+def _offered(tuning: Tuning) -> dict[str, Config]:
+    """By the key of a button."""
+    chosen = tuning.recommended
+    offers = {_RECOMMENDED: chosen, _UNEDITED: tuning.unedited if chosen and chosen.needs_edit else None}
+    return {key: found.config for key, found in offers.items() if found}
+
+
+def _remarks(found: Candidate, tuning: Tuning) -> str:
+    rank = _RECOMMENDED if found is tuning.recommended else "tied" * found.tied
+    return ", ".join(filter(None, [rank, tuning.grid.edit_mark * found.needs_edit]))
 
 
 class _Axis:

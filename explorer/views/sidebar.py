@@ -1,26 +1,27 @@
 """The kernel, the chip and the constants."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import panel as pn
 
+from explorer.links import Setup
 from explorer.markup import summary
-from explorer.markup.elements import heading, note
+from explorer.markup.elements import heading, join, key_button, note
 from explorer.state import Store
+from explorer.views.clickable import Clickable
 from explorer.views.field import Field
 from explorer.views.view import View
 from explorer.views.widgets import button, column, control, explained_switch, html, on_edit, row
-from sim import Result
+from sim import Chip, Result
 from sim.chips import featured, presets
 from sim.kernels.listed import Listing
 from sim.kernels.registry import CONFIGS, KERNELS, kernel_of
-from sim.lang.config import Config, Constant
+from sim.lang.config import GROUPS, SOURCE, Config, Constant, Value, spell_value
 
-_GROUPS = ("Source", "Problem", "Tiling", "Pipeline", "Variant")
-_HALF, _WHOLE = 104, 220  # widths
-_SHORT_LABEL = 12  # letters that fit half the width
+_NARROW, _HALF, _WHOLE = 84, 104, 220  # widths
+_NARROW_LABEL, _SHORT_LABEL = 8, 12  # letters that fit the first two
 
 
 class Sidebar(View):
@@ -31,30 +32,39 @@ class Sidebar(View):
         self._forms: dict[str, _Form] = {}
         self._latest: dict[str, Config] = {}
         self._titles = {kernel.title: name for name, kernel in KERNELS.items()}
+        self._offer(store.start.config)
         kernel = control(pn.widgets.Select, label="Kernel", options=dict(self._titles), width=_WHOLE)
         self._chip = control(pn.widgets.Select, label="Chip", width=_WHOLE)
         self._set_kernel = on_edit(kernel, lambda name: store.load(self._latest.get(name) or CONFIGS[name]()))
         self._set_chip = on_edit(self._chip, lambda name: store.change({"chip": name}))
-        self._form, self._facts = column(), html()
-        self._reset = button("Reset constants", lambda: store.load(type(store.setup.config)()), width=_WHOLE)
-        self.layout = column(kernel, self._chip, self._form, self._reset, self._facts)
+        self._source, self._form, self._facts = column(), column(), html()
+        self._reset = button("Reset constants", self._reset_constants, width=_WHOLE)
+        self.layout = column(kernel, self._source, self._chip, self._form, self._reset, self._facts)
         store.param.watch(lambda _: store.jobs.later(self._follow), "setup", onlychanged=False)
         self._follow()
 
     def refresh(self, result: Result) -> None:
-        self._facts.object = heading("Derived") + summary.facts(result) + note(kernel_of(result.config).caveat)
+        facts = summary.facts(result)
+        self._facts.object = (heading("Derived") + facts if facts else "") + note(kernel_of(result.config).caveat)
+
+    def _reset_constants(self) -> None:
+        self.store.load(type(self.store.newest(self.store.setup.config)[0])())
+
+    def _offer(self, config: Config) -> None:
+        """The user's kernel, and the last listing, stay in the menu."""
+        self._latest[config.kernel] = config
+        self._titles[config.model.title if config.model else config.kernel] = config.kernel
 
     def _follow(self) -> None:
         config, chip = self.store.setup
-        self._latest[config.kernel] = config
-        if config.kernel not in self._forms:
+        self._offer(config)
+        if config.kernel not in self._forms or self._forms[config.kernel].specs != list(config.constants().items()):
             self._forms[config.kernel] = _Form(type(config), self.store)
         form = self._forms[config.kernel]
-        form.show(config)
+        form.show(config, chip)
         if self._form.objects != [form.layout]:
-            self._form.objects = [form.layout]
+            self._source.objects, self._form.objects = form.sources, [form.layout]
         self._reset.visible = not isinstance(config, Listing)
-        self._titles[kernel_of(config).title] = config.kernel  # the last listing stays on offer
         self._set_kernel(config.kernel, options=dict(self._titles))
         names = [*self.store.own_chips, *featured(), *(each.name for each in presets()), chip.name]
         self._set_chip(chip.name, options=list(dict.fromkeys(names)))
@@ -65,10 +75,26 @@ class _Form:
 
     def __init__(self, kind: type[Config], store: Store) -> None:
         self._setters: dict[str, Callable[[Any], None]] = {}
-        self._store, self.layout = store, column()
-        for group in _GROUPS:
+        self._fields: dict[str, Field] = {}
+        self.comparers: dict[str, Clickable] = {}
+        self._store, self.layout, self.specs = store, column(), list(kind.constants().items())
+        self.sources = [self._source(name, spec) for name, spec in self.specs if spec.group == SOURCE]
+        for group in (group for group in GROUPS if group != SOURCE):
             inputs = [self._input(name, spec) for name, spec in kind.constants().items() if spec.group == group]
             self.layout.extend([html(heading(group)), row(*inputs, css_classes=["fa-form"])] if inputs else [])
+
+    def _source(self, name: str, spec: Constant) -> Any:
+        """It stands beside the kernel, with a button for each other choice."""
+        self.comparers[name] = buttons = Clickable(
+            functools.partial(self._compare, name), sizing_mode=None, margin=(4, 0, 4, 0), css_classes=["fa-compare"]
+        )
+        return row(self._input(name, spec), buttons, css_classes=["fa-toolbar"])
+
+    def _compare(self, name: str, value: str) -> None:
+        config, chip = self._store.setup
+        with self._store.guard():
+            self._store.pin(Setup(config.replace({name: value}), chip))
+            self._store.tab = "Compare"
 
     def _input(self, name: str, spec: Constant) -> Any:
         edit = functools.partial(self._edit, name)
@@ -76,6 +102,8 @@ class _Form:
             layout, self._setters[name] = explained_switch(spec.label, spec.doc, _WHOLE, edit)
             return layout
         width = _HALF if len(spec.label) <= _SHORT_LABEL else _WHOLE
+        if spec.group == SOURCE and max(map(len, (spec.label, *spec.choices))) <= _NARROW_LABEL:
+            width = _NARROW
         if spec.choices:
             choices = list(spec.choices)
             widget = control(pn.widgets.Select, label=spec.label, description=spec.doc, width=width, options=choices)
@@ -84,12 +112,23 @@ class _Form:
         field = Field(
             spec.label, lambda text: self._store.edit({name: text}), hint=spec.doc, ladder=spec.ladder, width=width
         )
-        self._setters[name] = field.put
+        self._setters[name], self._fields[name] = field.put, field
         return field
 
     def _edit(self, name: str, value: object) -> None:
         self._store.change({name: value})
 
-    def show(self, config: Config) -> None:
+    def show(self, config: Config, chip: Chip) -> None:
+        in_force = kernel_of(config).in_force(config, chip)
         for name, setter in self._setters.items():
-            setter(getattr(config, name))
+            value = getattr(config, name)
+            if field := self._fields.get(name):
+                why = f"In force. The constant, {value}, is ignored here." * (name in in_force)
+                field.put(in_force.get(name, value), fixed=why)
+            else:
+                setter(value)
+        for name, buttons in self.comparers.items():
+            spec = config.constants()[name]
+            choices: Sequence[Value] = (False, True) if isinstance(spec.default, bool) else spec.choices
+            others = (spell_value(each) for each in choices if each != getattr(config, name))
+            buttons.object = join(key_button(each, f"Compare with {each}") for each in others)

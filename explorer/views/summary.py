@@ -2,7 +2,7 @@
 
 from explorer.markup import summary
 from explorer.markup.elements import join, key_button, note, tag
-from explorer.state import BEFORE_DIMMING, Store
+from explorer.state import BEFORE_DIMMING, SIMULATING, Store
 from explorer.views.clickable import Clickable
 from explorer.views.view import View
 from explorer.views.widgets import column
@@ -11,7 +11,7 @@ from sim.kernels.model import Changes
 
 
 class SummaryView(View):
-    follows = ("result", "advice", "pinned")
+    follows = ("result", "advice", "notes", "pinned", "baseline")
     deferred = True
 
     def __init__(self, store: Store) -> None:
@@ -21,7 +21,7 @@ class SummaryView(View):
         self._changes: Changes | None = None
         self.parts = self._message, self._answer
         self.layout = column(*self.parts)
-        store.param.watch(self._show_message, "message")
+        store.param.watch(self._show_message, ["message", "broken_save"])
         store.param.watch(lambda _: store.jobs.later(self._mark_stale, BEFORE_DIMMING), "stale")
         self._show_message()
 
@@ -33,12 +33,16 @@ class SummaryView(View):
         why = summary.explanation(result, advice.sentence if advice else "")
         if stale:
             why = tag("p", "fa-why fa-outdated", "These figures are the previous configuration's. Simulating…")
-        reasons = tag(
-            "div", "fa-reasons", why, "" if stale else summary.findings(result, folded=True) + summary.proof(result)
-        )
+        details = summary.findings(result, folded=True), summary.remarks(self.store.notes), summary.proof(result)
+        reasons = tag("div", "fa-reasons", why, *(() if stale else details))
         self._answer.object = join(
             [
-                tag("div", "fa-beside", tag("div", "fa-stale" * stale, summary.headline(result)), pin),
+                tag(
+                    "div",
+                    "fa-beside",
+                    tag("div", "fa-stale" * stale, summary.headline(result, self.store.baseline)),
+                    pin,
+                ),
                 tag("div", "fa-beside", reasons, key_button("act", act, "fa-primary") if self._changes else ""),
             ]
         )
@@ -55,4 +59,13 @@ class SummaryView(View):
 
     def _show_message(self, *_: object) -> None:
         close = key_button("close", "Dismiss", "fa-close")
-        self._message.object = tag("p", "fa-message", close, self.store.message) if self.store.message else ""
+        message, broken = self.store.message, self.store.broken_save
+        kept = tag("span", "fa-note", " The last save is broken, so the page stays on the version before it.")
+        self._message.object = join(
+            [
+                tag("p", "fa-message fa-broken", broken, kept) if broken else "",
+                tag("p", "fa-message", close, message) if message else "",
+            ]
+        )
+        if self.store.result is None and SIMULATING not in self.store.jobs.running and message:
+            self._answer.object = note("There is no result yet. Change a constant, or mend the kernel.")

@@ -10,6 +10,7 @@ from explorer.jobs import AFTER_THE_PAINT
 from explorer.links import Link, parameters, read_parameters
 from explorer.state import BEFORE_DIMMING, Store
 from explorer.updates import updating
+from explorer.versions import is_other_version
 from explorer.views.widgets import Scripted, sheet
 
 
@@ -40,7 +41,7 @@ class Window(Scripted):
     def __init__(self, store: Store, tabs: Mapping[str, str]) -> None:
         super().__init__(stylesheets=[sheet("content")], margin=0, height=0)
         self._store, self._tabs = store, tabs
-        self._start, self._start_dark = store.setup, store.dark
+        self._start_dark = store.dark
         self._written = Link(store.setup)
         store.param.watch(self._write_soon, ["setup", "pinned", "tab", "block", "dark", "stale"])
         self.param.watch(self._went_back, "visited")
@@ -48,10 +49,11 @@ class Window(Scripted):
     def visit(self, given: Mapping[str, str]) -> None:
         """Show what a link's parameters name."""
         store = self._store
-        link, messages = read_parameters(given, self._start, list(self._tabs))
+        link, messages = read_parameters(given, store.start, list(self._tabs))
         if store.result is None or (link.setup, link.block) != (store.setup, store.block):
             store.start_afresh(link.setup, link.block)
-        if link.baseline != store.pinned:
+        is_earlier_version = store.pinned and is_other_version(store.pinned.config, store.start.config)  # in no link
+        if link.baseline != store.pinned and (link.baseline or not is_earlier_version):
             store.pin(link.baseline)
         dark = link.theme == "dark" if link.theme else self._start_dark
         store.param.update(tab=self._tabs[link.tab or next(iter(self._tabs))], dark=dark, message=" ".join(messages))
@@ -70,7 +72,7 @@ class Window(Scripted):
         if replace or link != self._written:
             # A block that no longer exists is dropped a moment after the change. That is no step of the user's.
             replace = replace or link == self._written._replace(block=None)
-            query, self._written = urlencode(parameters(link, self._start)), link
+            query, self._written = urlencode(parameters(link, self._store.start)), link
             serial = self.address.get("serial", 0) + 1
             self.address = {"query": f"?{query}" if query else "", "replace": replace, "serial": serial}
 

@@ -42,6 +42,8 @@ class OutputError(NamedTuple):
     quant_mode: str
     max_abs_error: float  # against fp64, without any quant scale
     tolerance: float
+
+
 class StageNames(NamedTuple):
     """How to show an experiment's `stages`."""
 

@@ -157,7 +157,7 @@ class Model(Generic[C]):
         return Grid(config, self.search_space(config, chip))
 
     def map_axes(self, config: C) -> Sequence[str]:
-        """The constants in the order in which a map of two offers them."""
+        """A map starts with the first two of these constants."""
         specs, first = config.constants(), {"Pipeline": 0, "Tiling": 1}
         return sorted(specs, key=lambda name: first.get(specs[name].group, 2))
 
@@ -199,6 +199,10 @@ class Model(Generic[C]):
     def yardstick(self, config: C) -> Changes | None:
         """A variant whose error `verify` should give beside this one's."""
         return None
+
+    def in_force(self, config: C, chip: Chip) -> Changes:
+        """The constants that the kernel ignores here, each with the value that it uses instead."""
+        return {}
 
     def facts(self, config: C, chip: Chip) -> dict[str, Any]:
         """Derived figures worth showing beside the constants, also of a configuration that is rejected."""

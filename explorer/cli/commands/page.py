@@ -2,19 +2,28 @@
 
 import argparse
 import errno
+import json
 from collections.abc import Callable
 from typing import Any
 
 from explorer.bundle import APP
 from explorer.cli.commands.verdicts import add_input_flags, add_replay_flags
-from explorer.cli.options import Commands, add_cases, add_command, add_constants, add_listings, assignments, only_job
+from explorer.cli.options import (
+    Commands,
+    add_cases,
+    add_command,
+    add_constants,
+    add_listings,
+    assignments,
+    given_constants,
+    only_job,
+)
 from explorer.cli.output import named, print_json, print_note
 from explorer.inputs import Inputs
 from sim import InputError, load_chip, simulate
 from sim.files import write_atomically
-from sim.formats.listing_reader import read_listing
 from sim.formats.tensors import read_tensor_files
-from sim.kernels.listed import Listing
+from sim.lang.files import source_of
 
 _LOOPBACK = "127.0.0.1"
 
@@ -23,7 +32,8 @@ def register(commands: Commands) -> None:
     serving = add_command(commands, "serve", _serve, "open the dashboard")
     serving.add_argument("--port", type=int, default=5006, metavar="N", help="Default: 5006. 0 picks a free one.")
     serving.add_argument("--no-browser", action="store_true", help="don't open a browser")
-    serving.add_argument("--listing", metavar="FILE", help="open on what program --full wrote, edited or not")
+    text = "open on what program --full wrote, edited or not"
+    serving.add_argument("--listing", nargs=1, metavar="FILE", help=text)
     serving.add_argument("--address", default=_LOOPBACK, help="Default: loopback. The page has no log-in.")
     serving.add_argument(
         "--allow-origin",
@@ -32,6 +42,8 @@ def register(commands: Commands) -> None:
         metavar="HOST[:PORT]",
         help="a further name that browsers use for it",
     )
+    add_constants(serving)
+    serving.set_defaults(case=[], cases=None)
     reporting = add_command(commands, "report", _report, "write a self-contained HTML report")
     add_constants(reporting)
     add_cases(reporting)
@@ -50,7 +62,7 @@ def register(commands: Commands) -> None:
 def _serve(args: argparse.Namespace) -> int:
     if not 0 <= args.port <= 65535:
         raise InputError(f"port must be between 0 and 65535, not {args.port}")
-    listing = None if args.listing is None else read_listing(args.listing)
+    app = _app(args)
     from bokeh.server.util import bind_sockets
     from panel.io.server import get_server
 
@@ -63,10 +75,9 @@ def _serve(args: argparse.Namespace) -> int:
         socket.close()
     origins = [f"{host}:{port}" for host in ("localhost", _LOOPBACK, args.address)] + args.allow_origin
     url = f"http://{args.address}:{port}/app"
-    app = str(APP) if listing is None else _page_of(listing)
     server = get_server({"app": app}, port=port, address=args.address, websocket_origin=origins, title="fa-explorer")
     server.start()
-    print(f"fa-explorer is at {url} (Ctrl+C stops it)", flush=True)
+    print(json.dumps({"url": url}) if args.json else f"fa-explorer is at {url} (Ctrl+C stops it)", flush=True)
     if not args.no_browser:
         server.io_loop.add_callback(server.show, "/app")
     try:
@@ -76,10 +87,20 @@ def _serve(args: argparse.Namespace) -> int:
     return 0
 
 
-def _page_of(listing: Listing) -> Callable[[], Any]:
-    from explorer.dashboard import Explorer
+def _app(args: argparse.Namespace) -> str | Callable[[], Any]:
+    if not (args.listing or args.kernel or args.chip_chosen or given_constants(args)):
+        return str(APP)
+    job = only_job(args, "serve")
+    from explorer.dashboard import served_page
+    from explorer.kernel_file import KernelFile
+    from explorer.links import Setup
 
-    return lambda: Explorer(listing)
+    start = Setup(job.config, job.chip)
+    if not source_of(job.config):
+        return lambda: served_page(start)
+    file = KernelFile(args.kernel, start, given_constants(args))
+    file.start_watching()
+    return lambda: served_page(file)
 
 
 def _report(args: argparse.Namespace) -> int:

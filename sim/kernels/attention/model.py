@@ -77,6 +77,10 @@ class AttentionModel(Model[Attention]):
     def experiment(self, config: Attention, chip: Chip, sampling: Sampling) -> Experiment:
         return replay.experiment(config, chip, sampling)
 
+    def in_force(self, config: Attention, chip: Chip) -> Changes:
+        kernel = declaration(config, chip)
+        return {} if rules.period_matters(kernel) else {"cons_sync_period": kernel.p_ring.period}
+
     def facts(self, config: Attention, chip: Chip) -> dict[str, Any]:
         return {
             "blocks": config.blocks,

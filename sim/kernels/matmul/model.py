@@ -60,6 +60,9 @@ class MatmulModel(Model[Matmul]):
     def search_space(self, config: Matmul, chip: Chip) -> dict[str, list[Value]]:
         return {"tile_m": [64, 128, 256], "tile_n": [64, 128, 256], "tile_k": [128, 256, 512], "split_k": [1, 2, 4]}
 
+    def map_axes(self, config: Matmul) -> list[str]:
+        return ["tile_m", "tile_n"]
+
     def fix_rounds(self, config: Matmul, chip: Chip) -> Iterator[Iterable[Changes]]:
         return fixes.rounds(config, chip, self.may_be_ok)
 

@@ -1,0 +1,103 @@
+"""The one file that the server runs: named on its command line, and run again whenever it is saved."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from explorer.jobs import cause_of
+from explorer.links import Setup
+from explorer.state import Store, examined
+from explorer.versions import VERSIONS, Version, with_what_fits
+from sim import Result, load_kernel
+from sim.lang.config import Config
+from sim.lang.files import source_of
+
+_POLL = 0.1  # seconds. Unlike the system's notifications, polling works on network and container mounts
+
+
+class Saved(NamedTuple):
+    """The file's state after a save."""
+
+    start: Setup  # of the newest good version
+    result: Result | None = None  # of `start`
+    error: str = ""  # of a later save
+
+
+class KernelFile:
+    """A save is good if it loads, and runs with the command line's constants, which are `given`."""
+
+    def __init__(self, path: str, start: Setup, given: Mapping[str, object]) -> None:
+        self._path, self._given, self._count = path, given, 0
+        self.saved = Saved(start)
+        self._tabs: list[Callable[[], None]] = []
+        self._is_loading = False
+        self._number(start.config)
+
+    def start_watching(self) -> None:
+        threading.Thread(target=self._watch, name=f"Watching {self._path}", daemon=True).start()
+
+    def tell(self, store: Store) -> Callable[[], None]:
+        """Keep a browser tab's store on the newest version. Returns what ends that."""
+        label = f"Reloading {Path(self._path).name}"
+
+        def catch_up() -> None:
+            is_loading, saved = self._is_loading, self.saved
+            (store.jobs.announce if is_loading else store.jobs.cancel)(label)
+            if saved.start != store.start:
+                store.reload(saved.start, saved.result)
+            store.broken_save = saved.error
+
+        self._tabs.append(listener := store.jobs.for_threads(catch_up))
+        catch_up()
+        return lambda: self._tabs.remove(listener)
+
+    def reload(self) -> None:
+        """Blocks for as long as the user's code runs."""
+        self._set_loading(True)
+        self.saved = self._loaded()
+        self._set_loading(False)
+
+    def _set_loading(self, is_loading: bool) -> None:
+        self._is_loading = is_loading
+        for listener in list(self._tabs):
+            listener()
+
+    def _loaded(self) -> Saved:
+        before, chip = self.saved.start
+        try:
+            start = Setup(with_what_fits(load_kernel(self._path)(), self._given)[0], chip)
+            if start.config == before and self.saved.result:
+                return self.saved._replace(error="")
+            result = examined(start)
+        except Exception as error:
+            return self.saved._replace(error=cause_of(error, f"Reloading {self._path}"))
+        if start.config != before:
+            self._number(start.config)
+        return Saved(start, result)
+
+    def _number(self, config: Config) -> None:
+        self._count += 1
+        VERSIONS[type(config)] = Version(self._count, time.strftime("%H:%M:%S"), config.as_dict())
+
+    def _watch(self) -> None:
+        """By path, for editors that save by rename. A stamp must hold still, or half a file might be read."""
+        loaded = last = self._stamp()
+        with contextlib.suppress(OSError):
+            if Path(self._path).read_bytes() != source_of(self.saved.start.config):
+                loaded = ()  # saved while the server started
+        while True:
+            time.sleep(_POLL)
+            if (now := self._stamp()) == last != loaded:
+                loaded = now
+                self.reload()
+            last = now
+
+    def _stamp(self) -> tuple[int, ...] | None:
+        try:
+            status = Path(self._path).stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,0 +1,207 @@
+"""A user's kernel on the page, and its file saved again. With no browser, every job runs at once."""
+
+import json
+
+import pytest
+
+from explorer.cli import main
+from explorer.dashboard import TABS
+from explorer.kernel_file import KernelFile
+from explorer.links import Link, Setup, parameters, read_parameters
+from explorer.markup import summary, tables
+from explorer.markup.inspector import inspection
+from explorer.report import report_html
+from explorer.state import Store
+from explorer.views.accuracy import AccuracyView
+from explorer.views.files import FilesView
+from explorer.views.numerics import NumericsView
+from explorer.views.search import SearchView
+from explorer.views.sidebar import Sidebar
+from sim import Attention, load_kernel
+from sim.chips import preset
+from sim.formats.saved import dump_config
+from sim.kernels.registry import STARTING_POINTS
+
+MINIMAL = STARTING_POINTS["minimal"].read_text()
+TWICE = "        c.exp(self.tiles[slot], self.tiles[slot])\n"
+BARE = """
+from sim.lang import Constants, Kernel, fp32
+
+class Nothing(Constants):
+    pass
+
+class Copy(Kernel[Nothing]):
+    def declare(self):
+        self.x, self.tile = self.input("x", 16, 64, fp32), self.buffer("UB", "tile", 16, 64)
+
+    def vector(self, c):
+        c.load(self.tile, self.x)
+"""
+
+
+class Served:
+    def __init__(self, folder, text=MINIMAL, **given):
+        self.path = folder / "Mine.py"
+        self.path.write_text(text)
+        config = load_kernel(self.path)().replace(given)
+        self.file = KernelFile(str(self.path), Setup(config, preset(config.default_chip)), given)
+        self.store = self.new_tab()
+
+    def new_tab(self):
+        store = Store(self.file.saved.start)
+        store.load()
+        assert not store.message
+        self.file.tell(store)
+        return store
+
+    def save(self, old, new):
+        text = self.path.read_text()
+        assert old in text
+        self.path.write_text(text.replace(old, new, 1))
+        self.file.reload()
+
+    def line_of(self, part):
+        return next(number for number, line in enumerate(self.path.read_text().splitlines(), 1) if part in line)
+
+    def view(self, kind):
+        view = kind(self.store)
+        view.open()
+        return view
+
+
+@pytest.fixture
+def served(tmp_path):
+    return Served(tmp_path, rows=512)
+
+
+@pytest.mark.parametrize("start", ["lite", "bare"])
+def test_every_view_and_the_report_take_a_users_kernel(start, tmp_path):
+    served = Served(tmp_path, BARE if start == "bare" else STARTING_POINTS[start].read_text())
+    store = served.store
+    store.pin(store.setup)
+    for kind in {Sidebar, *TABS.values()} - {AccuracyView}:
+        kind(store).open()
+    served.save("\nclass ", "\n# saved again\nclass ")
+    assert (store.result.verdict, store.message, store.broken_save) == ("ok", "", "")
+    assert "Mine.py, version 1" in report_html(store.result, store.baseline)
+    assert "Mine.py:" in inspection(store.result.trace, int(store.result.trace.work.row[0]))
+
+
+def test_views_say_what_a_kernel_lacks(tmp_path):
+    served = Served(tmp_path, BARE)
+    assert "needs an output and a reference" in served.view(NumericsView).replay.status.object
+    hint = served.view(SearchView)._hint.object
+    assert "A map needs two constants" in hint
+    assert "no search space" in hint
+
+
+def test_a_users_kernel_is_replayed_mapped_and_tuned(served):
+    numerics, search = served.view(NumericsView), served.view(SearchView)
+    assert numerics.verification.passed
+    assert "only its output and error" in numerics._outcome.object
+    search._start_map()
+    assert list(search.mapped.value.axes) == ["SLOTS", "BLOCK_ROWS"]
+    search._start_tuning()
+    served.store.load(search.tuned.value.best[0].config)
+    assert served.store.result.time_us == search.tuned.value.best[0].time_us
+    served.save("range(cfg.rows // cfg.block_rows)", "range(cfg.rows // cfg.block_rows)[::-1]")
+    assert search.tuned.value is None
+
+
+def test_a_save_keeps_the_constants_and_pins_the_version_before(served):
+    store, other = served.store, served.new_tab()
+    store.change({"tile_rows": 8})
+    before = store.result
+    served.save(TWICE, TWICE * 2)
+    assert store.baseline is before
+    assert (store.setup.config.rows, store.setup.config.tile_rows, other.setup.config.tile_rows) == (512, 8, 16)
+    assert store.result.instructions > before.instructions
+    assert other.result.verdict == served.new_tab().result.verdict == "wrong"
+    assert f"against</b> version 1: {before.time_us:.2f} µs" in summary.headline(store.result, before)
+    old, new = tables.compared_titles(before, store.result)
+    assert old.startswith("Baseline: Mine.py, version 1")
+    assert new.startswith("Current: Mine.py, version 2")
+    assert parameters(Link(store.setup, store.pinned), store.start) == {"tile_rows": "8"}
+
+
+def test_constants_come_and_go_and_a_new_default_shows(served):
+    store, sidebar = served.store, served.view(Sidebar)
+    served.save("    slots: int", "    spare: int = 3\n    slots: int")
+    store.change({"spare": 5, "slots": 3})
+    assert "spare" in sidebar._forms["Mine.py"]._setters
+    served.save("    spare: int = 3\n", "")
+    assert "spare = 5 is not kept" in store.message
+    assert "SPARE" in tables.comparison(store.baseline, store.result, None)
+    served.save('constant(256, "COLS"', 'constant(128, "COLS"')
+    assert (store.result.config.cols, store.result.config.slots) == (128, 3)
+
+
+def test_a_tab_on_another_kernel_gets_the_newest_version_when_it_returns(served):
+    store = served.store
+    store.change({"slots": 1})
+    mine = store.setup.config
+    store.load(Attention())
+    served.save(TWICE, TWICE * 2)
+    assert (store.setup.config, store.pinned) == (Attention(), None)
+    store.load(mine)
+    assert (store.result.verdict, store.result.config.slots) == ("wrong", 1)
+
+
+@pytest.mark.parametrize(
+    ("old", "slip"),
+    [
+        ("cfg = self.cfg\n", "cfg = = slip\n"),
+        ("cfg = self.cfg\n", "cfg = slip\n"),
+        ("c.set(*self.free)\n", "c.set(slip)\n"),
+        ('np.exp(inputs["x"][rows])', "slip"),
+        ("\n\nclass Exponential", "\n    def __post_init__(self): slip\nclass Exponential"),
+    ],
+)
+def test_a_broken_save_shows_its_line_and_keeps_the_result(served, old, slip, caplog):
+    store, before = served.store, served.store.result
+    served.save(old, slip)
+    assert f"Mine.py, line {served.line_of('slip')}: " in store.broken_save
+    assert (store.result, store.stale, store.pinned) == (before, False, None)
+    assert served.new_tab().result.config == before.config
+    served.save(slip, old)
+    assert (store.broken_save, store.pinned, caplog.text) == ("", None, "")
+
+
+def test_a_slip_that_only_some_constants_meet_keeps_the_last_result(served):
+    served.save("cfg = self.cfg\n", "cfg = self.cfg\n        1 / (cfg.slots - 3)\n")
+    store, before = served.store, served.store.result
+    store.change({"slots": 3})
+    assert f"Mine.py, line {served.line_of('1 / (')}: ZeroDivisionError" in store.message
+    assert (store.setup.config, store.result, store.stale) == (before.config, before, False)
+
+
+def test_no_link_upload_or_saved_configuration_runs_a_file(served, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ran, other = tmp_path / "ran", tmp_path / "other.py"
+    other.write_text(f"open({str(ran)!r}, 'w').close()\n{MINIMAL}")
+    store, files = served.store, served.view(FilesView)
+    for name in ("other.py", str(other)):
+        for key in ("kernel", "baseline.kernel"):
+            link, (message,) = read_parameters({key: name}, store.start, ["timeline"])
+            assert "is not served" in message
+            assert (link.baseline or link.setup) == store.start
+        store.load(Attention())
+        saved = json.loads(dump_config(*store.start)) | {"kernel": name}
+        files.cases._receive({"saved.json": json.dumps(saved).encode()})
+        assert "runs only if --kernel names it" in files.cases._reading.status.object
+    for reader in (files.cases, files.listings):
+        reader._receive({"other.py": other.read_bytes()})
+        assert "fa-error" in reader._reading.status.object
+    assert not ran.exists()
+
+    files.cases._receive({"saved.json": dump_config(*store.start).encode()})
+    assert store.result.config == store.start.config
+    assert read_parameters({"kernel": "Mine.py"}, store.start, ["timeline"]) == (Link(store.start), [])
+    load_kernel(other)
+    assert ran.exists()
+
+
+@pytest.mark.parametrize("flags", ["--kernel absent.py", "--kernel matmul --set s0=1", "--chip none", "--s1 x"])
+def test_serve_refuses_bad_flags_before_it_listens(flags, capsys):
+    assert main(["serve", "--no-browser", "--port", "0", *flags.split()]) == 2
+    assert len(capsys.readouterr().err.splitlines()) == 1
