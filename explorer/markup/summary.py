@@ -25,10 +25,14 @@ def headline(result: Result, baseline: Result | None = None) -> Markup:
         for name, spec in config.constants().items()
         if spec.group == SOURCE
     )
-    about = (f"on {result.chip.name}", *sources, version_of(result.config), warnings and counted(warnings, "warning"))
-    verdict_note = ", ".join(str(each) for each in about if each)
+    beside = ", ".join(str(each) for each in (version_of(config), warnings and counted(warnings, "warning")) if each)
     cards = [
-        _card("verdict", tag("span", f"fa-verdict fa-{result.verdict}", result.verdict), verdict_note),
+        _card(
+            "verdict",
+            tag("span", f"fa-verdict fa-{result.verdict}", result.verdict),
+            ", ".join([f"on {result.chip.name}", *sources]),
+            tag("span", "fa-note", beside),
+        ),
         _card(
             "time, for a wrong result" if wrong else "time",
             tag("span", "fa-time", microseconds(result.time_us)),
@@ -37,7 +41,7 @@ def headline(result: Result, baseline: Result | None = None) -> Markup:
         ),
         _card(
             "throughput",
-            f"{result.tflops:.1f} TFLOPS" if timed else None,
+            f"{result.tflops:.1f} TFLOPS" if result.tflops else None,
             f"{result.instructions:,} instructions" if result.trace else "",
         ),
     ]

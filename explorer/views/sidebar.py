@@ -20,7 +20,7 @@ from sim.kernels.listed import Listing
 from sim.kernels.registry import CONFIGS, KERNELS, kernel_of
 from sim.lang.config import GROUPS, SOURCE, Config, Constant, Value, spell_value
 
-_NARROW, _HALF, _WHOLE = 84, 104, 220  # widths
+_NARROW, _HALF, _WHOLE = 90, 104, 220  # widths
 _NARROW_LABEL, _SHORT_LABEL = 8, 12  # letters that fit the first two
 
 
@@ -107,6 +107,7 @@ class _Form:
         if spec.choices:
             choices = list(spec.choices)
             widget = control(pn.widgets.Select, label=spec.label, description=spec.doc, width=width, options=choices)
+            widget.css_classes = ["fa-narrow"] * (width == _NARROW)
             self._setters[name] = on_edit(widget, edit)
             return widget
         field = Field(
@@ -123,7 +124,7 @@ class _Form:
         for name, setter in self._setters.items():
             value = getattr(config, name)
             if field := self._fields.get(name):
-                why = f"In force. The constant, {value}, is ignored here." * (name in in_force)
+                why = f"In force; the {value} that is set is ignored." * (name in in_force)
                 field.put(in_force.get(name, value), fixed=why)
             else:
                 setter(value)

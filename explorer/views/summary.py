@@ -60,7 +60,7 @@ class SummaryView(View):
     def _show_message(self, *_: object) -> None:
         close = key_button("close", "Dismiss", "fa-close")
         message, broken = self.store.message, self.store.broken_save
-        kept = tag("span", "fa-note", " The last save is broken, so the page stays on the version before it.")
+        kept = tag("span", "fa-note", " The last good version is shown.")
         self._message.object = join(
             [
                 tag("p", "fa-message fa-broken", broken, kept) if broken else "",

@@ -29,7 +29,7 @@ def test_a_dead_period_shows_the_one_in_force():
     field = sidebar._forms["attention"]._fields["cons_sync_period"]
     assert field.text != "3"
     assert f"the period in force is {field.text}." in sidebar.store.notes[0]
-    assert "3, is ignored" in field.shown["fixed"]
+    assert "the 3 that is set is ignored" in field.shown["fixed"]
     sidebar.store.change({"revision": "2026-03"})
     assert (field.text, field.shown["fixed"]) == ("3", "")
 
