@@ -30,7 +30,7 @@ PRIORS = {
     "launch_us": Prior(7, 1.1),  # a launch with two loads and a matmul in it takes 9.3
     "vector_cycles": Prior(20, 1.3),  # 18 to 31 for a lone instruction, which also has to drain
     "flag_service_cycles": Prior(36, 1.1),  # 72 flags in lock step take 1.35 µs, or 34 cycles each
-    "pool_rate": Prior(3380, 1.02),  # copies out of L2 reach 3,330, and the slope of the long rows 3,440
+    "pool_rate": Prior(3380, 1.02),  # copies out of L2 reach 3,330, and the fitted long rows' own slope is 3,440
     "dispatch_cycles": Prior(300, 1.5),  # nothing is published
     "transfer_cycles": Prior(65, 1.5),  # 65 to 210 for a lone transfer, part of which a queue of them hides
 }
