@@ -105,6 +105,8 @@ class Chip:
     flag_delivery_cycles: float = _cycles("Further time until a cross-core flag arrives.")
     dispatch_cycles: float = _cycles("Time that the dispatcher takes to start one block.")
     launch_us: float = _figure(float, "µs", "Launch cost outside the kernel.")
+    # No figure, and so in no file: only a what-if sets it, since a fused function states its own cycles.
+    vector_speed: float = field(default=1.0, repr=False)
     sources: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -121,7 +123,9 @@ class Chip:
     @classmethod
     def optional(cls) -> dict[str, Any]:
         """The figures that a full description may leave out, with the values that they then have."""
-        return {f.name: f.default for f in dataclasses.fields(cls) if f.default is not dataclasses.MISSING}
+        return {
+            f.name: f.default for f in dataclasses.fields(cls) if f.metadata and f.default is not dataclasses.MISSING
+        }
 
     def values(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.figures()}

@@ -21,12 +21,12 @@ def cycles(instruction: Instruction, chip: Chip) -> float:
     """The time of an instruction that does work, when nothing competes for bandwidth."""
     dst, op = instruction.operands[0], instruction.op
     if instruction.function:
-        return instruction.function.cycles
+        return instruction.function.cycles / chip.vector_speed
     if instruction.pipe == "V" and chip.register_vectors:
-        return _register_loop(instruction, chip)
+        return _register_loop(instruction, chip) / chip.vector_speed
     if instruction.pipe == "V":
         count, repeats = _vector_work(instruction)
-        return count * chip.vector_cycles + repeats * chip.repeat_cycles
+        return (count * chip.vector_cycles + repeats * chip.repeat_cycles) / chip.vector_speed
     if op == "ramp":
         return dst.rows * dst.cols * chip.issue_cycles  # the scalar unit stores each value itself
     source = instruction.sources[0]
