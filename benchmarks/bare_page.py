@@ -13,7 +13,7 @@ def bars(seed: int) -> dict[str, np.ndarray]:
     return {"lane": np.arange(BARS) % 10, "begin": begin, "end": begin + 0.01}
 
 
-source = ColumnDataSource(bars(0), name="work")
+source = ColumnDataSource({**bars(0)}, name="work")
 chart = figure(name="Gantt", height=300, sizing_mode="stretch_width")
 chart.hbar(y="lane", left="begin", right="end", height=0.8, source=source)
 field = pn.widgets.TextInput(label="QK_PRELOAD")

@@ -2,6 +2,7 @@
 
 from sim.chips import Chip, load_chip
 from sim.errors import InputError
+from sim.explanation import Explanation, explain
 from sim.formats.listing_reader import read_listing
 from sim.kernels.attention.attention import Attention
 from sim.kernels.layer.layer import Layer
@@ -18,6 +19,7 @@ __all__ = [
     "Attention",
     "Check",
     "Chip",
+    "Explanation",
     "FixpipeParams",
     "InputError",
     "Layer",
@@ -25,6 +27,7 @@ __all__ = [
     "Result",
     "Verification",
     "check",
+    "explain",
     "fixpipe",
     "fma",
     "load_chip",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from sim.analysis import breakdown
 from sim.analysis.accesses import occupancy
 from sim.analysis.bottleneck import bottleneck
 from sim.analysis.caveats import caveats
@@ -186,7 +187,21 @@ class Result(Check):
 
     @cached_property
     def bottleneck(self) -> str | None:
-        return bottleneck(self._finished) if self._finished else None
+        return bottleneck(self._finished, self._groups) if self._finished else None
+
+    @property
+    def _groups(self) -> int:
+        return self.chip.cube_cores if kernel_of(self.config).is_whole_launch else 1
+
+    @property
+    def occupancy(self) -> float | None:
+        """The share of all core groups' time in which they hold a block."""
+        return breakdown.occupancy(self._finished, self._groups) if self._finished else None
+
+    @cached_property
+    def breakdown(self) -> dict[str, float] | None:
+        """µs by cause, which add up to `time_us`."""
+        return breakdown.breakdown(self._finished, self._groups) if self._finished else None
 
     def to_dict(self) -> dict[str, Any]:
         plain = (

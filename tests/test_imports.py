@@ -12,12 +12,13 @@ import pytest
 from sim.kernels.registry import CONFIGS
 
 ROOT = Path(__file__).parents[1]
-SLOW = {"numba", "panel", "bokeh", "scipy", "ml_dtypes", "dask", "distributed"}
+SLOW = {"numba", "panel", "bokeh", "scipy", "ml_dtypes", "dask", "distributed", "pandas"}
 
 # From the top. Those on one line may import each other.
 LAYERS = [
     "explorer",
     "sim",
+    "sim.explanation",
     "sim.search sim.accuracy",
     "sim.board",
     "sim.formats",

@@ -91,14 +91,14 @@ def empty_source(*columns: str, name: str | None = None) -> ColumnDataSource:
 
 def clear(*sources: ColumnDataSource) -> None:
     for source in sources:
-        if any(len(column) for column in source.data.values()):
-            source.data = {column: [] for column in source.data}
+        if any(len(source.data[column]) for column in source.column_names):
+            source.data = {column: [] for column in source.column_names}
 
 
 def fill(source: ColumnDataSource, rows: Sequence[Mapping[str, Any]]) -> None:
     """For short tables. Long columns go in as arrays."""
     if rows:
-        source.data = {column: [row[column] for row in rows] for column in source.data}
+        source.data = {column: [row[column] for row in rows] for column in source.column_names}
     else:
         clear(source)
 

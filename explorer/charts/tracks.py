@@ -115,7 +115,9 @@ class TrafficTrack(Chart):
         times = np.linspace(*window, _INTERVALS + 1)
         read, written, share = self._traffic.rates(times + self._start)
         heights = {"read": read, "written": written, "total": read + written, "pool": 100 * share}
-        self.source.data = {"begin": times[:-1], "end": times[1:]} | {
-            k: v.astype(np.float32) for k, v in heights.items()
+        self.source.data = {
+            "begin": times[:-1],
+            "end": times[1:],
+            **{k: v.astype(np.float32) for k, v in heights.items()},
         }
         self.figure.y_range.end = max(1.05 * float((read + written).max()), 1)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from explorer.bundle import version
-from explorer.cli.commands import board, calibrate, chips, listing, matmul, new, page, search, sweeps, verdicts
+from explorer.cli.commands import board, calibrate, chips, explain, listing, matmul, new, page, search, sweeps, verdicts
 from sim.errors import InputError
 
 __all__ = ["main"]
@@ -32,7 +32,7 @@ def _parser() -> _Parser:
     )
     parser.add_argument("--version", action="version", version=f"fa-explorer {version()}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for family in (page, verdicts, listing, new, search, sweeps, board, chips, matmul, calibrate):
+    for family in (page, verdicts, explain, listing, new, search, sweeps, board, chips, matmul, calibrate):
         family.register(commands)
     return parser
 

@@ -1,18 +1,23 @@
 """What a run leaves: totals for every core group, and every step of one block. Times are in µs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sim.chips import Chip
+from sim.engine.costs import pool_bytes
 from sim.engine.state import State, step_counts
 from sim.engine.tables import Tables
-from sim.program.instructions import CORES, LANES, PIPES_OF_CORE, Instruction
+from sim.program.instructions import CORES, LANE_NAMES, LANES, PIPES_OF_CORE, Instruction
 from sim.program.program import Floats, Ints, Program, Stream
 from sim.program.steps import WORK
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,12 @@ class Columns:
 
     def __len__(self) -> int:
         return len(getattr(self, fields(self)[0].name))
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Row by row, which is how pandas takes it."""
+        names = [column.name for column in fields(self)]
+        rows = zip(*(getattr(self, name).tolist() for name in names), strict=True)
+        return (dict(zip(names, row, strict=True)) for row in rows)
 
     def where(self, chosen: NDArray[Any]) -> Self:
         return type(self)(*(getattr(self, column.name)[chosen] for column in fields(self)))
@@ -92,6 +103,16 @@ class Trace:
         rows, times = np.flatnonzero(items.number >= 0), self._state.item_times / self.chip.mhz
         ends = np.where(np.isnan(self.blocks.end[block[rows]]), np.nan, times[rows + 1])
         return ItemTimes(block[rows], items.number[rows], np.maximum(times[rows], self.blocks.start[block[rows]]), ends)
+
+    @cached_property
+    def hbm_share(self) -> float:
+        """The part of what transfers asked of the shared bandwidth that is due to bytes that miss L2."""
+        used = zip(self.program.templates, self.program.template_uses.tolist(), strict=True)
+        asked = [0.0, 0.0]
+        for template, uses in used:
+            for each in template.instructions:
+                asked[each.cold] += uses * pool_bytes(each, self.chip)
+        return asked[True] / max(sum(asked), 1)
 
     @property
     def causes(self) -> tuple[str, ...]:
@@ -191,6 +212,19 @@ class Trace:
         if self.item_rows and np.isfinite(self.steps.begin).any():
             start = float(np.nanmin(self.steps.begin))
         return start, float(np.nanmax(self.steps.begin, initial=np.nanmax(self.steps.end, initial=start)))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """`work`, with names as text. `alone` is an instruction's time with the bandwidth to itself."""
+        import pandas as pd
+
+        work, program = self.work, self.program
+        ops = np.array([each.op for template in program.templates for each in template.instructions], str)
+        names = {
+            "lane": np.array(LANE_NAMES)[work.lane],
+            "stage": np.array([template.stage for template in program.templates])[work.template],
+            "op": ops[(program.lengths.cumsum() - program.lengths)[work.template] + work.position],
+        }
+        return pd.DataFrame(names | {name: getattr(work, name) for name in ("tile", "begin", "end", "alone")})
 
     def instruction(self, row: int) -> Instruction:
         """The instruction behind a row of `steps`, with its real addresses."""

@@ -65,6 +65,7 @@ class Listing(Config):
 class ListedModel(Model[Listing]):
     title = "Listing"
     caveat = "One block, run alone on the chip."
+    is_whole_launch = False
 
     def regions(self, config: Listing, chip: Chip) -> Sequence[Region]:
         return config.program.regions

@@ -47,6 +47,12 @@ class TileMap(NamedTuple):
     order: Ints  # its place in the order in which they are dealt
 
 
+class Fusion(NamedTuple):
+    config: Config
+    launches: int  # that it stands for
+    unit: str  # what one of those computes
+
+
 def declaration(config: Any, chip: Chip) -> Any:
     """The kernel after `declare`, to read and not to run."""
     return _declaration(config, chip, config.body)  # a notebook's cell may give the same constants a new kernel
@@ -68,6 +74,7 @@ class Model(Generic[C]):
     block_word = "block"  # what a listing's first line calls one
     listed_constants: Sequence[str] | None = None  # that this line always gives; by default all but the variants
     most_fix_trials: int | None = 16  # each may take a replay
+    is_whole_launch = True  # else the chip's other groups are no part of it, and do not count as idle
     fix_undoes_edits = False  # of equal fixes, take one that leaves the defaults alone
 
     def regions(self, config: C, chip: Chip) -> Sequence[Region]:
@@ -177,6 +184,15 @@ class Model(Generic[C]):
             now: Any = getattr(config, name)
             yield from ({name: new} for new in sorted(v for v in values if v < now)[-1:])
             yield from ({name: new} for new in sorted(v for v in values if v > now)[:1])
+
+    def on_twice_the_cores(self, config: C) -> Changes:
+        """For a kernel that a constant keeps to some groups: that constant doubled. Its 0 stands for all."""
+        given = {name: value for name, value in config.as_dict().items() if name in ("groups", "cores")}
+        return {name: 2 * value for name, value in given.items() if type(value) is int}
+
+    def fusion_of(self, other: Config, chip: Chip) -> Fusion | None:
+        """If one launch of this kernel can do the work of several of another's."""
+        return None
 
     def flops(self, config: C, chip: Chip, program: Program) -> float:
         stated: float | None = declaration(config, chip).flops

@@ -1,19 +1,42 @@
-"""Which single change of a constant gains most, found by simulating the neighbours."""
+"""What to change in the kernel, ranked by simulated gain: a constant, the blocks' order, or one launch for many."""
 
+import dataclasses
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
+
+from sim.analysis.breakdown import IMBALANCE, LEVELS, level_of
 from sim.checker.findings import OK
+from sim.chips import Chip
 from sim.errors import InputError
 from sim.formats.listing_reader import unedited
 from sim.kernels.listed import Listing
-from sim.kernels.model import EVIDENCE_NOTES, MEASURED, Changes
-from sim.kernels.registry import kernel_of
-from sim.progress import Progress
+from sim.kernels.model import EVIDENCE_NOTES, MEASURED, UNVALIDATED, Changes, declaration
+from sim.kernels.registry import KERNELS, kernel_of
+from sim.lang.config import Config
+from sim.progress import Progress, unreported
 from sim.results import Result
-from sim.run import simulate
+from sim.run import check, simulate, unproved_time_us
+from sim.search.ranking import TIE
 
-_WORTHWHILE = 0.005  # a smaller gain is far inside the model's error
 _QUICK = 5_000_000  # instructions; past this, simulating the neighbours would keep a command waiting
+_MOST_CONSTANTS, _MOST_SPOKEN = 3, 2
+
+
+class Lever(NamedTuple):
+    title: str
+    time_us: float  # of the same work
+    gain: float  # the share of the time that it saves
+    evidence: str
+    changes: Changes | None = None  # if constants can pull it
+    unit: str = ""  # what `time_us` is the time of, if the lever joins several launches
+
+    def __str__(self) -> str:
+        support = "" if self.evidence == MEASURED else f" ({self.evidence}: {EVIDENCE_NOTES[self.evidence]})"
+        time = f"{self.time_us:,.1f} µs{self.unit and f' a {self.unit}'}"
+        return f"{self.title}: {self.gain:.1%} less time, {time}{support}."
 
 
 class Advice(NamedTuple):
@@ -21,32 +44,104 @@ class Advice(NamedTuple):
     sentence: str
 
 
+def levers(result: Result, progress: Progress | None = None, *, quick: bool = False) -> list[Lever]:
+    """Those that gain more than the model's error, best first. `progress` may raise to stop the search."""
+    if result.verdict != OK or not result.time_us or isinstance(result.config, Listing):
+        return []
+    now, found = result.time_us, _of_constants(result, result.time_us, progress or unreported)
+    found += [*_longest_first(result, now), *_fused(result, now, quick)]
+    return sorted((lever for lever in found if lever.gain >= TIE), key=lambda lever: lever.time_us)
+
+
 def advice(result: Result, progress: Progress | None = None) -> Advice:
-    """For a result that is `ok`. `progress` may raise to stop the search."""
-    kernel, config, chip = kernel_of(result.config), result.config, result.chip
-    if isinstance(config, Listing):
+    """For a result that is `ok`."""
+    return advice_from(levers(result, progress), result)
+
+
+def advice_from(ranked: Sequence[Lever], result: Result) -> Advice:
+    """The best levers in words, with the best that constants can pull among them."""
+    if isinstance(result.config, Listing):
         return Advice(None, cost_of_edits(result))
-    neighbours = list({tuple(changes.items()): changes for changes in kernel.neighbours(config, chip)}.values())
-    best, best_changes, now = result, None, result.time_us or 0
-    for done, changes in enumerate(neighbours):
-        if progress:
-            progress(done, len(neighbours))
-        try:
+    if not ranked:
+        return Advice(None, f"No single change that was tried gains {TIE:.0%}, which is about the model's error.")
+    constant = next((lever for lever in ranked if lever.changes), None)
+    others = [lever for lever in ranked if not lever.changes][: _MOST_SPOKEN - bool(constant)]
+    spoken = (lever for lever in ranked if lever is constant or lever in others)
+    return Advice(constant.changes if constant else None, " ".join(map(str, spoken)))
+
+
+def _time_of(config: Config, chip: Chip) -> float | None:
+    """None if the rules show that it is not `ok`."""
+    kernel = kernel_of(config)
+    if kernel.rejections(config, chip) or any(finding.rules_out for finding in kernel.hazards(config, chip)):
+        return None
+    return unproved_time_us(config, chip)
+
+
+def _is_sound(config: Config, chip: Chip) -> bool:
+    return not any(finding.rules_out for finding in check(config, chip).findings)
+
+
+def _blocks(config: Config, chip: Chip) -> int:
+    blocks = declaration(config, chip).blocks
+    return len(blocks) if isinstance(blocks, Sequence) else 0
+
+
+def _of_constants(result: Result, now: float, progress: Progress) -> list[Lever]:
+    """Each constant's best neighbouring value. One that gains by making more blocks is followed while it does."""
+    kernel, config, chip = kernel_of(result.config), result.config, result.chip
+    waiting = [(now, config, each) for each in {str(each): each for each in kernel.neighbours(config, chip)}.values()]
+    timed: list[Lever] = []
+    for done, (to_beat, parent, changes) in enumerate(waiting):
+        progress(done, len(waiting))
+        with suppress(InputError):
             changed = config.replace(changes)
-            if kernel.rejections(changed, chip) or any(f.rules_out for f in kernel.hazards(changed, chip)):
+            if kernel.rejections(changed, chip):
                 continue
-        except InputError:
-            continue
-        tried = simulate(changed, chip)
-        if any(finding.rules_out for finding in tried.findings):
-            continue
-        if tried.time_us and tried.time_us < min(best.time_us or 0, now * (1 - _WORTHWHILE)):
-            best, best_changes = tried, changes
-    if best_changes is None or best.time_us is None:
-        return Advice(None, f"No single change to a neighbouring value gains {_WORTHWHILE:.1%}.")
-    support = "" if best.evidence == MEASURED else f" ({best.evidence}: {EVIDENCE_NOTES[best.evidence]})"
-    gain = f"{1 - best.time_us / now:.1%} less time, {best.time_us:,.1f} µs"
-    return Advice(best_changes, f"{config.spell(best_changes)} gains most: {gain}{support}.")
+            splits = _blocks(changed, chip) > _blocks(parent, chip) > 0 and not declaration(config, chip).is_persistent
+            if (splits or parent is config) and (time := _time_of(changed, chip)) and time < to_beat:
+                title = f"More and smaller blocks, {config.spell(changes)}" if splits else config.spell(changes)
+                timed.append(Lever(title, time, 1 - time / now, kernel.evidence(changed, chip), changes))
+                further = kernel.neighbours(changed, chip) if splits else ()
+                waiting += [(time, changed, each) for each in further if each.keys() == changes.keys()]
+    proved: dict[tuple[str, ...], Lever] = {}
+    for lever in sorted(timed, key=lambda lever: lever.time_us):
+        progress(len(waiting), len(waiting))
+        names = tuple(lever.changes or {})
+        with suppress(InputError):
+            is_wanted = lever.gain >= TIE and names not in proved and len(proved) < _MOST_CONSTANTS
+            if is_wanted and _is_sound(config.replace(lever.changes or {}), chip):
+                proved[names] = lever
+    return list(proved.values())
+
+
+def _longest_first(result: Result, now: float) -> Iterator[Lever]:
+    from sim.engine.replay import replay
+
+    if result.trace is None or (result.breakdown or {}).get(IMBALANCE, 0) < TIE * now:
+        return
+    if (program := result.trace.program).items or program.second_phase:
+        return
+    order = np.argsort(-program.block_lengths, kind="stable")
+    if (np.diff(order) < 0).any():
+        trace = replay(dataclasses.replace(program, spans=program.spans[order]), result.chip, 0)
+        time = trace.duration + result.chip.launch_us
+        yield Lever("Starting the longest blocks first, by an edit of the kernel", time, 1 - time / now, UNVALIDATED)
+
+
+def _fused(result: Result, now: float, quick: bool) -> Iterator[Lever]:
+    """Fusing saves what lies outside the steady state."""
+    outside = sum(time for cause, time in (result.breakdown or {}).items() if level_of(cause) != LEVELS[-1])
+    for kernel in KERNELS.values() if outside >= TIE * now else ():
+        with suppress(InputError):
+            fusion = kernel.fusion_of(result.config, result.chip)
+            if not fusion or (quick and fusion.launches * (result.instructions or 0) > _QUICK):
+                continue
+            config, launches, unit = fusion
+            if whole := _time_of(config, result.chip):
+                title = f"Fusing {launches} {unit}s into one launch of the {config.kernel} kernel, with its tiling"
+                time = whole / launches
+                yield Lever(title, time, 1 - time / now, kernel.evidence(config, result.chip), unit=unit)
 
 
 def cost_of_edits(result: Result) -> str:
@@ -66,4 +161,6 @@ def quick_advice(result: Result) -> str:
     """The sentence, or nothing for a result that is not `ok` or would take long."""
     if isinstance(result.config, Listing):
         return cost_of_edits(result)
-    return advice(result).sentence if result.verdict == OK and (result.instructions or 0) <= _QUICK else ""
+    if result.verdict != OK or (result.instructions or 0) > _QUICK:
+        return ""
+    return advice_from(levers(result, quick=True), result).sentence

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from sim.checker.findings import Finding
 from sim.chips import Chip, preset
@@ -12,6 +13,9 @@ from sim.kernels.registry import kernel_of
 from sim.lang.config import Config, Value
 from sim.progress import counted
 from sim.run import check
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 TIE = 0.04  # between the model's mean and worst error (docs/accuracy.md): it cannot rank closer times
 TOO_SLOW = "too slow by a lower bound"
@@ -119,6 +123,20 @@ class Tuning:
     @property
     def _wanted_unedited(self) -> Candidate | None:
         return self.unedited if any(candidate.needs_edit for candidate in self.simulated) else None
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each of `simulated`, fastest first, with every constant."""
+        import pandas as pd
+
+        figures = ("time_us", "gain", "tied", "risky", "needs_edit", "evidence", "workspace_bytes")
+        rows = [
+            each.config.as_dict()
+            | {"chip": self.chip.name, "recommended": each is self.recommended}
+            | {name: getattr(each, name) for name in figures}
+            for each in self.simulated
+        ]
+        columns = dict.fromkeys([*self.config.constants(), "chip", *figures, "recommended"])
+        return pd.DataFrame(rows, columns=list(columns))
 
     def summary(self, launches: int = 1) -> list[str]:
         """Sentences. `launches` is a layer's batch size times its heads."""

@@ -6,7 +6,7 @@ import queue
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import closing
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from sim.chips import Chip, load_chip
 from sim.errors import InputError
@@ -15,10 +15,17 @@ from sim.lang.config import Config
 from sim.progress import Progress, unreported
 from sim.run import ChipLike, check_sizes, chip_for, simulate
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 __all__ = ["grid", "sweep"]
 
 MAX_POINTS = MAX_CASES  # so that a sweep's file can be read back
 _IN_FLIGHT = 1024  # enough to feed a cluster, and few enough to cancel at once
+_IN_A_FRAME = (
+    *("verdict", "time_us", "kernel_us", "tflops", "evidence", "bottleneck"),
+    *("instructions", "workspace_bytes", "l1_bytes", "ub_bytes"),
+)
 
 C = TypeVar("C", bound=Config)
 T = TypeVar("T")
@@ -28,6 +35,44 @@ Row = dict[str, Any]
 class Point(NamedTuple):
     config: Config
     chip: Chip
+
+
+class Sweep(Generator[Row, None, None]):
+    """A generator of rows, which can also give them as a table."""
+
+    def __init__(self, rows: Generator[Row, None, None]) -> None:
+        self._rows = rows
+        self._records: list[Row] = []
+
+    def send(self, value: None) -> Row:
+        row = self._rows.send(value)
+        self._records.append(_flat(row))
+        return row
+
+    def throw(self, *error: Any) -> Row:
+        return self._rows.throw(*error)
+
+    def close(self) -> None:
+        self._rows.close()
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Runs the points that are left. A row for each point, also for those already taken."""
+        import pandas as pd
+
+        for _ in self:
+            pass
+        return pd.DataFrame(self._records)
+
+
+def _flat(row: Row) -> Row:
+    moved = row["gm_bytes"] or {}
+    return {
+        "kernel": row["kernel"],
+        **row["config"],
+        **{key: row[key] for key in _IN_A_FRAME},
+        **{f"gm_bytes_{way}": moved.get(way) for way in ("read", "written")},
+        "findings": " ".join(finding["rule"] for finding in row["findings"]),
+    }
 
 
 def check_point_count(count: int) -> None:
@@ -54,8 +99,14 @@ def sweep(
     progress: Progress | None = None,
     *,
     chip: ChipLike | None = None,
-) -> Iterator[Row]:
+) -> Sweep:
     """Each point's `Result.to_dict()`, in order. `chip` is for the points that are bare configurations."""
+    return Sweep(_rows(points, executor, progress, chip))
+
+
+def _rows(
+    points: Iterable[Config | Point], executor: Executor | None, progress: Progress | None, chip: ChipLike | None
+) -> Generator[Row, None, None]:
     chip = None if chip is None else load_chip(chip)
     placed = [Point(point, chip_for(point, chip)) if isinstance(point, Config) else Point(*point) for point in points]
     check_sizes(placed)

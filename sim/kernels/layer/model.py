@@ -14,9 +14,11 @@ from sim.kernels.layer.fork import FORKS_CONSTANTS, what_ifs
 from sim.kernels.layer.forms import LayerForms
 from sim.kernels.layer.layer import ITEM_OVERHEAD, Layer, work_lists
 from sim.kernels.layer.tilings import LayerGrid
-from sim.kernels.model import Changes, Model, combinations, declaration
+from sim.kernels.model import Changes, Fusion, Model, combinations, declaration
+from sim.lang.config import Config
 from sim.program.instructions import ON_CHIP, padded
 
+_OF_A_HEAD, _FEWEST_FUSED = ("s0", "s1", "head_size", "causal_mask"), 8
 _SPARE_BYTES = 4096  # of each group's workspace
 _TOLERANCES = {"fp16": 2e-3 / 1.5, "bf16": 16e-3 / 1.5}  # for a V of deviation 1
 _FIX_VALUES = {
@@ -85,6 +87,16 @@ class LayerModel(Model[Layer]):
             yield {"groups": chip.cube_cores}
         if config.heads > config.kv_heads:
             yield {"pack_heads": not config.pack_heads}
+
+    def fusion_of(self, other: Config, chip: Chip) -> Fusion | None:
+        """The fork on enough heads to give each group an item. It has no variant for the direct paths."""
+        given = other.as_dict()
+        if "heads" in given or not given.keys() >= {*_OF_A_HEAD, "qk_preload"} or chip.direct_paths:
+            return None
+        head = Layer(groups=chip.cube_cores).replace({name: given[name] for name in _OF_A_HEAD})
+        heads = max(_FEWEST_FUSED, -(-chip.cube_cores // head.blocks))
+        ragged = bool(head.s0 % head.cube_s0 or head.s1 % head.tile_s1)
+        return Fusion(head.replace({"heads": heads, "kv_heads": heads, "ragged": ragged}), heads, "head")
 
     def experiment(self, config: Layer, chip: Chip, sampling: Sampling) -> Experiment:
         plain = plain_experiment(config, chip, sampling)
