@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from sim.checker.findings import DEADLOCK, OK, REJECTED
 from sim.checker.schedules import CUBE_AHEAD, VECTORS_AHEAD, Schedule
 from sim.errors import InputError
-from sim.kernels.experiment import Experiment, Sampling, StageValues, given_output_names
+from sim.given_outputs import GivenOutput, element_errors, given_outputs
+from sim.kernels.experiment import Experiment, Sampling, StageValues
 from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
 from sim.numerics.memory import Tensors
@@ -31,7 +32,7 @@ class Verification(Check):
 
     experiment: Experiment | None = field(default=None, repr=False)
     replay: Replay | None = field(default=None, repr=False)  # the worst of the schedules tried
-    given: Tensors = field(default_factory=dict, repr=False)
+    given: Mapping[str, GivenOutput] = field(default_factory=dict, repr=False)
     varies: bool = False  # two legal orders gave different output
     if_broken: Mapping[str, Replay] = field(default_factory=dict, repr=False)  # by assumption: an order that breaks it
     beside: Mapping[str, Replay] = field(
@@ -68,17 +69,16 @@ class Verification(Check):
 
     @property
     def differences(self) -> dict[str, float | None]:
-        """The largest difference between the replay and each output that the user gave."""
-        return self._given_against(self.replay.output) if self.replay else {}
+        """The largest difference between the replay and that part of each output that the user gave."""
+        if not self.replay:
+            return {}
+        parts = ((name, given.replayed_part) for name, given in self.given.items())
+        return {name: _if_finite(largest_error(self.replay.output, part)) for name, part in parts}
 
     @property
     def given_errors(self) -> dict[str, float | None]:
-        """The largest error against fp64 of each output that the user gave."""
-        return self._given_against(self.experiment.reference) if self.experiment else {}
-
-    def _given_against(self, output: Floats) -> dict[str, float | None]:
-        errors = {name: largest_error(output, tensor) for name, tensor in self.given.items()}
-        return {name: error if math.isfinite(error) else None for name, error in errors.items()}
+        """The largest error against fp64 in all of each output that the user gave."""
+        return {name: _if_finite(given.error) for name, given in self.given.items()}
 
     @cached_property
     def worst_block(self) -> int:
@@ -120,6 +120,7 @@ class Verification(Check):
             "beside": {name: r.error if math.isfinite(r.error) else None for name, r in self.beside.items()},
             "differences": self.differences,
             "given_errors": self.given_errors,
+            "given_worst": {name: given.to_dict() for name, given in self.given.items()},
         }
 
     def summary(self) -> list[tuple[str, str]]:
@@ -145,11 +146,9 @@ class Verification(Check):
         ]
         if not self.passed and self.departure:
             lines.append(("departs", "block {}, first at tile {}, in {}".format(self.worst_block, *self.departure)))
-        for (name, off), difference in zip(self.given_errors.items(), self.differences.values(), strict=True):
-            replayed = "" if difference is None else f", and from the replay by {difference:.3g}"
-            lines.append(
-                (name, "holds NaN or infinity" if off is None else f"differs from fp64 by {off:.3g}{replayed}")
-            )
+        for name, difference in self.differences.items():
+            replayed = "" if difference is None else f". The replayed part differs from the replay by {difference:.3g}"
+            lines.append((name, self.given[name].describe() + replayed))
         return lines
 
 
@@ -174,7 +173,7 @@ def verify(
     races = [finding for finding in checked.findings if finding.exposed_by]
     faulty = [f.block for f in checked.findings if f.block is not None and (f.verdict != OK or f.exposed_by)]
     experiment = kernel.experiment(config, checked.chip, Sampling(inputs, seed, all_blocks, faulty))
-    given = {} if isinstance(inputs, str) else _given_outputs(inputs, experiment)
+    given = {} if isinstance(inputs, str) else given_outputs(inputs, experiment, progress or unreported)
     trials = _Trials(experiment, checked.chip.arch, progress or unreported)
     exposing = [schedule for race in races if race.verdict != OK for schedule in race.exposed_by]
     worst = trials.worst([CUBE_AHEAD, VECTORS_AHEAD, *exposing])
@@ -213,12 +212,6 @@ class _Trials:
         self._progress(self._done, self._total)
 
 
-def element_errors(computed: NDArray[Any], reference: NDArray[Any]) -> NDArray[Any]:
-    """Equal infinities, as of masked scores, agree."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        return np.where(computed == reference, 0, np.abs(computed - reference))
-
-
 def tile_errors(values: StageValues) -> NDArray[np.float32]:
     """The largest error of each tile."""
     errors = element_errors(values.computed, values.reference)
@@ -226,13 +219,5 @@ def tile_errors(values: StageValues) -> NDArray[np.float32]:
     return largest
 
 
-def _given_outputs(inputs: Tensors, experiment: Experiment) -> Tensors:
-    """The part of each that the replay judges."""
-    if (output := experiment.output) is None:
-        return {}
-    names = (name for name in given_output_names(output.name) if name in inputs and name not in experiment.inputs)
-    given = {name: np.asarray(inputs[name]) for name in names}
-    for name, tensor in given.items():
-        if tensor.shape != output.shape:
-            raise InputError(f"{name} has shape {tensor.shape}, and this configuration needs {output.shape}")
-    return {name: output.judged_part(tensor) for name, tensor in given.items()}
+def _if_finite(error: float) -> float | None:
+    return error if math.isfinite(error) else None

@@ -22,7 +22,7 @@ LAYERS = [
     "sim.search sim.accuracy",
     "sim.board",
     "sim.formats",
-    "sim.verification sim.run sim.results sim.verdict sim.trial",
+    "sim.verification sim.run sim.results sim.verdict sim.trial sim.given_outputs",
     "sim.analysis",
     "sim.kernels",
     "sim.lang",

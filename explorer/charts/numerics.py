@@ -11,8 +11,9 @@ from explorer.charts.chart import BLANK_TITLE, Chart, clear, empty_source
 from explorer.charts.matrix import Matrix
 from explorer.palette import BLUE, ORANGE, VERMILLION
 from sim import Verification
+from sim.given_outputs import element_errors
 from sim.kernels.experiment import NO_STAGES, StageNames
-from sim.verification import element_errors, tile_errors
+from sim.verification import tile_errors
 
 SERIES_LEGEND = {"kernel": BLUE, "fp64": ORANGE}
 _LOG_FLOOR = 1e-9  # where an error of zero is drawn

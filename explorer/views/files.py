@@ -13,7 +13,7 @@ from explorer.views.widgets import column, control, download, html, toolbar
 from sim import Check, InputError, Result
 from sim.formats.chrome_trace import chrome_trace
 from sim.formats.saved import dump_config
-from sim.formats.tiling import parse_tiling, tiling_json, tiling_struct
+from sim.formats.tiling import notes_on_loading, parse_tiling, tiling_json, tiling_struct
 from sim.kernels.listed import Listing
 from sim.kernels.registry import kernel_of
 
@@ -42,9 +42,10 @@ class FilesView(View):
             download(store, "Save tiling JSON", "tiling.json", lambda: tiling_json(store.setup.config)),
             upload(store, "Load a tiling", self._receive_tiling),
         )
+        self._tiling_notes = html()
         self.listings, self.cases = Listings(store), Cases(store)
         self.layout = column(
-            *(html(heading("Save")), saving, self._upstream, self._tiling),
+            *(html(heading("Save")), saving, self._upstream, self._tiling, self._tiling_notes),
             *(html(heading("One block's instructions, to edit")), self.listings.layout),
             *(html(heading("Load")), self.cases.layout),
         )
@@ -56,6 +57,7 @@ class FilesView(View):
 
     def _follow(self, *_: object) -> None:
         config, chip = self.store.setup
+        self._tiling_notes.object = ""
         self._tiling.visible = kernel_of(config).tiling_struct is not None
         upstream = Check(config, chip, ()).upstream or {}
         self._line.value, self._command.value = texts = upstream.get("template", ""), upstream.get("run_sh") or ""
@@ -79,7 +81,9 @@ class FilesView(View):
 
     def _receive_tiling(self, files: Files) -> None:
         for name, data in files.items():
-            self.store.load(parse_tiling(data, self.store.setup.config, name))
+            base = self.store.setup.config
+            self.store.load(loaded := parse_tiling(data, base, name))
+            self._tiling_notes.object = notes(notes_on_loading(base, loaded, name))
 
 
 def _with_copy(field: pn.widgets.TextInput) -> pn.Row:

@@ -43,6 +43,26 @@ def parse_tiling(data: bytes, base: C, origin: str) -> C:
         raise InputError(f"{origin}: {error}") from None
 
 
+def notes_on_saving(config: Config) -> list[str]:
+    """What a file of this tiling will not bring back."""
+    tiling = _tiling_of(config)
+    fixed = {name: getattr(config, value) for name, value in tiling.in_force.items() if not getattr(config, name)}
+    notes = [f"Automatic fields are written as numbers: {config.spell(fixed)}."] * bool(fixed)
+    return notes + [f"{config.spell({name: getattr(config, name)})} is no part of a tiling." for name in tiling.lacks]
+
+
+def notes_on_loading(base: Config, loaded: Config, origin: str) -> list[str]:
+    """What the file has taken out of automatic, and what it has left to `base`."""
+    tiling = _tiling_of(base)
+    fixed = {name: value for name in tiling.in_force if (value := getattr(loaded, name)) and not getattr(base, name)}
+    frozen = f"{origin} turns automatic fields into numbers, which no longer follow the tile: {base.spell(fixed)}."
+    notes = [f"{frozen} 0 makes a field automatic again."] * bool(fixed)
+    for name in tiling.lacks:
+        label, kept = base.constants()[name].label, base.spell({name: getattr(base, name)})
+        notes.append(f"The {label} is no part of a tiling, so {kept} does not come from {origin}.")
+    return notes
+
+
 def _tiling_of(config: Config) -> TilingStruct:
     if (tiling := kernel_of(config).tiling_struct) is None:
         raise InputError(f"{config.kernel} has no tiling struct")

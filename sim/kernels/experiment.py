@@ -73,6 +73,8 @@ class Output(NamedTuple):
     name: str
     shape: tuple[int, int]
     judged_part: Callable[[NDArray[Any]], Floats]  # of such a matrix, laid out as the reference is
+    in_fp64: Callable[[], Iterator[Floats]]  # all of it, some rows at a time
+    scale: float = 1  # on the stored values, which the references leave out
 
 
 def given_output_names(output: str) -> tuple[str, str]:
@@ -135,7 +137,7 @@ def plain_experiment(config: Constants, chip: Chip, sampling: Sampling) -> Exper
     judged = np.zeros((len(rows), output.cols), bool)
     for down, across in windows:
         judged[slice(*np.searchsorted(rows, [down.start, down.stop])), across] = True
-    reference = np.where(judged, _reference(kernel, inputs, rows, output.cols), 0)
+    reference = np.where(judged, np.concatenate(list(_reference(kernel, inputs, rows, output.cols))), 0)
 
     def judged_part(matrix: NDArray[Any]) -> Floats:
         return np.where(judged, matrix[rows].astype(np.float64), 0)
@@ -146,7 +148,12 @@ def plain_experiment(config: Constants, chip: Chip, sampling: Sampling) -> Exper
         inputs=inputs,
         new_outputs=lambda: {name: allocate(name, each) for name, each in tensors.items() if each.role != "input"},
         result=lambda outputs: judged_part(as_matrix(output, outputs[name])),
-        output=Output(name, (output.rows, output.cols), judged_part),
+        output=Output(
+            name,
+            (output.rows, output.cols),
+            judged_part,
+            lambda: _reference(kernel, inputs, np.arange(output.rows), output.cols),
+        ),
         reference=reference,
         rows=rows,
         tolerance=kernel.tolerance or _tolerance(kernel, reference),
@@ -185,16 +192,15 @@ def _written(program: Program, blocks: Sequence[int], name: str, output: GlobalT
                         yield down, slice(left, left + part.cols) if is_window else slice(0, output.cols)
 
 
-def _reference(kernel: Kernel[Any], inputs: Tensors, rows: Ints, cols: int) -> Floats:
-    tensors, parts = kernel.declared.tensors, []
+def _reference(kernel: Kernel[Any], inputs: Tensors, rows: Ints, cols: int) -> Iterator[Floats]:
+    tensors = kernel.declared.tensors
     wide = {
         name: as_matrix(tensors[name], values).astype(np.float64 if values.size <= _MOST_IN_FP64 else np.float32)
         for name, values in inputs.items()
     }
     breaks = np.flatnonzero((np.diff(rows) > 1) | (rows[1:] % _ROWS_AT_ONCE == 0)) + 1
-    with guarded(kernel.cfg) as watch, np.errstate(all="ignore"):
-        for run in np.split(rows, breaks):
-            watch.restart()
+    for run in np.split(rows, breaks):
+        with guarded(kernel.cfg), np.errstate(all="ignore"):
             returned = kernel.reference(slice(int(run[0]), int(run[-1]) + 1), wide)
             if (part := np.asarray(returned)).shape != (len(run), cols) or part.dtype.kind in "cOSU":
                 found = f"{' × '.join(map(str, part.shape))} of {part.dtype}" if part.shape else f"{returned!r:.40}"
@@ -202,8 +208,7 @@ def _reference(kernel: Kernel[Any], inputs: Tensors, rows: Ints, cols: int) -> F
                     raise InputError(
                         f"for {len(run)} rows, reference must return {len(run)} × {cols} reals, not {found}"
                     )
-            parts.append(part.astype(np.float64))
-    return np.concatenate(parts)
+        yield part.astype(np.float64)
 
 
 def _tolerance(kernel: Kernel[Any], reference: Floats) -> float:

@@ -38,6 +38,7 @@ class TilingStruct(NamedTuple):
     name: str
     fields: tuple[str, ...]  # the constants behind them, in order. Their labels are the fields' names
     in_force: Mapping[str, str]  # for a constant that may be automatic: the property to write in its place
+    lacks: tuple[str, ...] = ()  # constants that a user would expect among the fields
 
 
 class TileMap(NamedTuple):

@@ -142,3 +142,18 @@ def test_bad_options_are_named(options, words):
 def test_what_does_not_compile_or_finish_has_no_output(config):
     result = verify(config)
     assert (result.output, result.max_abs_error, result.passed, result.stages) == (None, None, False, {})
+
+
+@pytest.mark.parametrize(("spoilt", "error", "not_finite"), [(np.nan, None, 1), (0.5, pytest.approx(0.5), 0)])
+def test_a_given_output_is_compared_outside_the_replayed_blocks_too(monkeypatch, spoilt, error, not_finite):
+    monkeypatch.setattr(experiment, "_SMALL", 1)
+    config = small(2, s0=18 * 16)
+    inputs = generate(config, "normal", 0)
+    board = np.concatenate([attention(config, inputs, block) for block in range(18)])
+    board[260, 3] += spoilt
+    result = verify(config, inputs={**inputs, "o_out": board})
+    assert 260 not in result.experiment.rows
+    assert result.given_errors == {"o_out": error}
+    worst = {"row": 260, "column": 3, "not_finite": not_finite, "past_tolerance": 1, "elements": 288 * 16}
+    assert result.to_dict()["given_worst"] == {"o_out": worst}
+    assert "row 260, column 3" in dict(result.summary())["o_out"]

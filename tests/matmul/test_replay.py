@@ -131,3 +131,16 @@ def test_any_constants_once_fixed_finish_and_pass(constants):
     assert timed.verdict == "ok"
     assert timed.time_us > 0
     assert verify(config).passed
+
+
+@pytest.mark.parametrize(("out_dtype", "scale"), [("fp32", 1), ("int8", 16)])
+def test_all_of_a_given_output_is_compared(monkeypatch, out_dtype, scale):
+    monkeypatch.setattr("sim.kernels.matmul.replay._BUDGET", 1)
+    random = np.random.default_rng(0)
+    x, y = ((0.2 * random.standard_normal((rows, 32))).astype(np.float16) for rows in (600, 520))
+    board = x.astype(np.float64) @ y.astype(np.float64).T
+    board[550, 7] += 2
+    result = verify(Matmul(m=600, n=520, k=32, out_dtype=out_dtype), inputs={"x": x, "y": y, "o_out": board * scale})
+    assert result.given_errors == {"o_out": pytest.approx(2)}
+    assert (result.given["o_out"].row, result.given["o_out"].column) == (550, 7)
+    assert result.differences["o_out"] <= result.experiment.tolerance

@@ -85,3 +85,18 @@ def test_the_derived_predicates():
     # The header's count of elements lets through a block that is twice too large.
     assert ("GetL0PingPong", True) in facts(process_k=128)
     assert ("GetL0PingPong", False) in facts(process_k=256)
+
+
+@pytest.mark.parametrize(
+    ("constants", "warnings"),
+    [
+        ({"stride_x": 65535}, 0),
+        ({"stride_x": 65536}, 1),
+        ({"stride_y": 65536}, 1),
+        ({"stride_o": 65536}, 0),
+        ({"k": 65536}, 2),
+    ],
+)
+def test_rows_too_far_apart_for_a_load_into_l1_get_a_warning(constants, warnings):
+    found = check(Matmul(m=16, n=16, k=16).replace(constants))
+    assert (found.verdict, [finding.rule for finding in found.findings]) == ("ok", ["long-stride"] * warnings)

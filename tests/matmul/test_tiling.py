@@ -87,3 +87,13 @@ def test_exit_status_tells_a_rejection_from_bad_input(capsys, tmp_path):
     assert (status, json.loads(out)["time_us"], json.loads(out)["passed"]) == (1, None, False)
     status, out, error = matmul(capsys, "--tiling", tmp_path / "missing")
     assert (status, out, error.count("\n")) == (2, "", 1)
+
+
+@pytest.mark.parametrize("file", ["t.bin", "t.json"])
+def test_notes_say_what_a_tiling_freezes_and_lacks(command, file):
+    saved = command(f"matmul --m 128 --mode norm --write-tiling {file}").err
+    assert "written as numbers: processM = 128, processN = 256, processK = 64" in saved
+    assert "mode = norm is no part" in saved
+    frozen, mode = command(f"matmul --m 128 --tiling {file} --json").records[0]["notes"]
+    assert "automatic fields into numbers, which no longer follow the tile: processM = 128, processN = 256" in frozen
+    assert "mode is no part of a tiling, so mode = mdl" in mode

@@ -10,7 +10,7 @@ from explorer.cli.options import Commands, Job, add_command, add_constants, flag
 from explorer.cli.output import print_note, progress_bar
 from sim import Matmul, Result, Verification, load_chip, verify
 from sim.files import read_bytes, write_atomically
-from sim.formats.tiling import parse_tiling, tiling_json, tiling_struct
+from sim.formats.tiling import notes_on_loading, notes_on_saving, parse_tiling, tiling_json, tiling_struct
 from sim.kernels.registry import kernel_of
 from sim.lang.config import spell_value
 
@@ -55,8 +55,8 @@ def register(commands: Commands) -> None:
 
 
 def _matmul(args: argparse.Namespace) -> int:
-    config = _config(args)
-    job = Job(config, load_chip(args.chip))
+    config, notes = _config(args)
+    job = Job(config, load_chip(args.chip), notes=tuple(notes))
     verification = None
     if args.verify:
         with progress_bar("replaying blocks") as progress:
@@ -65,17 +65,19 @@ def _matmul(args: argparse.Namespace) -> int:
     if args.write_tiling is not None:
         as_json = Path(args.write_tiling).suffix.lower() == ".json"
         write_atomically(args.write_tiling, tiling_json(config) if as_json else tiling_struct(config))
+        for note in notes_on_saving(config):
+            print_note(f"{args.write_tiling}: {note}")
     outcome = _Outcome(config, job.chip, result.findings, result.trace, verification, proof=result.proof)
     return report_each([job], args.json, lambda _: outcome) | bool(verification and not verification.passed)
 
 
-def _config(args: argparse.Namespace) -> Matmul:
+def _config(args: argparse.Namespace) -> tuple[Matmul, list[str]]:
     given = given_constants(args)
     flagged = Matmul().replace(given)
     if args.tiling is None:
-        return flagged
+        return flagged, []
     config = parse_tiling(read_bytes(args.tiling, _MAX_TILING_BYTES), flagged, args.tiling)
     for name, value in config.changes_from(flagged).items():
         if name in given:
             print_note(f"{flag_of(name)} is ignored: {args.tiling} has {config.spell({name: value})}")
-    return config
+    return config, notes_on_loading(flagged, config, args.tiling)

@@ -38,7 +38,9 @@ class MatmulModel(Model[Matmul]):
         "It follows the vendor's unfused and hand-written matmuls, and so do the timings that it is compared with."
     )
     fix_undoes_edits = True
-    tiling_struct = TilingStruct("FusionTilingData", _TILING_FIELDS, {f"process_{a}": f"base_{a}" for a in "mnk"})
+    tiling_struct = TilingStruct(
+        "FusionTilingData", _TILING_FIELDS, {f"process_{a}": f"base_{a}" for a in "mnk"}, ("mode",)
+    )
 
     def rejections(self, config: Matmul, chip: Chip) -> list[Finding]:
         if not (found := list(rules.rejections(declaration(config, chip)))):
@@ -46,7 +48,8 @@ class MatmulModel(Model[Matmul]):
         return found
 
     def tensors(self, config: Matmul, chip: Chip) -> dict[str, GlobalTensor]:
-        return replay.plain_tensors(config)
+        output = GlobalTensor("output", config.m, config.n, config.output.dtype, config.n, 0)
+        return replay.plain_tensors(config) | {"o": output}
 
     def workspace_bytes(self, config: Matmul, chip: Chip) -> int:
         kernel = declaration(config, chip)

@@ -1,5 +1,6 @@
 """The matmul's replay: the whole output if it is small, else a few telling tiles; and what each output type costs."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from sim.chips import Chip
 from sim.errors import InputError, PastLimit
-from sim.kernels.experiment import Experiment, OutputError, Sampling
+from sim.kernels.experiment import Experiment, Output, OutputError, Sampling, given_output_names
 from sim.kernels.inputs import allocate, as_matrix, given_inputs
 from sim.kernels.matmul.l2_cache import record_with_misses
 from sim.kernels.matmul.matmul import FusedMatmul, Matmul, Task, finished, padded, pieces
@@ -26,6 +27,7 @@ Window = tuple[slice, slice]
 _BUDGET = 1024  # Mmads and passes; about a second for each schedule
 _MAX_WHOLE_ELEMENTS = 2**26  # of a matrix that is held in fp64
 _MAX_ELEMENTS = 2**30  # of any tensor. Only the rows that a replay touches take memory
+_ROWS_AT_ONCE = 512  # of x and of y, in fp64
 _ACCUMULATION_ROUNDINGS = 8  # of fp32, at the size of the largest sum that the inputs could make
 _EPILOGUE_ROUNDINGS = {"none": 0, "add": 1, "gelu": 4}
 _SAMPLE_SIDE, _SAMPLE_K = 256, 512  # the product has deviation 1 whatever K is, so more would only take longer
@@ -53,8 +55,7 @@ def experiment(config: Matmul, chip: Chip, sampling: Sampling) -> Experiment:
     x, y, *v = (as_matrix(tensors[name], values) for name, values in inputs.items())
     parts = [_expected(config, x[rows], y[cols], v[0][rows, cols] if v else 0, scales[cols]) for rows, cols in windows]
 
-    def result(outputs: Tensors) -> Floats:
-        o = as_matrix(tensors["o"], outputs["o"])
+    def judged_part(o: NDArray[Any]) -> Floats:
         return _stack([o[rows, cols].astype(np.float64) / scales[cols] for rows, cols in windows])
 
     kernel.tasks = [[task for task in own if task.tile in chosen] for own in kernel.tasks]
@@ -66,7 +67,8 @@ def experiment(config: Matmul, chip: Chip, sampling: Sampling) -> Experiment:
         blocks=np.flatnonzero(program.block_lengths).tolist(),
         inputs=inputs | ({"scales": scales.astype(np.float32)} if config.scales_columns else {}),
         new_outputs=lambda: {name: allocate(name, tensor, _MAX_ELEMENTS) for name, tensor in written.items()},
-        result=result,
+        result=lambda outputs: judged_part(as_matrix(tensors["o"], outputs["o"])),
+        output=Output("o", (config.m, config.n), judged_part, lambda: _whole(config, sampling.inputs), scales[0]),
         reference=_stack([values for values, _ in parts]),
         rows=np.concatenate([np.arange(rows.start, rows.stop) for rows, _ in windows]),
         tolerance=max(tolerance for _, tolerance in parts),
@@ -101,7 +103,10 @@ def _inputs(
     """x, y and perhaps v. Only the rows that the windows need are filled, and basic-block's padding stays zero."""
     dense, tensors = plain_tensors(kernel.cfg), kernel.declared.tensors
     for name in () if isinstance(given, str) else given.keys() - set("xyv"):
-        raise InputError(f"the matmul's inputs are x, y and v, not {name!r}")
+        if name not in given_output_names("o"):
+            raise InputError(f"the matmul's inputs are x, y and v, not {name!r}")
+        if kernel.cfg.scales_columns:
+            raise InputError(f"{name} cannot be compared: the replay draws its own per-column scales")
     own = {} if isinstance(given, str) else given_inputs(dense, given, _MAX_ELEMENTS)
     inputs = {name: allocate(name, tensors[name], _MAX_ELEMENTS) for name in dense}
     for name, values in inputs.items():
@@ -110,6 +115,18 @@ def _inputs(
             part = own[name][rows] if own else _normal(shape, tensors[name].deviation, random)
             as_matrix(tensors[name], values)[rows, : shape[1]] = part
     return inputs
+
+
+def _whole(config: Matmul, given: str | Tensors) -> Iterator[Floats]:
+    """The output for the user's inputs in fp64, without the quant scale."""
+    assert not isinstance(given, str)
+    x, y, *v = given_inputs(plain_tensors(config), given, _MAX_ELEMENTS).values()
+    scale = fixpipe_scale(config.scale)
+    down, across = ([slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(each), _ROWS_AT_ONCE)] for each in (x, y))
+    for rows in down:
+        left = x[rows].astype(np.float64)
+        product = np.hstack([left @ y[cols].astype(np.float64).T for cols in across])
+        yield finished(config, product, v[0][rows] if v else 0, scale) / scale
 
 
 def _normal(shape: tuple[int, int], deviation: float, random: np.random.Generator) -> NDArray[np.float16]:

@@ -14,6 +14,7 @@ from sim.program.memory_map import itemise, placed_bytes
 
 MAX_TASKS, MAX_VECTOR_LOADS_A_CORE = 2**18, 2**16
 MAX_MMADS, MAX_MMADS_A_CORE, MAX_MMADS_A_PANEL = 2**23, 2**18, 2**9
+MAX_L1_LOAD_STRIDE = 65535  # elements; pto-isa's tload_common.hpp at 3186c381 asserts it
 
 Broken = Iterator[tuple[str, str]]  # a rule's name, and the message
 
@@ -35,6 +36,13 @@ def warnings(kernel: FusedMatmul) -> Iterator[Finding]:
         yield Finding("no-tails", OK, message)
     if config.mode != MDL and (config.step_ka or config.step_kb):
         yield Finding("unused-steps", OK, f"stepKa and stepKb shape mdl's panels, and do nothing in {config.mode}.")
+    for name in "xy":
+        if (stride := kernel.declared.tensors[name].pitch) > MAX_L1_LOAD_STRIDE:
+            message = (
+                f"The rows of {name} are {stride:,} elements apart, and pto-isa asserts at most "
+                f"{MAX_L1_LOAD_STRIDE:,} for a row-major load into L1. The time assumes that one load takes them."
+            )
+            yield Finding("long-stride", OK, message)
 
 
 def offered_outputs(chip: Chip) -> list[str]:
