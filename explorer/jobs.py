@@ -13,7 +13,7 @@ from panel.io.state import set_curdoc
 
 from explorer.updates import served_document, updating
 from sim.errors import InputError
-from sim.progress import Progress
+from sim.progress import Progress, stoppable
 
 T = TypeVar("T")
 Action = Callable[[], object]
@@ -21,8 +21,8 @@ AFTER_THE_PAINT = 0.05  # seconds in which the browser has the Gantt chart to it
 _REPORT_EVERY = 0.25
 
 
-class _Superseded(Exception):
-    pass
+class _Superseded(BaseException):
+    """Not an Exception, so that it is not taken for a slip in a kernel's file."""
 
 
 def cause_of(error: Exception, work: object) -> str:
@@ -67,10 +67,13 @@ class Jobs(param.Parameterized):
                 # By way of the loop: a callback that is added while the document is held can get lost.
                 loop.call_soon_threadsafe(self._deliver, key, ticket, action)
 
-        def progress(count: int, total: int) -> None:
-            nonlocal next_report
+        def stop_if_replaced() -> None:
             if self._latest.get(key) is not ticket:
                 raise _Superseded
+
+        def progress(count: int, total: int) -> None:
+            nonlocal next_report
+            stop_if_replaced()
             if time.monotonic() > next_report:
                 next_report = time.monotonic() + _REPORT_EVERY
                 when_current(lambda: self.announce(key, count / max(total, 1)))
@@ -84,7 +87,8 @@ class Jobs(param.Parameterized):
 
         def run() -> None:
             try:
-                outcome = work(progress)
+                with stoppable(stop_if_replaced):
+                    outcome = work(progress)
             except _Superseded:
                 return
             except Exception as error:

@@ -85,7 +85,12 @@ class Explanation(Result):
 
 
 def explain(
-    config: Config, chip: ChipLike | None = None, *, baseline: Baseline | None = None, progress: Progress | None = None
+    config: Config,
+    chip: ChipLike | None = None,
+    *,
+    baseline: Baseline | None = None,
+    progress: Progress | None = None,
+    exact: bool = False,
 ) -> Explanation:
     """`simulate`, and why.
 
@@ -94,8 +99,8 @@ def explain(
     """
     chip = chip_for(config, chip)
     if baseline is not None and not isinstance(baseline, Result):
-        baseline = simulate(*baseline_of(config, chip, baseline))
-    return explained(simulate(config, chip), progress, baseline=baseline)
+        baseline = simulate(*baseline_of(config, chip, baseline), exact=exact)
+    return explained(simulate(config, chip, exact=exact), progress, baseline=baseline)
 
 
 def explained(result: Result, progress: Progress | None = None, *, baseline: Result | None = None) -> Explanation:
@@ -113,6 +118,7 @@ def explained(result: Result, progress: Progress | None = None, *, baseline: Res
         advice,
         baseline,
         proof=result.proof,
+        exact=result.exact,
     )
 
 

@@ -53,7 +53,8 @@ class Check:
 
     @cached_property
     def notes(self) -> list[str]:
-        return list(kernel_of(self.config).notes(self.config, self.chip, self.verdict, self.fix))
+        cold = ["L2 starts empty, so the first load of each input comes from HBM."] * self.chip.starts_cold
+        return [*kernel_of(self.config).notes(self.config, self.chip, self.verdict, self.fix), *cold]
 
     @property
     def upstream(self) -> dict[str, Any] | None:
@@ -134,6 +135,7 @@ class Result(Check):
     """A check and a timed run. What needs a finished run is None for `rejected` and `deadlock`."""
 
     trace: "Trace | None" = field(repr=False)  # also of a deadlock, up to the freeze
+    exact: bool = field(default=False, kw_only=True)  # as asked for, so that what-ifs and advice follow suit
 
     @property
     def _finished(self) -> "Trace | None":
@@ -160,7 +162,7 @@ class Result(Check):
     def tflops(self) -> float | None:
         if not (self.trace and self.time_us):
             return None
-        return kernel_of(self.config).flops(self.config, self.chip, self.trace.program) / self.time_us / 1e6
+        return kernel_of(self.config).flops(self.config, self.chip, self.trace.totals) / self.time_us / 1e6
 
     @property
     def evidence(self) -> str:
@@ -168,11 +170,24 @@ class Result(Check):
 
     @property
     def instructions(self) -> int | None:
-        return self.trace.program.instruction_count if self.trace else None
+        return self.trace.totals.instructions if self.trace else None
+
+    @property
+    def shortcut(self) -> str | None:
+        """What was carried forward and not simulated, if anything."""
+        return self.trace.shortcut if self.trace else None
+
+    @property
+    def hbm_bytes(self) -> int | None:
+        """Those of `gm_bytes` that miss L2."""
+        traffic = self.trace.totals.traffic if self.trace else {}
+        return (
+            round(sum(share * traffic.get(key, 0) for key, share in self.trace.misses.items())) if self.trace else None
+        )
 
     @property
     def gm_bytes(self) -> dict[str, int] | None:
-        return dict(zip(("read", "written"), self.trace.program.global_bytes, strict=True)) if self.trace else None
+        return dict(zip(("read", "written"), self.trace.totals.global_bytes, strict=True)) if self.trace else None
 
     @cached_property
     def pipes(self) -> dict[str, PipeTime] | None:
@@ -210,6 +225,8 @@ class Result(Check):
             "tflops",
             "instructions",
             "gm_bytes",
+            "hbm_bytes",
+            "shortcut",
             "rings",
             "bottleneck",
             "evidence",
@@ -228,5 +245,6 @@ class Result(Check):
                 f"{self.time_us:,.2f} µs ({self.kernel_us:,.2f} in the kernel), {self.tflops:.1f} TFLOPS{mark}",
             ),
             ("evidence", f"{self.evidence}: {EVIDENCE_NOTES[self.evidence]}"),
+            *[("shortcut", self.shortcut or "")] * bool(self.shortcut),
             ("why", self.bottleneck),
         ]

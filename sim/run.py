@@ -11,7 +11,6 @@ from sim.errors import InputError
 from sim.files import PathLike
 from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
-from sim.program.program import check_block, check_item
 from sim.progress import Progress, unreported
 from sim.results import Check, Result
 from sim.verdict import checked, judge
@@ -44,38 +43,39 @@ def simulate(
     block: int | None = None,
     item: int | None = None,
     all_blocks: bool = False,
+    exact: bool = False,
 ) -> Result:
     """The check and the timing.
 
     The trace details `block`: by default one that shows an error, else the last. If a deadlock keeps `block` from
     starting, it details a block that hangs. Of a persistent kernel's block, `item` picks one item.
+
+    A large launch is timed from a sample of its steady state, unless `exact`.
     """
-    from sim.engine.replay import replay, replaying
+    from sim.timing import Timing
 
     kernel, chip = kernel_of(config), chip_for(config, chip)
     if rejections := kernel.rejections(config, chip):
         return Result(config, chip, rejections, None)
-    program = kernel.build(config, chip)
-    if block is not None:
-        check_block(block, program.blocks)
-    if item is not None:
-        check_item(item, program, block or 0)
-        block = block or 0
-    last = (program.second_phase or program.blocks) - 1
-    with replaying(program, chip, last if block is None else block, item) as finish:
-        findings, proof = judge(config, chip, program, all_blocks)
+    timing = Timing(config, chip, exact)
+    block, last = (block or 0) if item is not None else block, timing.last_block
+    timing.check_place(last if block is None else block, item)
+    with timing.started(last if block is None else block, item) as finish:
+        findings, proof = judge(config, chip, timing.plan or timing.program, all_blocks)
         faulty = next((f.block for f in findings if f.verdict != OK and f.block is not None), last)
         trace = finish() if block is not None or faulty == last else None
-    trace = trace or replay(program, chip, faulty)
+    trace = trace or timing.trace(faulty)
+    if trace.shortcut and verdict_of(findings) == DEADLOCK:  # in a block that the sample lacks
+        return simulate(config, chip, block=block, item=item, all_blocks=all_blocks, exact=True)
     if not trace.finished:
         frozen = int(np.flatnonzero(np.isfinite(trace.blocks.start) & np.isnan(trace.blocks.end))[0])
         if frozen not in proof.blocks and verdict_of(findings) != DEADLOCK:
-            findings, proof = judge(config, chip, program, all_blocks, [frozen])
+            findings, proof = judge(config, chip, trace.program, all_blocks, [frozen])
         if verdict_of(findings) != DEADLOCK:
             findings.insert(0, Finding("deadlock", DEADLOCK, f"Block {frozen} never finishes.", frozen))
         if trace.block != frozen and (block is None or math.isnan(trace.blocks.start[block])):
-            trace = replay(program, chip, frozen)
-    return Result(config, chip, findings, trace, proof=proof)
+            trace = timing.trace(frozen)
+    return Result(config, chip, findings, trace, proof=proof, exact=exact)
 
 
 def check_sizes(points: Iterable[tuple[Config, Chip]]) -> None:
@@ -87,9 +87,9 @@ def check_sizes(points: Iterable[tuple[Config, Chip]]) -> None:
             raise InputError(f"{config.describe()}: {error}") from None
 
 
-def unproved_time_us(config: Config, chip: Chip) -> float | None:
+def unproved_time_us(config: Config, chip: Chip, exact: bool = False) -> float | None:
     """For searches, which check only what they return. The configuration must compile. None if it hangs."""
-    from sim.engine.replay import replay
+    from sim.timing import Timing
 
-    trace = replay(kernel_of(config).build(config, chip), chip, 0)
+    trace = Timing(config, chip, exact).trace(0)
     return trace.duration + chip.launch_us if trace.finished else None

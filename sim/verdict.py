@@ -4,15 +4,19 @@ import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from sim.checker.findings import OK, WRONG, Finding, verdict_of
 from sim.checker.schedules import CUBE_AHEAD
 from sim.chips import Chip
 from sim.errors import PastLimit
 from sim.kernels.experiment import Sampling
+from sim.kernels.placement import rings_past_l2
 from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
 from sim.program.program import Program
 from sim.progress import Progress, unreported
+from sim.steady.plan import Plan, plan
 from sim.trial import trial
 
 _MOST_NAMED = 12  # blocks in a sentence
@@ -26,6 +30,7 @@ class Proof(NamedTuple):
     of: int = 0
     not_checked: Sequence[str] = ()
     items: int = 0  # if only so many of those blocks' items were run
+    by_size: bool = False  # the others were never listed
 
     def __str__(self) -> str:
         if self.items:
@@ -37,7 +42,12 @@ class Proof(NamedTuple):
             return f"{f'all {self.of} blocks' if self.of > 1 else 'the only block'}, under every schedule"
         named = ", ".join(map(str, self.blocks)) if len(self.blocks) <= _MOST_NAMED else f"{len(self.blocks)}"
         which = f"blocks {named}" if len(self.blocks) <= _MOST_NAMED else f"{named} blocks"
-        return f"{which} of {self.of}, under every schedule; the others only repeat their stages"
+        why = (
+            "among them the first, last, longest and shortest"
+            if self.by_size
+            else "the others only repeat their stages"
+        )
+        return f"{which} of {self.of}, under every schedule; {why}"
 
 
 def checked(
@@ -45,19 +55,23 @@ def checked(
 ) -> tuple[list[Finding], Proof | None]:
     if rejections := kernel_of(config).rejections(config, chip):
         return rejections, None
-    return judge(config, chip, None, all_blocks, progress=progress)
+    return judge(config, chip, None if all_blocks else plan(config, chip), all_blocks, progress=progress)
 
 
 def judge(
-    config: Config, chip: Chip, whole: Program | None, all_blocks: bool, also: Sequence[int] = (),
+    config: Config, chip: Chip, known: Program | Plan | None, all_blocks: bool, also: Sequence[int] = (),
     progress: Progress = unreported,
 ) -> tuple[list[Finding], Proof]:  # fmt: skip
-    """For a configuration that compiles, with its program if that is at hand. Errors come first."""
+    """For a configuration that compiles, with its program or the plan to sample it. Errors come first."""
     from sim.checker.proof import distinct_blocks, prove  # loads numba, which `--help` must not wait for
 
-    kernel = kernel_of(config)
+    kernel, whole = kernel_of(config), known if isinstance(known, Program) else None
+    sampled = known if isinstance(known, Plan) and not (all_blocks or also) else None
     if excerpt := None if all_blocks or also else kernel.excerpt(config, chip):
         program, blocks = kernel.build(config, chip, excerpt), sorted(excerpt)
+    elif sampled:
+        program = kernel.build(config, chip, sampled.blocks_to_prove())
+        blocks = distinct_blocks(program, sampled.blocks_to_prove())
     else:
         program = whole = whole or kernel.build(config, chip)
         blocks = sorted({*(range(program.blocks) if all_blocks else distinct_blocks(program)), *also})
@@ -70,16 +84,20 @@ def judge(
             aside = "Its lines and tiles are those of a run of only some items." * bool(excerpt)
             message = " ".join(filter(None, [proved.message, kernel.cause(proved, config, chip), aside]))
             found.append(dataclasses.replace(proved, message=message))
-    rules += () if kernel.has_rules() else kernel.gaps(config, chip, whole or kernel.build(config, chip))
-    found = sorted([*rules, *found], key=lambda f: (f.severity, f.verdict == WRONG))
     not_checked = list(kernel.not_checked(config))
+    if sampled and not kernel.has_rules():
+        not_checked.append("that the blocks together store all of the output: the launch is too long to list")
+    elif not kernel.has_rules():
+        rules += kernel.gaps(config, chip, (whole or kernel.build(config, chip)).totals)
+    rules += rings_past_l2(program, chip)
+    found = sorted([*rules, *found], key=lambda f: (f.severity, f.verdict == WRONG))
     if kernel.replays_to_check(config) and verdict_of(found) == OK:
         try:
             found[:0] = _replay_findings(config, chip, program)
         except PastLimit as reason:
             not_checked.append(f"the numbers: {reason}")
     items = int((program.items.number >= 0).sum()) if excerpt and program.items else 0
-    return found, Proof(blocks, program.blocks, not_checked, items)
+    return found, Proof(blocks, program.blocks, not_checked, items, bool(sampled and np.ptp(sampled.size)))
 
 
 def _explained(proved: Finding, rule: Finding) -> Finding:

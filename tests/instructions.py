@@ -8,8 +8,8 @@ def hand_on(source: str, target: str, event_id: int = 0) -> list[Instruction]:
     return [set_event(source, target, event_id), wait_event(source, target, event_id)]
 
 
-def load(dst: Operand, source: Operand, cold: bool = False) -> Instruction:
-    return Instruction("load", "MTE2", dst, (source,), cold=cold)
+def load(dst: Operand, source: Operand) -> Instruction:
+    return Instruction("load", "MTE2", dst, (source,))
 
 
 def store(dst: Operand, source: Operand) -> Instruction:

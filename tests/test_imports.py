@@ -23,6 +23,8 @@ LAYERS = [
     "sim.board",
     "sim.formats",
     "sim.verification sim.run sim.results sim.verdict sim.trial sim.given_outputs",
+    "sim.timing",
+    "sim.steady",
     "sim.analysis",
     "sim.kernels",
     "sim.lang",
@@ -79,7 +81,7 @@ def test_every_part_of_sim_has_a_layer():
 
 def test_imports_point_down():
     ours = [(module, name) for module, name in imports() if depth_of(name) is not None]
-    assert ("sim.run", "sim.engine.replay.replay") in ours  # which stands inside a function
+    assert ("sim.run", "sim.timing.Timing") in ours  # which stands inside a function
     assert [(module, name) for module, name in ours if depth_of(name) < depth_of(module)] == []
 
 

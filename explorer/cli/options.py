@@ -82,6 +82,10 @@ def add_constants(parser: argparse.ArgumentParser, *kinds: type[Config]) -> None
         action=_Chosen,
         help=f"a preset, an arch number, a .toml or a platform .ini. Default: the kernel's, or {Config.default_chip}.",
     )
+    parser.add_argument(
+        "--cold", action="store_true", help="start with nothing in L2. Default: the inputs, if they fit"
+    )
+    parser.add_argument("--exact", action="store_true", help="simulate every instruction, also of a large launch")
     add_json(parser)
 
 
@@ -151,7 +155,11 @@ def flagged_config(args: argparse.Namespace, also_named: Iterable[str] = ()) -> 
 
 
 def flagged_chip(args: argparse.Namespace, config: Config) -> Chip:
-    return load_chip(args.chip if args.chip_chosen else config.default_chip)
+    return as_started(args, load_chip(args.chip if args.chip_chosen else config.default_chip))
+
+
+def as_started(args: argparse.Namespace, chip: Chip) -> Chip:
+    return chip.edited({"starts_cold": True}, "--cold") if args.cold else chip
 
 
 def read_text(path: str) -> str:
@@ -168,7 +176,7 @@ def jobs(args: argparse.Namespace, also_named: Iterable[str] = (), chip: Chip | 
     cases = [case for text in args.case for case in parse_case_string(text, base, chip, chosen)]
     if args.cases is not None:
         cases += parse_cases(read_text(args.cases), base, args.cases, chip=chip, chosen=chosen)
-    look_up = functools.cache(load_chip)
+    look_up = functools.cache(lambda name: as_started(args, load_chip(name)))
     found = [
         Job(case.config, case.chip_for(chip, look_up), case.name, (*flagged.notes, *case.notes))
         for case in cases or [Case(base)]
@@ -184,7 +192,8 @@ def _listed_jobs(args: argparse.Namespace) -> list[Job]:
     for name in [*given_constants(args), *(name for name in refused if getattr(args, name))]:
         raise InputError(f"a listing has no constants, so --listing cannot go with {flag_of(name)}")
     listings = [read_listing(path, own) for path in args.listing]
-    return [Job(each, load_chip(args.chip) if args.chip_chosen else each.chip, each.name) for each in listings]
+    chosen = load_chip(args.chip) if args.chip_chosen else None
+    return [Job(each, as_started(args, chosen or each.chip), each.name) for each in listings]
 
 
 def only_job(args: argparse.Namespace, reason: str) -> Job:

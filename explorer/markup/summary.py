@@ -42,7 +42,7 @@ def headline(result: Result, baseline: Result | None = None) -> Markup:
         _card(
             "throughput",
             f"{result.tflops:.1f} TFLOPS" if result.tflops else None,
-            f"{result.instructions:,} instructions" if result.trace else "",
+            f"{'about ' * bool(result.shortcut)}{result.instructions:,} instructions" if result.trace else "",
         ),
     ]
     return tag("div", "fa-cards", *cards)
@@ -83,7 +83,8 @@ def proof(checked: Check) -> Markup:
     if checked.proof is None:
         return Markup()
     gaps = [f"Not checked: {gap}." for gap in checked.proof.not_checked]
-    return tag("div", "fa-proof", notes([f"Checked: {checked.proof}.", *gaps]))
+    shortcut = [checked.shortcut] if isinstance(checked, Result) and checked.shortcut else []
+    return tag("div", "fa-proof", notes([f"Checked: {checked.proof}.", *gaps, *shortcut]))
 
 
 def explanation(result: Result, advice: str) -> Markup:

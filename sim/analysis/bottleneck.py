@@ -101,7 +101,7 @@ def _bandwidth(trace: Trace) -> list[Load]:
     """L2 and HBM fill one pool. Its load goes to the one whose doubling relieves it more, or both if neither does."""
     chip, missing, ratio = trace.chip, trace.hbm_share, hbm_ratio(trace.chip)
     weight = max(ratio, 1)
-    demand = sum(trace.program.global_bytes) / (1 - missing + missing / weight)
+    demand = sum(trace.totals.global_bytes) / (1 - missing + missing / weight)
     share = max(demand / (chip.pool_rate * chip.mhz), trace.saturated) / trace.duration
     relief = {
         L2: (1 - missing) / 2 + missing * (1 - max(ratio, 0.5) / weight),

@@ -1,9 +1,8 @@
 """Proves a program's blocks: all of a small one, and each distinct kind of a large one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sim.checker.accesses import Accesses
 from sim.checker.deadlock import deadlock
@@ -12,8 +11,7 @@ from sim.checker.graph import Graph
 from sim.checker.races import overruns, races
 from sim.checker.tokens import token_findings
 from sim.program.program import Program
-from sim.program.steps import steps_of
-from sim.progress import Progress, unreported
+from sim.progress import Progress, stop_if_asked, unreported
 
 _SMALL_INSTRUCTIONS, _SMALL_BLOCKS = 20_000, 16  # up to here every block is proved
 
@@ -43,6 +41,7 @@ def prove(program: Program, blocks: Sequence[int], progress: Progress = unreport
     last: Accesses | None = None
     for done, block in enumerate(blocks):
         progress(done, len(blocks))
+        stop_if_asked()
         if last and (program.spans[block] == program.spans[last.graph.block]).all():
             accesses = last.of_twin(block)
             findings = list(overruns(accesses)) if accesses.overlap_as(last) else _findings(accesses)
@@ -55,7 +54,7 @@ def prove(program: Program, blocks: Sequence[int], progress: Progress = unreport
     return list(found.values())
 
 
-def distinct_blocks(program: Program) -> list[int]:
+def distinct_blocks(program: Program, among: Sequence[int] | None = None) -> list[int]:
     """The longest block, the first and the last, and as few others as it takes to run every variant of every stage."""
     if program.blocks <= _SMALL_BLOCKS and program.instruction_count <= _SMALL_INSTRUCTIONS:
         return list(range(program.blocks))
@@ -63,12 +62,11 @@ def distinct_blocks(program: Program) -> list[int]:
     ends = () if program.labels is None else (int(program.labels.argmin()), int(program.labels.argmax()))
     calls = np.diff(program.spans).sum(axis=(1, 2))
     chosen = {0, program.blocks - 1, int(calls.argmax()), *ends}
+    if among is not None:
+        chosen, is_new = chosen & set(among), is_new & np.isin(np.arange(program.blocks), among)
     if is_new.sum() > 1:
-        shortest_first, alike = (
-            np.flatnonzero(is_new)[np.argsort(calls[is_new], kind="stable")],
-            _alike_templates(program),
-        )
-        used, template = np.zeros((program.blocks, len(alike)), bool), alike[program.calls["template"]]
+        shortest_first = np.flatnonzero(is_new)[np.argsort(calls[is_new], kind="stable")]
+        used, template = np.zeros((program.blocks, len(program.templates)), bool), program.calls["template"]
         for block in {*shortest_first.tolist(), *chosen}:
             for first, end in set(map(tuple, program.spans[block].tolist())):
                 used[block, template[first:end]] = True
@@ -77,15 +75,3 @@ def distinct_blocks(program: Program) -> list[int]:
             chosen.add(int(shortest_first[gains.argmax()]))
             unproved &= ~used[gains.argmax()]
     return sorted(chosen)
-
-
-def _alike_templates(program: Program) -> NDArray[np.int32]:
-    """Numbers that are equal for templates that differ only in what they cost."""
-    steps = steps_of(program)
-    lines = _numbered(each._replace(cold=False) if each.cold else each for each in steps.instructions)[steps.lines]
-    return _numbered(part.tobytes() for part in np.split(lines, steps.starts[1:]))
-
-
-def _numbered(items: Iterable[object]) -> NDArray[np.int32]:
-    numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(item, len(numbers)) for item in items], np.int32)

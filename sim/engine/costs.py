@@ -1,5 +1,7 @@
 """How long an instruction takes alone, from the hardware instructions that it becomes."""
 
+from collections.abc import Mapping
+
 from sim.chips import Chip
 from sim.program.instructions import ELEMENT_BYTES, Instruction, Operand, padded
 
@@ -50,10 +52,18 @@ def event_latency(instruction: Instruction, chip: Chip) -> float:
     return chip.event_cycles if instruction.op in ("set", "barrier") else 0.0
 
 
-def pool_bytes(instruction: Instruction, chip: Chip) -> float:
-    """What an instruction takes from the shared bandwidth. A byte from HBM counts for more than one from L2."""
-    size = sum(instruction.global_bytes)
-    return size * max(1.0, chip.pool_rate * chip.mhz / (1000 * chip.hbm_gb_s)) if instruction.cold else size
+def pool_bytes(instruction: Instruction, chip: Chip, misses: Mapping[tuple[str, bool], float] | None = None) -> float:
+    """What an instruction takes from the shared bandwidth, if these shares of each buffer's bytes miss L2."""
+    if instruction.op not in ("load", "store"):
+        return 0
+    operand = instruction.operands[instruction.op == "load"]
+    share = misses.get((operand.space, instruction.op == "store"), 0) if misses else 0
+    return operand.nbytes * (1 + share * (miss_weight(chip) - 1))
+
+
+def miss_weight(chip: Chip) -> float:
+    """A byte from HBM takes the time of so many from L2."""
+    return max(1.0, chip.pool_rate * chip.mhz / (1000 * chip.hbm_gb_s))
 
 
 def _repeats(operand: Operand, count: int) -> int:

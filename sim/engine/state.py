@@ -78,14 +78,12 @@ class State(NamedTuple):
     item_times: NDArray[Any]  # for each row of items, when the last lane had finished all before it
 
 
-def initial_state(program: Program, chip: Chip, tables: Tables, detail: Detail, token_room: int) -> State:
+def initial_state(program: Program, chip: Chip, tables: Tables, detail: Detail | None, token_room: int) -> State:
     groups = min(program.groups, program.blocks)
     lanes, channels = groups * len(LANES), tables.channels
     agenda_size = 2 << (lanes - 1).bit_length()
-    sizes = [
-        int(step_counts(program.stream(detail.block, LANES[lane][0], detail.rows), tables, lane).sum())
-        for lane in range(len(LANES))
-    ]
+    streams = [detail and program.stream(detail.block, core, detail.rows) for core, _ in LANES]
+    sizes = [int(step_counts(stream, tables, lane).sum()) if stream else 0 for lane, stream in enumerate(streams)]
     return State(
         machine=_machine(program, chip, detail, token_room),
         lanes=_lanes(groups, channels),
@@ -105,13 +103,17 @@ def initial_state(program: Program, chip: Chip, tables: Tables, detail: Detail, 
     )
 
 
-def _machine(program: Program, chip: Chip, detail: Detail, token_room: int) -> NDArray[np.void]:
+def _machine(program: Program, chip: Chip, detail: Detail | None, token_room: int) -> NDArray[np.void]:
     machine = np.zeros(1, MACHINE)
     machine["service"], machine["delivery"] = chip.flag_service_cycles, chip.flag_delivery_cycles
     machine["dispatch"], machine["pool"] = chip.dispatch_cycles, chip.pool_rate
     machine["one_server"], machine["second_phase"] = chip.shared_flag_service, program.second_phase or 0
-    machine["recorded"], machine["token_mask"], machine["slowdown"] = detail.block, token_room - 1, 1
-    machine["first_item"], machine["end_item"] = detail.rows or (-1, -1)
+    machine["recorded"], machine["token_mask"], machine["slowdown"] = (
+        detail.block if detail else program.blocks,
+        token_room - 1,
+        1,
+    )
+    machine["first_item"], machine["end_item"] = (detail and detail.rows) or (-1, -1)
     return machine
 
 

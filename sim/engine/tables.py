@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sim.chips import Chip
 from sim.engine.costs import cycles, event_latency, pool_bytes
+from sim.engine.l2 import Misses
 from sim.program.instructions import CORES, CUBE_PIPES, pipes_of
 from sim.program.program import Ints, Program
 from sim.program.steps import (
@@ -65,9 +66,10 @@ class Tables:
     code: Code
     causes: tuple[str, ...]
     channels: int  # of one core group
+    misses: Misses
 
 
-def tabulate(program: Program, chip: Chip) -> Tables:
+def tabulate(program: Program, chip: Chip, misses: Misses) -> Tables:
     lowered = steps_of(program)
     causes = {cause: n for n, cause in enumerate(dict.fromkeys([*_ENGINE_CAUSES, *program.flag_causes]))}
     channels, used = max(len(lowered.channels), 1), np.bincount(lowered.lines, minlength=len(lowered.parts))
@@ -80,7 +82,7 @@ def tabulate(program: Program, chip: Chip) -> Tables:
         counts[number], scalar_work[number] = len(parts), 0.0 if instruction.pipe else alone
         latency = event_latency(instruction, chip)
         for pipe, kind, channel, owner, cause in parts:
-            demand = pool_bytes(instruction, chip) / alone if kind == WORK and alone else 0.0
+            demand = pool_bytes(instruction, chip, misses) / alone if kind == WORK and alone else 0.0
             number_of_cause = causes.setdefault(cause, len(causes)) if cause and used[number] else 0
             shared, slot = demand > 0 or kind == SEND, max(owner, 0) * channels + channel
             rows.append((kind, shared, owner == OWN, number_of_cause, slot, alone, demand, latency, 0, 0))
@@ -104,7 +106,7 @@ def tabulate(program: Program, chip: Chip) -> Tables:
         item_rows=program.items.first_rows if program.items else np.zeros(program.blocks + 1, np.int64),
         item_calls=program.items.calls if program.items else np.zeros((0, len(CORES)), np.int64),
     )
-    return Tables(code, tuple(causes), channels * len(CORES))
+    return Tables(code, tuple(causes), channels * len(CORES), misses)
 
 
 def _on_pipes(lowered: Steps) -> Iterator[list[Part]]:

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.chips import Chip
-from sim.engine.costs import pool_bytes
+from sim.engine.costs import miss_weight
+from sim.engine.l2 import Misses
 from sim.engine.state import State, step_counts
 from sim.engine.tables import Tables
 from sim.program.instructions import CORES, LANE_NAMES, LANES, PIPES_OF_CORE, Instruction
-from sim.program.program import Floats, Ints, Program, Stream
+from sim.program.program import Floats, Ints, Program, Stream, Totals
 from sim.program.steps import WORK
 
 if TYPE_CHECKING:
@@ -104,15 +105,25 @@ class Trace:
         ends = np.where(np.isnan(self.blocks.end[block[rows]]), np.nan, times[rows + 1])
         return ItemTimes(block[rows], items.number[rows], np.maximum(times[rows], self.blocks.start[block[rows]]), ends)
 
-    @cached_property
+    @property
+    def shortcut(self) -> str | None:
+        """What was carried forward and not simulated, if anything."""
+        return None
+
+    @property
+    def totals(self) -> Totals:
+        return self.program.totals
+
+    @property
+    def misses(self) -> Misses:
+        return self._tables.misses
+
+    @property
     def hbm_share(self) -> float:
         """The part of what transfers asked of the shared bandwidth that is due to bytes that miss L2."""
-        used = zip(self.program.templates, self.program.template_uses.tolist(), strict=True)
-        asked = [0.0, 0.0]
-        for template, uses in used:
-            for each in template.instructions:
-                asked[each.cold] += uses * pool_bytes(each, self.chip)
-        return asked[True] / max(sum(asked), 1)
+        traffic = self.totals.traffic
+        missed = sum(share * traffic.get(key, 0) for key, share in self.misses.items())
+        return miss_weight(self.chip) * missed / max(sum(traffic.values()) + (miss_weight(self.chip) - 1) * missed, 1)
 
     @property
     def causes(self) -> tuple[str, ...]:

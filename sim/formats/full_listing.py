@@ -63,7 +63,7 @@ def _spell_in_full(instruction: Instruction) -> str:
     if function := instruction.function:
         words.append(f"fn={quote_plus(function.name)}:{function.cycles!r}:{len(instruction.writes)}")
     words += [instruction.quant] * (instruction.quant != "NoQuant")
-    words += ["relu"] * instruction.relu + ["cold"] * instruction.cold
+    words += ["relu"] * instruction.relu
     return " ".join(words + ([] if instruction.scalar is None else [repr(instruction.scalar)]))
 
 

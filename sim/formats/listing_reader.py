@@ -140,8 +140,8 @@ class _Reader:
         for word in options:
             if word in _QUANT_MODES and converts:
                 instruction = instruction._replace(quant=_QUANT_MODES[word])
-            elif word == "cold" or (word == "relu" and converts and on_cube):
-                instruction = instruction._replace(**{word: True})  # type: ignore[arg-type]
+            elif word == "relu" and converts and on_cube:
+                instruction = instruction._replace(relu=True)
             elif instruction.scalar is None:
                 instruction = instruction._replace(scalar=_number(word, op))
             else:

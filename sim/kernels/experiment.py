@@ -12,7 +12,7 @@ from sim.checker.schedules import Schedule
 from sim.chips import Chip
 from sim.errors import InputError, PastLimit
 from sim.kernels.inputs import allocate, as_matrix, given_inputs, random_inputs
-from sim.lang.excerpts import telling_items
+from sim.lang.excerpts import sizes_of, telling_items
 from sim.lang.guard import at, guarded, site_of
 from sim.lang.kernel import Constants, GlobalTensor, Kernel
 from sim.lang.recorder import block_labels, declared, record
@@ -118,7 +118,11 @@ def plain_experiment(config: Constants, chip: Chip, sampling: Sampling) -> Exper
     with guarded(config):
         labels = block_labels(kernel)
     is_whole = sampling.all_blocks or sampling.only is not None or kernel.second_phase is not None
-    if excerpt := None if is_whole else telling_items(kernel, _MOST_ITEMS, 1, sampling.also):
+    if (
+        excerpt := None
+        if is_whole or not kernel.is_persistent
+        else telling_items(sizes_of(kernel), _MOST_ITEMS, 1, sampling.also)
+    ):
         program, blocks = record(config, chip, excerpt), list(excerpt)
         coverage = (
             "items",

@@ -19,7 +19,7 @@ from sim.numerics.interpreter import fixpipe_arch
 from sim.numerics.quant import supports
 from sim.program.instructions import ON_CHIP, Instruction
 from sim.program.memory_map import Region, placed_bytes
-from sim.program.program import Program
+from sim.program.program import Program, Totals
 
 _QUICK_BYTES, _QUICK_INSTRUCTIONS = 2**27, 300_000  # past these, a replay would keep `check` waiting
 
@@ -99,8 +99,8 @@ class ListedModel(Model[Listing]):
             return config.program
         return dataclasses.replace(config.program, capacities={space: chip.capacity(space) for space in ON_CHIP})
 
-    def flops(self, config: Listing, chip: Chip, program: Program) -> float:
-        return program.flops
+    def flops(self, config: Listing, chip: Chip, totals: Totals) -> float:
+        return totals.flops
 
     def experiment(self, config: Listing, chip: Chip, sampling: Sampling) -> Experiment:
         if isinstance(config.whole, str) or config.origin is None:

@@ -13,12 +13,12 @@ from sim.kernels.forms import Forms
 from sim.kernels.grid import Grid
 from sim.kernels.placement import overflows, unsplit_chip
 from sim.lang.config import Config, Value
-from sim.lang.excerpts import Excerpt, telling_items
+from sim.lang.excerpts import Excerpt, sizes_of, telling_items
 from sim.lang.kernel import GlobalTensor, Kernel
 from sim.lang.recorder import Only, declared, record
 from sim.program.instructions import ON_CHIP
 from sim.program.memory_map import Region, placed_bytes
-from sim.program.program import Ints, Program
+from sim.program.program import Ints, Program, Totals
 
 MEASURED, EXTRAPOLATED, UNVALIDATED = "measured", "extrapolated", "unvalidated"
 EVIDENCE_NOTES = {
@@ -64,6 +64,11 @@ def _declaration(config: Any, chip: Chip, body: type) -> Any:
     if (kernel := _HELD.get((config, chip, body))) is None:
         kernel = _HELD[config, chip, body] = declared(config, chip)
     return kernel
+
+
+@functools.lru_cache(maxsize=4)
+def unit_sizes(config: Any, chip: Chip) -> list[list[int]]:
+    return sizes_of(declared(config, chip))
 
 
 class Model(Generic[C]):
@@ -116,7 +121,7 @@ class Model(Generic[C]):
 
     def excerpt(self, config: C, chip: Chip) -> Excerpt | None:
         """Of a persistent kernel with long lists: the items to prove."""
-        return telling_items(declared(config, chip), 8, 8) if declaration(config, chip).is_persistent else None  # type: ignore[arg-type]
+        return telling_items(unit_sizes(config, chip), 8, 8) if declaration(config, chip).is_persistent else None
 
     def hazards(self, config: C, chip: Chip) -> list[Finding]:
         """What ordering cannot know, and better words for some of what it can."""
@@ -130,11 +135,11 @@ class Model(Generic[C]):
         """Remarks that are no finding, also on a configuration that is rejected."""
         return iter(())
 
-    def gaps(self, config: C, chip: Chip, program: Program) -> Iterator[Finding]:
+    def gaps(self, config: C, chip: Chip, totals: Totals) -> Iterator[Finding]:
         """Where no rules cover the kernel: whether its blocks leave out some of the output, as no one block shows."""
         for name, tensor in declaration(config, chip).declared.tensors.items():
             size = tensor.nbytes // tensor.elements * tensor.rows * tensor.cols if tensor.elements else 0
-            if tensor.role == "output" and (stored := program.stored_bytes(name)) < size:
+            if tensor.role == "output" and (stored := totals.traffic.get((name, True), 0)) < size:
                 message = f"All blocks together store {stored:,} bytes to {name}, which has {size:,}."
                 yield Finding("output-incomplete", WRONG, message)
 
@@ -195,9 +200,9 @@ class Model(Generic[C]):
         """If one launch of this kernel can do the work of several of another's."""
         return None
 
-    def flops(self, config: C, chip: Chip, program: Program) -> float:
+    def flops(self, config: C, chip: Chip, totals: Totals) -> float:
         stated: float | None = declaration(config, chip).flops
-        return program.flops if stated is None else stated
+        return totals.flops if stated is None else stated
 
     def evidence(self, config: C, chip: Chip) -> str:
         return UNVALIDATED

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from sim.checker.findings import REJECTED, Finding
+from sim.checker.findings import OK, REJECTED, Finding
 from sim.chips import Chip
 from sim.program.memory_map import Region, itemise, placed_bytes
+from sim.program.program import Program
 
 
 def unsplit_chip(chip: Chip) -> Iterator[Finding]:
@@ -24,3 +25,13 @@ def overflows(regions: Sequence[Region], capacities: Mapping[str, int], verdict:
                 f"{itemise(regions, space)}."
             )
             yield Finding(f"{space.lower()}-overrun", verdict, message, space=space, explains="overrun")
+
+
+def rings_past_l2(program: Program, chip: Chip) -> Iterator[Finding]:
+    copies = min(program.groups, program.blocks)
+    if (size := copies * sum(region.end for region in program.private_regions)) > chip.l2_bytes > 0:
+        message = (
+            f"The rings of {copies} core groups take {size / 1e6:,.0f} MB, and L2 has {chip.l2_bytes / 1e6:,.0f} MB, "
+            "so tiles spill to HBM once the rings go round. Fewer slots, smaller tiles or fewer groups would fit."
+        )
+        yield Finding("rings-past-l2", OK, message)

@@ -134,18 +134,18 @@ class Core:
         if ring.credit:
             self.wait(*[ring.credit] * ring.credits_left(tiles))
 
-    def load(self, dst: Matrix, source: Matrix, cold: bool = False) -> None:
+    def load(self, dst: Matrix, source: Matrix) -> None:
         """From global memory to L1 or UB."""
-        self._work("load", (dst, source), cold=bool(cold))
+        self._work("load", (dst, source))
 
     def store(
         self, dst: Matrix, source: Matrix, quant: str = "NoQuant", scale: Matrix | float | None = None,
-        relu: bool = False, cold: bool = False,
+        relu: bool = False,
     ) -> None:  # fmt: skip
         """To global memory, from UB or from L0C. From L0C, Fixpipe can convert, with a scale or a row of scales."""
         scales = [scale] if isinstance(scale, Matrix) else []
         number = {} if scales or scale is None else _number(scale)
-        self._work("store", (dst, source, *scales), quant=quant, relu=bool(relu), cold=bool(cold), **number)
+        self._work("store", (dst, source, *scales), quant=quant, relu=bool(relu), **number)
 
     def mmad(self, dst: Matrix, left: Matrix, right: Matrix, init: bool = True, final: bool = True) -> None:
         """L0C = L0A × L0B, or with `init` off L0C += L0A × L0B. Under the unit flag, a store follows a `final` one."""

@@ -1,5 +1,6 @@
 """Which items of a persistent kernel stand for the rest, where running them all would take too long."""
 
+import operator
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,16 +11,19 @@ from sim.lang.recorder import block_labels
 Excerpt = dict[int, list[int]]  # by a block's place in the launch: places in its list of items
 
 
-def telling_items(kernel: Kernel[Any], whole_up_to: int, sizes: int, also: Iterable[int] = ()) -> Excerpt | None:
-    """None if the kernel has no items, or if no block has more than `whole_up_to`.
+def sizes_of(kernel: Kernel[Any]) -> list[list[int]]:
+    """For each block: the size of each of its items, or else its own."""
+    with guarded(kernel.cfg):
+        units = (kernel.items(label) if kernel.is_persistent else [label] for label in block_labels(kernel).tolist())
+        return [[operator.index(kernel.size(unit)) for unit in each] for each in units]
+
+
+def telling_items(lists: list[list[int]], whole_up_to: int, sizes: int, also: Iterable[int] = ()) -> Excerpt | None:
+    """From the sizes. None if no block has more than `whole_up_to` items.
 
     It takes the first and the last block, those with the smallest and the largest item, and any others asked for. Of
     each it takes the first item, the last, the largest, and one of each of its smallest `sizes`.
     """
-    if not kernel.is_persistent:
-        return None
-    with guarded(kernel.cfg):
-        lists = [[kernel.size(item) for item in kernel.items(label)] for label in block_labels(kernel).tolist()]
     if max(map(len, lists)) <= whole_up_to:
         return None
     used = [place for place, items in enumerate(lists) if items]

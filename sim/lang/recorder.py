@@ -28,10 +28,11 @@ from sim.lang.symbols import Guards, Symbol, compiled
 from sim.program import program as parts
 from sim.program.instructions import CORES, Instruction, Operand
 from sim.program.program import CALL, SETUP, Ints, Program, Template
+from sim.progress import stop_if_asked
 
 MAX_WRITTEN = 2**20  # instructions in all templates
-MAX_CALLS = 2**26
-MAX_INSTRUCTIONS, MAX_INSTRUCTIONS_A_BLOCK = 2**31, 2**23
+MAX_CALL_BYTES = 5 * 2**27  # a call takes 4 for its template and for each of the most arguments that a stage has
+MAX_INSTRUCTIONS, MAX_INSTRUCTIONS_A_BLOCK = 2**33, 2**23
 _AUDITED_CALLS = 64  # at the start of a stream of the first block, and of the last
 _LONGEST_TEMPLATE = 512  # of instructions outside any stage
 _LANGUAGE = os.path.dirname(__file__) + os.sep  # noqa: PTH120
@@ -138,6 +139,7 @@ class Recorder:
         every = self.kernel.items(self.variable("_b"))
         for number in (*(range(len(every)) if self._chosen is None else self._chosen), -1):
             self._flush()
+            self._check_calls()
             self._marks.append((number, self._call_count))
             if number >= 0:
                 yield every[number]
@@ -224,9 +226,16 @@ class Recorder:
         self._flush()
         if before and any(before.get(k, self) is not v for k, v in vars(self.kernel).items() if k not in self._stages):
             raise Unrepeatable
-        if (end := self._call_count) > MAX_CALLS:
-            raise PastLimit(f"the kernel is past the limit of {MAX_CALLS:,} calls of stages")
-        return first, end
+        self._check_calls()
+        return first, self._call_count
+
+    def _check_calls(self) -> None:
+        stop_if_asked()
+        if len(self.calls) > MAX_CALL_BYTES:
+            raise PastLimit(
+                f"to run every instruction, the calls of this kernel's stages would pass the limit of "
+                f"{MAX_CALL_BYTES >> 20} MiB. Only a launch with a steady state can be so large, and not with --exact"
+            )
 
     def _program(self, labels: Ints, spans: Ints, items: parts.Items | None) -> Program:
         kernel, made, templates = self.kernel, self.kernel.declared, self._template_list or [Template(SETUP, True, ())]
@@ -241,9 +250,9 @@ class Recorder:
         program = Program(
             stages=tuple(name for name in dict.fromkeys([*names, SETUP]) if name in working | in_rings) or (SETUP,),
             templates=templates,
-            calls=np.ascontiguousarray(table[:, :3]).view(CALL)[:, 0],
+            calls=table[:, :3].view(CALL)[:, 0],
             spans=spans,
-            offsets=functools.partial(_Offsets, table, spans, labels),
+            offsets=functools.partial(_Offsets, table, labels),
             flags={n: parts.Flag(flag.meaning, flag.cause or flag.meaning) for n, flag in sorted(self.flags.items())},
             rings=made.rings,
             regions=list(made.regions.values()),
@@ -300,8 +309,8 @@ def _check_size(program: Program) -> None:
 class _Offsets(dict[str, Ints]):
     """For one stream: an offset's name is the expression for it, in the arguments of the calls."""
 
-    def __init__(self, table: Any, spans: Ints, labels: Ints, block: int, core: int) -> None:
-        columns = table[slice(*spans[block, core]), 1:].T.astype(np.int64)
+    def __init__(self, table: Any, labels: Ints, first: int, end: int, block: int, core: int) -> None:
+        columns = table[first:end, 1:].T.astype(np.int64)
         self._names = {f"_a{number}": column for number, column in enumerate(columns)}
         self._names |= {"_b": labels[block], "_h": max(core - 1, 0), POSITION: block}
         self._zeros = np.zeros(columns.shape[1], np.int64)

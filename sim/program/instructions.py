@@ -82,7 +82,6 @@ class Instruction(NamedTuple):
     final: bool = False  # mmad: the result is complete
     quant: str = "NoQuant"  # store from L0C: Fixpipe's mode, with `scalar` as its scale
     relu: bool = False
-    cold: bool = False  # load, store: the bytes miss L2
     shift: str = ""  # the call's offset that is added to `scalar`
     probes: tuple[tuple[str, Operand], ...] = ()  # values that an observer may read just before it runs
     function: VectorFunction | None = None  # of the operation "fused"

@@ -1,5 +1,8 @@
 """A program: a few templates, and for each block and core a table of calls to them."""
 
+import dataclasses
+import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +20,7 @@ Floats = NDArray[np.float64]
 Offsets = Mapping[str, Ints]
 
 SETUP = "setup"  # the stage of the calls that open and close a block
+_CALLS_AT_ONCE = 2**20  # bounds the scratch memory of counting them
 CALL = np.dtype([("template", np.int32), ("tile", np.int32), ("sub", np.int32)])
 
 
@@ -62,6 +66,20 @@ class Assumption(NamedTuple):
     unavoidable: bool = False  # no choice of constants does without it
 
 
+class Totals(NamedTuple):
+    """Over all blocks."""
+
+    instructions: int
+    flops: float  # of the mmads
+    traffic: Mapping[tuple[str, bool], int]  # bytes, by global buffer and by whether they are stored
+
+    @property
+    def global_bytes(self) -> tuple[int, int]:
+        """Read from and written to global memory."""
+        read, written = (sum(n for (_, stores), n in self.traffic.items() if stores == each) for each in (False, True))
+        return read, written
+
+
 class Items(NamedTuple):
     """The pieces of work of a persistent kernel: for each block, a row for each of its items and one for their end."""
 
@@ -82,7 +100,7 @@ class Program:
     templates: Sequence[Template]
     calls: NDArray[np.void]  # of CALL
     spans: Ints  # [block, core] -> first call, end of calls
-    offsets: Callable[[int, int], Offsets]  # block, core -> by its name, an offset's value in each call
+    offsets: Callable[[int, int, int, int], Offsets]  # first call, end, block, core -> each call's offsets by name
     flags: Mapping[int, Flag]
     rings: Mapping[str, Ring]
     regions: Sequence[Region]  # those in global memory are private: block b has the b-th copy
@@ -121,7 +139,7 @@ class Program:
     def stream(self, block: int, core: int, rows: tuple[int, int] | None = None) -> "Stream":
         """Whole, or between two rows of `items`."""
         first, end = self.spans[block, core] if rows is None or not self.items else self.items.calls[rows, core]
-        return Stream(self, block, core, self.calls[first:end], int(first - self.spans[block, core, 0]))
+        return Stream(self, block, core, self.calls[first:end], int(first))
 
     @cached_property
     def lengths(self) -> Ints:
@@ -130,15 +148,23 @@ class Program:
     @cached_property
     def template_uses(self) -> Ints:
         """How often each template runs, over all blocks and cores."""
-        edges = np.bincount(self.spans[..., 0].ravel(), minlength=len(self.calls) + 1)
-        edges -= np.bincount(self.spans[..., 1].ravel(), minlength=len(self.calls) + 1)
-        uses = np.bincount(self.calls["template"], edges.cumsum()[:-1], len(self.templates))
-        return uses.astype(np.int64)
+        first, end = self.spans.reshape(-1, 2).T
+        edges, place = np.unique(np.concatenate([first, end]), return_inverse=True)
+        sharing = (np.bincount(place[: len(first)], minlength=len(edges)) - np.bincount(place[len(first) :])).cumsum()
+        changes, uses = np.flatnonzero(np.diff(sharing, prepend=-1)), np.zeros(len(self.templates), np.int64)
+        for streams, (start, stop) in zip(
+            sharing[changes].tolist(), itertools.pairwise(edges[changes].tolist()), strict=False
+        ):
+            for chunk in range(start, stop if streams else 0, _CALLS_AT_ONCE):
+                uses += streams * np.bincount(
+                    self.calls["template"][chunk : min(chunk + _CALLS_AT_ONCE, stop)], minlength=len(uses)
+                )
+        return uses
 
     @cached_property
     def block_lengths(self) -> Ints:
         """Instructions in each block."""
-        before = np.append(0, self.lengths[self.calls["template"]].cumsum())
+        before = np.append(0, self.lengths.astype(np.int32)[self.calls["template"]].cumsum(dtype=np.int64))
         lengths: Ints = np.diff(before[self.spans]).sum(axis=(1, 2))
         return lengths
 
@@ -146,26 +172,30 @@ class Program:
     def instruction_count(self) -> int:
         return int(self.template_uses @ self.lengths)
 
-    def _total(self, op: str, measure: Callable[[Instruction], int]) -> int:
-        """Over every run of an operation."""
-        used = zip(self.templates, self.template_uses.tolist(), strict=True)
-        return sum(uses * measure(each) for template, uses in used for each in template.instructions if each.op == op)
-
-    @property
-    def flops(self) -> float:
-        return 2.0 * self._total(
-            "mmad", lambda each: each.sources[0].rows * each.sources[0].cols * each.sources[1].cols
-        )
-
-    def stored_bytes(self, tensor: str) -> int:
-        return self._total("store", lambda each: each.global_bytes[1] * (each.operands[0].space == tensor))
-
     @cached_property
-    def global_bytes(self) -> tuple[int, int]:
-        """Bytes read from and written to global memory by all blocks."""
-        return self._total("load", lambda each: each.global_bytes[0]), self._total(
-            "store", lambda each: each.global_bytes[1]
-        )
+    def totals(self) -> Totals:
+        return self.totals_of(self.template_uses)
+
+    def totals_of(self, uses: NDArray[Any]) -> Totals:
+        """If each template ran so often."""
+        traffic, flops = defaultdict[tuple[str, bool], float](float), 0.0
+        for template, count in zip(self.templates, uses.tolist(), strict=True):
+            for each in template.instructions if count else ():
+                if each.op in ("load", "store"):
+                    operand = each.operands[each.op == "load"]
+                    traffic[operand.space, each.op == "store"] += count * operand.nbytes
+                elif each.op == "mmad":
+                    flops += 2.0 * count * each.sources[0].rows * each.sources[0].cols * each.sources[1].cols
+        return Totals(round(float(uses @ self.lengths)), flops, {key: round(n) for key, n in traffic.items() if n >= 1})
+
+    def rearranged(self, order: Sequence[int], groups: int) -> "Program":
+        """Another launch of these blocks, only to time: they may repeat, and take the addresses of their new places."""
+        items, order = self.items, list(order)
+        if items:
+            counts = np.diff(items.first_rows)[order]
+            rows = np.concatenate([np.array(items.rows(block), np.int64) for block in order])
+            items = Items(np.append(0, counts.cumsum()), items.number[rows], items.calls[rows], items.of_block)
+        return dataclasses.replace(self, spans=self.spans[order], groups=groups, items=items, labels=None)
 
 
 class NoSuchBlock(InputError):
@@ -192,15 +222,15 @@ class Stream:
     block: int
     core: int
     calls: NDArray[np.void]
-    skipped: int = 0  # calls of the core before these
+    first_call: int  # in the program's table
 
     @cached_property
     def _offsets(self) -> Offsets:
-        return self.program.offsets(self.block, self.core)
+        return self.program.offsets(self.first_call, self.first_call + len(self.calls), self.block, self.core)
 
     def offset(self, name: str) -> Ints:
         """In each call."""
-        return self._offsets[name][self.skipped : self.skipped + len(self.calls)]
+        return self._offsets[name]
 
     def template(self, call: int) -> Template:
         return self.program.templates[int(self.calls["template"][call])]
@@ -224,7 +254,7 @@ class Stream:
             return instruction
         scalar = instruction.scalar
         if instruction.shift and scalar is not None:
-            scalar += int(self._offsets[instruction.shift][self.skipped + call])
+            scalar += int(self._offsets[instruction.shift][call])
         sources = tuple(self.shifted(source, call) for source in instruction.sources)
         dst, *results = (self.shifted(result, call) for result in instruction.writes)
         return instruction._replace(dst=dst, sources=sources, scalar=scalar, results=tuple(results))
@@ -232,9 +262,7 @@ class Stream:
     def shifted(self, operand: Operand, call: int) -> Operand:
         if not operand.shift:
             return operand
-        return operand._replace(
-            address=operand.address + int(self._offsets[operand.shift][self.skipped + call]), shift=""
-        )
+        return operand._replace(address=operand.address + int(self._offsets[operand.shift][call]), shift="")
 
     def __iter__(self) -> Iterator[Instruction]:
         for call in range(len(self.calls)):

@@ -1,11 +1,8 @@
 """What to change in the kernel, ranked by simulated gain: a constant, the blocks' order, or one launch for many."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
-
-import numpy as np
 
 from sim.analysis.breakdown import IMBALANCE, LEVELS, level_of
 from sim.checker.findings import OK
@@ -70,12 +67,12 @@ def advice_from(ranked: Sequence[Lever], result: Result) -> Advice:
     return Advice(constant.changes if constant else None, " ".join(map(str, spoken)))
 
 
-def _time_of(config: Config, chip: Chip) -> float | None:
+def _time_of(config: Config, chip: Chip, exact: bool) -> float | None:
     """None if the rules show that it is not `ok`."""
     kernel = kernel_of(config)
     if kernel.rejections(config, chip) or any(finding.rules_out for finding in kernel.hazards(config, chip)):
         return None
-    return unproved_time_us(config, chip)
+    return unproved_time_us(config, chip, exact)
 
 
 def _is_sound(config: Config, chip: Chip) -> bool:
@@ -99,7 +96,7 @@ def _of_constants(result: Result, now: float, progress: Progress) -> list[Lever]
             if kernel.rejections(changed, chip):
                 continue
             splits = _blocks(changed, chip) > _blocks(parent, chip) > 0 and not declaration(config, chip).is_persistent
-            if (splits or parent is config) and (time := _time_of(changed, chip)) and time < to_beat:
+            if (splits or parent is config) and (time := _time_of(changed, chip, result.exact)) and time < to_beat:
                 title = f"More and smaller blocks, {config.spell(changes)}" if splits else config.spell(changes)
                 timed.append(Lever(title, time, 1 - time / now, kernel.evidence(changed, chip), changes))
                 further = kernel.neighbours(changed, chip) if splits else ()
@@ -116,16 +113,12 @@ def _of_constants(result: Result, now: float, progress: Progress) -> list[Lever]
 
 
 def _longest_first(result: Result, now: float) -> Iterator[Lever]:
-    from sim.engine.replay import replay
+    from sim.timing import with_longest_first
 
     if result.trace is None or (result.breakdown or {}).get(IMBALANCE, 0) < TIE * now:
         return
-    if (program := result.trace.program).items or program.second_phase:
-        return
-    order = np.argsort(-program.block_lengths, kind="stable")
-    if (np.diff(order) < 0).any():
-        trace = replay(dataclasses.replace(program, spans=program.spans[order]), result.chip, 0)
-        time = trace.duration + result.chip.launch_us
+    if (duration := with_longest_first(result.trace)) is not None:
+        time = duration + result.chip.launch_us
         yield Lever("Starting the longest blocks first, by an edit of the kernel", time, 1 - time / now, UNVALIDATED)
 
 
@@ -138,7 +131,7 @@ def _fused(result: Result, now: float, quick: bool) -> Iterator[Lever]:
             if not fusion or (quick and fusion.launches * (result.instructions or 0) > _QUICK):
                 continue
             config, launches, unit = fusion
-            if whole := _time_of(config, result.chip):
+            if whole := _time_of(config, result.chip, result.exact):
                 title = f"Fusing {launches} {unit}s into one launch of the {config.kernel} kernel, with its tiling"
                 time = whole / launches
                 yield Lever(title, time, 1 - time / now, kernel.evidence(config, result.chip), unit=unit)

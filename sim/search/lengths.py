@@ -65,7 +65,7 @@ class Length:
     def peak_share(self, candidate: Candidate) -> float:
         """Of the cubes' peak, over the whole time. Only the scores that the mask leaves count as work."""
         config, chip, kernel = candidate.config, self.tuning.chip, kernel_of(candidate.config)
-        flops: float = declaration(config, chip).flops or kernel.flops(config, chip, kernel.build(config, chip))
+        flops: float = declaration(config, chip).flops or kernel.flops(config, chip, kernel.build(config, chip).totals)
         return flops / candidate.time_us / 1e6 / roofline(chip).peak_tflops
 
     def remarks(self) -> list[str]:
@@ -97,7 +97,9 @@ def tune_lengths(configs: Sequence[Config], chip: ChipLike, progress: Progress |
     return rows
 
 
-def tune_length(config: Config, chip: ChipLike, *, top: int = 1, progress: Progress | None = None) -> Length:
+def tune_length(
+    config: Config, chip: ChipLike, *, top: int = 1, progress: Progress | None = None, exact: bool = False
+) -> Length:
     chip, report, reached = load_chip(chip), progress or unreported, 0
     rivals = list(forms_of(config).rivals(config, chip))
 
@@ -109,20 +111,20 @@ def tune_length(config: Config, chip: ChipLike, *, top: int = 1, progress: Progr
 
         return within
 
-    tuning = tune(config, chip, top=top, progress=of_search(0))
-    beside = {rival.key: _beside(rival, tuning, chip, of_search(at)) for at, rival in enumerate(rivals, 1)}
+    tuning = tune(config, chip, top=top, progress=of_search(0), exact=exact)
+    beside = {rival.key: _beside(rival, tuning, chip, of_search(at), exact) for at, rival in enumerate(rivals, 1)}
     report(1, 1)
     return Length(tuning, beside)
 
 
-def _beside(rival: Rival, ours: Tuning, chip: Chip, progress: Progress) -> Beside:
+def _beside(rival: Rival, ours: Tuning, chip: Chip, progress: Progress, exact: bool) -> Beside:
     if rival.constants is None:
         return Beside(rival, None, rival.note)
     if rival.kernel == ours.config.kernel and not rival.edits and ours.unedited:
         return Beside(rival, ours.unedited, rival.note)
     try:
         config = CONFIGS[rival.kernel]().replace(rival.constants)
-        tuning = tune(config, chip, top=1, progress=progress, edits=rival.edits)
+        tuning = tune(config, chip, top=1, progress=progress, edits=rival.edits, exact=exact)
     except InputError as error:
         return Beside(rival, None, str(error))
     if tuning.best:

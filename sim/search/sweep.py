@@ -99,28 +99,35 @@ def sweep(
     progress: Progress | None = None,
     *,
     chip: ChipLike | None = None,
+    exact: bool = False,
 ) -> Sweep:
     """Each point's `Result.to_dict()`, in order. `chip` is for the points that are bare configurations."""
-    return Sweep(_rows(points, executor, progress, chip))
+    return Sweep(_rows(points, executor, progress, chip, exact))
 
 
 def _rows(
-    points: Iterable[Config | Point], executor: Executor | None, progress: Progress | None, chip: ChipLike | None
+    points: Iterable[Config | Point],
+    executor: Executor | None,
+    progress: Progress | None,
+    chip: ChipLike | None,
+    exact: bool,
 ) -> Generator[Row, None, None]:
     chip = None if chip is None else load_chip(chip)
     placed = [Point(point, chip_for(point, chip)) if isinstance(point, Config) else Point(*point) for point in points]
     check_sizes(placed)
-    with closing(as_finished(placed, executor, progress)) as finished:
+    with closing(as_finished(placed, executor, progress, exact=exact)) as finished:
         yield from in_order(finished)
 
 
 def as_finished(
-    points: Sequence[Point], executor: Executor | None = None, progress: Progress | None = None
+    points: Sequence[Point], executor: Executor | None = None, progress: Progress | None = None, *, exact: bool = False
 ) -> Generator[tuple[int, Row], None, None]:
     """Each point's index and row, as soon as it is known. Closing this cancels the points not yet started."""
     report = progress or unreported
     report(0, len(points))
-    rows = _spread(points, executor) if executor else ((at, row_of(point)) for at, point in enumerate(points))
+    rows = (
+        _spread(points, executor, exact) if executor else ((at, row_of(each, exact)) for at, each in enumerate(points))
+    )
     with closing(rows):
         for done, indexed_row in enumerate(rows, 1):
             yield indexed_row
@@ -137,18 +144,18 @@ def in_order(finished: Iterable[tuple[int, Row]]) -> Iterator[Row]:
             due += 1
 
 
-def row_of(point: Point) -> Row:
-    return simulate(point.config, point.chip).to_dict()
+def row_of(point: Point, exact: bool = False) -> Row:
+    return simulate(point.config, point.chip, exact=exact).to_dict()
 
 
-def _spread(points: Sequence[Point], executor: Executor) -> Generator[tuple[int, Row], None, None]:
+def _spread(points: Sequence[Point], executor: Executor, exact: bool) -> Generator[tuple[int, Row], None, None]:
     waiting = enumerate(points)
     pending: dict[Future[Row], int] = {}
     ended: queue.SimpleQueue[Future[Row]] = queue.SimpleQueue()
     try:
         for _ in points:
             for index, point in itertools.islice(waiting, _IN_FLIGHT - len(pending)):
-                future = executor.submit(row_of, point)
+                future = executor.submit(row_of, point, exact)
                 pending[future] = index
                 future.add_done_callback(ended.put)
                 if not ended.empty():

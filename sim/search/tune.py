@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -25,7 +26,7 @@ _NUMBERS = "the numbers"  # how a proof starts to say that there was no replay
 
 def tune(
     config: Config, chip: ChipLike, *, top: int = 10, progress: Progress | None = None, exhaustive: bool = False,
-    edits: bool = True,
+    edits: bool = True, exact: bool = False,
 ) -> Tuning:  # fmt: skip
     """`config` gives the problem. `exhaustive` simulates every legal candidate, to check the pruning against.
 
@@ -35,7 +36,7 @@ def tune(
         raise InputError(f"top must be at least 1, not {top}")
     report = progress or unreported
     with ThreadPoolExecutor(local_cores()) as threads:  # the engine releases the GIL
-        search = _Search(config, load_chip(chip), top, exhaustive, edits, threads)
+        search = _Search(config, load_chip(chip), top, exhaustive, edits, exact, threads)
         queue = search.bounded_parts(report)
         search.time(search.pinned)
         for done, part in enumerate(queue):
@@ -51,9 +52,11 @@ def tune(
 
 
 class _Search:
-    def __init__(self, config: Config, chip: Chip, top: int, exhaustive: bool, edits: bool, threads: Executor) -> None:
+    def __init__(
+        self, config: Config, chip: Chip, top: int, exhaustive: bool, edits: bool, exact: bool, threads: Executor
+    ) -> None:
         self._config, self._chip, self._top, self._exhaustive, self._threads = config, chip, top, exhaustive, threads
-        self._kernel, self._edits = kernel_of(config), edits
+        self._kernel, self._edits, self._exact = kernel_of(config), edits, exact
         self._grid = self._kernel.grid(config, chip)
         self._grid.check()
         self._default = self._grid.default
@@ -63,6 +66,8 @@ class _Search:
         self._dropped: Counter[str] = Counter()
         self._not_checked: dict[Config, Sequence[str]] = {}  # of those that passed the full check
         self._first_error = ""
+        self._workspace = functools.cache(lambda each: self._kernel.workspace_bytes(each, chip))
+        self._tensor_bytes = sum(tensor.nbytes for tensor in self._kernel.tensors(config, chip).values())
 
     def bounded_parts(self, report: Progress) -> list[Part]:
         """Lowest bound first."""
@@ -110,8 +115,7 @@ class _Search:
             if isinstance(time := self._times[self._run_of(config)], str):
                 self._dropped[time] += 1
                 continue
-            workspace = self._kernel.workspace_bytes(config, self._chip)
-            evidence = self._kernel.evidence(config, self._chip)
+            workspace, evidence = self._workspace(config), self._kernel.evidence(config, self._chip)
             self._timed[config] = Candidate(
                 config, time, workspace, evidence, warnings, grid=self._grid, needs_edit=self._grid.needs_edit(config)
             )
@@ -180,11 +184,15 @@ class _Search:
         return Tuning(self._config, self._chip, self._top, simulated, dropped, rated.get(self._default), runs)
 
     def _run_of(self, config: Config) -> Hashable:
-        return config if self._exhaustive else self._grid.run_key(config)
+        if self._exhaustive:
+            return config
+        # Past L2, the size of the rings counts even where the instructions are alike.
+        workspace = self._workspace(config)
+        return self._grid.run_key(config), workspace * (workspace + self._tensor_bytes > self._chip.l2_bytes)
 
     def _time_of(self, config: Config) -> float | str:
         try:
-            time = unproved_time_us(config, self._chip)
+            time = unproved_time_us(config, self._chip, self._exact)
         except InputError as error:
             return self._excuse(error, config)
         return DEADLOCK if time is None else time

@@ -72,5 +72,5 @@ def _time_with(resources: tuple[str, ...], result: Result) -> float | None:
     for changes in [kernel.on_twice_the_cores(config), {}] if CORES in resources else [{}]:
         with suppress(InputError):
             if not kernel.rejections(changed := config.replace(changes), chip):
-                return unproved_time_us(changed, chip)
+                return unproved_time_us(changed, chip, result.exact)
     return None

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from sim import Attention, InputError, load_chip, simulate
+from sim.board import fit_rows
 from sim.board.fit import FIGURES, fit
 from sim.chips.model import FITTED_TO_USER
 from sim.formats.measurements import Measurement, Measurements
-from sim.search import fit_rows
 from sim.search.sweep import grid
 
 CHIP = load_chip("910B2")

@@ -94,5 +94,9 @@ def test_gathering_rows_from_a_wider_matrix_costs_extra():
 def test_only_global_bytes_draw_on_the_pool_and_cold_ones_draw_more():
     chip = CHIP.edited({"pool_rate": 3000, "mhz": 1000, "hbm_gb_s": 1500})
     operands = matrix("UB", 16, 64), matrix("x", 16, 64)
-    assert [pool_bytes(load(*operands, cold=cold), chip) for cold in (False, True)] == [4096, 8192]
+    assert [pool_bytes(load(*operands), chip, {(operands[1].space, False): share}) for share in (0, 0.5, 1)] == [
+        4096,
+        6144,
+        8192,
+    ]
     assert pool_bytes(Instruction("insert", "MTE3", matrix("L1", 16, 64), operands[:1]), chip) == 0

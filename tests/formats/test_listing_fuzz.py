@@ -35,7 +35,7 @@ KINDS = [
     ["QK", "P", "setup", "<b>"],
     ["set", "wait", "xset", "xwait", "barrier"],
     list(OPERATIONS),
-    [*MODES, "relu", "cold", "1e38", "1e300", "0", "-1", "nan", "init", "final"],
+    [*MODES, "relu", "1e38", "1e300", "0", "-1", "nan", "init", "final"],
 ]
 WHOLE_FILE = "has no section|no reference|past the limit"  # faults that belong to no one line
 
@@ -113,7 +113,7 @@ def edited(source, old, new):
     [
         (2, "VQF322B8_PRE", "VQF322F16_PRE", "writes float16, not int8"),
         (2, "VQF322B8_PRE", "VREQ8", "reads int32"),
-        (3, r"FP8_PRE( cold)? \S+", "FP8_PRE 1e-44", "a normal number"),
+        (3, r"FP8_PRE \S+", "FP8_PRE 1e-44", "a normal number"),
         (0, "16x16", "16000x16000", "4,194,304 elements"),
         (0, "in=P:0", "in=P:9999999", "numbered up to"),
         (1, r"(rowfma \S+ \S+):f32", r"\1:f16", "all float16 or all float32"),

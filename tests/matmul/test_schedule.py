@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from sim import Matmul, load_chip
-from sim.kernels.matmul.l2_cache import with_misses
 from sim.kernels.registry import KERNELS
 from sim.lang.recorder import declared
 
@@ -39,19 +38,3 @@ def test_single_core_shares_replace_the_swizzle_and_have_their_own_edges():
 
 def test_the_last_slice_of_k_takes_the_remainder():
     assert [task.k for task in all_tasks(Matmul(m=1, n=1, k=101, split_k=3))] == [(0, 33), (33, 33), (66, 35)]
-
-
-def cold_panels(config, chip=CHIP):
-    return np.transpose([task.cold for tasks in with_misses(declared(config, chip)) for task in tasks])
-
-
-def test_a_panel_comes_from_hbm_once_unless_l2_is_too_small():
-    config = Matmul(cores=1)  # 8 × 4 tiles, 4 panels along K
-    assert cold_panels(config).sum(axis=1).tolist() == [8 * 4, 4 * 4]
-    assert cold_panels(config, CHIP.edited({"l2_bytes": 0})).sum(axis=1).tolist() == [32 * 4, 32 * 4]
-
-
-def test_the_k_shuffle_spreads_first_touches_over_the_readers():
-    config = Matmul(m=128, n=1024, cores=4)
-    assert cold_panels(config)[0].tolist() == [4, 0, 0, 0]
-    assert cold_panels(config.replace({"shuffle_k": 1}))[0].tolist() == [1, 1, 1, 1]

@@ -31,9 +31,9 @@ def _explain(args: argparse.Namespace) -> int:
         raise InputError(f"--baseline: {error}") from None
     simulated = functools.lru_cache(1)(simulate)
     for number, job in enumerate(asked):
-        baseline = simulated(*baselines[number]) if baselines else None
+        baseline = simulated(*baselines[number], exact=args.exact) if baselines else None
         with progress_bar("simulating what-ifs") as progress:
-            found = explain(job.config, job.chip, baseline=baseline, progress=progress)
+            found = explain(job.config, job.chip, baseline=baseline, progress=progress, exact=args.exact)
         if args.json:
             print_json(named(job, found.to_dict()))
         else:

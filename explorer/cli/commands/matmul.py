@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from explorer.cli.commands.verdicts import add_replay_flags, add_trace_flags, report_each, simulate_and_trace
-from explorer.cli.options import Commands, Job, add_command, add_constants, flag_of, given_constants
+from explorer.cli.options import Commands, Job, add_command, add_constants, flag_of, flagged_chip, given_constants
 from explorer.cli.output import print_note, progress_bar
-from sim import Matmul, Result, Verification, load_chip, verify
+from sim import Matmul, Result, Verification, verify
 from sim.files import read_bytes, write_atomically
 from sim.formats.tiling import notes_on_loading, notes_on_saving, parse_tiling, tiling_json, tiling_struct
 from sim.kernels.registry import kernel_of
@@ -56,7 +56,7 @@ def register(commands: Commands) -> None:
 
 def _matmul(args: argparse.Namespace) -> int:
     config, notes = _config(args)
-    job = Job(config, load_chip(args.chip), notes=tuple(notes))
+    job = Job(config, flagged_chip(args, config), notes=tuple(notes))
     verification = None
     if args.verify:
         with progress_bar("replaying blocks") as progress:

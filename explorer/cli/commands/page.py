@@ -14,6 +14,7 @@ from explorer.cli.options import (
     add_command,
     add_constants,
     add_listings,
+    as_started,
     assignments,
     given_constants,
     only_job,
@@ -110,9 +111,9 @@ def _report(args: argparse.Namespace) -> int:
     inputs.check(job.config, job.chip)
     if args.baseline:
         changes = dict(assignments(args.baseline, [type(job.config)], "--baseline"))
-        chip = load_chip(changes.pop("chip", job.chip))
-        baseline = simulate(job.config.replace(changes), chip)
-    result = simulate(job.config, job.chip, block=args.block, all_blocks=args.all_blocks)
+        chip = as_started(args, load_chip(changes.pop("chip", job.chip)))
+        baseline = simulate(job.config.replace(changes), chip, exact=args.exact)
+    result = simulate(job.config, job.chip, block=args.block, all_blocks=args.all_blocks, exact=args.exact)
     from explorer.report import report_html  # loads Bokeh
 
     write_atomically(args.output, report_html(result, baseline, args.title or job.name, args.dark, inputs=inputs))

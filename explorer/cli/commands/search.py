@@ -66,9 +66,9 @@ def _tune(args: argparse.Namespace) -> int:
     top, rows = args.top or (1 if is_table else 10), []
     for number, job in enumerate(asked, 1):
         with progress_bar(f"tuning {number} of {len(asked)}" if asked[1:] else "tuning") as progress:
-            row = tune_length(job.config, job.chip, top=top, progress=progress)
+            row = tune_length(job.config, job.chip, top=top, progress=progress, exact=args.exact)
         if args.json:
-            _print_tuning_json(job, row, launches)
+            _print_tuning_json(job, row, launches, args.exact)
         elif top > 1 or not is_table:
             _print_tuning(job, row, launches)
         rows.append(row)
@@ -77,10 +77,10 @@ def _tune(args: argparse.Namespace) -> int:
     return int(not all(row.best for row in rows))
 
 
-def _print_tuning_json(job: Job, row: "Length", launches: int) -> None:
+def _print_tuning_json(job: Job, row: "Length", launches: int, exact: bool) -> None:
     tuning = row.tuning
     for rank, candidate in enumerate(tuning.listed, 1):
-        record = simulate(candidate.config, job.chip).to_dict() | {
+        record = simulate(candidate.config, job.chip, exact=exact).to_dict() | {
             "rank": rank,
             "gain": candidate.gain,
             "tied": candidate.tied,

@@ -9,7 +9,7 @@ from contextlib import closing
 from typing import Any
 
 from explorer.bundle import version
-from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, jobs, kinds_of
+from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, as_started, jobs, kinds_of
 from explorer.cli.output import named, print_json, print_note, print_table, printable, progress_bar
 from sim import load_chip
 from sim.formats.sweep_file import Entry, SweepFile
@@ -37,7 +37,7 @@ def register(commands: Commands) -> None:
 def _sweep(args: argparse.Namespace) -> int:
     asked = _sweep_jobs(args)
     entries = [Entry(job.config, job.chip, job.name) for job in asked]
-    file = None if args.output is None else SweepFile(args.output, entries, version())
+    file = None if args.output is None else SweepFile(args.output, entries, version() + " exact" * args.exact)
     # The file keeps only a part of each result, so --json runs every point.
     todo = file.missing if file and not args.json else range(len(asked))
     if file and file.original:
@@ -48,7 +48,7 @@ def _sweep(args: argparse.Namespace) -> int:
         print_note(note)
 
     table = []
-    with closing(_run(asked, todo, file, args.scheduler)) as finished:
+    with closing(_run(asked, todo, file, args.scheduler, args.exact)) as finished:
         for row, index in zip(in_order(finished), todo, strict=True):
             if args.json:
                 print_json(named(asked[index], row))
@@ -66,7 +66,7 @@ def _sweep(args: argparse.Namespace) -> int:
 def _sweep_jobs(args: argparse.Namespace) -> list[Job]:
     axes = parse_axes(args.vary, kinds_of(args))
     # What a case omits can depend on the chip.
-    chips = {name: load_chip(name) for name in axes.get(CHIP, ())}
+    chips = {name: as_started(args, load_chip(name)) for name in axes.get(CHIP, ())}
     bases = {name: jobs(args, axes, chip) for name, chip in chips.items()} or {"": jobs(args, axes)}
     count = max(map(len, bases.values()))
     check_point_count(count * math.prod(map(len, axes.values())))
@@ -80,7 +80,7 @@ def _sweep_jobs(args: argparse.Namespace) -> list[Job]:
 
 
 def _run(
-    asked: Sequence[Job], todo: Sequence[int], file: SweepFile | None, scheduler: str | None
+    asked: Sequence[Job], todo: Sequence[int], file: SweepFile | None, scheduler: str | None, exact: bool
 ) -> Generator[tuple[int, Row], None, None]:
     """Each row with its place in `todo`, once it is safe in the file."""
     from sim.search.workers import dask_workers, local_workers
@@ -89,7 +89,7 @@ def _run(
     with (
         local_workers(len(points)) if scheduler is None else dask_workers(scheduler) as executor,
         progress_bar("sweeping") as progress,
-        closing(as_finished(points, executor, progress)) as finished,
+        closing(as_finished(points, executor, progress, exact=exact)) as finished,
     ):
         for place, row in finished:
             if file:

@@ -68,7 +68,7 @@ def print_advice(outcome: Check) -> None:
 
 
 def simulate_and_trace(job: Job, args: argparse.Namespace) -> Result:
-    result = simulate(job.config, job.chip, block=args.block, all_blocks=args.all_blocks)
+    result = simulate(job.config, job.chip, block=args.block, all_blocks=args.all_blocks, exact=args.exact)
     if result.trace and args.block not in (None, result.trace.block):
         print_note(f"block {args.block} never starts, so the timeline is that of block {result.trace.block}")
     if args.trace is not None and result.trace is None:

@@ -294,6 +294,9 @@ class LaunchTFA(Kernel[Attention]):
             self.gu(c, t, t == tiles - 1)
         self.close_vector(c, tiles)
 
+    def size(self, block: int) -> int:
+        return self.cfg.tiles(block)
+
     def tiles(self, c: Core) -> int:
         return self.cfg.tiles(c.block if self.cfg.causal_mask else 0)
 

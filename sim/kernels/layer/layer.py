@@ -258,7 +258,8 @@ class MultiHead(Kernel[Layer]):
         return work_lists(self.cfg)[block]
 
     def size(self, item: Item) -> int:
-        return -(-self.cfg.keys(item.block) // self.cfg.cube_s1)
+        cfg = self.cfg
+        return -(-cfg.keys(item.block) // cfg.cube_s1) * min(cfg.cube_s0, cfg.stack_rows - item.block * cfg.cube_s0)
 
     def work(self, c: Core) -> Iterator[tuple[Work, int]]:
         """Each item of this group, and its number of tiles."""

@@ -258,7 +258,6 @@ class Task(NamedTuple):
     k_slice: int
     first_k: int  # where in its slice the K shuffle starts it
     core: int
-    cold: tuple[int, ...] = (0, 0)  # for A and B: in how many of its first steps a load misses L2
 
     @property
     def tile(self) -> tuple[Part, Part]:
@@ -286,7 +285,6 @@ class Use(NamedTuple):
     depth: int
     slot: int
     loads: int  # so much of K comes into the slot first
-    cold: bool
     frees: bool
 
 
@@ -296,15 +294,13 @@ def k_steps(length: int, first: int, step: int) -> list[Part]:
 
 
 @functools.lru_cache(maxsize=64)
-def task_uses(
-    feed: Feed, width: int, along: tuple[int, int, int], slot: int, kept: bool, stays: bool, cold: int
-) -> list[Use]:
+def task_uses(feed: Feed, width: int, along: tuple[int, int, int], slot: int, kept: bool, stays: bool) -> list[Use]:
     """`along` is for `k_steps`. The operand was `kept` by the task before, and `stays` for the next."""
     uses, length = [], along[0]
-    for s, (k, depth) in enumerate(k_steps(*along)):
+    for k, depth in k_steps(*along):
         loads = 0 if kept or k % feed.panel else min(feed.panel, length - k)
         ends_panel = (k + depth) % feed.panel == 0 or k + depth == length
-        uses.append(Use(width, depth, slot, loads, loads > 0 and s < cold, ends_panel and not stays))
+        uses.append(Use(width, depth, slot, loads, ends_panel and not stays))
         slot = (slot + ends_panel) % feed.slots
     return uses
 
@@ -470,7 +466,7 @@ class FusedMatmul(Kernel[Matmul]):
             rows, length = task.tile[operand], task.k.size
             same = following is not None and (following.tile[operand], following.k) == (rows, task.k)
             stays = same and length <= feed.keeps_up_to
-            yield task_uses(feed, rows.size, (length, task.first_k, self.step), slot, kept, stays, task.cold[operand])
+            yield task_uses(feed, rows.size, (length, task.first_k, self.step), slot, kept, stays)
             slot, kept = slot if stays else (slot + pieces(length, feed.panel)) % feed.slots, stays
 
     # The loops
@@ -551,15 +547,15 @@ class FusedMatmul(Kernel[Matmul]):
         for down, across in itertools.product(parts(rows, cfg.base_m), parts(cols, cfg.base_n)):
             result, place = self.result(down, across), (down.size, across.size, top + down.start, left + across.start)
             if self.reduces:
-                c.store(self.partials.part(*place), result, cold=True)
+                c.store(self.partials.part(*place), result)
             elif self.hands_over:
                 slot = window(self.tiles[t].reshape(rows, cols), down, across)
                 quant = "F322F16" if slot.dtype == fp16 else "NoQuant"
-                c.store(slot, result, quant, relu=cfg.relu, cold=not cfg.workspace_reuse)
+                c.store(slot, result, quant, relu=cfg.relu)
             else:
                 scale = cfg.scale if cfg.output.scaled else None
                 scales = self.scales.part(1, across.size, 0, left + across.start) if cfg.scales_columns else scale
-                c.store(self.o.part(*place), result, cfg.quant_mode, scales, cfg.relu, cold=True)
+                c.store(self.o.part(*place), result, cfg.quant_mode, scales, cfg.relu)
         c.set(*self.accumulator_free)
         if self.hands_over:
             c.set(self.stored[self.pair(t)])
@@ -572,15 +568,14 @@ class FusedMatmul(Kernel[Matmul]):
             c.wait(self.stored[self.pair(t)])
         if rows.size:
             source = self.tiles[t].reshape(rows.size, cols.size).part(rows.size, cols.size, rows.start)
-            self.finish(c, turn, [source], top + rows.start, cols.start, cold=False)
+            self.finish(c, turn, [source], top + rows.start, cols.start)
         if last and self.tiles.gives_credit(t):
             c.set(self.consumed[self.pair(t)])
 
     @stage("Reduce")
     def reduce(self, c: Core, t: int, i: int, rows: Part, cols: Part) -> None:
         slices = [window(self.partials[s * self.m :], rows, cols) for s in range(self.cfg.split_k)]
-        spilled = 4 * self.partials.rows * self.partials.cols > self.chip.l2_bytes
-        self.finish(c, c.turn(self.ub["input"]), slices, rows.start, cols.start, cold=spilled)
+        self.finish(c, c.turn(self.ub["input"]), slices, rows.start, cols.start)
 
     # Their parts
 
@@ -591,7 +586,7 @@ class FusedMatmul(Kernel[Matmul]):
             c.wait(free)
             for rows in parts(use.width, use.width if self.cfg.mode == MDL else feed.base):
                 there, here = (window(each, rows, Part(0, use.loads)) for each in (source, panel))
-                c.load(*((here, there) if feed.name == "A" else (here.T, there.T)), cold=use.cold)
+                c.load(*((here, there) if feed.name == "A" else (here.T, there.T)))
             c.set(ready)
         return [ready] * bool(use.loads), [free] * use.frees
 
@@ -605,16 +600,16 @@ class FusedMatmul(Kernel[Matmul]):
         """The flags of a task's slot in the workspace."""
         return t % self.cfg.workspace_buffers % FLAG_PAIRS if self.cfg.workspace_reuse else 0
 
-    def finish(self, c: Core, turn: int, sources: list[Matrix], top: int, left: int, cold: bool) -> None:
+    def finish(self, c: Core, turn: int, sources: list[Matrix], top: int, left: int) -> None:
         """From the sum of the sources to the output."""
         rows, cols = sources[0].rows, sources[0].cols
         ub = {name: slots[turn].reshape(1 if name == "scales" else rows, cols) for name, slots in self.ub.items()}
         inputs = [ub["input"].part(rows, cols, number * rows) for number in range(len(sources))]
         c.wait(self.input_free[turn])
         for target, source in zip(inputs, sources, strict=True):
-            c.load(target, source, cold)
+            c.load(target, source)
         if "v" in ub:
-            c.load(ub["v"], self.v.part(rows, cols, top, left), cold=True)
+            c.load(ub["v"], self.v.part(rows, cols, top, left))
         if "scales" in ub:
             c.load(ub["scales"], self.scales.part(1, cols, 0, left))
         c.sync("MTE2", "V", turn)
@@ -622,7 +617,7 @@ class FusedMatmul(Kernel[Matmul]):
         self.compute(c, inputs, ub)
         c.set(self.input_free[turn])
         c.sync("V", "MTE3", turn)
-        c.store(self.o.part(rows, cols, top, left), ub["output"], cold=True)
+        c.store(self.o.part(rows, cols, top, left), ub["output"])
         c.set(self.output_free[turn])
 
     def compute(self, c: Core, inputs: list[Matrix], ub: dict[str, Matrix]) -> None:

@@ -9,13 +9,11 @@ from sim.checker.findings import Finding
 from sim.chips import Chip, preset
 from sim.chips.model import FITTED_TO_USER
 from sim.kernels.experiment import Experiment, OutputError, Sampling
-from sim.kernels.matmul import fixes, l2_cache, replay, rules
+from sim.kernels.matmul import fixes, replay, rules
 from sim.kernels.matmul.matmul import BASIC_BLOCK, IB_SHARE, MDL, NORM, Matmul, pieces
 from sim.kernels.model import EXTRAPOLATED, MEASURED, UNVALIDATED, Changes, Model, TileMap, TilingStruct, declaration
 from sim.lang.config import Value
 from sim.lang.kernel import GlobalTensor
-from sim.lang.recorder import Only, declared
-from sim.program.program import Program
 
 MEASURED_CHIP = "910B1"
 # The published timings are all of 8192³ on every core. They vary these constants, and the panels below.
@@ -68,9 +66,6 @@ class MatmulModel(Model[Matmul]):
 
     def fix_rounds(self, config: Matmul, chip: Chip) -> Iterator[Iterable[Changes]]:
         return fixes.rounds(config, chip, self.may_be_ok)
-
-    def build(self, config: Matmul, chip: Chip, only: Only = None) -> Program:
-        return l2_cache.record_with_misses(declared(config, chip), only)
 
     def evidence(self, config: Matmul, chip: Chip) -> str:
         if chip != preset(MEASURED_CHIP):

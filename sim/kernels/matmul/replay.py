@@ -10,11 +10,11 @@ from sim.chips import Chip
 from sim.errors import InputError, PastLimit
 from sim.kernels.experiment import Experiment, Output, OutputError, Sampling, given_output_names
 from sim.kernels.inputs import allocate, as_matrix, given_inputs
-from sim.kernels.matmul.l2_cache import record_with_misses
 from sim.kernels.matmul.matmul import FusedMatmul, Matmul, Task, finished, padded, pieces
 from sim.kernels.matmul.rules import offered_outputs
 from sim.lang import fixpipe_scale
 from sim.lang.kernel import GlobalTensor
+from sim.lang.recorder import Recorder
 from sim.numerics.dtypes import float_info
 from sim.numerics.fixpipe import FixpipeParams, fixpipe, to_nz
 from sim.numerics.interpreter import fixpipe_arch
@@ -59,7 +59,7 @@ def experiment(config: Matmul, chip: Chip, sampling: Sampling) -> Experiment:
         return _stack([o[rows, cols].astype(np.float64) / scales[cols] for rows, cols in windows])
 
     kernel.tasks = [[task for task in own if task.tile in chosen] for own in kernel.tasks]
-    program = record_with_misses(kernel)
+    program = Recorder(kernel, repeats=True, audited=False).run(None, lambda: None)
     check_block(sampling.only or 0, program.blocks)
     written = {name: tensor for name, tensor in tensors.items() if tensor.role != "input"}
     return Experiment(

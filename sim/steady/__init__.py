@@ -1,0 +1,1 @@
+"""Times a large launch from a sample of its steady state."""
