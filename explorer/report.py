@@ -12,6 +12,7 @@ from markupsafe import Markup
 from explorer.bundle import asset_text, version
 from explorer.charts.breakdown import Breakdown
 from explorer.charts.buffer_map import BufferMap
+from explorer.charts.causes import LEVEL_LEGEND, Causes, Change, WhatIfs
 from explorer.charts.chart import Chart
 from explorer.charts.gantt import Gantt
 from explorer.charts.numerics import SERIES_LEGEND, NumericsCharts, telling_place
@@ -26,9 +27,11 @@ from explorer.markup import summary, tables
 from explorer.markup.elements import legend, note
 from explorer.palette import DARK, LIGHT
 from sim import InputError, Result, Verification
+from sim.analysis.breakdown import difference
 from sim.engine.trace import Trace
 from sim.kernels.registry import kernel_of
 from sim.search.advice import quick_advice
+from sim.search.what_ifs import what_ifs
 
 _SINGLE_BARS = 20_000  # a report cannot load more detail later, so it starts with more
 
@@ -84,6 +87,11 @@ def _sections(result: Result, baseline: Result | None, inputs: Inputs) -> Iterat
     if result.trace:
         block = result.trace.program.first_block + result.trace.block
         yield _Section(f"Timeline of block {block}", _timeline(result, result.trace))
+    if result.breakdown:
+        causes, doublings, found = Causes(), WhatIfs(), what_ifs(result)
+        causes.show(result.breakdown)
+        doublings.show(found)
+        yield _Section("Where the time goes", [legend(LEVEL_LEGEND), [causes, doublings], summary.what_if(found)])
     if result.pipes:
         breakdown, roofline = Breakdown(), RooflineChart()
         breakdown.show(result)
@@ -100,7 +108,10 @@ def _sections(result: Result, baseline: Result | None, inputs: Inputs) -> Iterat
     if baseline:
         before, why_not = _replay(baseline, inputs, "the baseline") if replay else (None, Markup())
         compared = tables.comparison(baseline, result, (before, replay) if before and replay else None, inputs)
-        yield _Section("Against the baseline", [*_side_by_side(baseline, result), compared, why_not])
+        yield _Section(
+            "Against the baseline",
+            [*_attribution(baseline, result), *_side_by_side(baseline, result), compared, why_not],
+        )
     yield _Section(f"Constants, on {result.chip.name}", [summary.constants(result), summary.facts(result)])
 
 
@@ -142,6 +153,14 @@ def _numerics(verification: Verification, inputs: Inputs) -> list[Row]:
             charts.show_row(verification, place.row)
             rows += [charts.by_tile, legend(SERIES_LEGEND), list(charts.tile)]
     return rows
+
+
+def _attribution(baseline: Result, result: Result) -> list[Row]:
+    if not (result.breakdown and baseline.breakdown):
+        return []
+    chart = Change()
+    chart.show(difference(result.breakdown, baseline.breakdown))
+    return [summary.change(result, baseline), [chart]]
 
 
 def _side_by_side(baseline: Result, result: Result) -> list[Row]:

@@ -26,7 +26,7 @@ SIMULATING, ADVISING, PINNING = "Simulating", "Trying the neighbours", "Simulati
 NOTING = "Writing the notes"
 _WHAT_IF = "fused_update"  # switching it on asks what it would change
 BEFORE_DIMMING = 0.2  # seconds; most answers come sooner, and dimming the last for them would flicker
-_BEFORE_ADVICE = 0.15  # seconds; it would compete with the repaint for the interpreter
+AFTER_THE_REPAINT = 0.15  # seconds; further simulations would compete with the repaint for the interpreter
 # Views read a result's declaration on the event loop, where a user's `declare` must not run again.
 _DECLARED = weakref.WeakKeyDictionary[Result, object]()
 
@@ -139,7 +139,7 @@ class Store(param.Parameterized):
             gone = f"There is no block {self.block} here, so block {result.trace.block} is shown."
             shown |= {"block": None, "message": f"{self.message} {gone}".strip()}
         self.param.update(**shown)
-        self.jobs.later(self._follow_up, _BEFORE_ADVICE)
+        self.jobs.later(self._follow_up, AFTER_THE_REPAINT)
 
     def _follow_up(self) -> None:
         if (result := self.result) is None:
@@ -175,5 +175,5 @@ def examined(setup: Setup, block: int | None = None) -> Result:
     if setup.config.model is None:
         _DECLARED[result] = declaration(*setup)
     # Cached here, off the event loop.
-    _ = result.fix, result.bottleneck, result.workspace_bytes, result.trace and result.trace.work
+    _ = result.fix, result.bottleneck, result.breakdown, result.workspace_bytes, result.trace and result.trace.work
     return result

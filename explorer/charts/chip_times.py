@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from bokeh.models import Range1d
 
 from explorer.charts.chart import Chart, empty_source, fill, name_ticks
+from explorer.markup.elements import evidence_words
 from explorer.palette import BLUE, VERDICTS
 from sim import Result
 
@@ -29,7 +30,7 @@ class ChipTimes(Chart):
         """`results` are those of the named chips, or none while they are on their way."""
         rows = []
         for y, result in enumerate(results):
-            said = [f"{result.time_us:.1f} µs, {result.evidence}"] if result.time_us else []
+            said = [f"{result.time_us:.1f} µs, {evidence_words(result.evidence)}"] if result.time_us else []
             text = ", ".join(said + [result.verdict] * (result.verdict != "ok"))
             colour = BLUE if result.verdict == "ok" else VERDICTS[result.verdict]
             rows.append({"x": result.time_us or 0, "y": y, "colour": colour, "text": text})

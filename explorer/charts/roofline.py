@@ -3,6 +3,7 @@
 from bokeh.models import Range1d
 
 from explorer.charts.chart import BLANK_TITLE, INKED, Chart, empty_source, fill
+from explorer.markup.elements import evidence_words
 from explorer.palette import VERMILLION
 from sim import Result
 from sim.analysis.roofline import roofline
@@ -33,7 +34,7 @@ class RooflineChart(Chart):
         if result.tflops and result.time_us and result.gm_bytes and result.gm_bytes["read"]:
             x, y = result.tflops * result.time_us * 1e6 / sum(result.gm_bytes.values()), result.tflops
             points = [{"x": x, "y": y}]
-            title += f": this run reaches {y / min(peak, x * l2):.0%} ({result.evidence})"
+            title += f": this run reaches {y / min(peak, x * l2):.0%} ({evidence_words(result.evidence)})"
         self.figure.title.text = title
         low, high = min(x, peak / l2) / 8, max(x, peak / hbm) * 12
         self.roofs.data = {

@@ -8,6 +8,7 @@ from bokeh.models import Range1d
 from bokeh.palettes import Blues256
 
 from explorer.charts.chart import Chart, empty_source, fill, name_ticks
+from explorer.markup.elements import evidence_words
 from explorer.palette import VERDICTS
 
 
@@ -38,7 +39,10 @@ class SweepMap(Chart):
             if row["verdict"] == "ok":
                 shade = 30 + round(200 * (row["time_us"] - fastest) / (slowest - fastest or 1))
                 cell |= {"colour": Blues256[shade]}
-                cell |= {"text": f"{row['time_us']:.4g}", "label": f"{row['time_us']:.2f} µs, {row['evidence']}"}
+                cell |= {
+                    "text": f"{row['time_us']:.4g}",
+                    "label": f"{row['time_us']:.2f} µs, {evidence_words(row['evidence'])}",
+                }
             else:
                 finding = row["findings"][0]
                 text = (

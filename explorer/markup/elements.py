@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from markupsafe import Markup
 
+from sim.kernels.model import MEASURED
+
 _MOST_ROWS = 300
 
 
@@ -50,6 +52,11 @@ def legend(colours: Mapping[str, str], title: str = "", thin: bool = False) -> M
 
 def verdict_chip(verdict: str) -> Markup:
     return tag("span", f"fa-chip fa-{verdict}", verdict)
+
+
+def evidence_words(evidence: str) -> str:
+    """Beside a time, the bare word would read as if that time had been measured."""
+    return "within the measured range" if evidence == MEASURED else evidence
 
 
 def microseconds(us: float | None) -> str | None:

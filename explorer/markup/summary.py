@@ -1,23 +1,24 @@
 """The answer at the top: verdict, time, and why."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from markupsafe import Markup
 
-from explorer.markup.elements import join, microseconds, notes, table, tag
+from explorer.markup.elements import evidence_words, join, microseconds, notes, table, tag
 from explorer.versions import is_other_version, version_of
 from sim import Check, Result
-from sim.kernels.model import EVIDENCE_NOTES
+from sim.analysis.change import attribution
+from sim.kernels.model import EVIDENCE_NOTES, MEASURED
 from sim.kernels.registry import kernel_of
 from sim.lang.config import SOURCE, spell_value
 from sim.progress import counted
+from sim.search.what_ifs import NO_SUCH_CHIP, WhatIf, sentence
 
 
 def headline(result: Result, baseline: Result | None = None) -> Markup:
     timed, wrong = result.time_us is not None, result.verdict == "wrong"
-    evidence = join(
-        [tag("b", f"fa-evidence fa-{result.evidence}", result.evidence), f": {EVIDENCE_NOTES[result.evidence]}"]
-    )
+    support = "a prediction" if result.evidence == MEASURED else EVIDENCE_NOTES[result.evidence]
+    evidence = join([tag("b", f"fa-evidence fa-{result.evidence}", evidence_words(result.evidence)), f": {support}"])
     warnings = sum(finding.severity == "warning" for finding in result.findings)
     config = result.config
     sources = (
@@ -92,6 +93,17 @@ def explanation(result: Result, advice: str) -> Markup:
         return Markup()
     doubts = (tag("p", "fa-finding fa-warning", caveat) for caveat in result.caveats)
     return join([*doubts, tag("p", "fa-why", tag("b", "", result.bottleneck), " ", advice)])
+
+
+def what_if(found: Sequence[WhatIf]) -> Markup:
+    caveat = tag("span", "fa-note", f" ({NO_SUCH_CHIP.capitalize()}.)")
+    return tag("p", "fa-what-if", sentence(found), caveat) if found else Markup()
+
+
+def change(result: Result, baseline: Result) -> Markup:
+    """Why the two differ in time, if both have one."""
+    ours, theirs = result.breakdown, baseline.breakdown
+    return tag("p", "fa-change", tag("b", "", attribution(ours, theirs))) if ours and theirs else Markup()
 
 
 def constants(checked: Check) -> Markup:

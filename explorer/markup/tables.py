@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from explorer.charts.tracks import FIFO_LEGEND, TRAFFIC_LEGEND
 from explorer.inputs import Inputs
-from explorer.markup.elements import heading, join, legend, microseconds, note, table, verdict_chip
+from explorer.markup.elements import evidence_words, heading, join, legend, microseconds, note, table, verdict_chip
 from explorer.palette import cause_colour, stage_colour
 from explorer.versions import is_other_version, version_of
 from sim import Check, Result, Verification
@@ -64,7 +64,7 @@ def compared_titles(baseline: Result, current: Result) -> list[str]:
         parts = [_kernel(result, other) * (type(result.config) is not type(other.config))]
         parts += [result.config.spell(dict(own[:2])), "…" * (len(own) > 2)]
         parts += [result.config.name] if isinstance(result.config, Listing) else []
-        time = f"{microseconds(result.time_us)} ({result.evidence})" if result.time_us else ""
+        time = f"{microseconds(result.time_us)} ({evidence_words(result.evidence)})" if result.time_us else ""
         parts += [
             time,
             result.verdict * (result.verdict != "ok"),
@@ -87,7 +87,7 @@ def comparison(
     figures: list[tuple[object, ...]] = [
         ("verdict", *(verdict_chip(r.verdict) for r in sides), ""),
         ("time", *(microseconds(r.time_us) for r in sides), _change(baseline.time_us, current.time_us)),
-        ("evidence", *(r.evidence for r in sides), ""),
+        ("evidence", *(evidence_words(r.evidence) for r in sides), ""),
     ]
     for label, name in (("L1", "l1_bytes"), ("UB", "ub_bytes"), ("workspace", "workspace_bytes")):
         sizes = [getattr(r, name) for r in sides]

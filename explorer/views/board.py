@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from explorer.charts.scatter import AgreementChart, Point
-from explorer.markup.elements import heading, join, microseconds, note, notes, table, tag, verdict_chip
+from explorer.markup.elements import evidence_words, heading, join, microseconds, note, notes, table, tag, verdict_chip
 from explorer.palette import BLUE
 from explorer.state import Store
 from explorer.views.answer import Answer
@@ -102,7 +102,12 @@ class BoardView(View):
         self._notes.object = note(tag("b", "", name), f", predicted for {chips}") + notes(measurements.notes)
         self.chart.show(
             [
-                Point(row.measured_us, row.predicted_us, BLUE, f"{_name(row)}: {row.error:+.1%}, {row.result.evidence}")
+                Point(
+                    row.measured_us,
+                    row.predicted_us,
+                    BLUE,
+                    f"{_name(row)}: {row.error:+.1%}, {evidence_words(row.result.evidence)}",
+                )
                 for row in rows
                 if row.measured_us and row.predicted_us
             ]
@@ -114,7 +119,7 @@ class BoardView(View):
                 microseconds(row.measured_us),
                 microseconds(row.predicted_us),
                 None if row.error is None else f"{row.error:+.1%}",
-                row.result.evidence,
+                evidence_words(row.result.evidence),
                 notes(row.notes),
             )
             for row in rows

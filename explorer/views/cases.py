@@ -5,7 +5,7 @@ import functools
 from markupsafe import Markup
 
 from explorer.examples import DEFAULT_KERNEL
-from explorer.markup.elements import microseconds, note, notes, table, verdict_chip
+from explorer.markup.elements import evidence_words, microseconds, note, notes, table, verdict_chip
 from explorer.state import Store
 from explorer.views.answer import Answer
 from explorer.views.clickable import Clickable
@@ -129,7 +129,7 @@ class Cases:
 
 
 def _outcome(result: Result) -> tuple[str, Markup, str | None, str | None]:
-    evidence = result.evidence if result.time_us else None
+    evidence = evidence_words(result.evidence) if result.time_us else None
     return result.chip.name, verdict_chip(result.verdict), microseconds(result.time_us), evidence
 
 

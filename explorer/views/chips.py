@@ -8,7 +8,7 @@ import panel as pn
 
 from explorer.charts.chip_times import ChipTimes
 from explorer.links import edited_chip, figure_value
-from explorer.markup.elements import heading, microseconds, note, table, tag, verdict_chip
+from explorer.markup.elements import evidence_words, heading, microseconds, note, table, tag, verdict_chip
 from explorer.state import Store
 from explorer.views.answer import Answer
 from explorer.views.clickable import Clickable
@@ -133,6 +133,6 @@ def _outcome(result: Result) -> tuple[object, ...]:
     return (
         verdict_chip(result.verdict),
         microseconds(result.time_us),
-        result.evidence if result.time_us else None,
+        evidence_words(result.evidence) if result.time_us else None,
         result.bottleneck if result.verdict == "ok" else note(result.findings[0].message),
     )

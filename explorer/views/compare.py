@@ -1,16 +1,18 @@
 """The current run against a pinned baseline."""
 
+from explorer.charts.causes import Change
 from explorer.charts.chart import BLANK_TITLE
 from explorer.charts.gantt import Gantt
 from explorer.charts.time_axis import TIME_LABEL, TimeAxis
 from explorer.links import Setup
-from explorer.markup import tables
+from explorer.markup import summary, tables
 from explorer.markup.elements import note
 from explorer.state import Store
 from explorer.views.answer import Answer
 from explorer.views.view import View
 from explorer.views.widgets import button, column, html
 from sim import InputError, Result, Verification
+from sim.analysis.breakdown import difference
 from sim.formats.listing_reader import unedited
 from sim.kernels.listed import Listing
 from sim.progress import Progress
@@ -31,6 +33,8 @@ class CompareView(View):
             self.axis.follow(gantt)
             gantt.figure.title.text = BLANK_TITLE
         self._legend, self._table = html(), html()
+        self.change, self._why = Change(), html()
+        self._attribution = column(self._why, self.pane(self.change))
         self._timelines = column(self._legend, *map(self.pane, self.gantts))
         self._sides: tuple[Result, Result] | None = None
         self.errors = Answer(
@@ -40,7 +44,12 @@ class CompareView(View):
         self._original: Answer[Setup] = Answer(store, "Listing the unedited block", lambda: store.setup, self._pin)
         self._pin_unedited = button("Pin the unedited block", self._find_original, visible=False)
         self.layout = column(
-            self._pin_unedited, self._original.status, self._timelines, self._table, self.errors.status
+            self._pin_unedited,
+            self._original.status,
+            self._attribution,
+            self._timelines,
+            self._table,
+            self.errors.status,
         )
 
     def refresh(self, result: Result) -> None:
@@ -48,6 +57,11 @@ class CompareView(View):
         self._pin_unedited.visible = isinstance(result.config, Listing)
         self._timelines.visible = baseline is not None
         self._sides = (baseline, result) if baseline else None
+        ours, theirs = result.breakdown, baseline and baseline.breakdown
+        self._attribution.visible = bool(ours and theirs)
+        if baseline and ours and theirs:
+            self.change.show(difference(ours, theirs))
+            self._why.object = summary.change(result, baseline)
         if baseline is None:
             how = _HOW_FOR_LISTINGS if isinstance(result.config, Listing) else _HOW
             self._table.object = note("Simulating the baseline…" if self.store.pinned else how)

@@ -8,7 +8,7 @@ from bokeh.models import ColumnDataSource
 
 from explorer.charts.scatter import Point, Scatter
 from explorer.charts.sweep_map import SweepMap
-from explorer.markup.elements import heading, key_button, legend, microseconds, note, notes, table
+from explorer.markup.elements import evidence_words, heading, key_button, legend, microseconds, note, notes, table
 from explorer.palette import BLUE, GREEN, ORANGE, VERDICTS
 from explorer.state import Store
 from explorer.updates import updating
@@ -48,7 +48,7 @@ class _Dot(NamedTuple):
 
     def drawn(self) -> Point:
         workspace = max(self.workspace_bytes / _KIB, 1)  # the axis is logarithmic
-        label = f"{self.config.describe()}: {self.time_us:.2f} µs, {self.evidence}"
+        label = f"{self.config.describe()}: {self.time_us:.2f} µs, {evidence_words(self.evidence)}"
         kind, colour = list(_KINDS.items())[self.kind]
         return Point(workspace, self.time_us, colour, label, 16 if kind == _RECOMMENDED else 9)
 
@@ -173,7 +173,7 @@ class SearchView(View):
         self._cells, self._map_part.visible = [point.config for point in points], found is not None
         if found:
             self.map.show(axes, rows)
-            evidence = " or ".join(sorted({row["evidence"] for row in rows if row["time_us"]}))
+            evidence = " or ".join(sorted({evidence_words(row["evidence"]) for row in rows if row["time_us"]}))
             self.map.figure.title.text = f"Time on {points[0].chip.name} (µs{', ' * bool(evidence)}{evidence})"
         self._show_trade_off(
             [
@@ -203,7 +203,7 @@ class SearchView(View):
                     each.config,
                     each.workspace_bytes,
                     each.time_us,
-                    each.evidence,
+                    evidence_words(each.evidence),
                 )
                 for each in tuning.simulated[:_MOST_POINTS]
             ]
@@ -228,7 +228,7 @@ def _tuning_markup(tuning: Tuning) -> str:
             microseconds(found.time_us),
             None if found.gain is None else f"{found.gain:.1%}",
             f"{found.workspace_bytes / _KIB:,.0f} KiB",
-            found.evidence,
+            evidence_words(found.evidence),
             _remarks(found, tuning),
         )
         for found in tuning.best

@@ -1,0 +1,90 @@
+"""The whole chip's time by cause, its change from a baseline's, and what each doubled resource gains."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from bokeh.models import Range1d
+
+from explorer.charts.chart import Chart, empty_source, fill, name_ticks
+from explorer.palette import BLUE, GREEN, GREY, ORANGE, PINK, VERMILLION
+from sim.analysis.breakdown import LEVELS, level_of
+from sim.search.what_ifs import WhatIf
+
+LEVEL_LEGEND = dict(zip(LEVELS, (GREY, ORANGE, PINK, BLUE), strict=True))
+_HEIGHT, _MOST_ROWS, _LONGEST_NAME = 290, 11, 30
+_SLIGHT = 0.005  # of all parts together
+_ROOM_FOR_TEXT = 0.55  # of the bars' extent
+
+
+class _Bar(NamedTuple):
+    name: str
+    left: float
+    right: float
+    colour: str
+    text: str
+
+
+class _Bars(Chart):
+    zooms = "width"
+
+    def __init__(self, x_label: str, title: str, source: str, height: int = _HEIGHT) -> None:
+        super().__init__(height, x_label, title=title, x_range=Range1d(start=0, end=1), y_range=Range1d(start=1, end=0))
+        self.figure.ygrid.visible = False
+        self.figure.xaxis.ticker.desired_num_ticks = 4
+        self.source = empty_source(*_Bar._fields, "x", "y", name=source)
+        bars = self.figure.hbar("y", 0.7, "right", "left", source=self.source, color="colour")
+        self.add_hover(bars, "@name: @text")
+        self.add_text(self.source, x_offset=5)
+
+    def _draw(self, bars: Sequence[_Bar]) -> None:
+        fill(self.source, [bar._asdict() | {"x": max(bar.left, bar.right), "y": y} for y, bar in enumerate(bars)])
+        names = [bar.name if len(bar.name) <= _LONGEST_NAME else f"{bar.name[: _LONGEST_NAME - 1]}…" for bar in bars]
+        name_ticks(self.figure.yaxis[0], names)
+        edges = [0.0, *(edge for bar in bars for edge in (bar.left, bar.right))]
+        low, high = min(edges), max(edges)
+        self.frame((low, high + _ROOM_FOR_TEXT * (high - low)), (max(len(bars), 1) - 0.5, -0.5))
+
+
+class Causes(_Bars):
+    def __init__(self) -> None:
+        super().__init__("time (µs)", "The time by cause, over all core groups", "causes")
+
+    def show(self, breakdown: Mapping[str, float]) -> None:
+        """Each bar starts where the one above it ends."""
+        bars, left, total = [], 0.0, sum(breakdown.values())
+        for cause, time in _folded(breakdown).items():
+            text = f"{time:,.2f} µs, {time / total:.0%}"
+            bars.append(_Bar(cause, left, left := left + time, LEVEL_LEGEND[level_of(cause)], text))
+        self._draw(bars)
+
+
+class Change(_Bars):
+    def __init__(self) -> None:
+        super().__init__("current less baseline (µs)", "The change in time, by cause", "change", 220)
+
+    def show(self, change: Mapping[str, float]) -> None:
+        parts = [*_folded(change, 7).items(), ("all together", sum(change.values()))]
+        colours = [VERMILLION if time > 0 else GREEN for _, time in parts[:-1]] + [GREY]
+        rows = zip(parts, colours, strict=True)
+        self._draw([_Bar(cause, 0, time, colour, f"{time:+z,.2f} µs") for (cause, time), colour in rows])
+
+
+class WhatIfs(_Bars):
+    def __init__(self) -> None:
+        super().__init__("time (µs)", "If twice as fast (unvalidated)", "what ifs")
+
+    def show(self, found: Sequence[WhatIf]) -> None:
+        bars = []
+        for each in found:
+            colour, text = BLUE if len(each.resources) == 1 else GREEN, f"{each.time_us:,.1f} µs, {-each.gain:+z.1%}"
+            bars.append(_Bar(each.resource, 0, each.time_us, colour, text))
+        self._draw(bars)
+
+
+def _folded(parts: Mapping[str, float], most: int = _MOST_ROWS) -> dict[str, float]:
+    """In their order, with the slight ones as one."""
+    least = _SLIGHT * sum(map(abs, parts.values()))
+    large = sorted((cause for cause in parts if abs(parts[cause]) > least), key=lambda cause: -abs(parts[cause]))
+    kept = {cause: time for cause, time in parts.items() if cause in large[: most - 1]}
+    rest = [time for cause, time in parts.items() if cause not in kept]
+    return kept | ({"the rest": sum(rest)} if any(rest) else {})
