@@ -18,6 +18,7 @@ _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 50
 _TOTAL_LABELS = {"total", "totals", "sum", "grandtotal", "合计", "总计"}
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+_ERROR_CELL = re.compile(r"#(?:N/A|[A-Z/0]+[!?])")  # of a spreadsheet: alone in a row, it is no comment
 # Text that itself begins with apostrophes gets one more, so that reading undoes writing exactly.
 _NEEDS_GUARD = re.compile(r"[' \n]*[=+\-@\t\r]")
 
@@ -125,7 +126,7 @@ def read_table(text: str, origin: str, known: Collection[str], max_rows: int) ->
     enough = min(2, _known_titles(header.titles, keys))
     for line, cells in records:
         has_numbers = any(map(is_number, cells))
-        if not has_numbers and cells[0].startswith(("#", "```")):
+        if not has_numbers and cells[0].startswith(("#", "```")) and not _ERROR_CELL.fullmatch(cells[0]):
             continue
         if cells == header.titles or (not has_numbers and _known_titles(cells, keys) >= enough):
             _drop_title(table.rows)

@@ -73,3 +73,8 @@ def test_the_table_and_its_json(command, tmp_path):
 
 def test_a_length_is_no_axis_of_a_sweep(refusal):
     assert "no constant 'length'" in refusal("sweep --kernel layer --vary length=128,256")
+
+
+def test_a_spreadsheets_error_among_lengths_is_not_skipped(refusal, tmp_path):
+    (tmp_path / "lengths.csv").write_text("length\n# short\n512\n#DIV/0!\n")
+    assert "line 4: s0 must be a whole number" in refusal("check --kernel layer --cases lengths.csv")
