@@ -1,4 +1,4 @@
-"""What is on show, as URL parameters: a configuration, its chip, a baseline, the tab and the block."""
+"""What is on show, as URL parameters: a configuration, its chip, a baseline, the tab, the block and its item."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from sim.lang.config import Config, Constant, plain_name
 _BASELINE, _FIGURE = "baseline.", "chip."
 _CHIP_NAME, _FITTED = "chip.name", "chip.fitted"
 _UPLOAD = {"listing": "upload"}  # stands for what no link can hold
-_PLACE = ("tab", "block", "theme")
+_PLACE = ("tab", "block", "item", "theme")
 _BLOCK = Constant(0, "block", "", "", minimum=0, maximum=2**31)
 
 
@@ -39,6 +39,7 @@ class Link(NamedTuple):
     tab: str | None = None
     block: int | None = None
     theme: str | None = None
+    item: int | None = None
 
 
 def parameters(link: Link, start: Setup) -> dict[str, str]:
@@ -57,7 +58,7 @@ def read_parameters(given: Mapping[str, str], start: Setup, tabs: Sequence[str])
     own = {name: text for name, text in given.items() if name not in _PLACE and not name.startswith(_BASELINE)}
     pinned = {name.removeprefix(_BASELINE): text for name, text in given.items() if name.startswith(_BASELINE)}
     link = Link(_setup(own, start, messages), _setup(pinned, start, messages) if pinned else None)
-    kinds = {"tab": _choice(tabs), "block": _BLOCK, "theme": _choice(("light", "dark"))}
+    kinds = {"tab": _choice(tabs), "block": _BLOCK, "item": _BLOCK, "theme": _choice(("light", "dark"))}
     for name in (name for name in _PLACE if name in given):
         try:
             link = link._replace(**{name: kinds[name].parse(name, given[name].rpartition(" ")[2])})  # type: ignore[arg-type]

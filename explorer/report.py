@@ -15,6 +15,7 @@ from explorer.charts.buffer_map import BufferMap
 from explorer.charts.causes import LEVEL_LEGEND, Causes, Change, WhatIfs
 from explorer.charts.chart import Chart
 from explorer.charts.gantt import Gantt
+from explorer.charts.items import ITEMS_HINT, ItemMap
 from explorer.charts.numerics import SERIES_LEGEND, NumericsCharts, telling_place
 from explorer.charts.overview import OVERVIEW_LEGEND, Overview
 from explorer.charts.roofline import RooflineChart
@@ -97,7 +98,11 @@ def _sections(result: Result, baseline: Result | None, inputs: Inputs) -> Iterat
         breakdown.show(result)
         roofline.show(result)
         yield _Section("Stalls", [legend(breakdown.legend), [breakdown], [roofline]])
-    if result.trace:
+    if result.trace and result.trace.items:
+        items = ItemMap()
+        items.show(result.trace)
+        yield _Section("Blocks", [[items], note(ITEMS_HINT + " They are sampled." * items.is_sampled)])
+    elif result.trace:
         overview, tiles = Overview(), TileMap()
         overview.show(result.trace)
         tiles.show(result)

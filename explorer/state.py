@@ -36,6 +36,7 @@ class Store(param.Parameterized):
 
     setup: Setup = param.Parameter(doc="What the user has asked for.")  # type: ignore[assignment]
     block: int | None = param.Parameter(doc="The one chosen for the timeline, if any.")  # type: ignore[assignment]
+    item: int | None = param.Parameter(doc="Of that block, if only one is shown.")  # type: ignore[assignment]
     pinned: Setup | None = param.Parameter(doc="The baseline that was asked for.")  # type: ignore[assignment]
     stale: bool = param.Boolean(True, doc="`result` does not answer `setup` yet.")  # type: ignore[assignment]
     result: Result | None = param.Parameter(doc="Of the latest setup that has finished.")  # type: ignore[assignment]
@@ -80,25 +81,27 @@ class Store(param.Parameterized):
         constants = {name: value for name, value in changes.items() if name != "chip"}
         before, name = self.setup, str(changes.get("chip", ""))
         chip = self.own_chips.get(name) or preset(name) if name else before.chip
-        self._ask(Setup(before.config.replace(constants), chip), self.block)
+        self._ask(Setup(before.config.replace(constants), chip), self.block, self.item)
         if self.setup != before and self.pinned is None and changes.get(_WHAT_IF) and before.chip.has_fma:
             self.pin(before)
             self.tab = "Compare"
 
-    def load(self, config: Config | None = None, chip: Chip | None = None, block: int | None = None) -> None:
-        """What is left out stays as it is."""
+    def load(
+        self, config: Config | None = None, chip: Chip | None = None, block: int | None = None, item: int | None = None
+    ) -> None:
+        """What is left out stays as it is, but a block without an item is shown whole."""
         setup = Setup(config or self.setup.config, chip or self.setup.chip)
         if setup.config.kernel != self.setup.config.kernel:
-            self.start_afresh(setup, block)
+            self.start_afresh(setup, block, item)
         else:
             with self.guard():
-                self._ask(setup, self.block if block is None else block)
+                self._ask(setup, *((self.block, self.item) if block is None else (block, item)))
 
-    def start_afresh(self, setup: Setup, block: int | None = None) -> None:
+    def start_afresh(self, setup: Setup, block: int | None = None, item: int | None = None) -> None:
         """Forget the zoom and the chosen block."""
         self.scene += 1
         with self.guard():
-            self._ask(setup, block)
+            self._ask(setup, block, item)
 
     def reload(self, start: Setup, known: Result | None = None) -> None:
         """Take up a new version of the kernel, with the one before as the baseline. `known` is `start`'s result."""
@@ -106,7 +109,7 @@ class Store(param.Parameterized):
         if not is_other_version(self.setup.config, start.config):
             return
         before, had_result, answer = self.setup, self.result is not None, None if self.stale else self.result
-        self._ask(before, self.block, known)
+        self._ask(before, self.block, self.item, known)
         if had_result:
             self.pin(before, answer)
 
@@ -114,17 +117,19 @@ class Store(param.Parameterized):
         """In the newest version of its kernel, with a sentence for each constant that is lost on the way."""
         return carried(config, self.start.config) if is_other_version(config, self.start.config) else (config, [])
 
-    def _ask(self, setup: Setup, block: int | None, known: Result | None = None) -> None:
+    def _ask(self, setup: Setup, block: int | None, item: int | None, known: Result | None = None) -> None:
         config, lost = self.newest(setup.config)
         setup = setup._replace(config=config)
-        if known and (block is not None or setup != (known.config, known.chip)):
+        if known and ((block, item) != (None, None) or setup != (known.config, known.chip)):
             known = None
         setup.check_size()
         if setup.chip not in presets():
             self.own_chips[setup.chip.name] = setup.chip
         self.jobs.cancel(ADVISING, NOTING, self._follow_up)
-        self.param.update(setup=setup, block=block, stale=True, advice=None, notes=[], message=" ".join(lost))
-        self.jobs.start(SIMULATING, lambda _: known or examined(setup, block), self._arrived, self._failed)
+        self.param.update(
+            setup=setup, block=block, item=item, stale=True, advice=None, notes=[], message=" ".join(lost)
+        )
+        self.jobs.start(SIMULATING, lambda _: known or examined(setup, block, item), self._arrived, self._failed)
 
     def _failed(self, cause: str) -> None:
         """Go back to the last setup that ran."""
@@ -137,7 +142,10 @@ class Store(param.Parameterized):
         shown = {"result": result, "stale": False}
         if self.block is not None and result.trace and self.block >= result.trace.program.blocks:
             gone = f"There is no block {self.block} here, so block {result.trace.block} is shown."
-            shown |= {"block": None, "message": f"{self.message} {gone}".strip()}
+            shown |= {"block": None, "item": None, "message": f"{self.message} {gone}".strip()}
+        elif self.item is not None and result.trace and result.trace.item != self.item:
+            gone = f"There is no item {self.item} in block {result.trace.block}."
+            shown |= {"item": None, "message": f"{self.message} {gone}".strip()}
         self.param.update(**shown)
         self.jobs.later(self._follow_up, AFTER_THE_REPAINT)
 
@@ -162,18 +170,19 @@ class Store(param.Parameterized):
 
     def answers(self) -> tuple[Result, Result | None]:
         """The result and the baseline of what is asked for now, even if they are still on their way. May block."""
-        setup, block, pinned = self.setup, self.block, self.pinned
+        setup, block, item, pinned = self.setup, self.block, self.item, self.pinned
         result, baseline = None if self.stale else self.result, self.baseline
-        return result or examined(setup, block), baseline or (examined(pinned) if pinned else None)
+        return result or examined(setup, block, item), baseline or (examined(pinned) if pinned else None)
 
 
-def examined(setup: Setup, block: int | None = None) -> Result:
+def examined(setup: Setup, block: int | None = None, item: int | None = None) -> Result:
     try:
-        result = simulate(setup.config, setup.chip, block=block)
+        result = simulate(setup.config, setup.chip, block=block, item=item)
     except NoSuchBlock:
-        result = simulate(setup.config, setup.chip)
+        return examined(setup, None if item is None else block)
     if setup.config.model is None:
         _DECLARED[result] = declaration(*setup)
     # Cached here, off the event loop.
-    _ = result.fix, result.bottleneck, result.breakdown, result.workspace_bytes, result.trace and result.trace.work
+    _ = result.fix, result.bottleneck, result.breakdown, result.workspace_bytes
+    _ = result.trace and (result.trace.work, result.trace.items)
     return result

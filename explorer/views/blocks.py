@@ -1,11 +1,13 @@
-"""The whole chip: which block runs where and when."""
+"""The whole chip: which block or item runs where and when."""
 
-from bokeh.events import Tap
+from bokeh.events import RangesUpdate, Tap
 
+from explorer.charts.items import ITEMS_HINT, ItemMap
 from explorer.charts.overview import OVERVIEW_LEGEND, Overview
 from explorer.charts.tile_map import TileMap
 from explorer.markup.elements import legend, note
 from explorer.state import Store
+from explorer.updates import updating
 from explorer.views.view import View
 from explorer.views.widgets import column, html
 from sim import Result
@@ -14,23 +16,36 @@ from sim import Result
 class BlocksView(View):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
-        self.overview, self.tiles, self._legend = Overview(), TileMap(), html()
+        self.overview, self.items, self.tiles, self._legend = Overview(), ItemMap(), TileMap(), html()
         self.overview.figure.on_event(Tap, self._tapped)
-        self.layout = column(self._legend, self.pane(self.overview), self.pane(self.tiles))
+        self.items.figure.on_event(Tap, self._tapped)
+        self.items.figure.on_event(RangesUpdate, self._zoomed)
+        self.items.figure.visible = False
+        self.layout = column(self._legend, *map(self.pane, (self.overview, self.items, self.tiles)))
 
     def refresh(self, result: Result) -> None:
-        self.overview.show(result.trace)
+        has_items = bool(result.trace and result.trace.items)
+        self.overview.show(None if has_items else result.trace)
+        self.items.show(result.trace)
         self.tiles.show(result)
-        self.overview.figure.visible = result.trace is not None
-        hint = (
-            legend(OVERVIEW_LEGEND, "Click a block to open it")
-            if result.trace
-            else note("A rejected kernel has no blocks.")
-        )
-        self._legend.object = hint
+        self.overview.figure.visible = result.trace is not None and not has_items
+        if has_items:
+            sampled = " There are too many to draw, so they are sampled until you zoom in." * self.items.is_sampled
+            self._legend.object = note(f"{ITEMS_HINT} Click one to open it.{sampled}")
+        elif result.trace:
+            self._legend.object = legend(OVERVIEW_LEGEND, "Click a block to open it")
+        else:
+            self._legend.object = note("A rejected kernel has no blocks.")
+
+    def _zoomed(self, event: RangesUpdate) -> None:
+        if event.x0 is not None and event.x1 is not None and event.x0 < event.x1:
+            with updating():
+                self.items.redraw((event.x0, event.x1))
 
     def _tapped(self, event: Tap) -> None:
-        block = None if event.x is None or event.y is None else self.overview.block_at(event.x, event.y)
+        if event.x is None or event.y is None:
+            return
+        block, item = self.items.item_at(event.x, event.y) or (self.overview.block_at(event.x, event.y), None)
         if block is not None:
-            self.store.load(block=block)
+            self.store.load(block=block, item=item)
             self.store.tab = "Timeline"

@@ -6,6 +6,7 @@ from explorer.markup.elements import heading, notes
 from explorer.state import Store
 from explorer.views.cases import Cases
 from explorer.views.listings import Listings
+from explorer.views.models import model_upload
 from explorer.views.saved_report import page_report
 from explorer.views.upload import Files, upload
 from explorer.views.view import View
@@ -47,7 +48,7 @@ class FilesView(View):
         self.layout = column(
             *(html(heading("Save")), saving, self._upstream, self._tiling, self._tiling_notes),
             *(html(heading("One block's instructions, to edit")), self.listings.layout),
-            *(html(heading("Load")), self.cases.layout),
+            *(html(heading("Load")), self.cases.layout, model_upload(store)),
         )
         store.param.watch(self._follow, "setup")
         self._follow()

@@ -15,6 +15,7 @@ from explorer.updates import updating
 from explorer.views.answer import Answer
 from explorer.views.clickable import Clickable
 from explorer.views.field import Field
+from explorer.views.lengths import Lengths
 from explorer.views.view import View
 from explorer.views.widgets import button, column, control, html, on_edit, toolbar
 from sim import InputError, Result
@@ -78,9 +79,11 @@ class SearchView(View):
         )
         self._kind: type[Config] | None = None
         self.axes = [_Axis(label, store, self.mapped.review) for label in ("Across", "Up")]
+        self.lengths = Lengths(store, self.pane)
         self._cancel = button("Cancel", self._drop, disabled=True)
+        answers = {self.mapped, self.tuned, self.lengths.tuned}
         store.jobs.param.watch(
-            lambda event: self._cancel.param.update(disabled=not {self.mapped, self.tuned} & event.new.keys()),
+            lambda event: self._cancel.param.update(disabled=not answers & event.new.keys()),
             "running",
         )
         self._tune = button("Tune this shape", self._start_tuning, primary=True)
@@ -97,6 +100,7 @@ class SearchView(View):
             self._map_part,
             self._tuning,
             self._dots_part,
+            self.lengths.layout,
         )
         store.param.watch(self._follow_kernel, "setup")
         self._follow_kernel()
@@ -132,6 +136,7 @@ class SearchView(View):
     def _drop(self) -> None:
         self.mapped.drop()
         self.tuned.drop()
+        self.lengths.tuned.drop()
 
     def _setup_without(self, varied: Collection[str]) -> object:
         config, chip = self.store.setup
@@ -224,7 +229,7 @@ def _tuning_markup(tuning: Tuning) -> str:
     names = list(dict.fromkeys(name for found in tuning.best for name in found.constants))
     rows = (
         (
-            *(getattr(found.config, name) for name in names),
+            *(spell_value(getattr(found.config, name)) for name in names),
             microseconds(found.time_us),
             None if found.gain is None else f"{found.gain:.1%}",
             f"{found.workspace_bytes / _KIB:,.0f} KiB",

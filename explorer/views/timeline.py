@@ -18,6 +18,7 @@ from explorer.views.view import View
 from explorer.views.widgets import column, html, on_edit, row, switch
 from sim import Result
 from sim.analysis.stalls import gap_at
+from sim.engine.trace import Trace
 from sim.lang.config import Constant
 
 _REACH = 0.002  # of the visible stretch: how near a click must be to a thin bar
@@ -38,11 +39,12 @@ class TimelineView(View):
         self._legend, self._nothing = html(), html(note("A rejected kernel has no timeline. See Buffers."))
         self.inspector = Clickable(lambda _: self._inspect(""), sizing_mode=None, width=300, visible=False)
         self._block = Field("Block", self._choose_block, width=110, margin=(0, 6))
+        self._item = Field("Item", self._choose_item, placeholder="all", width=110, margin=(0, 6), visible=False)
         self._critical = switch("Critical path")
         on_edit(self._critical, self._highlight)
         hint = note("Click a bar, thick or thin, to inspect it. Scroll to zoom in to single instructions.")
         self._charts_column = column(
-            row(self._legend, self._critical, self._block, css_classes=["fa-centred"]),
+            row(self._legend, self._critical, self._block, self._item, css_classes=["fa-centred"]),
             row(column(*map(self.pane, (self.gantt, self.fifos, self.traffic))), self.inspector),
             html(tables.traffic_legend() + hint),
             self.cursor.layout,
@@ -57,7 +59,7 @@ class TimelineView(View):
         self.inspector.visible = False
         self.gantt.show(result)
         self.gantt.highlight_critical_path(bool(self._critical.value))
-        scene = self.store.scene, trace and trace.block
+        scene = self.store.scene, trace and (trace.block, trace.item)
         self.axis.fit(self.gantt.length or self.axis.length, scene, only=self.gantt.redraw)
         self.store.jobs.later(self._refresh_the_rest)
 
@@ -75,12 +77,22 @@ class TimelineView(View):
             self._legend.object = tables.gantt_legend(trace)
             ladder = [*range(0, blocks - 1, -(-blocks // _MOST_STEPS)), blocks - 1]
             self._block.visible = bool(self.store.setup.config.constants())  # a listing is one block
-            self._block.put(trace.block, label=f"Block (0–{blocks - 1})", ladder=ladder)
+            self._block.put(trace.block, label=f"{'Group' if trace.items else 'Block'} (0–{blocks - 1})", ladder=ladder)
+            self._item.visible = (count := _item_count(trace)) > 0
+            if count:
+                ladder = [*range(0, count - 1, -(-count // _MOST_STEPS)), count - 1]
+                self._item.put("" if trace.item is None else trace.item, label=f"Item (0–{count - 1})", ladder=ladder)
 
     def _choose_block(self, text: str) -> None:
         if trace := self.gantt.trace:
             allowed = Constant(0, "", "", "", minimum=0, maximum=trace.program.blocks - 1)
             self.store.load(block=int(allowed.parse("block", text)))
+
+    def _choose_item(self, text: str) -> None:
+        if trace := self.gantt.trace:
+            allowed = Constant(0, "", "", "", minimum=0, maximum=_item_count(trace) - 1)
+            item = None if text.strip().lower() in ("", "all") else int(allowed.parse("item", text))
+            self.store.load(block=trace.block, item=item)
 
     def _highlight(self, ticked: list[str]) -> None:
         self.gantt.highlight_critical_path(bool(ticked))
@@ -105,3 +117,7 @@ class TimelineView(View):
     def _inspect(self, content: str) -> None:
         clear(self.gantt.arrows)
         self.inspector.object, self.inspector.visible = content, bool(content)
+
+
+def _item_count(trace: Trace) -> int:
+    return int((trace.items.block == trace.block).sum()) if trace.items else 0

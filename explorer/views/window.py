@@ -43,15 +43,15 @@ class Window(Scripted):
         self._store, self._tabs = store, tabs
         self._start_dark = store.dark
         self._written = Link(store.setup)
-        store.param.watch(self._write_soon, ["setup", "pinned", "tab", "block", "dark", "stale"])
+        store.param.watch(self._write_soon, ["setup", "pinned", "tab", "block", "item", "dark", "stale"])
         self.param.watch(self._went_back, "visited")
 
     def visit(self, given: Mapping[str, str]) -> None:
         """Show what a link's parameters name."""
         store = self._store
         link, messages = read_parameters(given, store.start, list(self._tabs))
-        if store.result is None or (link.setup, link.block) != (store.setup, store.block):
-            store.start_afresh(link.setup, link.block)
+        if store.result is None or (link.setup, link.block, link.item) != (store.setup, store.block, store.item):
+            store.start_afresh(link.setup, link.block, link.item)
         is_earlier_version = store.pinned and is_other_version(store.pinned.config, store.start.config)  # in no link
         if link.baseline != store.pinned and (link.baseline or not is_earlier_version):
             store.pin(link.baseline)
@@ -70,8 +70,11 @@ class Window(Scripted):
     def _write(self, replace: bool = False) -> None:
         link = self._link()
         if replace or link != self._written:
-            # A block that no longer exists is dropped a moment after the change. That is no step of the user's.
-            replace = replace or link == self._written._replace(block=None)
+            # A block or an item that no longer exists is dropped a moment after the change: no step of the user's.
+            replace = replace or link in (
+                self._written._replace(item=None),
+                self._written._replace(block=None, item=None),
+            )
             query, self._written = urlencode(parameters(link, self._store.start)), link
             serial = self.address.get("serial", 0) + 1
             self.address = {"query": f"?{query}" if query else "", "replace": replace, "serial": serial}
@@ -80,4 +83,4 @@ class Window(Scripted):
         store = self._store
         tab = next((name for name, title in list(self._tabs.items())[1:] if title == store.tab), None)
         theme = None if store.dark == self._start_dark else "dark" if store.dark else "light"
-        return Link(store.setup, store.pinned, tab, store.block, theme)
+        return Link(store.setup, store.pinned, tab, store.block, theme, store.item)

@@ -15,6 +15,7 @@ class Stays(Columns):
     """For each tile that entered a ring: from its first write, over its last write, to its last read."""
 
     tile: Ints
+    row: Ints  # of `trace.steps`: one of its writes
     begin: Floats
     written: Floats
     end: Floats  # infinite if a deadlock leaves it there
@@ -50,7 +51,9 @@ def stays(trace: Trace, ring: Ring) -> Stays:
     np.maximum.at(written, writes.tile, writes.end)
     np.maximum.at(end, reads.tile, reads.end)
     entered = np.flatnonzero(np.isfinite(begin))
-    return Stays(entered, begin[entered], written[entered], np.where(end < 0, np.inf, end)[entered])
+    row = np.zeros(count, np.int64)
+    row[writes.tile] = writes.row
+    return Stays(entered, row[entered], begin[entered], written[entered], np.where(end < 0, np.inf, end)[entered])
 
 
 def occupancy(trace: Trace, ring: Ring) -> tuple[Floats, Ints]:

@@ -51,13 +51,18 @@ class Snapshots:
         ring, held = self._trace.program.rings[name], self._stays[name]
         held = held.where((held.begin <= time) & (time < held.end))
         return {
-            tile % ring.region.slots: Held(ring.producer, tile, time < written)
-            for tile, written in zip(held.tile.tolist(), held.written.tolist(), strict=True)
+            self._slot(ring.region, row): Held(ring.producer, tile, time < written)
+            for tile, row, written in zip(held.tile.tolist(), held.row.tolist(), held.written.tolist(), strict=True)
         }
 
+    def _slot(self, region: Region, row: int) -> int:
+        """By the address, since a persistent kernel's tiles may count on where its slots start again."""
+        operands = self._trace.instruction(row).operands
+        return int(region.slot_at(next(each.address for each in operands if each.buffer == region.name)))
+
     def credits(self, name: str, time: float) -> int | None:
-        """Those that the consumer has sent and the producer has not yet taken."""
-        if name not in self._credits:
+        """Those that the consumer has sent and the producer has not yet taken. One item's steps do not tell."""
+        if name not in self._credits or self._trace.item_rows:
             return None
         sent, taken = self._credits[name]
         return int((sent <= time).sum() - (taken <= time).sum())

@@ -1,5 +1,7 @@
-"""A model's config.json, for whichever kernel has whole layers."""
+"""A model's config.json and its lengths, for whichever kernel has whole layers."""
 
+import re
+import unicodedata
 from collections.abc import Mapping
 
 from sim.errors import InputError
@@ -25,3 +27,16 @@ def parse_model(data: bytes, base: Config, origin: str, chosen: Mapping[str, obj
         raise InputError(f"a model needs the constants of {layer_kind().kernel}, and {base.kernel} lacks them")
     constants, notes = forms_of(base).read_model(data, origin, chosen or {})
     return Case(base.replace({**constants, **(chosen or {})}), notes=tuple(notes))
+
+
+def parse_lengths(text: str, base: Config) -> list[Config]:
+    """As they are typed: `512` is S0 = S1 = 512, and `512x8192` is S0 and S1."""
+    joined = re.sub(r"\s*[xX×*]\s*", "x", unicodedata.normalize("NFKC", text))
+    configs = []
+    for word in filter(None, re.split(r"[\s,;]+", joined)):
+        if not (match := re.fullmatch(r"([1-9]\d*)(?:x([1-9]\d*))?", word)):
+            raise InputError(f"a length is a number such as 1024, or S0 and S1 as in 512x8192, not {word[:20]!r}")
+        configs.append(base.replace({"s0": match[1], "s1": match[2] or match[1]}))
+    if not configs:
+        raise InputError("give at least one length")
+    return configs

@@ -86,6 +86,21 @@ class Length:
         return record
 
 
+def varied_constants(configs: Sequence[Config]) -> list[str]:
+    """Those of the problem that tell a table's rows apart."""
+    problem = (name for name, spec in configs[0].constants().items() if spec.group == "Problem")
+    return [name for name in problem if name in ("s0", "s1") or len({getattr(each, name) for each in configs}) > 1]
+
+
+def shared_remarks(rows: Sequence[Length]) -> list[str]:
+    """Each once, after the numbers of its rows."""
+    numbers: dict[str, list[str]] = {}
+    for number, row in enumerate(rows, 1):
+        for remark in row.remarks():
+            numbers.setdefault(remark, []).append(str(number))
+    return [f"Row{'s' * (len(each) > 1)} {', '.join(each)}. {remark}" for remark, each in numbers.items()]
+
+
 def tune_lengths(configs: Sequence[Config], chip: ChipLike, progress: Progress | None = None) -> list[Length]:
     chip, report, rows = load_chip(chip), progress or unreported, list[Length]()
 

@@ -14,10 +14,12 @@ if TYPE_CHECKING:
 
 def print_lengths(asked: Sequence[Job], rows: Sequence["Length"]) -> None:
     """What all rows share is said once."""
+    from sim.search.lengths import shared_remarks, varied_constants
+
     first = asked[0].config
     specs, shapes = first.constants(), [job.config.as_dict() for job in asked]
     problem = [name for name, spec in specs.items() if spec.group == "Problem"]
-    varied = [name for name in problem if name in ("s0", "s1") or len({shape.get(name) for shape in shapes}) > 1]
+    varied = varied_constants([job.config for job in asked])
     shared = {name: shapes[0][name] for name in problem if name not in varied and shapes[0][name] != 0}
     chips = list(dict.fromkeys(job.chip.name for job in asked))
     print(printable(f"{first.spell(shared)} on {', '.join(chips)}"))
@@ -30,12 +32,8 @@ def print_lengths(asked: Sequence[Job], rows: Sequence["Length"]) -> None:
         table.append(cells | {specs[name].label: spell_value(shape[name]) for name in varied} | _outcome(row))
     print_table(["row", *table[0]], ([number, *cells.values()] for number, cells in enumerate(table, 1)))
 
-    remarks: dict[str, list[str]] = {}
-    for number, row in enumerate(rows, 1):
-        for remark in row.remarks():
-            remarks.setdefault(remark, []).append(str(number))
-    for remark, numbers in remarks.items():
-        print(printable(f"Row{'s' * (len(numbers) > 1)} {', '.join(numbers)}. {remark}"))
+    for remark in shared_remarks(rows):
+        print(printable(remark))
     for evidence in dict.fromkeys(row.best.evidence for row in rows if row.best):
         print(f"{evidence}: {EVIDENCE_NOTES[evidence]}")
 

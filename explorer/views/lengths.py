@@ -1,0 +1,143 @@
+"""The layer on show, tuned at each of several lengths."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from explorer.charts.chart import Chart
+from explorer.charts.lengths import LengthChart, Sample
+from explorer.charts.scatter import Point
+from explorer.markup.elements import heading, legend, microseconds, note, notes, table
+from explorer.palette import BLUE, GREEN, ORANGE
+from explorer.state import Store
+from explorer.views.answer import Answer
+from explorer.views.clickable import Clickable
+from explorer.views.field import Field
+from explorer.views.models import model_upload
+from explorer.views.upload import Files, upload
+from explorer.views.widgets import button, column, html, row, toolbar
+from sim import InputError
+from sim.files import decode
+from sim.formats.cases import parse_cases
+from sim.formats.models import parse_lengths
+from sim.kernels.model import EVIDENCE_NOTES
+from sim.kernels.registry import forms_of
+from sim.lang.config import Config, spell_value
+from sim.search.lengths import Length, shared_remarks, tune_lengths, varied_constants
+
+_MOST_LENGTHS = 24
+_BEST, _RIVALS = BLUE, (GREEN, ORANGE)
+_START = "Tune each length"
+
+
+class Lengths:
+    def __init__(self, store: Store, pane: Callable[[Chart], Any]) -> None:
+        self._store, self._varied = store, list[str]()
+        outdated = f"The table was for another layer. Click “{_START}” for this one."
+        self.tuned: Answer[list[Length]] = Answer(store, "Tuning each length", self._question, self._show, outdated)
+        self.typed = Field(
+            "Lengths",
+            self._parse,
+            text="256, 512, 1024",
+            hint="A number is a prefill, with S0 = S1. 512x8192 is 512 rows on 8192 keys.",
+            width=220,
+        )
+        self.picker, self.model = upload(store, "Or a CSV of lengths", self._receive), model_upload(store)
+        self.times = LengthChart("Time against length", "time (µs)")
+        self.shares = LengthChart("Share of the cubes' peak", "%")
+        self.table, self._legend = Clickable(self._load), html()
+        self._plots = column(row(pane(self.times), pane(self.shares)), self._legend, visible=False)
+        self.layout = column(
+            html(heading("This layer at several lengths")),
+            toolbar(self.typed, button(_START, self._start, primary=True), self.picker, self.model),
+            self.tuned.status,
+            self._plots,
+            self.table,
+        )
+        store.param.watch(self._follow, "setup")
+        self._follow()
+
+    def _follow(self, *_: object) -> None:
+        self.layout.visible = forms_of(self._store.setup.config).is_of_layers
+
+    def _question(self) -> object:
+        """Loading a row leaves it as it is."""
+        config, chip = self._store.setup
+        problem = (name for name, spec in config.constants().items() if spec.group == "Problem")
+        return type(config), {name: getattr(config, name) for name in problem if name not in self._varied}, chip
+
+    def _parse(self, text: str) -> list[Config]:
+        return _few(parse_lengths(text, self._store.setup.config))
+
+    def _start(self) -> None:
+        if not self.typed.error:
+            try:
+                self._ask(self._parse(self.typed.text))
+            except InputError as error:
+                self.tuned.refuse(str(error))
+
+    def _receive(self, files: Files) -> None:
+        ((name, data),) = files.items()
+        base = self._store.setup.config
+        configs = _few([case.config for case in parse_cases(decode(data, name), base, name)])
+        if any(type(config) is not type(base) for config in configs):
+            raise InputError(f"{name} is of another kernel than {base.kernel}")
+        self._ask(configs)
+
+    def _ask(self, configs: Sequence[Config]) -> None:
+        base, chip = self._store.setup
+        self._varied = varied_constants([base, *configs])
+        self.tuned.ask(lambda progress: tune_lengths(configs, chip, progress))
+
+    def _load(self, key: str) -> None:
+        for each in (self.tuned.value or [])[int(key) : int(key) + 1]:
+            self._store.load(each.best.config if each.best else each.tuning.config)
+
+    def _show(self, rows: list[Length] | None) -> None:
+        times, shares = list[Sample](), list[Sample]()
+        for each in rows or ():
+            if each.best:
+                times.append(self._sample(each, each.best.time_us, _BEST, f"{each.best.time_us:,.2f} µs at best"))
+                share = each.peak_share(each.best)
+                shares.append(self._sample(each, 100 * share, _BEST, f"{share:.1%} of the peak"))
+            for other, colour in zip(each.beside.values(), _RIVALS, strict=False):
+                if us := other.time_us:
+                    times.append(self._sample(each, us, colour, f"{us:,.2f} µs with {other.rival.title}"))
+        self.times.plot(times)
+        self.shares.plot(shares)
+        self._plots.visible, self.table.object = bool(times), _markup(rows) if rows else ""
+        if rows:
+            rivals = zip(rows[0].beside.values(), _RIVALS, strict=False)
+            self._legend.object = legend({"the best": _BEST} | {each.rival.title: colour for each, colour in rivals})
+
+    def _sample(self, each: Length, y: float, colour: str, said: str) -> Sample:
+        shape = {name: getattr(each.tuning.config, name) for name in self._varied}
+        label, rows, keys = f"{each.tuning.config.spell(shape)}: {said}", shape.pop("s0"), shape.pop("s1")
+        return Sample(Point(keys, y, colour, label), ("prefill" if rows == keys else rows, *shape.values()))
+
+
+def _few(configs: list[Config]) -> list[Config]:
+    if len(configs) > _MOST_LENGTHS:
+        raise InputError(f"the page takes {_MOST_LENGTHS} lengths, not {len(configs):,}; `tune --cases` takes more")
+    return configs
+
+
+def _markup(rows: Sequence[Length]) -> str:
+    specs, titles = rows[0].tuning.config.constants(), rows[0].tuning.grid.titles
+    varied = varied_constants([each.tuning.config for each in rows])
+    cells = (
+        (
+            number,
+            *(spell_value(getattr(each.tuning.config, name)) for name in varied),
+            *(each.best and spell_value(getattr(each.best.config, name)) for name in titles),
+            microseconds(each.best.time_us) if each.best else None,
+            each.best and f"{each.peak_share(each.best):.1%}",
+            *(microseconds(other.time_us) for other in each.beside.values()),
+        )
+        for number, each in enumerate(rows, 1)
+    )
+    heads = ("row", *(specs[name].label for name in varied), *titles.values(), "time", "of peak", *rows[0].beside)
+    evidence = (
+        f"These times are {e}: {EVIDENCE_NOTES[e]}." for e in {each.best.evidence for each in rows if each.best}
+    )
+    remarks = notes([*shared_remarks(rows), *evidence])
+    return table(heads, cells, clickable=True) + note("Click a row to load it.") + remarks
