@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import panel as pn
+
 from explorer.charts.scatter import AgreementChart, Point
 from explorer.markup.elements import evidence_words, heading, join, microseconds, note, notes, table, tag, verdict_chip
 from explorer.palette import BLUE
@@ -9,7 +11,7 @@ from explorer.state import Store
 from explorer.views.answer import Answer
 from explorer.views.upload import Files, upload
 from explorer.views.view import View
-from explorer.views.widgets import button, column, download, html, toolbar
+from explorer.views.widgets import button, column, control, download, html, on_edit, toolbar
 from sim import InputError, Result
 from sim.board.compare import Comparison, compare
 from sim.board.fit import Fit, fit
@@ -37,7 +39,11 @@ class BoardView(View):
         super().__init__(store)
         self.chart = AgreementChart("Predicted against your measurements")
         self._file: tuple[str, str] | None = None  # its text and its name
-        self.compared = Answer(store, "Comparing your measurements", lambda: (self._file, store.setup), self._show)
+        self._op = control(pn.widgets.TextInput, label="Op in a profile", placeholder="the kernel's own", width=200)
+        on_edit(self._op, lambda _: self._ask_again())
+        self.compared = Answer(
+            store, "Comparing your measurements", lambda: (self._file, self._op.value, store.setup), self._show
+        )
         outdated = "The fit was for another file, chip or constants, and is dropped."
         self.fitted = Answer(store, "Fitting", self._fit_question, self._show_fit, outdated)
         self._fitted_from = store.setup.chip
@@ -55,7 +61,7 @@ class BoardView(View):
         store.param.watch(lambda _: self._show_fit(self.fitted.value), "setup")
         picker = upload(store, "Measurements", self._receive)
         self.layout = column(
-            toolbar(picker, self._fit, cancel),
+            toolbar(picker, self._op, self._fit, cancel),
             self.compared.status,
             self.fitted.status,
             self._notes,
@@ -74,6 +80,9 @@ class BoardView(View):
     def _receive(self, files: Files) -> None:
         ((name, data),) = files.items()
         self._file = decode(data, name), name
+        self._ask_again()
+
+    def _ask_again(self) -> None:
         self.fitted.review()
         self._compare()
 
@@ -84,10 +93,10 @@ class BoardView(View):
     def _compare(self) -> None:
         if self._file is None:
             return
-        (text, name), (config, chip) = self._file, self.store.setup
+        (text, name), (config, chip), op = self._file, self.store.setup, self._op.value
 
         def work(progress: Progress) -> _Compared:
-            measurements = parse_measurements(text, config, name)
+            measurements = parse_measurements(text, config, name, op=op)
             return _Compared(name, measurements, compare(measurements, chip, progress=progress))
 
         self.compared.ask(work)
@@ -132,7 +141,7 @@ class BoardView(View):
     def _fit_question(self) -> object:
         """Using the fitted chip asks nothing new."""
         (config, chip), found = self.store.setup, self.fitted.value
-        return self._file, config, self._fitted_from if found and chip == found.chip else chip
+        return self._file, self._op.value, config, self._fitted_from if found and chip == found.chip else chip
 
     def _start_fit(self) -> None:
         if compared := self.compared.value:
@@ -157,4 +166,5 @@ class BoardView(View):
 
 
 def _name(row: Comparison) -> str:
-    return row.measurement.name or row.measurement.config.describe()
+    name = row.measurement.name or row.measurement.config.describe()
+    return f"{name} (another kernel)" if row.measurement.other_kernel else name

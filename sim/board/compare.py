@@ -8,12 +8,15 @@ from typing import Any
 from sim.chips import Chip, load_chip, preset
 from sim.errors import InputError
 from sim.formats.measurements import Measurement, Measurements
+from sim.formats.profiles import Board
 from sim.program.instructions import LANE_NAMES
 from sim.progress import Progress, unreported
 from sim.results import Result
 from sim.run import ChipLike, check_sizes, simulate
 
 __all__ = ["compare"]
+
+_SAME_CLOCK = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,7 @@ class Comparison:
             "error": self.error,
             "includes_launch": self.measurement.includes_launch,
             "failed": self.measurement.failed,
+            "other_kernel": self.measurement.other_kernel or None,
             "compared_pipes": {pipe: {"measured_us": m, "predicted_us": p} for pipe, (m, p) in self.pipes.items()},
             "notes": list(self.notes),
         }
@@ -87,8 +91,21 @@ def each_comparison(
         report(done, len(rows))
         used = chosen[row.chip]
         stand_in = [f"Measured on {row.chip}, predicted for {used.name}."] * (row.chip not in (None, used.name))
-        yield Comparison(row, simulated(row.config, used), (*row.notes, *stand_in))
+        result = simulated(row.config, used)
+        groups = result.trace.program.groups if result.trace else used.cube_cores
+        yield Comparison(row, result, (*row.notes, *stand_in, *board_notes(row.board, used, groups)))
     report(len(rows), len(rows))
+
+
+def board_notes(board: Board, chip: Chip, groups: int) -> list[str]:
+    """Where the file's clock or core count is not the chip's. The prediction is free to use `groups`."""
+    notes, counted_mhz = [], board.counted_mhz if board.blocks <= chip.cube_cores else 0
+    if (mhz := board.mhz or counted_mhz) and abs(mhz / chip.mhz - 1) > _SAME_CLOCK:
+        source = "The file gives a clock of" if board.mhz else "The file's cycle counts imply a clock of"
+        notes.append(f"{source} {mhz if board.mhz else round(mhz, -1):g} MHz, and {chip.name} has {chip.mhz:g}.")
+    if board.cores and board.cores not in (groups, chip.cube_cores):
+        notes.append(f"The file's run used {board.cores:g} core groups, and {chip.name} has {chip.cube_cores}.")
+    return notes
 
 
 def chips_of_rows(measurements: Measurements, selected: Chip) -> dict[str | None, Chip]:

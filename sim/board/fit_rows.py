@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from sim.board.compare import chips_of_rows
+from sim.board.compare import board_notes, chips_of_rows
 from sim.board.response import Run
 from sim.checker.findings import OK
 from sim.chips import Chip
@@ -27,6 +27,8 @@ def usable_runs(measurements: Measurements, selected: Chip, report: Progress) ->
     def unusable(row: Measurement) -> str | None:
         if row.chip not in names:
             return "of another chip"
+        if row.other_kernel and row.config.model:  # a user's own kernel may have any name on the board
+            return f"of another kernel ({row.other_kernel})"
         if row.failed or not row.measured_us:
             return "marked NOK" if row.failed else "without a time"
         verdict = verdict_of(row.config)
@@ -40,6 +42,7 @@ def usable_runs(measurements: Measurements, selected: Chip, report: Progress) ->
             skipped[reason] += 1
         elif row.measured_us:
             times[row.config, row.includes_launch].append(row.measured_us)
+            notes += [note for note in board_notes(row.board, chip, chip.cube_cores) if note not in notes]
     reasons = ", ".join(f"{counted(count, 'row')} {reason}" for reason, count in skipped.items())
     if not times:
         raise InputError(f"no measurement can be fitted: the file has {reasons or 'no rows'}")

@@ -1,11 +1,18 @@
 """The vendor profiler's tables: op_summary, kernel_details, OpBasicInfo and PipeUtilization."""
 
+import contextlib
+import dataclasses
+import functools
+import itertools
+import re
 import statistics
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sim.errors import InputError
 from sim.formats.table import Header, Row, column_key
+from sim.kernels.operators import Argument, Operator, Unmodelled
 
 OP_NAME = ("Op Name", "Name")
 DURATION = ("Task Duration(us)", "Duration(us)")
@@ -25,7 +32,24 @@ PIPES = {
 PIPE_TITLES = tuple(title for titles in PIPES.values() for title in titles)
 TITLES = (*OP_NAME, *DURATION, *BLOCKS, *CORE, *CORE_TIMES, *PIPE_TITLES)
 
+CORE_TYPE = ("Accelerator Core", "Task Type")
+
 _KERNELS_LISTED = 20
+_CLOCK, _CORE_COUNT = ("Current Freq", "mhz", "clock_mhz", "freq_mhz"), ("cube_cores", "cores", "cores_used")
+BOARD = (*_CLOCK, *_CORE_COUNT)
+_LEAST_TO_COUNT_US = 2  # times are printed to 0.01 µs, so a shorter one gives no clock
+_SHORTEST_US, _LONGEST_US = 1e-6, 1e12
+_SHAPE, _BLANKS = re.compile(r" *(\d{1,12}( *, *\d{1,12}){0,7})? *"), itertools.repeat("")
+_DTYPES = {"float16": "fp16", "half": "fp16", "f16": "fp16", "bfloat16": "bf16", "float": "fp32", "float32": "fp32"}
+
+
+class Board(NamedTuple):
+    """What a file says of the device. 0: nothing."""
+
+    mhz: float = 0
+    cores: float = 0
+    counted_mhz: float = 0  # cycles over time, which is the clock if no core ran two blocks
+    blocks: float = 0
 
 
 def profile_kind(header: Header) -> str | None:
@@ -42,6 +66,9 @@ def microseconds(row: Row, *spellings: str) -> float | None:
     value = row.number(*spellings)
     if value is not None and value < 0:
         raise InputError(f"{spellings[0]} cannot be negative, but is {value:g}")
+    if value and not _SHORTEST_US <= value <= _LONGEST_US:
+        limits = f"{_SHORTEST_US:g} and {_LONGEST_US:g} µs"
+        raise InputError(f"{spellings[0]} must be between {limits}, not {row.text(*spellings)}")
     return value
 
 
@@ -61,31 +88,88 @@ def pipe_times(rows: Sequence[Row]) -> dict[str, float]:
     return means if any(means.values()) else {}
 
 
-def launches_of(function: str, rows: Sequence[Row]) -> list[Row]:
-    """The rows of this kernel. Raises InputError, with the kernels that are there, if it has none."""
-    names = []
-    for row in rows:
-        with row.located():
-            names.append(row.text("Op Name") or row.text("Name"))
-    launches = [row for row, name in zip(rows, names, strict=True) if function.lower() in name.lower()]
-    if launches:
-        return launches
-    no_pipes = "" if rows[0].header.has(*PIPE_TITLES) else ", and no pipe metrics"
-    raise InputError(
-        f"{rows[0].table.origin} has no row of this kernel ({function}){no_pipes}. It has: {_list_kernels(rows, names)}"
+def name_of(row: Row) -> str:
+    with row.located():
+        return row.text("Op Name") or row.text("Name")
+
+
+def type_of(row: Row) -> str:
+    """An op's name is often numbered for each launch, where its type is not. Without a type, the name."""
+    kind = next((text for _, text in row.filled("OP Type", "Type")), "")
+    return " ".join((kind if _names_an_op(kind) else name_of(row)).split())[:60] or "(unnamed)"
+
+
+def without_type(row: Row) -> Row:
+    """For reading constants, since one may be labelled as the op's type is."""
+    return dataclasses.replace(row, header=_without_type(row.header))
+
+
+@functools.lru_cache(maxsize=16)
+def _without_type(header: Header) -> Header:
+    return Header(
+        ["" if at in header.columns("Type") else title for at, title in enumerate(header.titles)], header.line
     )
 
 
-def _list_kernels(rows: Sequence[Row], names: Sequence[str]) -> str:
-    # An op's name is often numbered for each launch, where its type is not.
-    types = (next((text for _, text in row.filled("OP Type", "Type")), "") for row in rows)
-    counts = Counter(
-        " ".join((kind if _names_an_op(kind) else name).split())[:60] or "(unnamed)"
-        for kind, name in zip(types, names, strict=True)
-    )
+def list_kernels(rows: Sequence[Row]) -> str:
+    counts = Counter(map(type_of, rows))
     listed = [f"{name} ({count})" for name, count in counts.most_common(_KERNELS_LISTED)]
     more = len(counts) - len(listed)
     return ", ".join(listed) + (f" and {more} more" if more else "")
+
+
+def operator_of(row: Row) -> Operator | None:
+    """None if the profile has no shapes for it."""
+    inputs, outputs = (_arguments(row, side) for side in ("Input", "Output"))
+    return Operator(inputs, outputs) if any(each.shape for each in inputs) else None
+
+
+def _arguments(row: Row, side: str) -> list[Argument]:
+    cells = (row.text(f"{side} {what}").strip('" ') for what in ("Shapes", "Data Types", "Formats"))
+    shapes, types, layouts = ([] if cell.upper() in ("", "N/A", "NA") else cell.split(";") for cell in cells)
+    for shape in shapes:
+        if not _SHAPE.fullmatch(shape):
+            raise Unmodelled(f"with {side} Shapes that are not lists of sizes")
+    described = zip(shapes, itertools.chain(types, _BLANKS), itertools.chain(layouts, _BLANKS), strict=False)
+    arguments = (
+        Argument(tuple(map(int, re.findall(r"\d+", shape))), dtype_named(dtype), layout.strip().upper())
+        for shape, dtype, layout in described
+    )
+    return [each if all(each.shape) else Argument() for each in arguments]  # an empty tensor is one left out
+
+
+def dtype_named(text: str) -> str:
+    name = text.strip().lower().removeprefix("dt_")
+    return _DTYPES.get(name, name)
+
+
+def board_of(rows: Sequence[Row]) -> Board:
+    """Of one launch. These columns only inform, so a cell that is no number is passed over."""
+
+    def figure(row: Row, *titles: str) -> float:
+        with contextlib.suppress(InputError):
+            return max(row.number(*titles) or 0, 0)
+        return 0
+
+    first, counted_mhz = rows[0], 0.0
+    blocks = 1 if first.header.has("sub_block_id") else figure(first, *BLOCKS)
+    for row in rows:
+        if blocks >= 1 and (time := figure(row, "aicore_time(us)", "aic_time(us)")) >= _LEAST_TO_COUNT_US:
+            counted_mhz = figure(row, "aic_total_cycles") / time / blocks
+    return Board(figure(first, *_CLOCK), figure(first, *_CORE_COUNT), counted_mhz, figure(first, *BLOCKS))
+
+
+def cores_at_work(rows: Sequence[Row]) -> set[str]:
+    """Of "cube" and "vector": those with any time in PipeUtilization's rows."""
+    found = set()
+    for row in rows:
+        with row.located():
+            core, prefix = (
+                ("cube", "aic_") if column_key(row.text("sub_block_id"))[:4] == "cube" else ("vector", "aiv_")
+            )
+            if any(microseconds(row, title) for title in (*CORE_TIMES, *PIPE_TITLES) if title.startswith(prefix)):
+                found.add(core)
+    return found
 
 
 def _names_an_op(kind: str) -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -11,6 +12,7 @@ from sim.chips import Chip
 from sim.kernels.experiment import Experiment, OutputError, Sampling, plain_experiment
 from sim.kernels.forms import Forms
 from sim.kernels.grid import Grid
+from sim.kernels.operators import Operator, Problem
 from sim.kernels.placement import overflows, unsplit_chip
 from sim.lang.config import Config, Value
 from sim.lang.excerpts import Excerpt, sizes_of, telling_items
@@ -82,6 +84,17 @@ class Model(Generic[C]):
     most_fix_trials: int | None = 16  # each may take a replay
     is_whole_launch = True  # else the chip's other groups are no part of it, and do not count as idle
     fix_undoes_edits = False  # of equal fixes, take one that leaves the defaults alone
+    operator_types: re.Pattern[str] | None = None  # the vendor's operators whose shapes `problem_of` reads
+    models_operators = False  # their times are the kernel's own, and not only a yardstick
+    takes_only: Mapping[str, tuple[str, ...]] = {}  # in columns of a measurement that are no constants
+
+    def problem_of(self, operator: Operator, given: Changes) -> Problem:
+        """From a profile's shapes and the constants that the user gave. Raises Unmodelled."""
+        return Problem({}, [])
+
+    def cores_at_work(self, config: C) -> set[str]:
+        """Of "cube" and "vector"."""
+        return {name for name in ("cube", "vector") if not hasattr(config, "body") or config.body._defines(name)}
 
     def regions(self, config: C, chip: Chip) -> Sequence[Region]:
         """The buffers, also of a configuration that is rejected."""

@@ -10,6 +10,7 @@ from explorer.views.files import FilesView
 from explorer.views.search import SearchView
 from sim import Attention, Matmul, simulate
 from sim.chips import preset
+from tests.board.test_subjects import HEADER, SCORE
 
 SMALL = Attention(s0=32, s1=256, head_size=32)
 CHANGES = [{"config": Attention(s1=512)}, {"config": Matmul()}, {"chip": preset("910B4")}]
@@ -109,3 +110,13 @@ def test_the_chips_keep_their_rows_but_not_their_times():
     assert "910B4" in view._table.object
     assert "µs" not in view._table.object
     assert not view.times.source.data["x"]
+
+
+def test_your_board_takes_the_kernel_from_the_file_and_picks_an_op():
+    view = opened(BoardView, Attention(), "910B2")
+    view._receive({"board.csv": b"m,n,k,time_us\n256,512,64,9\n"})
+    assert [row.result.config.kernel for row in view.compared.value.rows] == ["matmul"]
+    view._receive({"profile.csv": (HEADER + SCORE).encode()})
+    assert "no row of this kernel" in view.compared.status.object
+    view._op.value = "FlashAttentionScore"
+    assert "(another kernel)" in view._rows.object

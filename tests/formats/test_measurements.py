@@ -36,7 +36,7 @@ FILES = [REPORT, OP_SUMMARY, KERNEL_DETAILS, BASIC_INFO, PIPES]
 
 
 def read(text):
-    return parse_measurements(text, BASE, "f")
+    return parse_measurements(text, BASE, "f", flagged=["s0"])
 
 
 def says(notes, part):

@@ -7,13 +7,23 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from explorer.cli.options import Commands, Job, add_command, add_constants, flagged_case, flagged_chip, read_text
+from explorer.cli.options import (
+    Commands,
+    Job,
+    add_command,
+    add_constants,
+    flagged_case,
+    flagged_chip,
+    given_constants,
+    read_text,
+)
 from explorer.cli.output import print_heading, print_json, print_lines, print_note, printable, progress_bar
 from sim import Chip, InputError
 from sim.board.compare import Comparison, each_comparison
 from sim.chips import dump_chip
 from sim.files import write_atomically
 from sim.formats.measurements import Measurements, parse_measurements
+from sim.formats.subjects import KERNEL
 from sim.kernels.model import EVIDENCE_NOTES
 from sim.progress import counted
 
@@ -25,6 +35,7 @@ def register(commands: Commands) -> None:
     fitting = add_command(commands, "fit", _fit, "write a chip file fitted to your measurements")
     for parser in (comparing, fitting):
         parser.add_argument("file", metavar="FILE", help=f"{_FILES}. Flags supply the constants that it lacks.")
+        parser.add_argument("--op", default="", metavar="NAME", help="a profile's rows of this type or name")
         add_constants(parser)
     fitting.add_argument("-o", "--output", required=True, metavar="CHIP.toml", help="the file for --chip")
 
@@ -32,7 +43,8 @@ def register(commands: Commands) -> None:
 def _chip_and_measurements(args: argparse.Namespace) -> tuple[Chip, Measurements]:
     flagged = flagged_case(args)
     base = flagged.config
-    chip, measurements = flagged_chip(args, base), parse_measurements(read_text(args.file), base, args.file)
+    chip, named = flagged_chip(args, base), [*given_constants(args), *[KERNEL] * bool(args.kernel or args.model)]
+    measurements = parse_measurements(read_text(args.file), base, args.file, op=args.op, flagged=named)
     measurements = dataclasses.replace(measurements, notes=(*flagged.notes, *measurements.notes))
     for note in measurements.notes:
         if args.json:
@@ -56,6 +68,8 @@ def _compare(args: argparse.Namespace) -> int:
                 errors.append(abs(comparison.error))
     if not args.json:
         print(_overall(errors, len(measurements.rows)))
+        if others := ", ".join(dict.fromkeys(row.other_kernel for row in measurements.rows if row.other_kernel)):
+            print(printable(f"{others} is another kernel, so that is a difference between kernels as well."))
     return 0
 
 
@@ -63,6 +77,7 @@ def _print_comparison(comparison: Comparison) -> None:
     result, measurement = comparison.result, comparison.measurement
     print_heading(Job(result.config, result.chip, measurement.name, comparison.notes))
     span = "" if measurement.includes_launch else ", without the launch"
+    span += f"; measured on another kernel, {measurement.other_kernel}" * bool(measurement.other_kernel)
     print_lines(
         [
             ("verdict", result.verdict),

@@ -10,11 +10,13 @@ import numpy as np
 from sim.checker.findings import OK, WRONG, Finding, Overwrite
 from sim.chips import Chip
 from sim.kernels.experiment import Experiment, Sampling, plain_experiment
+from sim.kernels.layer import profiled
 from sim.kernels.layer.fork import FORKS_CONSTANTS, what_ifs
 from sim.kernels.layer.forms import LayerForms
 from sim.kernels.layer.layer import ITEM_OVERHEAD, Layer, work_lists
 from sim.kernels.layer.tilings import LayerGrid
 from sim.kernels.model import Changes, Fusion, Model, combinations, declaration
+from sim.kernels.operators import Operator, Problem
 from sim.lang.config import Config
 from sim.program.instructions import ON_CHIP, padded
 
@@ -37,6 +39,10 @@ class LayerModel(Model[Layer]):
     block_word, listed_constants = "group", FORKS_CONSTANTS
     forms = LayerForms()
     most_fix_trials = None
+    operator_types = profiled.TYPES
+
+    def problem_of(self, operator: Operator, given: Changes) -> Problem:
+        return profiled.problem_of(operator, given)
 
     def workspace_bytes(self, config: Layer, chip: Chip) -> int:
         rings = sum(region.end for region in self.regions(config, chip) if region.space not in ON_CHIP)

@@ -9,9 +9,10 @@ from sim.checker.findings import Finding
 from sim.chips import Chip, preset
 from sim.chips.model import FITTED_TO_USER
 from sim.kernels.experiment import Experiment, OutputError, Sampling
-from sim.kernels.matmul import fixes, replay, rules
+from sim.kernels.matmul import fixes, profiled, replay, rules
 from sim.kernels.matmul.matmul import BASIC_BLOCK, IB_SHARE, MDL, NORM, Matmul, pieces
 from sim.kernels.model import EXTRAPOLATED, MEASURED, UNVALIDATED, Changes, Model, TileMap, TilingStruct, declaration
+from sim.kernels.operators import Operator, Problem
 from sim.lang.config import Value
 from sim.lang.kernel import GlobalTensor
 
@@ -39,6 +40,14 @@ class MatmulModel(Model[Matmul]):
     tiling_struct = TilingStruct(
         "FusionTilingData", _TILING_FIELDS, {f"process_{a}": f"base_{a}" for a in "mnk"}, ("mode",)
     )
+    operator_types, models_operators = profiled.TYPES, True
+    takes_only = {"dtype": ("fp16", "bf16"), "batch": ("1",)}  # noqa: RUF012
+
+    def problem_of(self, operator: Operator, given: Changes) -> Problem:
+        return profiled.problem_of(operator)
+
+    def cores_at_work(self, config: Matmul) -> set[str]:
+        return {"cube"} if config.epilogue == "none" and config.split_k == 1 else {"cube", "vector"}
 
     def rejections(self, config: Matmul, chip: Chip) -> list[Finding]:
         if not (found := list(rules.rejections(declaration(config, chip)))):
