@@ -142,13 +142,8 @@ class Result(Check):
         return self.trace if self.trace and self.trace.finished and self.verdict != DEADLOCK else None
 
     @cached_property
-    def caveats(self) -> list[str]:
-        """What board timings say against this time."""
-        return list(caveats(self._finished.program, self.chip)) if self._finished else []
-
-    @cached_property
     def notes(self) -> list[str]:
-        return [*super().notes, *self.caveats]
+        return [*super().notes, *(caveats(self._finished.program, self.chip) if self._finished else ())]
 
     @property
     def kernel_us(self) -> float | None:

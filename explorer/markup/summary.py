@@ -89,10 +89,7 @@ def proof(checked: Check) -> Markup:
 
 
 def explanation(result: Result, advice: str) -> Markup:
-    if not result.bottleneck:
-        return Markup()
-    doubts = (tag("p", "fa-finding fa-warning", caveat) for caveat in result.caveats)
-    return join([*doubts, tag("p", "fa-why", tag("b", "", result.bottleneck), " ", advice)])
+    return tag("p", "fa-why", tag("b", "", result.bottleneck), " ", advice) if result.bottleneck else Markup()
 
 
 def what_if(found: Sequence[WhatIf]) -> Markup:

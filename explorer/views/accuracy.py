@@ -78,7 +78,7 @@ def _subject(config: Config, chip: Chip) -> str:
 
 def _shown(row: PublishedRow, predicted_us: float) -> _Row:
     group = f"{_subject(row.config, preset(row.chip))}, {_USES[row.use]}"
-    return _Row(group, f"{row.config.describe()} on {row.chip}", row.measured_us, predicted_us, row.source)
+    return _Row(group, f"{row.chip}: {row.config.describe()}", row.measured_us, predicted_us, row.source)
 
 
 @functools.cache

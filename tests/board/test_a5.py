@@ -2,7 +2,6 @@ import csv
 
 import pytest
 
-from explorer.markup.summary import explanation
 from sim import Attention, Matmul, load_chip, simulate
 from sim.board import a5
 from sim.board.published import CALIBRATE, LOOSE
@@ -63,5 +62,5 @@ def test_the_rows_are_those_of_the_reference_table(shared):
 def test_a_result_says_when_its_data_takes_the_route_that_we_time_too_fast(config, chip, too_fast):
     result = simulate(config, chip)
     assert (result.verdict, result.evidence == "unvalidated") == ("ok", chip != "910B2")
-    for shown in (result.to_dict()["notes"], result.summary(), explanation(result, "")):
+    for shown in (result.to_dict()["notes"], result.summary()):
         assert ("from L0C through global memory" in str(shown)) == too_fast
