@@ -7,6 +7,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+# Before NumPy loads. Tiles are small, and on a busy machine BLAS's spinning threads slow a replay several times over.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 from explorer.bundle import version
 from explorer.cli.commands import board, calibrate, chips, explain, listing, matmul, new, page, search, sweeps, verdicts
 from sim.errors import InputError
