@@ -71,7 +71,7 @@ class Explanation(Result):
         if self.doublings:
             lines.append(("what if", f"{sentence(self.doublings)} ({NO_SUCH_CHIP.capitalize()}.)"))
         if self.levers:
-            lines += [("try", str(lever)) for lever in self.levers]
+            lines += [("try", lever.sentence()) for lever in self.levers]
         elif self.advice.sentence:
             lines.append(("edits" if isinstance(self.config, Listing) else "try", self.advice.sentence))
         if other := self.baseline:

@@ -77,7 +77,8 @@ class WhatIfs(_Bars):
         bars = []
         for each in found:
             colour, text = BLUE if len(each.resources) == 1 else GREEN, f"{each.time_us:,.1f} µs, {-each.gain:+z.1%}"
-            bars.append(_Bar(each.resource, 0, each.time_us, colour, text))
+            name = each.resource.replace(" bandwidth", "") if len(each.resources) > 1 else each.resource
+            bars.append(_Bar(name, 0, each.time_us, colour, text))
         self._draw(bars)
 
 

@@ -30,8 +30,9 @@ class Lever(NamedTuple):
     changes: Changes | None = None  # if constants can pull it
     unit: str = ""  # what `time_us` is the time of, if the lever joins several launches
 
-    def __str__(self) -> str:
-        support = "" if self.evidence == MEASURED else f" ({self.evidence}: {EVIDENCE_NOTES[self.evidence]})"
+    def sentence(self, brief: bool = False) -> str:
+        meaning = "" if brief else f": {EVIDENCE_NOTES[self.evidence]}"
+        support = "" if self.evidence == MEASURED else f" ({self.evidence}{meaning})"
         time = f"{self.time_us:,.1f} µs{self.unit and f' a {self.unit}'}"
         return f"{self.title}: {self.gain:.1%} less time, {time}{support}."
 
@@ -63,8 +64,8 @@ def advice_from(ranked: Sequence[Lever], result: Result) -> Advice:
         return Advice(None, f"No single change that was tried gains {TIE:.0%}, which is about the model's error.")
     constant = next((lever for lever in ranked if lever.changes), None)
     others = [lever for lever in ranked if not lever.changes][: _MOST_SPOKEN - bool(constant)]
-    spoken = (lever for lever in ranked if lever is constant or lever in others)
-    return Advice(constant.changes if constant else None, " ".join(map(str, spoken)))
+    spoken = (lever.sentence(brief=True) for lever in ranked if lever is constant or lever in others)
+    return Advice(constant.changes if constant else None, " ".join(spoken))
 
 
 def _time_of(config: Config, chip: Chip, exact: bool) -> float | None:
@@ -119,7 +120,7 @@ def _longest_first(result: Result, now: float) -> Iterator[Lever]:
         return
     if (duration := with_longest_first(result.trace)) is not None:
         time = duration + result.chip.launch_us
-        yield Lever("Starting the longest blocks first, by an edit of the kernel", time, 1 - time / now, UNVALIDATED)
+        yield Lever("An edit that starts the longest blocks first", time, 1 - time / now, UNVALIDATED)
 
 
 def _fused(result: Result, now: float, quick: bool) -> Iterator[Lever]:
@@ -132,7 +133,7 @@ def _fused(result: Result, now: float, quick: bool) -> Iterator[Lever]:
                 continue
             config, launches, unit = fusion
             if whole := _time_of(config, result.chip, result.exact):
-                title = f"Fusing {launches} {unit}s into one launch of the {config.kernel} kernel, with its tiling"
+                title = f"Fusing {launches} {unit}s in the {config.kernel} kernel, with its tiling"
                 time = whole / launches
                 yield Lever(title, time, 1 - time / now, kernel.evidence(config, result.chip), unit=unit)
 

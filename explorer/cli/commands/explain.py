@@ -4,7 +4,16 @@ import argparse
 import functools
 from collections.abc import Sequence
 
-from explorer.cli.options import Commands, add_cases, add_command, add_constants, add_listings, assignments, jobs
+from explorer.cli.options import (
+    Commands,
+    add_cases,
+    add_command,
+    add_constants,
+    add_listings,
+    as_started,
+    assignments,
+    jobs,
+)
 from explorer.cli.output import named, print_heading, print_json, print_lines, print_table, progress_bar
 from sim import Explanation, InputError, simulate
 from sim.analysis.breakdown import level_of
@@ -26,6 +35,7 @@ def _explain(args: argparse.Namespace) -> int:
     asked, changes, status = jobs(args), _changes(args.baseline), 0
     try:
         baselines = [baseline_of(job.config, job.chip, changes) for job in asked] if changes else []
+        baselines = [(config, as_started(args, chip)) for config, chip in baselines]
         check_sizes(baselines)
     except InputError as error:
         raise InputError(f"--baseline: {error}") from None

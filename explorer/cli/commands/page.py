@@ -21,7 +21,8 @@ from explorer.cli.options import (
 )
 from explorer.cli.output import named, print_json, print_note
 from explorer.inputs import Inputs
-from sim import InputError, load_chip, simulate
+from sim import InputError, simulate
+from sim.explanation import baseline_of
 from sim.files import write_atomically
 from sim.formats.tensors import read_tensor_files
 from sim.lang.files import source_of
@@ -111,8 +112,8 @@ def _report(args: argparse.Namespace) -> int:
     inputs.check(job.config, job.chip)
     if args.baseline:
         changes = dict(assignments(args.baseline, [type(job.config)], "--baseline"))
-        chip = as_started(args, load_chip(changes.pop("chip", job.chip)))
-        baseline = simulate(job.config.replace(changes), chip, exact=args.exact)
+        config, chip = baseline_of(job.config, job.chip, changes)
+        baseline = simulate(config, as_started(args, chip), exact=args.exact)
     result = simulate(job.config, job.chip, block=args.block, all_blocks=args.all_blocks, exact=args.exact)
     from explorer.report import report_html  # loads Bokeh
 
