@@ -6,7 +6,7 @@ from typing import Any
 
 import tomli_w
 
-from sim.chips.catalog import preset
+from sim.chips.catalog import find_preset, preset
 from sim.chips.model import Chip
 from sim.errors import InputError, suggestion
 
@@ -35,8 +35,10 @@ def parse_chip_file(text: str, file: PurePath) -> Chip:
     if "base" in table:
         base = preset(table["base"])
         values, sources = base.values() | values, {**base.sources, **sources}
-    sources = dict.fromkeys(Chip.optional().keys() - values.keys(), f"left out of {file.name}") | sources
-    values = Chip.optional() | values
+    typical = find_preset(str(values.get("arch")))
+    for name in Chip.optional().keys() - values.keys():
+        values[name] = getattr(typical, name) if typical else Chip.optional()[name]
+        sources.setdefault(name, typical.sources[name] if typical else f"left out of {file.name}")
     if missing := [name for name in Chip.figures() if name not in values]:
         listed = ", ".join(missing[:3]) + (f" and {len(missing) - 3} more" if len(missing) > 3 else "")
         raise InputError(f'missing {listed}. Give every figure, or start from a preset with base = "910B2".')

@@ -42,7 +42,7 @@ def _figure(kind: type, unit: str, doc: str, minimum: float = 0, maximum: float 
 
 
 def _added(figure: Any, default: object) -> Any:
-    """A figure that older files lack. Its default must time a chip as it was timed without it."""
+    """A figure that older files lack. They take their arch's value, and this default if the arch is unknown."""
     return field(default=default, metadata=figure.metadata)
 
 
@@ -123,7 +123,7 @@ class Chip:
 
     @classmethod
     def optional(cls) -> dict[str, Any]:
-        """The figures that a full description may leave out, with the values that they then have."""
+        """The figures that a full description may leave out, with their values if we don't know its arch."""
         return {
             f.name: f.default for f in dataclasses.fields(cls) if f.metadata and f.default is not dataclasses.MISSING
         }

@@ -162,6 +162,4 @@ def _chip(value: Any) -> Chip:
     if len(value) == 1:
         return preset(value["name"])
     figures = {name: figure for name, figure in value.items() if name != "name"}
-    if (Chip.optional() | figures).keys() >= Chip.figures().keys():  # it is whole, so it takes nothing from a preset
-        figures = Chip.optional() | figures
     return preset(str(figures.get("arch"))).edited(figures, "the listing", value["name"])

@@ -101,11 +101,12 @@ def test_the_import_paths_of_release_1():
     assert {type(row.config) for row in gemm_rows()} == {Matmul}
 
 
-def test_a_whole_a5_chip_without_the_later_figures_is_timed_as_it_was(tmp_path):
+def test_an_a5_chip_of_version_1_takes_the_later_figures_from_its_arch(tmp_path):
     text = (FILES / "chip-1.toml").read_text("utf-8").replace("arch = 2201", "arch = 3510")
     (tmp_path / "a5.toml").write_text(text, "utf-8")
     chip = load_chip(tmp_path / "a5.toml")
-    assert (chip.arch, chip.event_cycles, chip.register_vectors) == (3510, 0, False)
+    assert (chip.arch, chip.event_cycles, chip.register_vectors) == (3510, load_chip("A5").event_cycles, True)
+    assert (chip.mhz, chip.l1_load_rate) == (1500, 128)
 
     figures = {name: value for name, value in tomllib.loads(text).items() if name == "name" or name in chip.values()}
     listing = (FILES / "listing-1.txt").read_text("utf-8").replace('{"name": "910B2"}', json.dumps(figures))
