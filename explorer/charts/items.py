@@ -77,7 +77,7 @@ class ItemMap(Chart):
             "begin": bars.begin,
             "end": bars.end,
             "colour": np.array([head % len(SERIES) for head in heads], np.uint8),
-            "alpha": np.where(shown.number % 2, 0.55, 0.8).astype(np.float32),  # parts neighbours of one head
+            "alpha": np.where(shown.number % 2, 0.45, 0.65).astype(np.float32),  # parts neighbours of one head
             "text": [
                 f"item {number} of group {block} ({_spelt(lists[block][number])}): "
                 + ("never ends" if np.isnan(us) else f"{us:.2f} µs")

@@ -9,6 +9,7 @@ from bokeh.models import FixedTicker
 from explorer.charts.chart import empty_source, fill
 from explorer.charts.scatter import Point, Scatter
 
+_ROUND_VALUES = [float(f"{digit}e{power}") for power in range(-3, 9) for digit in (1, 2, 5)]
 _CLOSEST_TICKS = 0.11  # of the axis
 
 
@@ -22,6 +23,7 @@ class LengthChart(Scatter):
         super().__init__(title, "keys (S1)", y_label)
         self.figure.height, self.figure.xaxis.ticker = 280, FixedTicker()
         self.figure.xgrid.ticker = self.figure.xaxis[0].ticker
+        self.figure.yaxis.ticker = self.figure.ygrid.ticker = FixedTicker(ticks=_ROUND_VALUES)
         self.lines = empty_source("xs", "ys", "colour")
         self.figure.multi_line("xs", "ys", source=self.lines, color="colour", line_width=1.5)
 

@@ -21,6 +21,7 @@ from sim.kernels.registry import CONFIGS, KERNELS, kernel_of
 from sim.lang.config import GROUPS, SOURCE, Config, Constant, Value, spell_value
 
 _NARROW, _HALF, _WHOLE = 90, 104, 220  # widths
+_SHORT_CHOICE = 11
 _NARROW_LABEL, _SHORT_LABEL = 8, 12  # letters that fit the first two
 
 
@@ -101,7 +102,9 @@ class _Form:
         if isinstance(spec.default, bool):
             layout, self._setters[name] = explained_switch(spec.label, spec.doc, _WHOLE, edit)
             return layout
-        width = _HALF if len(spec.label) <= _SHORT_LABEL else _WHOLE
+        width = (
+            _HALF if len(spec.label) <= _SHORT_LABEL and all(len(c) <= _SHORT_CHOICE for c in spec.choices) else _WHOLE
+        )
         if spec.group == SOURCE and max(map(len, (spec.label, *spec.choices))) <= _NARROW_LABEL:
             width = _NARROW
         if spec.choices:

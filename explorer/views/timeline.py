@@ -73,7 +73,8 @@ class TimelineView(View):
         self.gantt.figure.xaxis.visible = not self.fifos.figure.visible
         self.cursor.reset()
         if trace:
-            blocks = trace.program.blocks
+            blocks, label = trace.program.blocks, TIME_LABEL.replace("block", "block" if trace.item is None else "item")
+            self.gantt.figure.xaxis.axis_label = self.fifos.figure.xaxis.axis_label = label
             self._legend.object = tables.gantt_legend(trace)
             ladder = [*range(0, blocks - 1, -(-blocks // _MOST_STEPS)), blocks - 1]
             self._block.visible = bool(self.store.setup.config.constants())  # a listing is one block

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sim import Attention, load_chip
+from sim import Attention, Layer, load_chip
 from sim.formats.cases import parse_cases
 from sim.kernels.attention.upstream import run_sh
 
@@ -24,6 +24,7 @@ def test_upstreams_formats_take_upstreams_defaults_only_on_request(text):
     assert case.config == Attention(s1=2048, fused_update=True)
     assert case.supplied == ("fifo_mode", "fused_update", "revision")
     assert parse_cases(text, BASE, "cases")[0].config.cv_fifo_size == 6
+    assert parse_cases(text, Layer(heads=4), "cases", own_defaults=True)[0].config == Attention(s1=2048)
 
 
 @pytest.mark.parametrize("text", ["s1\n2048", '{"s1": 2048}'])

@@ -122,7 +122,8 @@ def _settled(stated: Iterable[str], own_defaults: bool) -> set[str]:
 
 
 def _upstream_base(base: Config, own_defaults: bool) -> Config:
-    if not _has_constants(base):
+    is_another_of_ours = base.model is not None and not isinstance(base, Attention)
+    if not _has_constants(base) or (own_defaults and is_another_of_ours):
         if not own_defaults:
             raise InputError(f"upstream's cases are for attention, not for {base.kernel}")
         return Attention()
