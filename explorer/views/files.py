@@ -48,7 +48,7 @@ class FilesView(View):
         self.layout = column(
             *(html(heading("Save")), saving, self._upstream, self._tiling, self._tiling_notes),
             *(html(heading("One block's instructions, to edit")), self.listings.layout),
-            *(html(heading("Load")), self.cases.layout, model_upload(store)),
+            *(html(heading("Load")), model_upload(store), self.cases.layout),
         )
         store.param.watch(self._follow, "setup")
         self._follow()

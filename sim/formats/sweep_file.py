@@ -8,13 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
-from sim.checker.findings import OK
 from sim.chips import Chip
 from sim.errors import InputError
 from sim.files import PathLike, decode, read_bytes, write_atomically
 from sim.formats.saved import FORMAT_VERSION
 from sim.formats.table import csv_line
-from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
 from sim.lang.files import source_of
 
@@ -111,23 +109,19 @@ class SweepFile:
                 self._lines[unclaimed[identity].popleft()] = f"{line}\n"
 
     def _migrate(self, data: bytes, titles: Sequence[str], lines: Sequence[str]) -> None:
-        """Version 1 lacks the constants that came later, and means their defaults."""
+        """Sets a file of version 1 aside, if it is of this grid. Its times and fixes are an earlier model's."""
         if [title for title in self._titles if title in titles] != titles or "checksum" not in titles:
             self._refuse("its first line is not this sweep's header")
         named = [title for title in titles[1:] if title not in ("model", *_OUTCOME, "checksum")]
-        places: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
-        for index, entry in enumerate(self._entries):
+        places = set()
+        for entry in self._entries:
             if entry.config.changes_from(type(entry.config)()).keys() <= {*titles}:
                 identity = dict(zip(self._titles, _cells(csv_line(self._identity(entry))), strict=False))
-                places[tuple(identity[title] for title in named)].append(index)
+                places.add(tuple(identity[title] for title in named))
         for number, _, cells in self._written(lines):
             row = dict(zip(titles, cells, strict=False))
-            if len(cells) != len(titles) or not (indices := places.get(tuple(row[title] for title in named))):
+            if len(cells) != len(titles) or tuple(row[title] for title in named) not in places:
                 self._refuse(f"line {number} is not in this grid")
-            entry = self._entries[indices[0]]
-            if row["model"] == self._models[type(entry.config), entry.chip] and _still_holds(row, entry):
-                line = _line([*self._identity(entry), *(row.get(title) for title in _OUTCOME)])
-                self._lines |= dict.fromkeys(indices, line)
         self.original = self.path.with_name(f"{self.path.name}.v1")
         if self.original.exists() and read_bytes(self.original, limit=2**30) != data:
             self._refuse(f"it is of format version 1, and {self.original} is in the way of its copy")
@@ -144,13 +138,6 @@ class SweepFile:
 
     def _refuse(self, cause: str) -> NoReturn:
         raise InputError(f"{self.path} exists and cannot be resumed: {cause}. Delete it, or name another file")
-
-
-def _still_holds(row: Mapping[str, str], entry: Entry) -> bool:
-    """Fixes and rules have changed since version 1: only a row with no fix, that no new rule speaks of, is kept."""
-    kernel = kernel_of(entry.config)
-    findings = kernel.rejections(entry.config, entry.chip) or kernel.hazards(entry.config, entry.chip)
-    return row.get("verdict") == OK and {finding.rule for finding in findings} <= {*row.get("findings", "").split()}
 
 
 def _line(cells: Sequence[object]) -> str:

@@ -17,11 +17,12 @@ def test_a_click_on_an_item_opens_it_and_the_link_keeps_it(tab, app):
     drawn(tab, "ItemMap")
 
     field = tab.page.get_by_label("Item (0–2)")
-    until_true(
-        tab,
-        lambda: tab.page.mouse.click(*tab.point("ItemMap", (start + end) / 2, 1)),
-        lambda: expect(field).to_have_value("2", timeout=3000),
-    )
+
+    def click():
+        if "tab=blocks" in tab.page.url and tab.model("ItemMap", "!!(model && Bokeh.index.find_one(model))"):
+            tab.page.mouse.click(*tab.point("ItemMap", (start + end) / 2, 1))
+
+    until_true(tab, click, lambda: expect(field).to_have_value("2", timeout=3000))
     tab.page.wait_for_url("**block=1&item=2")
     tab.open(tab.page.url)
     expect(field).to_have_value("2")

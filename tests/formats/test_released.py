@@ -11,7 +11,6 @@ from sim.accuracy.gemm import gemm_rows
 from sim.board import compare as board_compare
 from sim.board import fit as board_fit
 from sim.formats.cases import parse_cases
-from sim.formats.sweep_file import Entry, SweepFile
 from sim.formats.tiling import parse_tiling
 from sim.search import compare as search_compare
 from sim.search import fit as search_fit
@@ -56,21 +55,13 @@ def test_only_a_file_that_is_not_ours_takes_the_selected_revision(command, tmp_p
 
 
 @pytest.mark.parametrize("cut", [0, 40, 300])
-def test_a_sweep_of_version_1_is_resumed(command, tmp_path, cut):
+def test_a_sweep_of_version_1_is_kept_and_run_again(command, tmp_path, cut):
     whole = (FILES / "sweep-1.csv").read_bytes()
     (tmp_path / "rows.csv").write_bytes(half := whole[: len(whole) - cut])
     for name in ("rows.csv", "fresh.csv"):
         assert command(f"sweep --vary tile_s1=128,256,512 -o {name}").status == 0
     assert (tmp_path / "rows.csv").read_bytes() == (tmp_path / "fresh.csv").read_bytes()
     assert (tmp_path / "rows.csv.v1").read_bytes() == half
-
-
-def test_a_sweep_of_version_1_keeps_only_the_rows_that_still_hold(tmp_path):
-    chip, path = load_chip("910B2"), tmp_path / "rows.csv"
-    entries = [Entry(Attention(tile_s1=t, revision=r), chip) for r in ("2026-08", "2026-03") for t in (128, 256)]
-    for release, missing in (("0.1.0", [0, 1]), ("9", [0, 1, 2, 3])):
-        path.write_bytes((FILES / "sweep-1.csv").read_bytes())
-        assert SweepFile(path, entries, release).missing == missing
 
 
 def test_a_sweep_of_version_1_is_no_part_of_a_grid_at_another_revision(refusal, tmp_path):

@@ -41,7 +41,7 @@ def _sweep(args: argparse.Namespace) -> int:
     # The file keeps only a part of each result, so --json runs every point.
     todo = file.missing if file and not args.json else range(len(asked))
     if file and file.original:
-        print_note(f"{args.output} had an older format, and is kept as {file.original}. Outdated rows are run again")
+        print_note(f"{args.output} had an older format, and is kept as {file.original}. Its rows are run again")
     if file and (kept := len(asked) - len(file.missing)):
         print_note(f"resuming {args.output}, which has {kept:,} of {counted(len(asked), 'row')}")
     for note in dict.fromkeys(note for job in asked for note in job.notes if not args.json):
