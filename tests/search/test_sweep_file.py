@@ -20,7 +20,9 @@ def finished(command):
 def simulated(monkeypatch):
     """The preload of each point that is run from here on."""
     preloads, row_of = [], sweep_module.row_of
-    monkeypatch.setattr(sweep_module, "row_of", lambda p: preloads.append(p.config.qk_preload) or row_of(p))
+    monkeypatch.setattr(
+        sweep_module, "row_of", lambda p, exact: preloads.append(p.config.qk_preload) or row_of(p, exact)
+    )
     return preloads
 
 
