@@ -134,7 +134,8 @@ class Explorer(pn.viewable.Viewer):
                 switch()
 
         def dim() -> None:
-            tabs.styles = {"opacity": "0.45"} if store.stale and store.result else {}
+            # Bokeh keeps a style that is merely left out.
+            tabs.styles = {"opacity": "0.45" if store.stale and store.result else "1"}
 
         store.param.watch(lambda event: store.jobs.later(dim, BEFORE_DIMMING) if event.new else dim(), "stale")
         store.param.watch(switch, "tab")
