@@ -3,14 +3,22 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 INSTALL ?= $(BIN)/pip install --quiet
+OLDEST ?= build/oldest
+pytest = OPENBLAS_NUM_THREADS=1 $(1)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-.PHONY: serve test lint bench dev
+.PHONY: serve test test-oldest lint bench dev
 
 serve: .venv/runtime
 	$(BIN)/fa-explorer serve $(ARGS)
 
 test: dev
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(call pytest,$(BIN))
+
+# The same tests, with every dependency at the lower bound that pyproject.toml declares.
+test-oldest: dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --all-extras -r pyproject.toml --editable .
+	$(call pytest,$(OLDEST)/bin)
 
 lint: dev
 	$(BIN)/ruff check .
