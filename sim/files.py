@@ -1,20 +1,22 @@
 """Reading and writing files so that a failure is a clear message and loses nothing."""
 
-import codecs
+import contextlib
 import io
 import os
 import re
+import stat
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+
+import chardet
 
 from sim.errors import InputError
 
 MAX_FILE_BYTES = 64 * 2**20
 
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
-# Chinese text has whole characters of two high bytes. Western text has its high bytes inside words.
-_CHINESE_BYTES = re.compile(rb"[\x81-\xfe]{4}|(?<![A-Za-z])[\x81-\xfe]{2}(?![a-z])")
 
 PathLike = str | os.PathLike[str]
 
@@ -33,44 +35,83 @@ def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
 
 def decode(data: bytes, name: str) -> str:
     """The text of a file saved as UTF-8, UTF-16, GBK or Windows-1252."""
-    if data.startswith(b"PK\x03\x04"):
+    data = data.removesuffix(b"\x1a")  # as `copy /a` ends a file
+    found = chardet.detect(_excerpt(data), include_encodings=_ENCODINGS)
+    with contextlib.suppress(UnicodeDecodeError):
+        if found["encoding"] and not _CONTROL_CHARACTER.search(text := data.decode(found["encoding"])):
+            return text.replace("\ufeff", "")  # joined files carry a byte-order mark each
+    if found["mime_type"] and re.search("/zip|spreadsheet", found["mime_type"]):
         raise InputError(f"{name} is not a text file: it is a workbook or a zip archive. Save it as CSV")
-    for encoding in _likely_encodings(data):
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if not _CONTROL_CHARACTER.search(text):
-            # Joined files carry a byte-order mark each, and `copy /a` ends them with Ctrl-Z.
-            return text.replace("\ufeff", "").removesuffix("\x1a")
     raise InputError(f"{name} is not a text file in UTF-8, UTF-16, GBK or Windows-1252")
 
 
-def _likely_encodings(data: bytes) -> list[str]:
-    # Our files are nearly all ASCII, too little for a statistical guess: one reads "µs" as Chinese.
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return ["utf-16"]
-    if b"\0" in data:
-        even, odd = data[::2].count(0), data[1::2].count(0)
-        mostly_ascii = 4 * max(even, odd) >= len(data) // 2
-        return ["utf-16-be" if even > odd else "utf-16-le"] if mostly_ascii else []
-    return ["utf-8", "gb18030", "cp1252"] if _CHINESE_BYTES.search(data) else ["utf-8", "cp1252", "gb18030"]
+def _excerpt(data: bytes) -> bytes:
+    """Each run of high bytes once. Pages of ASCII, or one name in every row, make chardet take GBK for Western text."""
+    if b"\0" in data:  # two-byte characters cannot be cut anywhere
+        return data
+    runs = re.finditer(rb"[\x80-\xff](?:[\0-\x7f]?[\x80-\xff])*+", data)  # so two bytes of ASCII lie between runs
+    return b" ".join({run[0]: data[max(run.start() - 2, 0) : run.end() + 2] for run in runs}.values())
+
+
+def as_text(word: str) -> str:
+    """A file's name or an argument, fit to be written down. Python leaves bytes that the locale lacks undecoded."""
+    if not re.search("[\udc80-\udcff]", word):
+        return word
+    try:
+        return decode(word.encode(errors="surrogateescape"), "")
+    except ValueError:
+        return word.encode(errors="replace").decode()
+
+
+@contextlib.contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Say which file could not be written."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def writable_target(path: PathLike) -> Path:
+    """The file that this path leads to, which is new or may be replaced."""
+    with writing(path):
+        target = Path(os.path.realpath(path))
+        try:
+            mode = target.stat().st_mode
+        except FileNotFoundError:
+            target.parent.stat()
+            return target
+    if not stat.S_ISREG(mode):
+        raise InputError(f"cannot write {path}: it is not a regular file")
+    # A rename asks only the folder, and root has access whatever the mode says.
+    if not (mode & 0o222 and os.access(target, os.W_OK)):
+        raise InputError(f"cannot write {path}: it is write-protected")
+    return target
 
 
 def write_atomically(path: PathLike, content: str | bytes) -> None:
-    """Replace the file in one step, so that a crash leaves the old one whole."""
-    target = Path(path).resolve()
-    draft = target.parent / f".{target.name}.{uuid.uuid4().hex}.tmp"
-    if target.exists() and not target.is_file():
-        raise InputError(f"cannot write {path}: it is not a regular file")
-    try:
+    """Replace the file in one step, so that a crash leaves the old one whole. It keeps its mode."""
+    target = writable_target(path)
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    with writing(path):
         try:
-            draft.write_bytes(content.encode() if isinstance(content, str) else content)
+            with draft.open("xb") as file:
+                if target.exists():
+                    _give_rights(draft, target.stat())  # first, as the content may be private
+                file.write(content.encode(errors="replace") if isinstance(content, str) else content)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _give_rights(path: Path, like: os.stat_result) -> None:
+    """As far as the user and the file system may."""
+    if hasattr(os, "chown"):
+        for owner, group in ((-1, like.st_gid), (like.st_uid, -1)):
+            with contextlib.suppress(OSError):
+                os.chown(path, owner, group)
+    with contextlib.suppress(PermissionError):
+        path.chmod(stat.S_IMODE(like.st_mode))
 
 
 def lines_of(text: str) -> Iterator[str]:
