@@ -1,16 +1,20 @@
 """A sweep's CSV. Rows are appended as they finish, so the file is also what an interrupted sweep resumes from."""
 
+import contextlib
 import csv
 import hashlib
 import json
+import os
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
+import filelock
+
 from sim.chips import Chip
 from sim.errors import InputError
-from sim.files import PathLike, decode, read_bytes, write_atomically
+from sim.files import PathLike, decode, read_bytes, writable_target, write_atomically, writing
 from sim.formats.saved import FORMAT_VERSION
 from sim.formats.table import csv_line
 from sim.lang.config import Config
@@ -26,6 +30,26 @@ class Entry(NamedTuple):
     config: Config
     chip: Chip
     name: str = ""
+
+
+@contextlib.contextmanager
+def locked(path: PathLike) -> Iterator[None]:
+    """Keeps other sweeps out of this file. The system frees the lock of a sweep that is killed."""
+    target = writable_target(path)
+    # Not the file itself, which is replaced whenever its rows are put in order.
+    marker = target.with_name(f".sweep-{_digest(os.path.normcase(target.name))}.lock")
+    lock = filelock.FileLock(marker, blocking=False)
+    with writing(path):
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"another sweep is writing {path}. Wait for it, or name another file") from None
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            marker.unlink()  # while it is held: filelock does not accept a lock on a deleted file
+        lock.release()
 
 
 class SweepFile:
@@ -58,11 +82,8 @@ class SweepFile:
             return
         entry = self._entries[index]
         line = _line([*self._identity(entry), *_outcome(entry.config, result)])
-        try:
-            with self.path.open("ab") as file:
-                file.write(line.encode())
-        except OSError as error:
-            raise InputError(f"cannot write {self.path}: {error.strerror}") from None
+        with writing(self.path), self.path.open("ab") as file:
+            file.write(line.encode())
         self._lines[index] = line
 
     def put_in_order(self) -> None:
@@ -105,7 +126,7 @@ class SweepFile:
                 )
                 cause = f"was made with {others}" if remodelled else "is not in this grid"
                 self._refuse(f"line {number} {cause}")
-            if unclaimed[identity]:  # else a repeat, as two sweeps into one file leave
+            if unclaimed[identity]:  # else a repeat, as in files that were joined
                 self._lines[unclaimed[identity].popleft()] = f"{line}\n"
 
     def _migrate(self, data: bytes, titles: Sequence[str], lines: Sequence[str]) -> None:

@@ -6,9 +6,10 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from sim.errors import InputError
@@ -16,6 +17,7 @@ from sim.progress import local_cores
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 30
+POLL_SECONDS = 1
 # Threads share the engine, which releases the GIL, but not the Python around it. A process takes a second to start.
 _THREADS_UP_TO = 64
 
@@ -60,7 +62,7 @@ def _end_with_parent() -> None:
 
 
 @contextmanager
-def dask_workers(address: str) -> Iterator[Executor]:
+def dask_workers(address: str, note: Callable[[str], None]) -> Iterator[Executor]:
     try:
         import distributed
     except ImportError:
@@ -78,11 +80,45 @@ def dask_workers(address: str) -> Iterator[Executor]:
         raise InputError(f"cannot reach a Dask scheduler at {address!r}: {cause}") from None
     try:
         _check_workers(client, address)
-        yield client.get_executor(pure=False)
+        with _while_workers_last(client, address, note) as executor:
+            yield executor
     except (CancelledError, dask.KilledWorker, dask.comm.CommClosedError, dask.client.ClosedClientError) as error:
         raise InputError(f"the Dask cluster at {address} was lost during the sweep ({type(error).__name__})") from None
     finally:
         client.close(timeout=CONNECT_SECONDS)
+
+
+@contextmanager
+def _while_workers_last(client: Any, address: str, note: Callable[[str], None]) -> Iterator[Executor]:
+    """A scheduler keeps its tasks for ever, in case a worker comes. This cancels them if none does."""
+    executor = client.get_executor(pure=False)
+    is_over, is_deserted = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        deadline = None
+        with suppress(Exception):  # the sweep itself reports a lost scheduler
+            while not is_over.wait(POLL_SECONDS):
+                if client.nthreads():
+                    deadline = None
+                elif deadline is None:
+                    deadline = time.monotonic() + WORKER_SECONDS
+                    note(f"the Dask cluster has no worker left. Waiting {WORKER_SECONDS} s for one")
+                elif time.monotonic() > deadline:
+                    is_deserted.set()
+                    executor.shutdown(wait=False)
+                    return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield executor
+    except (CancelledError, RuntimeError):
+        if not is_deserted.is_set():
+            raise
+        raise InputError(
+            f"the last worker of the Dask cluster at {address} has died, and none joined in {WORKER_SECONDS} s"
+        ) from None
+    finally:
+        is_over.set()
 
 
 async def _greet(dask: Any, address: str) -> None:

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from sim.formats.sweep_file import locked
 from sim.search import sweep as sweep_module
 
 SWEEP = "sweep --vary qk_preload=1,2,4 --cases cases.csv -o rows.csv"
@@ -88,3 +89,29 @@ def test_rows_of_another_grid_or_other_chip_figures_are_not_mixed_in(finished, c
     Path("mine.toml").write_text('base = "910B2"\nname = "mine"\nmhz = 1400\n')
     assert "other chip figures" in refusal(f"{SWEEP} --chip mine.toml")
     assert ROWS.read_bytes() == before
+
+
+def test_a_second_sweep_into_the_same_new_file_is_refused(command, monkeypatch):
+    seconds, row_of = [], sweep_module.row_of
+
+    def start_another(*point):
+        monkeypatch.setattr(sweep_module, "row_of", row_of)
+        seconds.append(command("sweep --vary s0=256 -o", ROWS.resolve()))
+        return row_of(*point)
+
+    monkeypatch.setattr(sweep_module, "row_of", start_another)
+    assert command("sweep --vary s0=128 -o rows.csv").status == 0
+    assert [(second.status, "another sweep is writing" in second.err) for second in seconds] == [(2, True)]
+    assert [row["s0"] for row in csv.DictReader(ROWS.read_text(encoding="utf-8").splitlines())] == ["128"]
+    assert list(Path().iterdir()) == [ROWS]
+
+
+def test_a_lock_is_for_one_file(command):
+    with locked("other.csv"):
+        assert command("sweep --vary s0=128 -o rows.csv").status == 0
+
+
+def test_a_write_protected_file_is_not_resumed(finished, refusal):
+    ROWS.chmod(0o444)
+    assert "write-protected" in refusal(SWEEP.replace("1,2,4", "1,2,3,4"))
+    assert ROWS.read_bytes() == finished

@@ -1,5 +1,7 @@
 """Sweeps on real processes: killed, and on a Dask cluster."""
 
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -8,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from sim.formats.sweep_file import SweepFile
 from sim.search import workers
 
 GRID = "sweep --vary s1=512,768,1024,1280,1536 qk_preload=1,2,3,4,5,6,7 cons_sync_period=1,4"
@@ -49,6 +52,29 @@ def test_dask_gives_the_rows_of_a_plain_run(command, monkeypatch):
     assert on_dask.status == 0
     assert on_dask.records == command(f"{small} -o plain.csv").records
     assert Path("dask.csv").read_bytes() == Path("plain.csv").read_bytes()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGKILL")
+def test_a_sweep_ends_when_its_last_worker_has_died(command, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(workers, "WORKER_SECONDS", 0.5)
+    monkeypatch.setattr(workers, "POLL_SECONDS", 0.1)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=True, **options) as cluster:
+        (nanny,), add = cluster.workers.values(), SweepFile.add
+
+        def add_and_kill(*row):
+            add(*row)
+            if nanny.status == distributed.Status.running:
+                nanny.status = distributed.Status.closing_gracefully  # so that it starts no other
+                os.kill(nanny.pid, signal.SIGKILL)
+
+        monkeypatch.setattr(SweepFile, "add", add_and_kill)
+        status, _, err = command(f"{GRID} -o rows.csv --scheduler", cluster.scheduler_address)
+    assert status == 2
+    assert "has no worker left" in err
+    assert "the last worker of the Dask cluster" in err.splitlines()[-1]
+    assert 1 <= len(Path("rows.csv").read_text().splitlines()[1:]) < 70
 
 
 def test_an_unreachable_scheduler_is_a_message(refusal, monkeypatch):

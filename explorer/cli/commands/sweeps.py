@@ -5,14 +5,14 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 from explorer.bundle import version
 from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, as_started, jobs, kinds_of
 from explorer.cli.output import named, print_json, print_note, print_table, printable, progress_bar
 from sim import load_chip
-from sim.formats.sweep_file import Entry, SweepFile
+from sim.formats.sweep_file import Entry, SweepFile, locked
 from sim.kernels.model import EVIDENCE_NOTES
 from sim.lang.config import spell_value
 from sim.progress import counted
@@ -36,6 +36,12 @@ def register(commands: Commands) -> None:
 
 def _sweep(args: argparse.Namespace) -> int:
     asked = _sweep_jobs(args)
+    with nullcontext() if args.output is None else locked(args.output):
+        _run_and_print(args, asked)
+    return 0
+
+
+def _run_and_print(args: argparse.Namespace, asked: Sequence[Job]) -> None:
     entries = [Entry(job.config, job.chip, job.name) for job in asked]
     file = None if args.output is None else SweepFile(args.output, entries, version() + " exact" * args.exact)
     # The file keeps only a part of each result, so --json runs every point.
@@ -60,7 +66,6 @@ def _sweep(args: argparse.Namespace) -> int:
         _print_table(asked[0], table)
     elif file and not args.json:
         print(printable(f"{args.output} has {_tally(file.rows())}{_sources(asked)}."))
-    return 0
 
 
 def _sweep_jobs(args: argparse.Namespace) -> list[Job]:
@@ -87,7 +92,7 @@ def _run(
 
     points = [Point(asked[index].config, asked[index].chip) for index in todo]
     with (
-        local_workers(len(points)) if scheduler is None else dask_workers(scheduler) as executor,
+        local_workers(len(points)) if scheduler is None else dask_workers(scheduler, print_note) as executor,
         progress_bar("sweeping") as progress,
         closing(as_finished(points, executor, progress, exact=exact)) as finished,
     ):
