@@ -17,7 +17,10 @@ _OPTIONS: dict[str, Any] = {
 
 
 def compiled(function: Function) -> Function:
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    except RuntimeError:  # no folder for a cache can be written, so every process compiles
+        return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
 
 
 def helper(function: Function) -> Function:
