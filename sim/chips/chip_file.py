@@ -12,6 +12,8 @@ from sim.errors import InputError, suggestion
 
 FORMAT = "fa-explorer-chip"
 FORMAT_VERSION = 1
+MAX_CHARACTERS = 50_000
+MAX_DOTS_IN_A_LINE = 200  # tomllib's time and memory grow with the square of a dotted key's parts
 _HEADER_KEYS = ("format", "format_version", "name", "base", "sources")
 
 
@@ -46,6 +48,11 @@ def parse_chip_file(text: str, file: PurePath) -> Chip:
 
 
 def _read_toml(text: str) -> dict[str, Any]:
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"the file is larger than a chip file's limit of {MAX_CHARACTERS:,} characters")
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.count(".") > MAX_DOTS_IN_A_LINE:
+            raise InputError(f"line {number} is past the limit of {MAX_DOTS_IN_A_LINE} dots")
     try:
         table = tomllib.loads(text)
     except (ValueError, RecursionError) as error:

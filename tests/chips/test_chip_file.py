@@ -48,6 +48,8 @@ def test_a_base_supplies_what_the_file_leaves_out(encoding):
         (BASE + 'format = "other"', "format must be 'fa-explorer-chip'"),
         (BASE + "format_version = 2\nnew_figure = 1", "format_version 2 is newer"),
         (BASE + 'format_version = "1"', "whole number"),
+        (BASE + "a." * 20_000 + "a = 1", "line 2 is past the limit of 200 dots"),
+        (BASE + "# a remark\n" * 5_000, "limit of 50,000 characters"),
         (BASE + "sources = 1", "must be a table"),
         (BASE + "[sources]\nmhz = 1900", "Figures go above"),
     ],
