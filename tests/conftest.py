@@ -39,6 +39,7 @@ def command(capsys, tmp_path, monkeypatch):
     from explorer.cli import main  # loads NumPy, which must find the environment as it is set above
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FA_EXPLORER_TRACEBACK", "1")  # so that a bug cannot pass for a refusal
 
     def run(line, *more):
         status = main([*line.split(), *map(str, more)])

@@ -1,22 +1,26 @@
 """The `fa-explorer` command."""
 
 import argparse
+import contextlib
+import errno
 import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 # Before NumPy loads. Tiles are small, and on a busy machine BLAS's spinning threads slow a replay several times over.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from explorer.bundle import version
 from explorer.cli.commands import board, calibrate, chips, explain, listing, matmul, new, page, search, sweeps, verdicts
+from explorer.cli.output import printable
 from sim.errors import InputError
 
 __all__ = ["main"]
 
 BAD_INPUT, INTERRUPTED, READER_LEFT = 2, 130, 141
+SHOW_TRACEBACK = "FA_EXPLORER_TRACEBACK"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -45,16 +49,53 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
+        return _run(argv)
+    except KeyboardInterrupt:
+        return _fail("interrupted", INTERRUPTED)
+    except BrokenPipeError:
+        return READER_LEFT
+    except Exception as error:  # Python's own status would be 1, which reads as a verdict
+        if os.environ.get(SHOW_TRACEBACK) and not isinstance(error, InputError):
+            raise
+        return _fail(_cause(error), BAD_INPUT)
+    finally:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            _drop_what_cannot_be_written(stream)
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    if sys.stdout is None:
+        raise InputError("standard output is closed")
+    try:
         args = _parser().parse_args(argv)
         status: int = args.handler(args)
-        sys.stdout.flush()
-    except InputError as error:
-        print(f"fa-explorer: {' '.join(str(error).splitlines())}", file=sys.stderr)
-        return BAD_INPUT
-    except KeyboardInterrupt:
-        print("fa-explorer: interrupted", file=sys.stderr)
-        return INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
-        return READER_LEFT
+    finally:
+        sys.stdout.flush()  # also after --help
     return status
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case InputError():
+            return str(error)
+        case OSError(filename=str() as path):
+            return f"cannot use {path}: {error.strerror}"
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
+            return f"cannot write the output: {error.strerror}"
+        case MemoryError():
+            return "out of memory"
+    return f"unexpected {type(error).__name__}: {str(error)[:300]} ({SHOW_TRACEBACK}=1 shows where)"
+
+
+def _fail(message: str, status: int) -> int:
+    with contextlib.suppress(OSError):
+        print(f"fa-explorer: {printable(message)}", file=sys.stderr)
+    return status
+
+
+def _drop_what_cannot_be_written(stream: TextIO) -> None:
+    """Or Python complains again at exit, with a status of its own."""
+    try:
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

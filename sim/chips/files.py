@@ -8,7 +8,7 @@ from sim.chips.chip_file import parse_chip_file
 from sim.chips.model import Chip
 from sim.chips.platform_ini import looks_like_platform_ini, parse_platform_ini
 from sim.errors import InputError
-from sim.files import PathLike, decode, read_bytes
+from sim.files import PathLike, as_text, decode, read_bytes
 
 MAX_CHIP_BYTES = 2**20
 
@@ -32,7 +32,7 @@ def parse_chip(data: bytes, origin: str) -> Chip:
     text = decode(data, origin)
     if not text.strip():
         raise InputError(f"{origin} is empty")
-    file = PurePath(origin)
+    file = PurePath(as_text(PurePath(origin).name))
     is_ini = looks_like_platform_ini(text) or file.suffix.lower() == ".ini"
     try:
         chip = parse_platform_ini(text, file) if is_ini else parse_chip_file(text, file)

@@ -12,7 +12,7 @@ import numpy as np
 
 from sim.checker.validity import OPERATIONS, faults, pipe_of
 from sim.errors import InputError, suggestion
-from sim.files import PathLike, decode, read_bytes
+from sim.files import PathLike, as_text, decode, read_bytes
 from sim.formats.full_listing import HEADER, TYPE_NAMES, full_listing
 from sim.formats.listing_header import MAX_ENTRIES, Header
 from sim.kernels.listed import Listing
@@ -43,7 +43,7 @@ class _Entry(NamedTuple):
 
 def read_listing(path: PathLike, kernel: type[Config] | None = None) -> Listing:
     """`kernel` is the user's own that it was written from, which has the reference."""
-    return parse_listing(decode(read_bytes(path), str(path)), str(path), kernel)
+    return parse_listing(decode(read_bytes(path), str(path)), as_text(str(path)), kernel)
 
 
 def parse_listing(text: str, name: str = "listing", kernel: type[Config] | None = None) -> Listing:

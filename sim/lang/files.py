@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from sim.errors import InputError
-from sim.files import PathLike, read_bytes
+from sim.files import PathLike, as_text, read_bytes
 from sim.lang.config import Config
 from sim.lang.guard import at, guarding
 
@@ -59,7 +59,7 @@ def file_name(module: ModuleType | None) -> str | None:
     """A kernel's name: `attention` for ours, and `mine.py` for a user's. None in a notebook."""
     if (path := getattr(module, "__file__", None)) is None or module is None:
         return None
-    return Path(path).stem if module.__name__.startswith("sim.kernels.") else Path(path).name
+    return Path(path).stem if module.__name__.startswith("sim.kernels.") else as_text(Path(path).name)
 
 
 def source_of(config: Config) -> bytes:

@@ -23,7 +23,7 @@ from explorer.cli.output import named, print_json, print_note
 from explorer.inputs import Inputs
 from sim import InputError, simulate
 from sim.explanation import baseline_of
-from sim.files import write_atomically
+from sim.files import as_text, write_atomically
 from sim.formats.tensors import read_tensor_files
 from sim.lang.files import source_of
 
@@ -53,7 +53,7 @@ def register(commands: Commands) -> None:
     add_replay_flags(reporting)
     add_input_flags(reporting)
     reporting.add_argument("-o", "--output", required=True, metavar="FILE.html")
-    reporting.add_argument("--title")
+    reporting.add_argument("--title", type=as_text)
     reporting.add_argument("--dark", action="store_true", help="use the dark theme")
     reporting.add_argument("--block", type=int, metavar="B", help="the block in the timeline. Default: the last.")
     reporting.add_argument(
