@@ -11,6 +11,13 @@ from typing import NamedTuple
 from benchmarks.targets import Target, report
 
 MEGABYTES_BY_SIDE = {16384: 500, 131072: 1000}
+_SMALL_TILES = "--s0 65520 --s1 65520 --cube-s0 16 --cube-s1 16 --tile-s1 16 --head-size 16 --causal-mask"
+WITHIN_A_GIGABYTE = {
+    "32 heads of causal 32768²": "--kernel layer --heads 32 --kv-heads 8 --s0 32768 --s1 32768 --causal-mask",
+    "causal 65520² in small tiles": _SMALL_TILES,
+    "the same with --exact": f"{_SMALL_TILES} --exact",
+    "a matmul of 22000³": "--kernel matmul --m 22000 --n 22000 --k 22000",
+}
 TOO_LARGE = {
     "524288²": "--s0 524288 --s1 524288",
     "262144² in small tiles": "--s0 262144 --s1 262144 --cube-s0 16 --cube-s1 16 --tile-s1 16",
@@ -40,6 +47,9 @@ def main() -> int:
         for label, flag in (("", ""), (", causal", "--causal-mask")):
             usage = run(f"--s0 {side} --s1 {side} {flag}")
             targets.append(Target(f"MB at {side}²{label} ({usage.seconds:.1f} s)", usage.megabytes, at_most=limit))
+    for label, flags in WITHIN_A_GIGABYTE.items():
+        usage = run(flags)
+        targets.append(Target(f"MB for {label} ({usage.seconds:.1f} s)", usage.megabytes, at_most=1000))
     for label, flags in TOO_LARGE.items():
         seconds = min(run(flags, BAD_INPUT).seconds for _ in range(ROUNDS))
         targets.append(Target(f"seconds to refuse {label}", seconds, at_most=1))

@@ -1,15 +1,17 @@
-"""How fast `simulate` is, against SimPy, a bare heap and the first release. Exits 1 if a target is missed."""
+"""How fast `simulate` is, against SimPy, a bare heap, --exact and the first release. Exits 1 if a target is missed."""
 
 import functools
 import heapq
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from benchmarks.release import first_release
 from benchmarks.simpy_replay import replay_us
 from benchmarks.targets import Target, report
-from sim import Attention, load_chip, simulate
+from sim import Attention, Layer, Result, load_chip, simulate
+from sim.kernels import model
+from sim.kernels.layer import layer
 from sim.lang.config import Config
 from sim.lang.recorder import record
 
@@ -19,6 +21,11 @@ CASES = {
     "16384²": LARGE,
     "16384², causal": Attention(s0=16384, s1=16384, causal_mask=True),
     "16384 × 163840": Attention(s0=16384, s1=163840),
+}
+LONG = {
+    "131072²": Attention(s0=131072, s1=131072),
+    "131072², causal": Attention(s0=131072, s1=131072, causal_mask=True),
+    "32 heads of causal 32768²": Layer(heads=32, kv_heads=8, s0=32768, s1=32768, causal_mask=True),
 }
 HEAP_ENTRIES, ROUNDS = 32, 7
 
@@ -45,12 +52,29 @@ def over_release(cases: Mapping[str, Config], yardstick: Mapping[str, object]) -
         rounds = [
             [
                 release_seconds(yardstick),
-                *(_seconds(functools.partial(simulate, each), time.perf_counter) for each in cases.values()),
+                *(_seconds(functools.partial(anew, each), time.perf_counter) for each in cases.values()),
             ]
             for _ in range(3 * ROUNDS)
         ]
     theirs, *ours = map(min, zip(*rounds, strict=True))
     return {name: seconds / theirs for name, seconds in zip(cases, ours, strict=True)}
+
+
+def anew(config: Config, exact: bool = False) -> Result:
+    """Nothing that an earlier round worked out is kept."""
+    for cache in (model.unit_sizes, model._declaration, layer.work_lists):
+        cache.cache_clear()
+    return simulate(config, exact=exact)
+
+
+def shortcut_targets() -> Iterator[Target]:
+    for name, ratio in over_release(LONG, {"s0": 16384, "s1": 16384}).items():
+        yield Target(f"{name}, over the first release at 16384²", ratio, at_most=8)
+    for name, config in LONG.items():
+        start, carried, middle = time.perf_counter(), anew(config).time_us or 0, time.perf_counter()
+        exact, end = anew(config, exact=True).time_us or 1, time.perf_counter()
+        label = f"{name}: % from --exact, which takes {(end - middle) / (middle - start):.0f} times as long"
+        yield Target(label, 100 * abs(carried / exact - 1), at_most=1)
 
 
 def _seconds(task: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
@@ -62,7 +86,7 @@ def _seconds(task: Callable[[], object], clock: Callable[[], float] = time.proce
 def main() -> int:
     results = {name: simulate(config) for name, config in CASES.items()}  # also compiles or loads the engine
     counts = {name: result.instructions or 0 for name, result in results.items()}
-    tasks: dict[str, Callable[[], object]] = {name: functools.partial(simulate, c) for name, c in CASES.items()}
+    tasks: dict[str, Callable[[], object]] = {name: functools.partial(anew, c, True) for name, c in CASES.items()}
     seconds = best_seconds(tasks | {"heapq": functools.partial(bare_heap, counts["16384²"])})
     chip, start = load_chip("910B2"), time.process_time()
     simpy_us = replay_us(record(LARGE, chip), chip) or 0
@@ -83,6 +107,7 @@ def main() -> int:
             Target(
                 "% from SimPy's prediction", 100 * abs(simpy_us / (results["16384²"].kernel_us or 1) - 1), at_most=0.5
             ),
+            *shortcut_targets(),
         ]
     )
 

@@ -68,7 +68,8 @@ def simulate(
     if trace.shortcut and verdict_of(findings) == DEADLOCK:  # in a block that the sample lacks
         return simulate(config, chip, block=block, item=item, all_blocks=all_blocks, exact=True)
     if not trace.finished:
-        frozen = int(np.flatnonzero(np.isfinite(trace.blocks.start) & np.isnan(trace.blocks.end))[0])
+        hanging = np.flatnonzero(np.isfinite(trace.blocks.start) & np.isnan(trace.blocks.end)).tolist()
+        frozen = faulty if faulty in hanging and verdict_of(findings) == DEADLOCK else hanging[0]
         if frozen not in proof.blocks and verdict_of(findings) != DEADLOCK:
             findings, proof = judge(config, chip, trace.program, all_blocks, [frozen])
         if verdict_of(findings) != DEADLOCK:

@@ -16,7 +16,7 @@ from sim.lang.config import Config
 from sim.program.program import Program, check_block, check_item
 from sim.progress import abandonable
 from sim.steady.carried import CarriedTrace
-from sim.steady.estimate import Estimate, Frozen
+from sim.steady.estimate import Estimate, NoSteadyState
 from sim.steady.plan import plan
 
 
@@ -69,7 +69,7 @@ class Timing:
         assert self._estimate
         try:
             _ = self._estimate.flow
-        except Frozen:
+        except NoSteadyState:
             self._carries = False
             return self.trace(block, item)
         return CarriedTrace(self._estimate, block, item)

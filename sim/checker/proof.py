@@ -24,14 +24,18 @@ def prove_block(program: Program, block: int) -> list[Finding]:
 def _findings(accesses: Accesses) -> list[Finding]:
     graph = accesses.graph
     assumed = accesses.assumed if graph.program.assumptions else None
+    stop_if_asked()
     walk = graph.walk(assumed=assumed)
     if len(walk.order) < len(graph.lane):
         return [deadlock(graph, walk)]
+    stop_if_asked()
     clocks = graph.clocks(walk.order)
+    stop_if_asked()
     found = list(races(accesses, walk.order, clocks))
     if any(finding.verdict == WRONG for finding in found):
         # A pipe that has lost its wait runs far ahead. The listing's order names the pair next to the fault instead.
         found = list(races(accesses, graph.walk(np.arange(len(graph.lane)), assumed).order, clocks))
+    stop_if_asked()
     return [*found, *overruns(accesses), *token_findings(graph, clocks)]
 
 
@@ -46,7 +50,9 @@ def prove(program: Program, blocks: Sequence[int], progress: Progress = unreport
             accesses = last.of_twin(block)
             findings = list(overruns(accesses)) if accesses.overlap_as(last) else _findings(accesses)
         else:
-            findings = _findings(last := Accesses(Graph(program, block)))
+            graph = Graph(program, block)
+            stop_if_asked()
+            findings = _findings(last := Accesses(graph))
         for finding in findings:
             found.setdefault((finding.rule, finding.space), finding)
     if ("flag-overflow", None) in found:

@@ -15,7 +15,7 @@ from sim.kernels.grid import Grid
 from sim.kernels.operators import Operator, Problem
 from sim.kernels.placement import overflows, unsplit_chip
 from sim.lang.config import Config, Value
-from sim.lang.excerpts import Excerpt, sizes_of, telling_items
+from sim.lang.excerpts import Excerpt, Sizes, sizes_of, telling_items
 from sim.lang.kernel import GlobalTensor, Kernel
 from sim.lang.recorder import Only, declared, record
 from sim.program.instructions import ON_CHIP
@@ -69,7 +69,7 @@ def _declaration(config: Any, chip: Chip, body: type) -> Any:
 
 
 @functools.lru_cache(maxsize=4)
-def unit_sizes(config: Any, chip: Chip) -> list[list[int]]:
+def unit_sizes(config: Any, chip: Chip) -> Sizes:
     return sizes_of(declared(config, chip))
 
 

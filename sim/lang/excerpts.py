@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from sim.lang.guard import guarded
@@ -9,16 +10,23 @@ from sim.lang.kernel import Kernel
 from sim.lang.recorder import block_labels
 
 Excerpt = dict[int, list[int]]  # by a block's place in the launch: places in its list of items
+Sizes = list[list[tuple[int, ...]]]  # by block and item
 
 
-def sizes_of(kernel: Kernel[Any]) -> list[list[int]]:
+def sizes_of(kernel: Kernel[Any]) -> Sizes:
     """For each block: the size of each of its items, or else its own."""
     with guarded(kernel.cfg):
         units = (kernel.items(label) if kernel.is_persistent else [label] for label in block_labels(kernel).tolist())
-        return [[operator.index(kernel.size(unit)) for unit in each] for each in units]
+        sizes = [list(map(kernel.size, each)) for each in units]
+        counts = {
+            size: tuple(map(operator.index, size if isinstance(size, tuple) else [size])) for size in set(chain(*sizes))
+        }
+        width = max(map(len, counts.values()), default=1)
+        padded = {size: each + (0,) * (width - len(each)) for size, each in counts.items()}
+        return [[padded[size] for size in each] for each in sizes]
 
 
-def telling_items(lists: list[list[int]], whole_up_to: int, sizes: int, also: Iterable[int] = ()) -> Excerpt | None:
+def telling_items(lists: Sizes, whole_up_to: int, sizes: int, also: Iterable[int] = ()) -> Excerpt | None:
     """From the sizes. None if no block has more than `whole_up_to` items.
 
     It takes the first and the last block, those with the smallest and the largest item, and any others asked for. Of

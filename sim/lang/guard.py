@@ -13,6 +13,7 @@ from typing import Any
 from sim.errors import InputError, PastLimit
 
 MAX_SECONDS = 10  # for one core's loops in one block, for `declare`, or for the file itself
+_PATIENCE = 3
 _OURS = "sim.kernels."
 
 Site = tuple[str, int]  # a file and a line
@@ -41,16 +42,21 @@ class Watch:
             threading.Thread(target=self._wait, daemon=True).start()
 
     def restart(self) -> None:
-        self._deadline = time.monotonic() + MAX_SECONDS
+        self._started = time.monotonic(), time.process_time()
+
+    def _seconds_left(self) -> float:
+        """A busy machine's time is not the kernel's fault, but a loop that sleeps must end too."""
+        waited, worked = time.monotonic() - self._started[0], time.process_time() - self._started[1]
+        return MAX_SECONDS - min(waited, max(worked, waited / _PATIENCE))
 
     def stop(self) -> None:
         with self._lock:
             self._over.set()
 
     def _wait(self) -> None:
-        while not self._over.wait(max(self._deadline - time.monotonic(), 0.05)):
+        while not self._over.wait(max(self._seconds_left(), 0.05)):
             with self._lock:
-                if time.monotonic() > self._deadline and not self._over.is_set():
+                if self._seconds_left() < 0 and not self._over.is_set():
                     ctypes.pythonapi.PyThreadState_SetAsyncExc(
                         ctypes.c_ulong(self._thread), ctypes.py_object(_OutOfTime)
                     )

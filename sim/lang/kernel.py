@@ -155,8 +155,11 @@ class Kernel(Generic[C]):
         """Of a persistent kernel: the pieces of work that a block goes through, as `Core.items` yields them."""
         return ()
 
-    def size(self, unit: Any) -> int:
-        """Of an item, or else of a block. Equal sizes must mean alike work, and time must grow evenly with it."""
+    def size(self, unit: Any) -> int | tuple[int, ...]:
+        """Of an item, or else of a block: a count of its work, or several with the main one first.
+
+        Equal counts must mean alike work, and time must grow evenly with each.
+        """
         return 1
 
     @property

@@ -1,6 +1,6 @@
 """Simulates a sample of a launch, alone and on many groups at once, and carries what it finds over the whole."""
 
-from collections import Counter
+import dataclasses
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -15,11 +15,13 @@ from sim.steady.flow import Flow, flow, slowdowns
 from sim.steady.plan import Plan
 
 _WORTH_A_RUN = 0.04  # of the time, spent with a number of working groups that is far from any measured
+_STAGGER = 0.06  # of a chain's time, at most
+_FELT = 0.01  # of the time
 _MOST_RUNS, _FITTING_STEPS = 4, 4
 
 
-class Frozen(Exception):
-    """The sample never finishes, so there is no steady state."""
+class NoSteadyState(Exception):
+    """The sample never finishes, or its speed depends on how its groups happen to be in step."""
 
 
 class Estimate:
@@ -33,7 +35,8 @@ class Estimate:
         else:
             self._blocks = np.array(sorted({*np.ravel(self._chains).tolist(), *plan.extremes}))
         self.runs: dict[int, Trace] = {}  # by the groups at work
-        self.slowdown = {1: 1.0}
+        self.slowdown, self.simulated = {1: 1.0}, 0  # instructions, in all runs
+        self._orders: dict[int, list[int]] = {}  # of the sample's blocks, in each run
 
     @cached_property
     def _units(self) -> tuple[Ints, Ints, Ints]:
@@ -47,14 +50,22 @@ class Estimate:
         blocks = self._blocks[place]
         return plan.first_units[blocks] + items.number[rows], spans, rows - items.first_rows[blocks]
 
+    def _shares(self, units: Ints) -> Floats:
+        """[kind, one of these units]: what a figure of each kind of unit is made of.
+
+        It grows evenly with the kind's counts, and what that leaves over is as for the nearest kinds among these.
+        """
+        known, place, repeats = np.unique(self.plan.kind[units], return_inverse=True, return_counts=True)
+        counts = np.column_stack([np.ones(len(self.plan.counts)), self.plan.counts])
+        even = counts @ np.linalg.pinv(counts[known], rcond=1e-9)
+        between = np.interp(np.arange(len(counts)), known, np.arange(len(known)))
+        nearest = np.maximum(1 - abs(between[:, None] - np.arange(len(known))), 0)
+        shares: Floats = (even + nearest - nearest @ even[known])[:, place] / repeats[place]
+        return shares
+
     @cached_property
     def totals(self) -> Totals:
-        """Each unit counts as a mix of the two in the sample that are nearest to it in size."""
         (units, spans, _), sample = self._units, self._sample
-        sizes, kind, counts = np.unique(self.plan.size[units], return_inverse=True, return_counts=True)
-        between = np.interp(self.plan.size, sizes, np.arange(len(sizes)))
-        weights = np.bincount(between.astype(int), 1 - between % 1, len(sizes) + 1)
-        weights += np.bincount(between.astype(int) + 1, between % 1, len(sizes) + 1)
 
         def uses(spans: Ints) -> Ints:
             parts = [sample.calls["template"][first:end] for first, end in spans.reshape(-1, 2).tolist()]
@@ -62,7 +73,7 @@ class Estimate:
 
         each = np.array([uses(span) for span in spans])
         around = (uses(sample.spans[self._blocks]) - each.sum(axis=0)) / len(self._blocks)  # a block's opening and exit
-        return sample.totals_of((weights[kind] / counts[kind]) @ each + around * self.plan.blocks)
+        return sample.totals_of(np.bincount(self.plan.kind) @ self._shares(units) @ each + around * self.plan.blocks)
 
     @cached_property
     def misses(self) -> l2.Misses:
@@ -70,75 +81,104 @@ class Estimate:
             return {}
         return l2.misses(self.plan.neighbours(), self.plan.chip, self.totals)
 
-    def _run(self, order: Sequence[int], groups: int) -> Trace:
-        trace = replay(self._sample.rearranged(order, groups), self.plan.chip, None, misses=self.misses)
+    def _run(self, order: Sequence[int], groups: int, dispatch: float) -> Trace:
+        chip = dataclasses.replace(self.plan.chip, dispatch_cycles=dispatch * self.plan.chip.mhz)
+        trace = replay(self._sample.rearranged(order, groups), chip, None, misses=self.misses)
         if not trace.finished:
-            raise Frozen
-        self.runs[groups] = trace
+            raise NoSteadyState
+        self.simulated += trace.program.instruction_count
         return trace
 
     @cached_property
     def _alone(self) -> tuple[dict[int, float], Floats, float]:
         """With the chip to itself: the time of each sampled block, of every unit, and of a block beside its units."""
-        (units, _, place), trace = self._units, self._run(self._blocks.tolist(), 1)
+        (units, _, place), trace = self._units, self._run(self._blocks.tolist(), 1, self._dispatch)
+        self.runs[1], self._orders[1] = trace, self._blocks.tolist()
         blocks = trace.blocks.end - trace.blocks.start
         times = trace.items.end - trace.items.start if trace.items else blocks
-        sizes = self.plan.size[units]
         # A block's first item also fills the pipeline.
-        later = sizes[place > 0]
-        usable = (place > 0) | (sizes < later.min(initial=np.inf)) | (sizes > later.max(initial=-np.inf))
-        known, kind = np.unique(sizes[usable], return_inverse=True)
-        means = np.bincount(kind, times[usable]) / np.bincount(kind)
-        beside = float(blocks.sum() - np.interp(sizes, known, means).sum()) / len(blocks)
-        return (
-            dict(zip(self._blocks.tolist(), blocks.tolist(), strict=True)),
-            np.interp(self.plan.size, known, means),
-            beside,
-        )
+        kinds = self.plan.kind[units]
+        later = kinds[place > 0]
+        usable = (place > 0) | (kinds < later.min(initial=len(self.plan.counts))) | (kinds > later.max(initial=-1))
+        of_kind = self._shares(units[usable]) @ times[usable]
+        beside = float(blocks.sum() - of_kind[kinds].sum()) / len(blocks)
+        return dict(zip(self._blocks.tolist(), blocks.tolist(), strict=True)), of_kind[self.plan.kind], beside
 
     def _measure(self, groups: int) -> None:
         """Find the slowdown with which the flow of a sample on so many groups takes as long as its simulation."""
-        chains = [self._chains[group * len(self._chains) // groups] for group in range(groups)]
+        count = len(self._chains)
+        chains = [self._chains[group * count // groups if groups < count else group % count] for group in range(groups)]
         order = [chain[turn] for turn in range(len(chains[0])) for chain in chains]
-        trace, alone = self._run(order, groups), [self._alone[0][block] for block in order]
-        simulated = float((trace.blocks.end - trace.blocks.start).sum())
+        alone, dispatch = [self._alone[0][block] for block in order], self._dispatch
+        if self.plan.is_persistent and len(self.plan.counts) > 1:
+            # Unlike items soon put the groups out of step, but copies of one chain would stay in step.
+            dispatch = max(dispatch, min(self.unit_times.mean(), _STAGGER * min(alone)) / groups)
+        trace = self._run(order, groups, dispatch)
+        self.runs[groups], self._orders[groups], simulated = trace, order, _held(trace)
+        is_tested = groups == self.plan.groups and self.plan.may_fall_into_step
+        if is_tested and abs(_held(self._run(order, groups, 0)) / simulated - 1) > _FELT:
+            raise NoSteadyState
         self.slowdown[groups] = simulated / sum(alone)
         for _ in range(_FITTING_STEPS):
-            found = flow(alone, slowdowns(self.slowdown, groups), self._dispatch)
+            found = flow(alone, slowdowns(self.slowdown, groups), dispatch)
             self.slowdown[groups] *= simulated / float((found.end - found.start).sum())
 
     @property
     def unit_times(self) -> Floats:
         return self._alone[1]
 
-    @property
-    def _block_times(self) -> list[float]:
-        times: list[float] = (np.bincount(self.plan.block, self.unit_times) + self._alone[2]).tolist()
-        return times
+    @cached_property
+    def _block_times(self) -> Floats:
+        return np.asarray(np.bincount(self.plan.block, self.unit_times) + self._alone[2], np.float64)
+
+    @cached_property
+    def _exposure(self) -> Floats:
+        """What each block loses to the others, against what a typical one does. Some ask more of what is shared."""
+        plan, run, order = self.plan, self.runs[self.plan.groups], np.array(self._orders[self.plan.groups])
+        if run.items:
+            units, times = plan.first_units[order[run.items.block]] + run.items.number, run.items
+            crowded = (times.start > run.blocks.start.max()) & (times.end < run.blocks.end.min())
+            units, spent = units[crowded], (times.end - times.start)[crowded]
+        else:
+            units, spent = order, run.blocks.end - run.blocks.start
+        alone, counts = self.unit_times[units], np.column_stack([np.ones(len(plan.counts)), plan.counts])
+        if len(np.unique(plan.kind[units])) < 2 * counts.shape[1] or spent.sum() < (1 + _FELT) * alone.sum():
+            return np.ones(plan.blocks)
+        loss = counts @ np.linalg.lstsq(counts[plan.kind[units]], spent - alone, rcond=1e-9)[0]
+        exposure = np.bincount(plan.block, loss[plan.kind]) / self._block_times / (spent.sum() / alone.sum() - 1)
+        return np.asarray(exposure.clip(0, 2), np.float64)
+
+    def _flow(self, order: Ints) -> Flow:
+        """If the blocks start in this order."""
+        alone, slowdown = self._block_times[order], slowdowns(self.slowdown, self.plan.groups)
+        found = flow(alone.tolist(), slowdown, self._dispatch)
+        if (self._exposure == 1).all():
+            return found
+        slowed = (found.end - found.start) / alone
+        return flow((alone * (1 + (slowed - 1) * self._exposure[order]) / slowed).tolist(), slowdown, self._dispatch)
 
     @cached_property
     def flow(self) -> Flow:
-        alone, groups = self._block_times, self.plan.groups
+        """Numbers of working groups are measured until little time is spent with others."""
+        groups, _ = self.plan.groups, self._alone
         while True:
             if groups not in self.slowdown:
                 self._measure(groups)
-            found = flow(alone, slowdowns(self.slowdown, self.plan.groups), self._dispatch)
-            spent = Counter(dict(enumerate(np.bincount(found.working[:-1], np.diff(found.times)).tolist())))
-            far = [count for count in sorted(spent) if count and min(abs(count - k) for k in self.slowdown) > 0]
-            shares = np.cumsum([spent[count] for count in far]) / found.times[-1]
-            if len(self.runs) == _MOST_RUNS or not far or shares[-1] < _WORTH_A_RUN * 2 ** (len(self.runs) - 2):
+            found = self._flow(np.arange(self.plan.blocks))
+            spent = np.bincount(found.working[:-1], np.diff(found.times))
+            unknown = [count for count in np.flatnonzero(spent).tolist() if count and count not in self.slowdown]
+            shares = spent[unknown].cumsum() / found.times[-1]
+            if len(self.runs) == _MOST_RUNS or not unknown or shares[-1] < _WORTH_A_RUN * 2 ** (len(self.runs) - 2):
                 return found
-            groups = far[int(np.searchsorted(shares, 0.6 * shares[-1]))]
+            groups = unknown[int(np.searchsorted(shares, 0.6 * shares[-1]))]
 
     @property
     def duration(self) -> float:
         return float(self.flow.times[-1])
 
     def with_longest_first(self) -> float:
-        alone = sorted(self._block_times, reverse=True)
-        return float(flow(alone, slowdowns(self.slowdown, self.plan.groups), self._dispatch).times[-1])
+        return float(self._flow(np.argsort(-self._block_times, kind="stable")).times[-1])
 
-    @property
-    def simulated(self) -> int:
-        """Instructions, in all the runs of the sample."""
-        return sum(trace.program.instruction_count for trace in self.runs.values())
+
+def _held(run: Trace) -> float:
+    return float((run.blocks.end - run.blocks.start).sum())

@@ -294,8 +294,8 @@ class LaunchTFA(Kernel[Attention]):
             self.gu(c, t, t == tiles - 1)
         self.close_vector(c, tiles)
 
-    def size(self, block: int) -> int:
-        return self.cfg.tiles(block)
+    def size(self, block: int) -> tuple[int, int]:
+        return self.cfg.tiles(block), self.cfg.causal_mask * block * self.cfg.cube_s0 // self.cfg.cube_s1
 
     def tiles(self, c: Core) -> int:
         return self.cfg.tiles(c.block if self.cfg.causal_mask else 0)

@@ -257,9 +257,10 @@ class MultiHead(Kernel[Layer]):
     def items(self, block: int) -> Sequence[Item]:
         return work_lists(self.cfg)[block]
 
-    def size(self, item: Item) -> int:
-        cfg = self.cfg
-        return -(-cfg.keys(item.block) // cfg.cube_s1) * min(cfg.cube_s0, cfg.stack_rows - item.block * cfg.cube_s0)
+    def size(self, item: Item) -> tuple[int, int]:
+        cfg, keys = self.cfg, self.cfg.keys(item.block)
+        rows = min(cfg.cube_s0, cfg.stack_rows - item.block * cfg.cube_s0)
+        return -(-keys // cfg.cube_s1) * rows, -(-keys // cfg.tile_s1) * rows
 
     def work(self, c: Core) -> Iterator[tuple[Work, int]]:
         """Each item of this group, and its number of tiles."""

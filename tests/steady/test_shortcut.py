@@ -1,0 +1,119 @@
+"""A large launch is timed from a sample, which must agree with running every instruction."""
+
+import functools
+import random
+
+import numpy as np
+import pytest
+
+from sim import Attention, InputError, Layer, Matmul, check, load_chip, load_kernel, simulate
+from sim.kernels.registry import kernel_of
+from sim.progress import stoppable
+from sim.run import unproved_time_us
+from sim.steady.plan import plan
+from sim.timing import with_longest_first
+
+LARGE = Attention(s0=128 * 600, s1=128 * 600, causal_mask=True)
+_MOST_INSTRUCTIONS = 20_000_000  # so that the exact runs stay quick
+
+
+def attention(draw):
+    rows, keys, causal = draw.choice([32, 64, 128]), draw.choice([128, 256, 512]), draw.random() < 0.5
+    s0 = 512 * draw.randint(20, 200)
+    return Attention(
+        s0=s0, s1=s0 if causal else 512 * draw.randint(8, 200), cube_s0=rows, tile_s1=keys, causal_mask=causal,
+        cons_sync_period=draw.choice([1, 2, 4]), revision=draw.choice(["2026-03", "2026-08"]),
+    )  # fmt: skip
+
+
+def layer(draw):
+    heads, s0 = draw.choice([8, 16, 32]), 512 * draw.randint(8, 40)
+    return Layer(heads=heads, kv_heads=heads // draw.choice([1, 4]), s0=s0, s1=s0, causal_mask=draw.random() < 0.5)
+
+
+def has_a_shortcut(config, chip):
+    try:
+        found = not kernel_of(config).rejections(config, chip) and plan(config, chip)
+    except InputError:
+        return False
+    return found and found.instructions * len(found.kind) < _MOST_INSTRUCTIONS
+
+
+def assert_agree(config, chip):
+    carried, exact = (simulate(config, chip, exact=each) for each in (False, True))
+    assert exact.shortcut is None
+    assert carried.verdict == exact.verdict
+    assert carried.time_us == pytest.approx(exact.time_us, rel=0.01)
+    assert carried.instructions == pytest.approx(exact.instructions, rel=0.01)
+    assert carried.gm_bytes == pytest.approx(exact.gm_bytes, rel=0.01)
+    for pipe in carried.pipes.values():
+        assert pipe.busy_us + sum(pipe.idle_us.values()) == pytest.approx(carried.kernel_us)
+    return carried
+
+
+@pytest.mark.parametrize(("kind", "seed"), [*((attention, seed) for seed in range(4)), (layer, 0), (layer, 1)])
+def test_the_shortcut_is_within_one_percent(kind, seed):
+    draw, chip = random.Random(seed), load_chip(["910B2", "910B4", "950"][seed % 3])
+    assert_agree(next(each for each in iter(lambda: kind(draw), None) if has_a_shortcut(each, chip)), chip)
+
+
+@pytest.mark.parametrize("version", ["v2", "v8"])
+def test_it_serves_a_users_kernel(command, version):
+    assert command("new mine.py --from lite").status == 0
+    config = load_kernel("mine.py")().replace({"version": version, "s0": 65536, "s1": 131072})
+    chip = load_chip(config.default_chip)
+    assert plan(config, chip)
+    assert unproved_time_us(config, chip) == pytest.approx(unproved_time_us(config, chip, exact=True), rel=0.01)
+
+
+@pytest.mark.parametrize("config", [Attention(s0=16384, s1=16384), Attention(s1=2**20), Matmul(m=4096, n=4096, k=4096)])
+def test_a_launch_of_few_waves_is_simulated_in_full(config):
+    assert plan(config, load_chip("910B2")) is None
+
+
+def test_groups_that_drift_into_step_have_no_steady_state():
+    config = Layer(batch=4, heads=64, kv_heads=16, s0=27136, s1=512, qk_preload=2)
+    assert plan(config, load_chip("910B2"))
+    assert simulate(config).shortcut is None
+
+
+@functools.cache
+def large():
+    return simulate(LARGE, block=37)
+
+
+def test_the_result_says_so_and_the_flag_turns_it_off(command):
+    assert "carried over all 600 blocks" in dict(large().summary())["shortcut"]
+    flags = "run --json --s0 65536 --s1 49152"
+    assert [bool(command(flags, *more).records[0]["shortcut"]) for more in ([], ["--exact"])] == [True, False]
+
+
+def test_the_block_on_show_is_real_instructions_at_its_place_in_the_run():
+    trace, real = large().trace, kernel_of(LARGE).build(LARGE, large().chip, [37])
+    assert [list(stream) for stream in trace.streams] == [list(real.stream(37, core)) for core in range(3)]
+    assert trace.window[0] == pytest.approx(trace.blocks.start[37])
+    assert trace.window[1] - trace.window[0] == pytest.approx(trace.blocks.end[37] - trace.blocks.start[37], rel=0.25)
+    assert np.isfinite(trace.to_frame()["end"]).all()
+
+
+def test_a_fault_in_a_large_launch_is_still_found():
+    assert check(LARGE.replace({"qk_preload": 8})).verdict == simulate(LARGE.replace({"qk_preload": 8})).verdict != "ok"
+
+
+def test_a_carried_run_can_be_explained():
+    assert sum(large().breakdown.values()) == large().time_us
+    ideal = large().kernel_us * large().occupancy  # with no group ever empty
+    assert ideal * 0.99 < with_longest_first(large().trace) < large().kernel_us
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("calls", [1, 30])
+def test_a_simulation_stops_when_asked(exact, calls):
+    left = iter(range(calls))
+
+    def stop():
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), stoppable(stop):
+        simulate(LARGE, exact=exact)
