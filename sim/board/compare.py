@@ -71,9 +71,11 @@ def compare(
     chip: ChipLike,
     chips: Mapping[str, Chip] | None = None,
     progress: Progress | None = None,
+    *,
+    exact: bool = False,
 ) -> list[Comparison]:
     """One for each row, in order. `chips` gives the chip for a name in the file; `chips_of_rows` decides the rest."""
-    return list(each_comparison(measurements, chip, chips, progress))
+    return list(each_comparison(measurements, chip, chips, progress, exact=exact))
 
 
 def each_comparison(
@@ -81,6 +83,8 @@ def each_comparison(
     chip: ChipLike,
     chips: Mapping[str, Chip] | None = None,
     progress: Progress | None = None,
+    *,
+    exact: bool = False,
 ) -> Iterator[Comparison]:
     """As `compare`, without keeping every row's trace."""
     report, rows = progress or unreported, measurements.rows
@@ -91,7 +95,7 @@ def each_comparison(
         report(done, len(rows))
         used = chosen[row.chip]
         stand_in = [f"Measured on {row.chip}, predicted for {used.name}."] * (row.chip not in (None, used.name))
-        result = simulated(row.config, used)
+        result = simulated(row.config, used, exact=exact)
         groups = result.trace.program.groups if result.trace else used.cube_cores
         yield Comparison(row, result, (*row.notes, *stand_in, *board_notes(row.board, used, groups)))
     report(len(rows), len(rows))

@@ -1,5 +1,6 @@
 """A chip's figures, adjusted to the user's measurements."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -67,13 +68,13 @@ class Fit:
         ]
 
 
-def fit(measurements: Measurements, chip: ChipLike, progress: Progress | None = None) -> Fit:
+def fit(measurements: Measurements, chip: ChipLike, progress: Progress | None = None, *, exact: bool = False) -> Fit:
     """Starts from `chip`, or from the preset that the file names. Only total times are used."""
     report = progress or unreported
     chip, runs, notes = usable_runs(measurements, load_chip(chip), report)
     rows = np.arange(len(runs))
     with ThreadPoolExecutor(local_cores()) as threads:  # the engine releases the GIL
-        simulator = _Simulator(runs, chip, threads, report)
+        simulator = _Simulator(runs, chip, threads, report, exact)
         response = Response(runs, chip, simulator.kernel_us)
         before = _mean(response.errors({}))
         if len(runs) == 1:
@@ -106,7 +107,8 @@ def fit(measurements: Measurements, chip: ChipLike, progress: Progress | None = 
 
 
 class _Simulator:
-    def __init__(self, runs: Sequence[Run], chip: Chip, threads: Executor, report: Progress) -> None:
+    def __init__(self, runs: Sequence[Run], chip: Chip, threads: Executor, report: Progress, exact: bool) -> None:
+        self._simulate = functools.partial(simulate, exact=exact)
         self._runs, self._chip, self._threads, self._report = runs, chip, threads, report
         self._done = self._total = 0
         self.expect(2 + _CORRECTIONS)
@@ -119,7 +121,7 @@ class _Simulator:
         chip = self._chip.edited(shifted(self._chip, shifts))
         rows = list(range(len(self._runs)) if only is None else only)
         times = np.full(len(self._runs), np.nan)
-        simulated = self._threads.map(lambda row: simulate(self._runs[row].config, chip).kernel_us, rows)
+        simulated = self._threads.map(lambda row: self._simulate(self._runs[row].config, chip).kernel_us, rows)
         for row, time in zip(rows, simulated, strict=True):
             times[row] = time
             self._done += 1

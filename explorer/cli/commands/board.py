@@ -59,7 +59,8 @@ def _compare(args: argparse.Namespace) -> int:
     errors = []
     with progress_bar("simulating") as progress:
         # On a terminal the rows themselves show the progress, and a bar would break into them.
-        for comparison in each_comparison(measurements, chip, progress=None if sys.stdout.isatty() else progress):
+        shown = None if sys.stdout.isatty() else progress
+        for comparison in each_comparison(measurements, chip, progress=shown, exact=args.exact):
             if args.json:
                 print_json(comparison.to_dict() | {"notes": [*measurements.notes, *comparison.notes]})
             else:
@@ -108,7 +109,7 @@ def _fit(args: argparse.Namespace) -> int:
     chip, measurements = _chip_and_measurements(args)
     _check_output(Path(args.output), Path(args.file))
     with progress_bar("fitting") as progress:
-        fitted = fit(measurements, chip, progress)
+        fitted = fit(measurements, chip, progress, exact=args.exact)
     write_atomically(args.output, dump_chip(fitted.chip))
     if args.json:
         print_json(fitted.to_dict() | {"output": args.output})
