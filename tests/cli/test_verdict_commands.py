@@ -114,12 +114,12 @@ def test_trace_replaces_the_file_and_leaves_nothing_else(run):
 
 
 def test_a_failed_write_keeps_the_old_trace(run, monkeypatch):
-    def fill_the_disk(path, data):
-        path.write_text(data[:9].decode())
+    def fill_the_disk(draft, _):
+        draft.write_bytes(draft.read_bytes()[:9])
         raise OSError(28, "No space left on device")
 
     Path("trace.json").write_text("old")
-    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    monkeypatch.setattr(Path, "replace", fill_the_disk)
     status, _, error = run(f"run {SMALL} --trace trace.json")
     assert (status, error) == (2, "fa-explorer: cannot write trace.json: No space left on device\n")
     assert [path.read_text() for path in Path().iterdir()] == ["old"]
