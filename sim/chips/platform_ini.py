@@ -9,6 +9,8 @@ from sim.chips.catalog import archs, find_preset
 from sim.chips.model import ESTIMATE, Chip
 from sim.errors import InputError
 
+MAX_LINES = 10_000  # the vendor's have a few hundred
+
 # figure: (section, key)
 _NUMBERS = {
     "l2_bytes": ("SoCInfo", "l2_size"),
@@ -28,10 +30,14 @@ class _Ini:
     """Values by section and key, in any letter case. An empty value counts as absent."""
 
     def __init__(self, text: str) -> None:
+        lines = text.splitlines()
+        if len(lines) > MAX_LINES:
+            raise InputError(f"the file is past the limit of {MAX_LINES:,} lines")
         parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"))
         try:
-            # Stripped, because configparser takes an indented line for more of the value above it.
-            parser.read_file(line.strip() for line in text.splitlines())
+            # Stripped, because configparser takes an indented line for more of the value above it,
+            # and takes quadratic time over a run of spaces.
+            parser.read_file(" ".join(line.split()) for line in lines)
         except configparser.Error as error:
             raise InputError(_describe(error)) from None
         self._sections = {name.strip().lower(): section for name, section in parser.items()}

@@ -98,6 +98,8 @@ class SweepFile:
 
     def _resume(self, data: bytes) -> None:
         whole, _, torn = data.rstrip(b"\0").rpartition(b"\n")  # a crash of the machine can leave zeros
+        if whole and _is_intact(_cells(torn.decode(errors="replace"))):  # an editor took only its line ending
+            whole, torn = whole + b"\n" + torn, b""
         header = csv_line(self._titles)
         if not whole and header.encode().startswith(torn):
             return
@@ -153,7 +155,7 @@ class SweepFile:
         for number, line in enumerate(lines, 2):
             if line.strip():
                 cells = _cells(line)
-                if cells[-1:] != [_digest(cells[:-1])]:
+                if not _is_intact(cells):
                     self._refuse(f"line {number} is not as a sweep wrote it")
                 yield number, line, cells
 
@@ -163,6 +165,10 @@ class SweepFile:
 
 def _line(cells: Sequence[object]) -> str:
     return csv_line([*cells, _digest(_cells(csv_line(cells)))])
+
+
+def _is_intact(cells: list[str]) -> bool:
+    return cells[-1:] == [_digest(cells[:-1])]
 
 
 def _cells(line: str) -> list[str]:

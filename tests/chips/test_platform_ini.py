@@ -120,3 +120,13 @@ def test_bad_files(old, new, message):
 @pytest.mark.parametrize("name", ["910B2", "950PR_9589", "310P3"])
 def test_the_vendors_files_equal_their_presets(shared, name):
     assert load_chip(shared / f"samples/platform_config/Ascend{name}.ini") == preset(name)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [("x" + " " * 500_000 + "y", "line 2 is neither"), ("x\n" * 500_000, "limit of 10,000 lines")],
+    ids=["spaces", "lines"],
+)
+def test_what_would_take_configparser_minutes_is_refused(body, message):
+    with pytest.raises(InputError, match=message):
+        parse_chip(f"[version]\n{body}".encode(), "slow.ini")

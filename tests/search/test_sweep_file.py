@@ -115,3 +115,10 @@ def test_a_write_protected_file_is_not_resumed(finished, refusal):
     ROWS.chmod(0o444)
     assert "write-protected" in refusal(SWEEP.replace("1,2,4", "1,2,3,4"))
     assert ROWS.read_bytes() == finished
+
+
+def test_a_last_row_without_its_line_ending_counts(finished, command, refusal, simulated):
+    ROWS.write_bytes(finished.rstrip())
+    assert "line 4 is not in this grid" in refusal(SWEEP.replace("1,2,4", "1,2"))
+    assert "has 3 of 3 rows" in command(SWEEP).err
+    assert (simulated, ROWS.read_bytes()) == ([], finished)
