@@ -57,7 +57,8 @@ def profile_kind(header: Header) -> str | None:
         return "PipeUtilization"
     if header.has("Op Name"):
         return "OpBasicInfo" if header.has("Current Freq", "Rated Freq", "Pid") else "op_summary"
-    if header.has("Name") and header.has(*DURATION) and header.has("Type", "Accelerator Core", *BLOCKS):
+    names_ops = header.has("Name") and header.has("Type", *BLOCKS)
+    if header.has(*DURATION) and (names_ops or header.has(*CORE_TYPE, "Input Shapes")):
         return "kernel_details"
     return None
 

@@ -233,3 +233,12 @@ def test_the_sample_attention_rows(shared, name, count, heads, length):
     expected = Layer(batch=2, heads=heads, kv_heads=heads, s0=length, s1=length, dtype="bf16")
     assert [row.config for row in found.rows] == [expected] * count
     assert "Skipped, as not modelled: 1 row" in said(found)
+
+
+def test_a_profile_without_its_name_column_is_still_a_profile():
+    def unnamed(row):
+        return "".join(line.partition(",")[2] for line in (HEADER, row))
+
+    assert [row.config for row in read(unnamed(PRODUCT), Matmul()).rows] == [Matmul(m=256, n=512, k=64)]
+    with pytest.raises(InputError, match="no row of this kernel"):
+        read(unnamed(op("Cast", "256,64", "256,64")))
