@@ -23,7 +23,7 @@ def test_a_click_on_an_item_opens_it_and_the_link_keeps_it(tab, app):
             tab.page.mouse.click(*tab.point("ItemMap", (start + end) / 2, 1))
 
     until_true(tab, click, lambda: expect(field).to_have_value("2", timeout=3000))
-    tab.page.wait_for_url("**block=1&item=2")
+    tab.page.wait_for_url(lambda url: url.endswith("block=1&item=2"))
     tab.open(tab.page.url)
     expect(field).to_have_value("2")
     tab.until("work", "model.get_length() > 0")
