@@ -106,7 +106,7 @@ def test_parts_add_up_and_the_sentence_agrees_with_the_what_ifs(kernel):
 
 def test_they_do_so_too_where_the_steady_state_is_carried_forward():
     chip = load_chip("910B2").edited({"cube_cores": 4, "pool_rate": 400})
-    result = simulate(Attention(s0=65536, s1=65536, causal_mask=True), chip)
+    result = simulate(Attention(s0=81920, s1=81920, causal_mask=True), chip)
     assert result.shortcut
     check_properties(result, drawn("minimal", 0))
 

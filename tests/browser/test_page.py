@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from explorer.views.upload import UPLOAD_LIMIT
 from sim import Attention, Matmul, simulate
+from sim.kernels.registry import kernel_of
 
 pytestmark = pytest.mark.browser
 
@@ -157,7 +158,7 @@ def test_files_go_in_and_out(tab, app):
 
 def test_the_matmul_has_the_same_views(tab, app):
     tab.open(app)
-    tab.page.get_by_label("Kernel", exact=True).select_option(index=1)
+    tab.page.get_by_label("Kernel", exact=True).select_option(label=kernel_of(Matmul()).title)
     tab.page.get_by_label("epilogue", exact=True).select_option("gelu")
     expect_time(tab, Matmul(epilogue="gelu"))
     tab.until("fifo", "model.get_length() > 0")
@@ -185,7 +186,7 @@ def test_a_field_marks_a_refusal_and_steps_by_key_and_by_button(tab, app):
 
 def test_the_first_screen_holds_the_answer_and_the_inspector_covers_no_lane(tab, app):
     tab.open(f"{app}?s0=2048&s1=2048&causal_mask=1")
-    expect(tab.page.get_by_role("button", name="Try:")).to_be_visible()
+    expect(tab.page.locator(".fa-why")).to_contain_text("less time")  # the advice comes last, and takes room
     tab.settle()
     box = "Bokeh.index.find_one(model).el.getBoundingClientRect().toJSON()"
     expect(tab.page.locator(".fa-warning")).to_be_in_viewport(ratio=1)

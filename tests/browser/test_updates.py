@@ -25,8 +25,8 @@ WITHHOLD_READY = """
     window.is_withheld = () => withheld.length > 0;
     window.release = () => withheld.forEach((each) => send.call(window.socket, each));
 """
-STAGE_COLOURS = """Bokeh.documents[0].get_model_by_name("Gantt").renderers
-    .find((each) => each.data_source === model).glyph.fill_color.transform.palette"""
+STAGE_COLOURS = """[...model.data.stage].map((stage) => Bokeh.documents[0].get_model_by_name("Gantt").renderers
+    .find((each) => each.data_source === model).glyph.fill_color.transform.palette[Math.floor(stage)])"""
 
 
 def test_a_result_that_arrives_while_the_page_loads_is_drawn_in_colour(tab, app):

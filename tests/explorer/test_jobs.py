@@ -12,7 +12,7 @@ def test_a_newer_job_stops_the_older_one_and_takes_its_place():
         overtaken.wait()
         try:
             progress(1, 2)
-        except Exception:
+        except BaseException:
             stopped.set()
             raise
 

@@ -85,8 +85,9 @@ def test_overlap_saves_time(slower):
 
 def test_slow_hbm_costs_time_and_l2_hides_it():
     config, slow = Matmul(m=2048, n=2048), CHIP.edited({"hbm_gb_s": 400})
-    times = [simulate(config, chip).time_us for chip in (CHIP, slow, slow.edited({"l2_bytes": 0}))]
-    assert times[0] < times[1] < times[2]
+    chips = CHIP, slow, slow.edited({"starts_cold": True}), slow.edited({"l2_bytes": 0})
+    fast, warm, cold, uncached = (simulate(config, chip).time_us for chip in chips)
+    assert fast == warm < cold < uncached
 
 
 def test_a_slow_epilogue_holds_up_the_cube():

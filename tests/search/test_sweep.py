@@ -31,7 +31,7 @@ def test_a_point_may_have_its_own_chip():
 def test_cancelling_leaves_the_other_points_unstarted(monkeypatch):
     started = []
     row_of = sweep_module.row_of
-    monkeypatch.setattr(sweep_module, "row_of", lambda point: started.append(point) or row_of(point))
+    monkeypatch.setattr(sweep_module, "row_of", lambda *point: started.append(point) or row_of(*point))
 
     def cancel(done, total):
         if done:
