@@ -52,9 +52,9 @@ class Timing:
     @contextlib.contextmanager
     def started(self, block: int, item: int | None = None) -> Iterator[Callable[[], Trace]]:
         """Yields a function that waits for the trace, so that other work can go on beside the engine."""
+        # A launch has the same misses whether it is sampled or not. They need the interpreter, so they come first.
+        misses = self._estimate.misses if self._estimate else None
         if not self._carries:
-            # A launch has the same misses whether it is sampled or not.
-            misses = self._estimate.misses if self._estimate else None
             with replaying(self._whole, self._chip, block, item, misses=misses) as finish:
                 yield finish
             return

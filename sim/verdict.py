@@ -68,9 +68,10 @@ def judge(
     kernel, whole = kernel_of(config), known if isinstance(known, Program) else None
     sampled = known if isinstance(known, Plan) and not (all_blocks or also) else None
     if excerpt := None if all_blocks or also else kernel.excerpt(config, chip):
-        program, blocks = kernel.build(config, chip, excerpt), sorted(excerpt)
+        program = sampled.record(excerpt) if sampled else kernel.build(config, chip, excerpt)
+        blocks = sorted(excerpt)
     elif sampled:
-        program = kernel.build(config, chip, sampled.blocks_to_prove())
+        program = sampled.record(sampled.blocks_to_prove())
         blocks = distinct_blocks(program, sampled.blocks_to_prove())
     else:
         program = whole = whole or kernel.build(config, chip)

@@ -18,7 +18,13 @@ _SMALL_INSTRUCTIONS, _SMALL_BLOCKS = 20_000, 16  # up to here every block is pro
 
 def prove_block(program: Program, block: int) -> list[Finding]:
     """Under every schedule. Of a block that cannot finish, nothing else is said."""
-    return _findings(Accesses(Graph(program, block)))
+    return _findings(_accesses(program, block))
+
+
+def _accesses(program: Program, block: int) -> Accesses:
+    graph = Graph(program, block)
+    stop_if_asked()
+    return Accesses(graph)
 
 
 def _findings(accesses: Accesses) -> list[Finding]:
@@ -43,6 +49,7 @@ def prove(program: Program, blocks: Sequence[int], progress: Progress = unreport
     """One finding for each fault and space, from the first of these blocks that shows it."""
     found: dict[tuple[str, str | None], Finding] = {}
     last: Accesses | None = None
+    accesses: Accesses | None
     for done, block in enumerate(blocks):
         progress(done, len(blocks))
         stop_if_asked()
@@ -50,9 +57,8 @@ def prove(program: Program, blocks: Sequence[int], progress: Progress = unreport
             accesses = last.of_twin(block)
             findings = list(overruns(accesses)) if accesses.overlap_as(last) else _findings(accesses)
         else:
-            graph = Graph(program, block)
-            stop_if_asked()
-            findings = _findings(last := Accesses(graph))
+            last = accesses = None  # two long blocks at once would double the memory
+            findings = _findings(last := _accesses(program, block))
         for finding in findings:
             found.setdefault((finding.rule, finding.space), finding)
     if ("flag-overflow", None) in found:

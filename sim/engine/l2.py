@@ -105,7 +105,8 @@ def _touches(program: Program, blocks: list[int], share: float) -> tuple[dict[st
     )
     duration, found = float(times.max(initial=0)) + 1, {}
     for number in np.flatnonzero(np.bincount(table[0])).tolist():
-        (_, writes, start, run, count, stride), when = table[:, table[0] == number], times[table[0] == number]
+        own = np.flatnonzero(table[0] == number)
+        (writes, start, run, count, stride), when = table[1:].take(own, axis=1), times[own]
         end = start + (count - 1) * stride + run
         spacing, places = (end.max() - start.min()) / _FOLLOWED_BYTES, np.arange(_FOLLOWED_BYTES)
         followed = start.min() + ((places + places * 0.618034 % 1) * spacing).astype(
@@ -145,10 +146,10 @@ def _accesses(program: Program, names: list[str], blocks: list[int], share: floa
         for stream in (program.stream(block, core) for core in range(len(CORES))):
             calls = stream.calls[: int(np.ceil(share * len(stream.calls)))]
             call, row = spread(firsts[calls["template"]], sizes[calls["template"]])
-            found = table[:, row]
-            for shift in np.flatnonzero(np.bincount(found[-1])).tolist():
-                if shift:
-                    found[2, found[-1] == shift] += stream.offset(expressions[shift])[call[found[-1] == shift]]
+            found, offsets = table.take(row, axis=1), np.zeros((len(expressions), len(calls)), np.int64)
+            for shift in np.flatnonzero(np.bincount(found[-1])[1:]).tolist():
+                offsets[shift + 1] = stream.offset(expressions[shift + 1])[: len(calls)]
+            found[2] += offsets[found[-1], call]
             found[2] += copy_bytes[found[0]] * (group - program.first_block - block)  # a ring belongs to its group
             lag = _READER_LAG / (calls["tile"].max(initial=0) + 1) * (copy_bytes[found[0]] > 0) * (1 - found[1])
             yield found[:-1], start + length * (call / max(len(calls), 1) + lag)

@@ -101,12 +101,17 @@ def tabulate(program: Program, chip: Chip, misses: Misses) -> Tables:
         ranges=np.stack([edges[:-1], edges[1:]], axis=1).reshape(-1, len(CUBE_PIPES), 2),
         issue_times=program.lengths * chip.issue_cycles
         + (spent[lowered.starts + program.lengths] - spent[lowered.starts]),
-        calls=np.ascontiguousarray(program.calls["template"]),
+        calls=_strided(program.calls["template"]),
         spans=program.spans,
         item_rows=program.items.first_rows if program.items else np.zeros(program.blocks + 1, np.int64),
         item_calls=program.items.calls if program.items else np.zeros((0, len(CORES)), np.int64),
     )
     return Tables(code, tuple(causes), channels * len(CORES), misses)
+
+
+def _strided(column: NDArray[np.int32]) -> NDArray[np.int32]:
+    """A long column is not copied. A short one looks contiguous, for which numba would compile the loop again."""
+    return column if len(column) > 1 else np.resize(column, 4)[::2]
 
 
 def _on_pipes(lowered: Steps) -> Iterator[list[Part]]:

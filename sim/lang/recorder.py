@@ -31,7 +31,7 @@ from sim.program.program import CALL, SETUP, Ints, Program, Template
 from sim.progress import stop_if_asked
 
 MAX_WRITTEN = 2**20  # instructions in all templates
-MAX_CALL_BYTES = 5 * 2**27  # a call takes 4 for its template and for each of the most arguments that a stage has
+MAX_CALL_BYTES = 9 * 2**26  # a call takes 4 for its template and for each of the most arguments that a stage has
 MAX_INSTRUCTIONS, MAX_INSTRUCTIONS_A_BLOCK = 2**33, 2**23
 _AUDITED_CALLS = 64  # at the start of a stream of the first block, and of the last
 _LONGEST_TEMPLATE = 512  # of instructions outside any stage
@@ -57,16 +57,33 @@ def declared(config: Constants, chip: Chip) -> Kernel[Any]:
 
 def record(config: Constants, chip: Chip, only: Only = None) -> Program:
     """With `only`, the blocks at other places in the launch may be left empty. A mapping also picks their items."""
-    with guarded(config) as watch:
-        try:
-            return Recorder(declared(config, chip), repeats=True, audited=watch.is_on).run(only, watch.restart)
-        except PastLimit:
-            raise
-        except Exception:
-            # It may keep state, or do with a number what a symbol cannot. If it is a slip, it will happen again.
-            if not watch.is_on:
+    return Recording(config, chip)(only)
+
+
+class Recording:
+    """As `record`, for several excerpts of one launch: a stage that one of them has run, the next need not run."""
+
+    def __init__(self, config: Constants, chip: Chip) -> None:
+        self._config, self._chip = config, chip
+        self._idle: dict[None, Recorder] = {}  # taken out while at work, so no two threads share it
+
+    def __call__(self, only: Only) -> Program:
+        config, chip = self._config, self._chip
+        with guarded(config) as watch:
+            try:
+                recorder = self._idle.pop(None, None) or Recorder(declared(config, chip), True, audited=watch.is_on)
+                program = recorder.run(only, watch.restart)
+            except PastLimit:
                 raise
-        return Recorder(declared(config, chip), repeats=False, audited=False).run(only, watch.restart)
+            except Exception:
+                # It may keep state, or do with a number what a symbol cannot. If it is a slip, it will happen again.
+                if not watch.is_on:
+                    raise
+            else:
+                if only is not None:
+                    self._idle[None] = recorder
+                return program
+            return Recorder(declared(config, chip), repeats=False, audited=False).run(only, watch.restart)
 
 
 @dataclass
@@ -214,7 +231,19 @@ class Recorder:
                 if self.repeats and (on_cube, "_b") not in self._dependences:
                     spans[:, first : 1 + 2 * first] = spans[place, first : 1 + 2 * first]
                     break
-        return self._program(labels, spans, _items(self.kernel, labels, spans, marks) if any(marks.values()) else None)
+        items = _items(self.kernel, labels, spans, marks) if any(marks.values()) else None
+        return self._program(*(self._all_calls() if only is None else self._taken_calls()), labels, spans, items)
+
+    def _all_calls(self) -> tuple[Any, list[Template]]:
+        return np.frombuffer(self.calls, np.int32).reshape(-1, self.width), self._template_list
+
+    def _taken_calls(self) -> tuple[Any, list[Template]]:
+        """This excerpt's calls and templates. It leaves the recorder ready for another."""
+        table = self._all_calls()[0].copy()
+        self.calls.clear()
+        is_used = np.bincount(table[:, 0], minlength=len(self._template_list)) > 0
+        table[:, 0] = (is_used.cumsum() - 1)[table[:, 0]]
+        return table, list(itertools.compress(self._template_list, is_used))
 
     def _stream(self, body: Any, core: Core, block: int, half: int, audited: bool) -> tuple[int, int]:
         self.names.update(_s=int(self._on_cube), _b=block, _h=half)
@@ -237,9 +266,10 @@ class Recorder:
                 f"{MAX_CALL_BYTES >> 20} MiB. Only a launch with a steady state can be so large, and not with --exact"
             )
 
-    def _program(self, labels: Ints, spans: Ints, items: parts.Items | None) -> Program:
-        kernel, made, templates = self.kernel, self.kernel.declared, self._template_list or [Template(SETUP, True, ())]
-        table = np.frombuffer(self.calls, np.int32).reshape(-1, self.width)
+    def _program(
+        self, table: Any, templates: list[Template], labels: Ints, spans: Ints, items: parts.Items | None
+    ) -> Program:
+        kernel, made, templates = self.kernel, self.kernel.declared, templates or [Template(SETUP, True, ())]
         names = [stage.name for stage in self._stages.values() if stage.name != SETUP]
         in_rings = {name for ring in made.rings.values() for name in (ring.producer, ring.consumer)}
         for name in in_rings - set(names):

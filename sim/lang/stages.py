@@ -163,19 +163,20 @@ class Stage:
         self._key = f"({', '.join(['_s', *by_value, *(each for g in self._guards for each in _both_halves(g))])},)"
         listed = ", ".join(self._signature.parameters)
         elsewhere = (each for g in self._guards for each in _both_halves(g) if "_b" in g or "_h" in g)
+        # An item's own numbers come once in a launch, so remembering its very calls would only fill the memory.
+        recurs = not (self._recorder.kernel.is_persistent and set(self._forms) - {int, None})
         source = f"""
 def make(_hits, _repeats, _pack, _add, _slowly):
     def call({listed}):
         global _s
         if not _busy:
             {"; ".join(unpacking) or "pass"}
-            _same = ({", ".join(["_s", *self._parameters, *elsewhere])},)
-            if _known := _repeats.get(_same):
+            if {recurs} and (_known := _repeats.get(_same := ({", ".join(["_s", *self._parameters, *elsewhere])},))):
                 _call, _s = _known
                 return _add(_call)
             if _known := _hits.get({self._key}):
                 _call, _s = _pack({", ".join(["_known[0]", *columns])}), _known[1]
-                if len(_repeats) < {_MOST_REPEATS}:
+                if {recurs} and len(_repeats) < {_MOST_REPEATS}:
                     _repeats[_same] = _call, _s
                 return _add(_call)
         return _slowly({listed})

@@ -57,10 +57,10 @@ class Estimate:
         """
         known, place, repeats = np.unique(self.plan.kind[units], return_inverse=True, return_counts=True)
         counts = np.column_stack([np.ones(len(self.plan.counts)), self.plan.counts])
-        even = counts @ np.linalg.pinv(counts[known], rcond=1e-9)
+        even = _product(counts, np.linalg.pinv(counts[known], rcond=1e-9))
         between = np.interp(np.arange(len(counts)), known, np.arange(len(known)))
         nearest = np.maximum(1 - abs(between[:, None] - np.arange(len(known))), 0)
-        shares: Floats = (even + nearest - nearest @ even[known])[:, place] / repeats[place]
+        shares: Floats = (even + nearest - _product(nearest, even[known]))[:, place] / repeats[place]
         return shares
 
     @cached_property
@@ -73,7 +73,8 @@ class Estimate:
 
         each = np.array([uses(span) for span in spans])
         around = (uses(sample.spans[self._blocks]) - each.sum(axis=0)) / len(self._blocks)  # a block's opening and exit
-        return sample.totals_of(np.bincount(self.plan.kind) @ self._shares(units) @ each + around * self.plan.blocks)
+        weights = _product(np.bincount(self.plan.kind), self._shares(units))
+        return sample.totals_of(_product(weights, each) + around * self.plan.blocks)
 
     @cached_property
     def misses(self) -> l2.Misses:
@@ -100,7 +101,7 @@ class Estimate:
         kinds = self.plan.kind[units]
         later = kinds[place > 0]
         usable = (place > 0) | (kinds < later.min(initial=len(self.plan.counts))) | (kinds > later.max(initial=-1))
-        of_kind = self._shares(units[usable]) @ times[usable]
+        of_kind = _product(times[usable], self._shares(units[usable]).T)
         beside = float(blocks.sum() - of_kind[kinds].sum()) / len(blocks)
         return dict(zip(self._blocks.tolist(), blocks.tolist(), strict=True)), of_kind[self.plan.kind], beside
 
@@ -178,6 +179,11 @@ class Estimate:
 
     def with_longest_first(self) -> float:
         return float(self._flow(np.argsort(-self._block_times, kind="stable")).times[-1])
+
+
+def _product(left: Floats | Ints, right: Floats | Ints) -> Floats:
+    """Not `@`, after which BLAS's threads spin on the cores that the engine needs."""
+    return np.asarray(np.einsum("...i,ij->...j", left, right), np.float64)
 
 
 def _held(run: Trace) -> float:

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from typing import cast
 
 import numpy as np
 
 from sim.chips import Chip
 from sim.kernels.model import declaration, unit_sizes
-from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
 from sim.lang.excerpts import Excerpt
-from sim.lang.kernel import Kernel
-from sim.lang.recorder import Only
+from sim.lang.kernel import Constants, Kernel
+from sim.lang.recorder import Only, Recording
 from sim.program.program import Floats, Ints, Program
 
 LEAST_INSTRUCTIONS = 16_000_000  # of a launch. Of a smaller one, a sample saves little and errs more
@@ -32,7 +32,7 @@ _GOLDEN = 0.618034
 class Plan:
     """A unit is a block, or an item of a persistent kernel. `block`, `number` and `kind` have a row for each."""
 
-    config: Config
+    record: Recording
     chip: Chip
     groups: int
     block: Ints
@@ -57,9 +57,6 @@ class Plan:
     @cached_property
     def first_units(self) -> Ints:
         return np.searchsorted(self.block, np.arange(self.blocks + 1))
-
-    def record(self, only: Only) -> Program:
-        return kernel_of(self.config).build(self.config, self.chip, only)
 
     @property
     def _length(self) -> int:
@@ -153,7 +150,8 @@ def plan(config: Config, chip: Chip) -> Plan | None:
     block, kind = np.repeat(np.arange(len(lists)), lengths), np.array([kinds[size] for size in chain(*lists)])
     number, middle = np.arange(len(block)) - (lengths.cumsum() - lengths)[block], _middle(kind)
     only: Only = {int(block[middle]): [int(number[middle])]} if kernel.is_persistent else [middle]
-    typical, counts = kernel_of(config).build(config, chip, only), np.array(list(kinds), float)
+    record = Recording(cast(Constants, config), chip)
+    typical, counts = record(only), np.array(list(kinds), float)
     if not kernel.is_persistent and (typical.spans == typical.spans[middle]).all():
         kind, counts = np.zeros_like(kind), np.ones((1, 1))
     elif type(kernel).size is Kernel.size or counts[0, 0] <= 0 or kernel.is_persistent != bool(typical.items):
@@ -161,7 +159,7 @@ def plan(config: Config, chip: Chip) -> Plan | None:
     instructions = float(typical.block_lengths[block[middle]] * counts[kind, 0].mean() / counts[kind[middle], 0])
     if instructions * len(kind) < LEAST_INSTRUCTIONS:
         return None
-    return Plan(config, chip, groups, block, number, kind, counts, typical, instructions)
+    return Plan(record, chip, groups, block, number, kind, counts, typical, instructions)
 
 
 def _middle(kind: Ints) -> int:
