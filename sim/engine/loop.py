@@ -35,9 +35,13 @@ def _enter(agenda: Any, lane: int, time: float) -> None:
 
 @helper
 def _remove_first(agenda: Any) -> int:
-    node = unsigned(ROOT)
-    while node < len(agenda) // 2:
-        node = unsigned(2 * node + (agenda[2 * node + 1] < agenda[2 * node]))
+    node, time = unsigned(ROOT), agenda[ROOT]
+    while node < len(agenda) // 4:  # two levels at once, whose loads need not wait for each other
+        is_right = agenda[2 * node] > time
+        past_first, past_third = agenda[4 * node] > time, agenda[4 * node + 2] > time
+        node = unsigned(4 * node + 2 * is_right + (past_first & (past_third >= is_right)))
+    if node < len(agenda) // 2:
+        node = unsigned(2 * node + (agenda[2 * node] > time))
     lane = int(unsigned(node - len(agenda) // 2))
     _enter(agenda, lane, np.inf)
     return lane
