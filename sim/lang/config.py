@@ -139,7 +139,7 @@ class Config:
             name: value
             for name, value in self.as_dict().items()
             if value != specs[name].default
-            or (specs[name].group == "Problem" and type(value) is int)
+            or (specs[name].group == "Problem" and type(value) is int and value != 0)
             or specs[name].group == SOURCE
         }
         return self.spell(shown)
