@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sim.engine.replay import replay
+from sim.engine.tables import DISPATCH
 from sim.engine.trace import Blocks, ItemTimes, Rows, Trace
 from sim.program.program import Floats, Ints, Program, Totals
 from sim.program.steps import WORK
@@ -76,9 +77,7 @@ class CarriedTrace(Trace):
 
     @cached_property
     def _ends(self) -> Floats:
-        ends = np.zeros(self.estimate.plan.groups)
-        np.maximum.at(ends, self.blocks.group, self.blocks.end)
-        return ends
+        return _group_ends(self.blocks)
 
     @property
     def last_group(self) -> int:
@@ -116,7 +115,14 @@ class CarriedTrace(Trace):
 
     @property
     def idle(self) -> Floats:
-        return self._scaled(lambda run: run.idle @ np.eye(len(self.causes))[self._own_causes(run)])
+        """A sample starts blocks more often than its launch, so the time between blocks is the launch's own."""
+        idle = self._scaled(lambda run: run.idle @ np.eye(len(self.causes))[self._own_causes(run)])
+        total = idle.sum(axis=-1)
+        between = np.minimum(_between_blocks(self)[:, None], total)
+        idle[..., DISPATCH] = np.maximum(idle[..., DISPATCH] - self._scaled(_between_blocks)[:, None], 1e-12)
+        idle *= ((total - between) / idle.sum(axis=-1))[..., None]
+        idle[..., DISPATCH] += between
+        return idle
 
     @property
     def saturated(self) -> float:
@@ -164,6 +170,17 @@ class CarriedTrace(Trace):
             mark=steps.mark + later * (steps.kind != WORK),
             cause=self._own_causes(run)[steps.cause],
         )
+
+
+def _group_ends(blocks: Blocks) -> Floats:
+    ends = np.zeros(blocks.group.max() + 1)
+    np.maximum.at(ends, blocks.group, blocks.end)
+    return ends
+
+
+def _between_blocks(run: Trace) -> Floats:
+    """For each group, before the end of its last."""
+    return _group_ends(run.blocks) - np.bincount(run.blocks.group, run.blocks.end - run.blocks.start)
 
 
 def _group_time(run: Trace) -> float:

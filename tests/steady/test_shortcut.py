@@ -96,6 +96,14 @@ def test_the_block_on_show_is_real_instructions_at_its_place_in_the_run():
     assert np.isfinite(trace.to_frame()["end"]).all()
 
 
+def test_a_persistent_group_waits_for_its_dispatch_only_once():
+    config = Layer(heads=32, kv_heads=8, s0=16384, s1=16384, causal_mask=True)
+    trace = simulate(config).trace
+    assert trace.shortcut
+    assert trace.idle[..., trace.causes.index("dispatch")].max() < 10
+    assert trace.busy + trace.idle.sum(axis=-1) == pytest.approx(trace.blocks.end[:, None].repeat(10, axis=1))
+
+
 def test_a_fault_in_a_large_launch_is_still_found():
     assert check(LARGE.replace({"qk_preload": 8})).verdict == simulate(LARGE.replace({"qk_preload": 8})).verdict != "ok"
 
