@@ -92,10 +92,18 @@ def _row_case(row: Row, given: Config, defaults: Spelt | None = None) -> Case:
         sources, dated = sources_then(row, base, stated)
         stated |= sources
         config = base.replace(stated)
-        notes = (*renamed, *dated, *near_misses(row.header, base), *forms_of(config).notes(config))
+        empty = _empty_sizes(row, base, stated)
+        notes = (*renamed, *dated, *empty, *near_misses(row.header, base), *forms_of(config).notes(config))
         own_chip = parse_chip(text.encode(), "chip_file") if (text := row.text("chip_file")) else None
         supplied = _supplied(config, given, {*stated, *(defaults.settled if defaults else ())})
         return Case(config, read_name(row), row.text("chip") or None, notes, own_chip, supplied)
+
+
+def _empty_sizes(row: Row, base: Config, stated: Collection[str]) -> list[str]:
+    """A forgotten cell must not change the problem in silence."""
+    lacking = (name for name in constant_columns(row.header, base) if name not in stated)
+    assumed = {name: getattr(base, name) for name in lacking if base.constants()[name].group == "Problem"}
+    return [f"Empty in the file, so assumed: {base.spell(assumed)}."] * bool(assumed)
 
 
 def _supplied(config: Config, base: Config, settled: Collection[str]) -> tuple[str, ...]:

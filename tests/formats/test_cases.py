@@ -168,3 +168,9 @@ def test_real_generated_cases(shared):
         (128, 512),
         (192, 256),
     ]
+
+
+def test_an_empty_size_is_noted():
+    no_size, no_preload = parse_cases("s0,s1,qk_preload\n,2048,2\n256,1024,\n", BASE, "cases.csv")
+    assert no_size.notes == ("Empty in the file, so assumed: S0 = 128.",)
+    assert (no_preload.config.qk_preload, no_preload.notes) == (3, ())
