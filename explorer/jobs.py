@@ -67,8 +67,12 @@ class Jobs(param.Parameterized):
                 # By way of the loop: a callback that is added while the document is held can get lost.
                 loop.call_soon_threadsafe(self._deliver, key, ticket, action)
 
+        def is_ending() -> bool:
+            """The server has stopped, and Python refuses new threads on its way out."""
+            return loop is not None and not loop.is_running()
+
         def stop_if_replaced() -> None:
-            if self._latest.get(key) is not ticket:
+            if self._latest.get(key) is not ticket or is_ending():
                 raise _Superseded
 
         def progress(count: int, total: int) -> None:
@@ -92,7 +96,8 @@ class Jobs(param.Parameterized):
             except _Superseded:
                 return
             except Exception as error:
-                end(report, cause_of(error, key))
+                if not is_ending():
+                    end(report, cause_of(error, key))
             else:
                 end(done, outcome)
 

@@ -39,3 +39,24 @@ def test_bad_input_in_a_job_becomes_a_message():
     jobs = Jobs(messages.append)
     jobs.start("work", refuse, messages.append)
     assert (messages, jobs.running) == (["too large"], {})
+
+
+def test_work_that_fails_because_the_server_has_ended_leaves_no_traceback(caplog):
+    ended, threads = threading.Event(), []
+
+    def work(_):
+        threads.append(threading.current_thread())
+        ended.wait()
+        raise RuntimeError("cannot schedule new futures after interpreter shutdown")
+
+    async def session():
+        jobs = Jobs(print)
+        jobs.displayed = True
+        jobs.start("work", work, print)
+        while not threads:
+            await asyncio.sleep(0.01)
+
+    asyncio.run(session())
+    ended.set()
+    threads[0].join()
+    assert not caplog.records
