@@ -11,7 +11,7 @@ from explorer.kernel_file import KernelFile
 from explorer.links import Setup
 from explorer.markup.elements import note
 from explorer.state import BEFORE_DIMMING, Store
-from explorer.updates import ignore_closed_tabs, notebook_outputs, updating
+from explorer.updates import ignore_closed_tabs, notebook_outputs, send_stranded_messages, updating
 from explorer.views.accuracy import AccuracyView
 from explorer.views.blocks import BlocksView
 from explorer.views.board import BoardView
@@ -150,6 +150,7 @@ class Explorer(pn.viewable.Viewer):
         self._window.visit({name: each[-1].decode(errors="replace") for name, each in pn.state.session_args.items()})
         pn.state.on_session_destroyed(lambda _: store.jobs.abandon_all())
         ignore_closed_tabs()
+        send_stranded_messages()
 
 
 def served_page(start: Setup | KernelFile) -> Explorer:

@@ -1,12 +1,14 @@
 """Gets changes to Bokeh's models safely to the browser. Panel does that only for its own components."""
 
 import contextlib
+import functools
 import logging
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
 import panel as pn
+from panel.io import document as panel_writes
 from tornado.websocket import WebSocketClosedError
 
 notebook_outputs: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -37,6 +39,20 @@ def updating() -> Iterator[None]:
             document.add_next_tick_callback(document.unhold)
             document.hold("combine")
         yield
+
+
+@functools.cache
+def send_stranded_messages() -> None:
+    """If Panel queues a message just as it finishes sending others, it keeps it until the page next changes."""
+    if (send := getattr(panel_writes, "_dispatch_msgs", None)) is None:
+        return
+
+    async def send_all(document: Any) -> None:
+        await send(document)
+        if panel_writes._WRITE_MSGS.get(document) and document not in panel_writes._WRITE_BLOCK:
+            panel_writes.schedule_write_events(document, [], [])
+
+    panel_writes._dispatch_msgs = send_all
 
 
 def ignore_closed_tabs() -> None:

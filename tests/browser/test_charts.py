@@ -76,6 +76,8 @@ def test_a_drag_zooms_the_wheel_scrolls_and_reset_returns_to_the_current_run(tab
     length = simulate(Attention(s1=4096)).kernel_us
     whole = f"model.x_range.start === 0 && Math.abs(model.x_range.end - {length}) < 1e-6"
     tab.until("Breakdown", whole)
+    expect(tab.page.get_by_text("no such chip was measured")).to_be_visible()  # the what-ifs move the chart
+    tab.settle()
     drawn(tab, "Breakdown")
 
     def drag():
