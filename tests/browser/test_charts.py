@@ -88,7 +88,9 @@ def test_a_drag_zooms_the_wheel_scrolls_and_reset_returns_to_the_current_run(tab
 
     drag()
     tab.until("Breakdown", f"model.x_range.span < {length / 2}")
-    tab.page.locator(".bk-tool-icon-reset:visible").first.click()
+    # Its own button: that of a chart which the pointer has just left is still fading out.
+    chart = tab.page.evaluate_handle("Bokeh.index.find_one(Bokeh.documents[0].get_model_by_name('Breakdown')).el")
+    chart.as_element().query_selector(".bk-tool-icon-reset").click()
     tab.until("Breakdown", whole)
 
     tab.page.mouse.move(*tab.point("Breakdown", length / 2, 5))
