@@ -37,11 +37,3 @@ def test_an_uploaded_model_is_tuned_at_typed_lengths(tab, app):
     tab.click("Tune each length")
     expect(tab.page.get_by_text("no public source builds it").first).to_be_visible()
     assert tab.model("LengthChart", "model.renderers[0].data_source.data.x") == [20, 128]
-
-
-def test_the_tabs_are_dimmed_only_until_a_slow_result_arrives(tab, app):
-    tab.open(f"{app}?kernel=layer&heads=32&causal_mask=1&s1=4096&tab=compare")
-    tabs = tab.page.locator(".bk-panel-models-tabs-Tabs")
-    tab.enter("S0", 4096)
-    tab.page.wait_for_function("(el) => getComputedStyle(el).opacity < 1", arg=tabs.element_handle())
-    expect(tabs).to_have_css("opacity", "1")

@@ -25,6 +25,22 @@ WITHHOLD_READY = """
     window.is_withheld = () => withheld.length > 0;
     window.release = () => withheld.forEach((each) => send.call(window.socket, each));
 """
+# The dashboard, with simulations that last for as long as a file called "hold" lies beside it, on any machine.
+HELD_APP = """
+import time
+from pathlib import Path
+
+from explorer import Explorer, state
+from sim import simulate
+
+def held(*setup, **options):
+    while Path(__file__).with_name("hold").exists():
+        time.sleep(0.02)
+    return simulate(*setup, **options)
+
+state.simulate = held
+Explorer().servable()
+"""
 STAGE_COLOURS = """[...model.data.stage].map((stage) => Bokeh.documents[0].get_model_by_name("Gantt").renderers
     .find((each) => each.data_source === model).glyph.fill_color.transform.palette[Math.floor(stage)])"""
 
@@ -41,13 +57,22 @@ def test_a_result_that_arrives_while_the_page_loads_is_drawn_in_colour(tab, app)
     tab.until("time", "model.end === model.reset_end && model.end > 1")
 
 
-def test_a_slow_run_marks_the_old_figures_until_a_newer_change_replaces_it(tab, app):
-    tab.open(f"{app}?s0=131072&s1=512")
-    tab.enter("S1", 262144)
-    expect(tab.page.locator(".fa-outdated")).to_contain_text("previous configuration")
-    tab.enter("S0", 128)
-    expect(tab.page.locator(".fa-time")).to_have_text(f"{simulate(Attention(s1=262144)).time_us:.2f} µs")
-    expect(tab.page.locator(".fa-outdated, .fa-stale")).to_have_count(0)
+def test_a_slow_run_marks_the_old_figures_and_dims_the_tabs_until_a_newer_change_replaces_it(tab, tmp_path):
+    (tmp_path / "app.py").write_text(HELD_APP)
+    with panel_serve(str(tmp_path / "app.py")) as url:
+        tab.open(f"{url}/app?s0=256&tab=compare")
+        tabs = tab.page.locator(".bk-panel-models-tabs-Tabs")
+        (tmp_path / "hold").touch()
+        tab.enter("S1", 4096)
+        expect(tab.page.locator(".fa-outdated")).to_contain_text("previous configuration")
+        expect(tabs).to_have_css("opacity", "0.45")
+        tab.enter("S0", 512)
+        expect(tab.page).to_have_url(re.compile("s0=512"))
+        (tmp_path / "hold").unlink()
+        expect(tab.page.locator(".fa-time")).to_have_text(f"{simulate(Attention(s0=512, s1=4096)).time_us:.2f} µs")
+        expect(tab.page.locator(".fa-outdated, .fa-stale")).to_have_count(0)
+        expect(tabs).to_have_css("opacity", "1")
+        tab.page.close()
 
 
 def test_closed_tabs_leave_no_traceback_and_a_lost_server_is_announced(new_tab):
