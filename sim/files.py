@@ -6,7 +6,8 @@ import os
 import re
 import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 
 import chardet
@@ -20,8 +21,37 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 PathLike = str | os.PathLike[str]
 
+_to_be_replaced = ContextVar[tuple[tuple[PathLike, os.stat_result], ...]]("to_be_replaced", default=())
 
-def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
+
+@contextlib.contextmanager
+def planned_outputs(paths: Iterable[PathLike]) -> Iterator[None]:
+    """Refuses those that cannot be written. Within it, reading one of them as an input is refused too."""
+    targets: dict[Path, PathLike] = {}
+    for path in paths:
+        if (target := writable_target(path)) in targets:
+            raise InputError(f"cannot write both {targets[target]} and {path}: they are one file")
+        targets[target] = path
+    token = _to_be_replaced.set(tuple((path, target.stat()) for target, path in targets.items() if target.exists()))
+    try:
+        yield
+    finally:
+        _to_be_replaced.reset(token)
+
+
+def protect_input(path: PathLike) -> None:
+    """Refuses a planned output that is this file, under any name. For an input that `read_bytes` does not read."""
+    for output, status in _to_be_replaced.get():
+        with contextlib.suppress(OSError):  # its reader reports that
+            if os.path.samestat(status, Path(path).stat()):
+                which = "an input" if str(path) == str(output) else f"{path}, an input"
+                raise InputError(f"cannot write {output}: it is {which} of this command. Name another file")
+
+
+def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES, *, resumed: bool = False) -> bytes:
+    """`resumed`: it is an output, which is read in order to be continued."""
+    if not resumed:
+        protect_input(path)
     try:
         with Path(path).open("rb") as file:
             too_large = os.fstat(file.fileno()).st_size > limit

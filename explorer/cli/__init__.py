@@ -14,8 +14,10 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from explorer.bundle import version
 from explorer.cli.commands import board, calibrate, chips, explain, listing, matmul, new, page, search, sweeps, verdicts
+from explorer.cli.options import Output
 from explorer.cli.output import printable
 from sim.errors import InputError
+from sim.files import planned_outputs
 
 __all__ = ["main"]
 
@@ -68,7 +70,8 @@ def _run(argv: Sequence[str] | None) -> int:
         raise InputError("standard output is closed")
     try:
         args = _parser().parse_args(argv)
-        status: int = args.handler(args)
+        with planned_outputs(value for value in vars(args).values() if isinstance(value, Output)):
+            status: int = args.handler(args)
     finally:
         sys.stdout.flush()  # also after --help
     return status

@@ -31,6 +31,10 @@ class Job(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+class Output(str):
+    """The type of every flag that names a file to write, so that it can never replace an input."""
+
+
 class _Chosen(argparse.Action):
     """A kernel or a listing names its own chip, which only a chip that the user chose replaces."""
 
@@ -39,10 +43,10 @@ class _Chosen(argparse.Action):
 
 
 class _ModelFile(argparse.Action):
-    """Read once, as it may be a pipe."""
+    """Read once, as it may be a pipe, and not before the outputs are known."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
-        namespace.model = values, read_bytes(values)
+        namespace.model = values, functools.cache(lambda: read_bytes(values))
 
 
 def add_command(commands: Commands, name: str, handler: Handler, summary: str) -> argparse.ArgumentParser:
@@ -146,8 +150,8 @@ def flagged_case(args: argparse.Namespace, also_named: Iterable[str] = ()) -> Ca
     base = max(kinds_of(args), key=lambda kind: len(named & kind.constants().keys()))()
     if args.model is None:
         return Case(base.replace(given))
-    path, data = args.model
-    return parse_model(data, base, path, given)
+    path, read = args.model
+    return parse_model(read(), base, path, given)
 
 
 def flagged_config(args: argparse.Namespace, also_named: Iterable[str] = ()) -> Config:

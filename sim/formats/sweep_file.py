@@ -64,7 +64,7 @@ class SweepFile:
         self._lines: dict[int, str] = {}
         self.original: Path | None = None  # the copy of a file that had an older format
         if self.path.is_file():
-            self._resume(read_bytes(path, limit=2**30))
+            self._resume(read_bytes(path, limit=2**30, resumed=True))
         self.put_in_order()  # also drops a torn last line, and shows now that the path can be written
 
     @property

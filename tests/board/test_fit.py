@@ -134,7 +134,7 @@ def test_the_command_writes_a_chip_that_other_commands_read(command):
 
 @pytest.mark.parametrize(
     ("output", "cause"),
-    [("board.csv", "it is the file of measurements"), ("no/chip.toml", "folder does not exist"), ("a.ini", "is TOML")],
+    [("board.csv", "it is an input"), ("no/chip.toml", "No such file"), ("a.ini", "is TOML")],
 )
 def test_a_bad_output_is_refused_first(refusal, output, cause):
     Path("board.csv").write_text("s0,time_us\n128,20\n")

@@ -10,6 +10,7 @@ from pathlib import Path
 from explorer.cli.options import (
     Commands,
     Job,
+    Output,
     add_command,
     add_constants,
     flagged_case,
@@ -37,7 +38,7 @@ def register(commands: Commands) -> None:
         parser.add_argument("file", metavar="FILE", help=f"{_FILES}. Flags supply the constants that it lacks.")
         parser.add_argument("--op", default="", metavar="NAME", help="a profile's rows of this type or name")
         add_constants(parser)
-    fitting.add_argument("-o", "--output", required=True, metavar="CHIP.toml", help="the file for --chip")
+    fitting.add_argument("-o", "--output", type=Output, required=True, metavar="CHIP.toml", help="the file for --chip")
 
 
 def _chip_and_measurements(args: argparse.Namespace) -> tuple[Chip, Measurements]:
@@ -106,8 +107,11 @@ def _overall(errors: Sequence[float], total: int) -> str:
 def _fit(args: argparse.Namespace) -> int:
     from sim.board.fit import fit
 
+    if Path(args.output).suffix.lower() == ".ini":
+        raise InputError(
+            f"cannot write {args.output}: a chip file is TOML, and --chip would read an .ini as the vendor's"
+        )
     chip, measurements = _chip_and_measurements(args)
-    _check_output(Path(args.output), Path(args.file))
     with progress_bar("fitting") as progress:
         fitted = fit(measurements, chip, progress, exact=args.exact)
     write_atomically(args.output, dump_chip(fitted.chip))
@@ -119,16 +123,3 @@ def _fit(args: argparse.Namespace) -> int:
     path = args.output if set(args.output) & set("./\\") else f"./{args.output}"  # a bare word names a preset
     print(printable(f"Wrote {fitted.chip.name}. Use it with --chip {path}"))
     return 0
-
-
-def _check_output(output: Path, measurements: Path) -> None:
-    """Before the work, which may take minutes."""
-    try:
-        if not output.resolve().parent.is_dir():
-            raise InputError(f"cannot write {output}: its folder does not exist")
-        if output.exists() and output.samefile(measurements):
-            raise InputError(f"cannot write {output}: it is the file of measurements")
-    except OSError as error:
-        raise InputError(f"cannot write {output}: {error.strerror}") from None
-    if output.suffix.lower() == ".ini":
-        raise InputError(f"cannot write {output}: a chip file is TOML, and --chip would read an .ini as the vendor's")

@@ -5,12 +5,12 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from explorer.cli.options import Commands, add_command, add_json
+from explorer.cli.options import Commands, Output, add_command, add_json
 from explorer.cli.output import print_json, print_table, progress_bar
 from sim.board import a5
-from sim.board.published import CALIBRATE, LOOSE, PublishedRow, published_rows
+from sim.board.published import CALIBRATE, DATA, LOOSE, PublishedRow, published_rows
 from sim.chips import Chip, preset
-from sim.files import write_atomically
+from sim.files import protect_input, write_atomically
 from sim.lang.config import spell_value
 
 
@@ -29,13 +29,15 @@ class _Fit(NamedTuple):
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "calibrate", _calibrate, "fit the timing constants to the published timings again")
-    parser.add_argument("-o", "--output", metavar="FILE", help="write the constants as TOML")
+    parser.add_argument("-o", "--output", type=Output, metavar="FILE", help="write the constants as TOML")
     add_json(parser)
 
 
 def _calibrate(args: argparse.Namespace) -> int:
     from sim.board.calibration import calibrate, dump_constants, predictor  # loads scipy and numba
 
+    for timings in DATA.iterdir():
+        protect_input(str(timings))
     with progress_bar("fitting A2/A3") as progress:
         constants = calibrate(rows := published_rows(), progress)
         on_a2 = _Fit(constants, list(zip(rows, predictor(rows)(constants).tolist(), strict=True)))

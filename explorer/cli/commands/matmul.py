@@ -6,7 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from explorer.cli.commands.verdicts import add_replay_flags, add_trace_flags, report_each, simulate_and_trace
-from explorer.cli.options import Commands, Job, add_command, add_constants, flag_of, flagged_chip, given_constants
+from explorer.cli.options import (
+    Commands,
+    Job,
+    Output,
+    add_command,
+    add_constants,
+    flag_of,
+    flagged_chip,
+    given_constants,
+)
 from explorer.cli.output import print_note, progress_bar
 from sim import Matmul, Result, Verification, verify
 from sim.files import read_bytes, write_atomically
@@ -48,7 +57,8 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "matmul", _matmul, "check and time the fused matmul, a reconstruction")
     add_constants(parser, Matmul)
     parser.add_argument("--tiling", metavar="FILE", help="FusionTilingData: the 120-byte struct, or JSON")
-    parser.add_argument("--write-tiling", metavar="FILE", help="write it: JSON if FILE ends in .json, else the struct")
+    text = "write it: JSON if FILE ends in .json, else the struct"
+    parser.add_argument("--write-tiling", type=Output, metavar="FILE", help=text)
     parser.add_argument("--verify", action="store_true", help="also replay the numbers against fp64")
     add_replay_flags(parser)
     add_trace_flags(parser)

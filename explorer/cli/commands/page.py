@@ -10,6 +10,7 @@ from explorer.bundle import APP
 from explorer.cli.commands.verdicts import add_input_flags, add_replay_flags
 from explorer.cli.options import (
     Commands,
+    Output,
     add_cases,
     add_command,
     add_constants,
@@ -52,7 +53,7 @@ def register(commands: Commands) -> None:
     add_listings(reporting)
     add_replay_flags(reporting)
     add_input_flags(reporting)
-    reporting.add_argument("-o", "--output", required=True, metavar="FILE.html")
+    reporting.add_argument("-o", "--output", type=Output, required=True, metavar="FILE.html")
     reporting.add_argument("--title", type=as_text)
     reporting.add_argument("--dark", action="store_true", help="use the dark theme")
     reporting.add_argument("--block", type=int, metavar="B", help="the block in the timeline. Default: the last.")
@@ -90,7 +91,7 @@ def _serve(args: argparse.Namespace) -> int:
 
 
 def _app(args: argparse.Namespace) -> str | Callable[[], Any]:
-    if not (args.listing or args.kernel or args.chip_chosen or given_constants(args)):
+    if not (args.listing or args.kernel or args.model or args.chip_chosen or args.cold or given_constants(args)):
         return str(APP)
     job = only_job(args, "serve")
     from explorer.dashboard import served_page

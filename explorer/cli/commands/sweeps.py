@@ -9,7 +9,17 @@ from contextlib import closing, nullcontext
 from typing import Any
 
 from explorer.bundle import version
-from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, as_started, jobs, kinds_of
+from explorer.cli.options import (
+    Commands,
+    Job,
+    Output,
+    add_cases,
+    add_command,
+    add_constants,
+    as_started,
+    jobs,
+    kinds_of,
+)
 from explorer.cli.output import named, print_json, print_note, print_table, printable, progress_bar
 from sim import load_chip
 from sim.formats.sweep_file import Entry, SweepFile, locked
@@ -28,7 +38,8 @@ def register(commands: Commands) -> None:
     sweeping.add_argument(
         "--vary", nargs="+", action="extend", default=[], metavar="NAME=A,B,C", help="a constant, or chip"
     )
-    sweeping.add_argument("-o", "--output", metavar="FILE.csv", help="written as rows finish; run again to resume")
+    text = "written as rows finish; run again to resume"
+    sweeping.add_argument("-o", "--output", type=Output, metavar="FILE.csv", help=text)
     sweeping.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, not on local cores")
     add_constants(sweeping)
     add_cases(sweeping)

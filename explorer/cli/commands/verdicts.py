@@ -3,7 +3,17 @@
 import argparse
 from collections.abc import Callable, Iterable
 
-from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, add_listings, jobs, only_job
+from explorer.cli.options import (
+    Commands,
+    Job,
+    Output,
+    add_cases,
+    add_command,
+    add_constants,
+    add_listings,
+    jobs,
+    only_job,
+)
 from explorer.cli.output import named, print_heading, print_json, print_lines, print_note, progress_bar
 from sim import Check, Result, Verification, check, simulate, verify
 from sim.checker.findings import OK
@@ -37,7 +47,7 @@ def add_input_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def add_trace_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--trace", metavar="FILE", help="write one block's timeline as a Chrome trace")
+    parser.add_argument("--trace", type=Output, metavar="FILE", help="write one block's timeline as a Chrome trace")
     default = "Default: one that shows an error, else the last."
     parser.add_argument("--block", type=int, metavar="B", help=f"the block in the trace. {default}")
 
