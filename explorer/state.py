@@ -183,6 +183,6 @@ def examined(setup: Setup, block: int | None = None, item: int | None = None) ->
     if setup.config.model is None:
         _DECLARED[result] = declaration(*setup)
     # Cached here, off the event loop.
-    _ = result.fix, result.bottleneck, result.workspace_bytes
+    _ = result.fix_in_words, result.bottleneck, result.workspace_bytes
     _ = result.trace and (result.trace.work, result.trace.items)
     return result

@@ -39,9 +39,11 @@ class GivenOutput:
     def describe(self) -> str:
         place, of_all = f"row {self.row}, column {self.column}", f"of its {self.elements:,} elements"
         if math.isinf(self.error):
-            return f"holds NaN or infinity in {self.not_finite:,} {of_all}, first at {place}"
-        past = f"the tolerance is passed in {f'{self.past_tolerance:,}' if self.past_tolerance else 'none'} {of_all}"
-        return f"differs from fp64 by {self.error:.3g} at worst, at {place}; {past}"
+            return f"fails: it holds NaN or infinity in {self.not_finite:,} {of_all}, first at {place}"
+        worst = f"it differs from fp64 by {self.error:.3g} at worst, at {place}"
+        if self.past_tolerance:
+            return f"fails: {worst}, and by more than the tolerance in {self.past_tolerance:,} {of_all}"
+        return f"passes: {worst}"
 
 
 def given_outputs(tensors: Tensors, experiment: Experiment, progress: Progress) -> dict[str, GivenOutput]:

@@ -13,11 +13,11 @@ from sim.analysis.caveats import caveats
 from sim.analysis.stalls import PipeTime, pipe_times
 from sim.checker.findings import DEADLOCK, OK, Finding, verdict_of
 from sim.chips import Chip, preset
-from sim.kernels.fixing import smallest_fix
+from sim.kernels.fixing import best_fix
 from sim.kernels.model import EVIDENCE_NOTES, Changes
 from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
-from sim.verdict import Proof, checked
+from sim.verdict import Proof, checked, unproved_time_us
 
 if TYPE_CHECKING:
     from sim.engine.trace import Trace
@@ -43,13 +43,37 @@ class Check:
         """The constants to change to reach `ok`, and `chip` if this one cannot run the kernel at all."""
         if self.verdict == OK:
             return None
-        chip = self.chip if self.chip.split else preset(DEFAULT_CHIP)
+        chip = self._chip_to_fix_on
 
         def is_ok(changed: Config) -> bool:
-            return not any(finding.rules_out for finding in checked(changed, chip)[0])
+            findings, proof = checked(changed, chip)
+            return not any(finding.rules_out for finding in findings) and not (proof and proof.is_too_large)
 
-        changes = {} if not self.chip.split and is_ok(self.config) else smallest_fix(self.config, chip, is_ok)
+        if not self.chip.split and is_ok(self.config):
+            return {"chip": chip.name}
+        changes = best_fix(self.config, chip, is_ok, lambda changed: unproved_time_us(changed, chip))
         return changes if changes is None or self.chip.split else {"chip": chip.name, **changes}
+
+    @property
+    def _chip_to_fix_on(self) -> Chip:
+        return self.chip if self.chip.split else preset(DEFAULT_CHIP)
+
+    @cached_property
+    def fix_us(self) -> float | None:
+        """The predicted time with the fix."""
+        if self.fix is None:
+            return None
+        changes = {name: value for name, value in self.fix.items() if name != "chip"}
+        return unproved_time_us(self.config.replace(changes), self._chip_to_fix_on)
+
+    @property
+    def fix_in_words(self) -> str:
+        """With its time, or why there is none. Empty if none is needed."""
+        if self.verdict == OK or not self.config.constants():
+            return ""
+        if self.fix is None:
+            return f"none, since {self._why_no_fix}"
+        return f"{self.config.spell(self.fix)}, which takes {self.fix_us:,.1f} µs"
 
     @cached_property
     def notes(self) -> list[str]:
@@ -93,6 +117,7 @@ class Check:
             "proved_blocks": list(self.proof.blocks) if self.proof else [],
             "not_checked": list(self.proof.not_checked) if self.proof else [],
             "fix": self.fix,
+            "fix_us": self.fix_us,
             "notes": self.notes,
             "upstream": self.upstream,
             "l1_bytes": self.l1_bytes,
@@ -108,8 +133,7 @@ class Check:
         ]
         if self.proof:
             lines += [("checked", str(self.proof)), *(("unchecked", line) for line in self.proof.not_checked)]
-        if self.verdict != OK and self.config.constants():
-            lines.append(("fix", self.config.spell(self.fix) if self.fix else self._why_no_fix))
+        lines += [("fix", self.fix_in_words)] * bool(self.fix_in_words)
         lines += [("note", note) for note in self.notes]
         return [*lines, ("buffers", f"L1 {self.l1_bytes:,} bytes, UB {self.ub_bytes:,} bytes")]
 
@@ -119,7 +143,7 @@ class Check:
         if model.has_rules():
             return "no change of constants helps"
         tried = model.search_space(self.config, self.chip)
-        return "none of the nearest changes in its search space helps" if tried else "the kernel has no search space"
+        return "no near change in its search space helps" if tried else "the kernel has no search space"
 
     def _repr_html_(self) -> str:
         cell = '<{0} style="text-align:left;vertical-align:top">{1}</{0}>'

@@ -86,11 +86,3 @@ def check_sizes(points: Iterable[tuple[Config, Chip]]) -> None:
             kernel_of(config).rejections(config, chip)
         except InputError as error:
             raise InputError(f"{config.describe()}: {error}") from None
-
-
-def unproved_time_us(config: Config, chip: Chip, exact: bool = False) -> float | None:
-    """For searches, which check only what they return. The configuration must compile. None if it hangs."""
-    from sim.timing import Timing
-
-    trace = Timing(config, chip, exact).trace(0)
-    return trace.duration + chip.launch_us if trace.finished else None

@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.checker.findings import WRONG, Finding, Line
 from sim.checker.schedules import Schedule
+from sim.given_outputs import element_errors
 from sim.kernels.experiment import Experiment
 from sim.numerics.interpreter import interpret
+from sim.program.instructions import ELEMENT_BYTES
 from sim.program.program import Floats
 
 
@@ -45,3 +48,52 @@ def largest_error(output: Floats, reference: NDArray[Any]) -> float:
     with np.errstate(invalid="ignore"):
         error = float(np.abs(output - reference).max(initial=0))
     return math.inf if math.isnan(error) else error
+
+
+class Worst(NamedTuple):
+    """The element of the output with the largest error, and the instruction that stored it last."""
+
+    row: int
+    column: int
+    block: int | None
+    line: Line | None
+
+    def __str__(self) -> str:
+        stored = f"block {self.block} stores with {self.line}" if self.line else "nothing stores"
+        return f"row {self.row}, column {self.column}, which {stored}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"row": self.row, "column": self.column, "block": self.block, "site": self.line and self.line.site}
+
+
+def worst_of(experiment: Experiment, replay: Replay) -> Worst:
+    errors = np.nan_to_num(element_errors(replay.output, experiment.reference), nan=np.inf, posinf=np.inf)
+    place, column = (int(each) for each in np.unravel_index(errors.argmax(), errors.shape))
+    row = int(experiment.rows[place])
+    column += 0 if experiment.lefts is None else int(experiment.lefts[place])
+    return Worst(row, column, *_last_store(experiment, row, column))
+
+
+def failure(experiment: Experiment, replay: Replay, why: str = "") -> Finding:
+    worst = worst_of(experiment, replay)
+    cause = why or (replay.faults[0] if replay.error <= experiment.tolerance else replay.describe(experiment))
+    covered = "{}: {}".format(*experiment.coverage)
+    message = f"Every access is in order, but the output is wrong: {cause} ({covered}). It is worst at {worst}."
+    return Finding("replay-failed", WRONG, message, worst.block, instructions=(worst.line,) if worst.line else ())
+
+
+def _last_store(experiment: Experiment, row: int, column: int) -> tuple[int | None, Line | None]:
+    from sim.checker.accesses import Accesses
+    from sim.checker.graph import Graph
+
+    assert experiment.output
+    tensor = experiment.output.tensor
+    byte = (tensor.offset + row * tensor.pitch + column) * ELEMENT_BYTES[tensor.dtype]
+    for program, block in reversed(experiment.runs):
+        accesses = Accesses(Graph(program, block))
+        there = np.array(accesses.spaces)[accesses.space] == experiment.output.name
+        for access in np.flatnonzero(there & accesses.writes & (accesses.start <= byte) & (byte < accesses.end))[::-1]:
+            length, _, stride = accesses.operand(access).runs
+            if (byte - accesses.start[access]) % max(stride, length) < length:
+                return program.first_block + block, accesses.graph.line(accesses.step[access])
+    return None, None

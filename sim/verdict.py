@@ -17,7 +17,7 @@ from sim.lang.config import Config
 from sim.program.program import Program
 from sim.progress import Progress, unreported
 from sim.steady.plan import Plan, plan
-from sim.trial import trial
+from sim.trial import failure, trial
 
 _MOST_NAMED = 12  # blocks in a sentence
 _MOST_REPLAYED = 150_000  # instructions; the interpreter takes a few seconds for as many
@@ -31,6 +31,8 @@ class Proof(NamedTuple):
     not_checked: Sequence[str] = ()
     items: int = 0  # if only so many of those blocks' items were run
     by_size: bool = False  # the others were never listed
+
+    is_too_large: bool = False  # for some part of the check
 
     def __str__(self) -> str:
         if self.items:
@@ -86,6 +88,7 @@ def judge(
             message = " ".join(filter(None, [proved.message, kernel.cause(proved, config, chip), aside]))
             found.append(dataclasses.replace(proved, message=message))
     not_checked = list(kernel.not_checked(config))
+    at_any_size = len(not_checked)
     if sampled and not kernel.has_rules():
         not_checked.append("that the blocks together store all of the output: the launch is too long to list")
     elif not kernel.has_rules():
@@ -98,7 +101,8 @@ def judge(
         except PastLimit as reason:
             not_checked.append(f"the numbers: {reason}")
     items = int((program.items.number >= 0).sum()) if excerpt and program.items else 0
-    return found, Proof(blocks, program.blocks, not_checked, items, bool(sampled and np.ptp(sampled.size)))
+    by_size = bool(sampled and np.ptp(sampled.size))
+    return found, Proof(blocks, program.blocks, not_checked, items, by_size, len(not_checked) > at_any_size)
 
 
 def _explained(proved: Finding, rule: Finding) -> Finding:
@@ -115,10 +119,12 @@ def _replay_findings(config: Config, chip: Chip, program: Program) -> list[Findi
     kernel = kernel_of(config)
     experiment = kernel.experiment(config, chip, Sampling(kernel.input_patterns[0], quick=True))
     replay = trial(experiment, CUBE_AHEAD, chip.arch)
-    if replay.passes(experiment):
-        return []
-    message = (
-        f"Every access is in order, but the output is wrong: {replay.describe(experiment)} "
-        "({}: {}). verify says more.".format(*experiment.coverage)
-    )
-    return [Finding("replay-failed", WRONG, message)]
+    return [] if replay.passes(experiment) else [failure(experiment, replay)]
+
+
+def unproved_time_us(config: Config, chip: Chip, exact: bool = False) -> float | None:
+    """For searches, which check only what they return. The configuration must compile. None if it hangs."""
+    from sim.timing import Timing
+
+    trace = Timing(config, chip, exact).trace(0)
+    return trace.duration + chip.launch_us if trace.finished else None

@@ -21,7 +21,7 @@ from sim.program.program import Floats
 from sim.progress import Progress, unreported
 from sim.results import Check
 from sim.run import ChipLike, check
-from sim.trial import Replay, largest_error, trial
+from sim.trial import Replay, Worst, failure, largest_error, trial, worst_of
 
 _DEPARTURE = 1e-2  # of a tile's largest value; rounding stays ten times below it
 
@@ -45,6 +45,11 @@ class Verification(Check):
 
     @property
     def passed(self) -> bool:
+        """The replay does, and so does every output that the user gave."""
+        return self._replay_passed and not any(given.past_tolerance for given in self.given.values())
+
+    @property
+    def _replay_passed(self) -> bool:
         return bool(self.experiment and self.replay and self.replay.passes(self.experiment) and not self._other_failure)
 
     @property
@@ -81,12 +86,21 @@ class Verification(Check):
         return {name: _if_finite(given.error) for name, given in self.given.items()}
 
     @cached_property
+    def worst(self) -> Worst | None:
+        """Where a replay fails."""
+        return (
+            worst_of(self.experiment, self.replay)
+            if self.experiment and self.replay and not self._replay_passed
+            else None
+        )
+
+    @cached_property
     def worst_block(self) -> int:
         if not (self.experiment and self.replay):
             return 0
         blocks = self.experiment.blocks
         errors = np.nan_to_num(np.abs(self.replay.output - self.experiment.reference), nan=np.inf).max(axis=1)
-        return blocks[-1] if self.passed else blocks[int(errors.argmax()) * len(blocks) // len(errors)]
+        return blocks[-1] if self._replay_passed else blocks[int(errors.argmax()) * len(blocks) // len(errors)]
 
     @cached_property
     def stages(self) -> dict[str, StageValues]:
@@ -109,6 +123,7 @@ class Verification(Check):
         return super().to_dict() | {
             "max_abs_error": self.max_abs_error,
             "passed": self.passed,
+            "worst": self.worst and self.worst.to_dict(),
             "tolerance": self.experiment and self.experiment.tolerance,
             "blocks": self.experiment and list(self.experiment.blocks),
             "out_of_bounds": list(dict.fromkeys(self.replay.faults))[:10] if self.replay else [],
@@ -130,10 +145,11 @@ class Verification(Check):
         if not (self.experiment and self.replay):
             failure = "does not compile" if self.verdict == REJECTED else "hangs"
             return [("replay", f"none: a kernel that {failure} has no output")]
-        outcome = "passed" if self.passed else f"failed under the schedule '{self.replay.schedule.name}'"
+        outcome = "passed" if self._replay_passed else f"failed under the schedule '{self.replay.schedule.name}'"
         upstream = f"its own tolerance would {'pass' if self.upstream_passes else 'fail'} this output"
         lines = [
             ("replay", f"{outcome}: {self.replay.describe(self.experiment)}"),
+            *[("worst", str(self.worst))] * bool(self.worst),
             *[("because", self._other_failure)] * bool(self._other_failure),
             *(
                 ("assumes", f"{name}; where it breaks, {r.describe(self.experiment)}")
@@ -144,7 +160,7 @@ class Verification(Check):
             *[("upstream", upstream)] * self.experiment.has_upstream_test,
             *(("bounds", fault) for fault in self.replay.faults[:1]),
         ]
-        if not self.passed and self.departure:
+        if not self._replay_passed and self.departure:
             lines.append(("departs", "block {}, first at tile {}, in {}".format(self.worst_block, *self.departure)))
         for name, difference in self.differences.items():
             replayed = "" if difference is None else f". The replayed part differs from the replay by {difference:.3g}"
@@ -183,8 +199,11 @@ def verify(
     if changes := kernel.yardstick(config):
         variant = kernel.experiment(config.replace(changes), checked.chip, Sampling(inputs, seed, all_blocks, faulty))
         beside[config.spell(changes)] = trial(variant, CUBE_AHEAD, checked.chip.arch)
+    findings = list(checked.findings)
+    if checked.verdict == OK and (varies or not worst.passes(experiment)):
+        findings.insert(0, failure(experiment, worst, "it depends on the schedule" * varies))
     return Verification(
-        config, checked.chip, checked.findings, experiment, worst, given, varies, if_broken, beside, proof=checked.proof
+        config, checked.chip, findings, experiment, worst, given, varies, if_broken, beside, proof=checked.proof
     )
 
 

@@ -75,6 +75,10 @@ def findings(checked: Check, folded: bool = False) -> Markup:
     return join(parts)
 
 
+def fix(checked: Check) -> Markup:
+    return tag("p", "fa-finding fa-remark", f"Fix: {words}.") if (words := checked.fix_in_words) else Markup()
+
+
 def remarks(lines: Iterable[str]) -> Markup:
     """A result's notes."""
     return join(tag("p", "fa-finding fa-remark", line) for line in lines)

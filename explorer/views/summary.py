@@ -33,7 +33,8 @@ class SummaryView(View):
         why = summary.explanation(result, advice.sentence if advice else "")
         if stale:
             why = tag("p", "fa-why fa-outdated", "These figures are the previous configuration's. Simulating…")
-        details = summary.findings(result, folded=True), summary.remarks(self.store.notes), summary.proof(result)
+        findings = summary.fix(result), summary.findings(result, folded=True)
+        details = *findings, summary.remarks(self.store.notes), summary.proof(result)
         reasons = tag("div", "fa-reasons", why, *(() if stale else details))
         self._answer.object = join(
             [

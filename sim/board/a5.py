@@ -13,7 +13,7 @@ from sim.kernels.registry import STARTING_POINTS
 from sim.lang.files import load_kernel
 from sim.program.program import Floats
 from sim.progress import Progress, unreported
-from sim.run import unproved_time_us
+from sim.verdict import unproved_time_us
 
 _ABOUT = tomllib.loads((DATA / "a5.toml").read_text(encoding="utf-8"))
 NEVER_MEASURED: tuple[str, ...] = tuple(_ABOUT["never_measured"])

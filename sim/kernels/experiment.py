@@ -74,6 +74,7 @@ class Output(NamedTuple):
     shape: tuple[int, int]
     judged_part: Callable[[NDArray[Any]], Floats]  # of such a matrix, laid out as the reference is
     in_fp64: Callable[[], Iterator[Floats]]  # all of it, some rows at a time
+    tensor: GlobalTensor
     scale: float = 1  # on the stored values, which the references leave out
 
 
@@ -93,6 +94,7 @@ class Experiment:
     result: Callable[[Tensors], NDArray[np.float64]]  # the part of those that `reference` describes
     reference: NDArray[np.float64]
     rows: Ints  # the output row of each row of `reference`
+    lefts: Ints | None = None  # the output column at which each of those rows starts, if not 0
     tolerance: float
     coverage: tuple[str, str]  # for people: the kind of part that is replayed, and which of them
     output: Output | None = None
@@ -157,6 +159,7 @@ def plain_experiment(config: Constants, chip: Chip, sampling: Sampling) -> Exper
             (output.rows, output.cols),
             judged_part,
             lambda: _reference(kernel, inputs, np.arange(output.rows), output.cols),
+            output,
         ),
         reference=reference,
         rows=rows,

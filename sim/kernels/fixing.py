@@ -1,54 +1,63 @@
-"""The smallest change that gives `ok`, for any kernel: the fewest constants, then the nearest values."""
+"""A change that gives `ok`, for any kernel: the smallest if the pipeline's constants will do, else the quickest."""
 
 import functools
 import itertools
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 from sim.chips import Chip
-from sim.errors import InputError, PastLimit
-from sim.kernels.model import Changes
+from sim.errors import InputError
+from sim.kernels.model import Changes, cost
 from sim.kernels.registry import kernel_of
-from sim.lang.config import Config, Value
+from sim.lang.config import Config
 
-_GROUPS = ("Pipeline", "Variant", "Tiling", "Problem", "Source")  # of equal changes, one of an earlier group is taken
+_MOST_TIMED = 16
+_AS_QUICK = 1.04  # about the model's error
+_WORTH_PADDING = 2  # another problem must be so many times quicker than the user's own
+
+Timer = Callable[[Config], float | None]
 
 
-def smallest_fix(config: Config, chip: Chip, is_ok: Callable[[Config], bool]) -> Changes | None:
+def best_fix(config: Config, chip: Chip, is_ok: Callable[[Config], bool], time_of: Timer) -> Changes | None:
     """`is_ok` is the full check, which has the last word."""
-    for changes in itertools.islice(_likely(config, chip), kernel_of(config).most_fix_trials):
-        try:
-            if not is_ok(config.replace(changes)):
-                continue
-        except PastLimit:
-            if not kernel_of(config).has_rules():  # else they have passed it, and our limit is not the board's
-                continue
-        except InputError:
-            continue
-        return {name: changes[name] for name in config.constants() if name in changes}
+    for changes in itertools.islice(_likely(config, chip, time_of), kernel_of(config).most_fix_trials):
+        with suppress(InputError):  # also of a problem that is too large to check
+            if is_ok(config.replace(changes)):
+                return {name: changes[name] for name in config.constants() if name in changes}
     return None
 
 
-def _likely(config: Config, chip: Chip) -> Iterator[Changes]:
+def _likely(config: Config, chip: Chip, time_of: Timer) -> Iterator[Changes]:
     model = kernel_of(config)
+
+    def passes(changes: Changes) -> bool:
+        with suppress(InputError):
+            return model.may_be_ok(config.replace(changes), chip)
+        return False
+
     for candidates in model.fix_rounds(config, chip):
-        for changes in sorted(candidates, key=functools.partial(cost, config)):
-            try:
-                if model.may_be_ok(config.replace(changes), chip):
-                    yield changes
-            except InputError:
-                continue
+        nearest = filter(
+            passes, sorted(candidates, key=functools.partial(cost, config, undoing=model.fix_undoes_edits))
+        )
+        for first in nearest:
+            if _groups(config, first) == {"Pipeline"}:
+                yield first
+            else:
+                yield from _by_time(config, [first, *itertools.islice(nearest, _MOST_TIMED - 1)], time_of)
 
 
-def cost(config: Config, changes: Changes) -> tuple[int, float, int, list[tuple[int, int]]]:
-    """The sum of the relative changes is rounded, so that equal sums tie."""
-    distance = round(math.fsum(_distance(getattr(config, name), new) for name, new in changes.items()), 12)
-    specs, names = config.constants(), list(config.constants())
-    groups = {name: _GROUPS.index(specs[name].group) for name in changes}
-    defaults = kernel_of(config).fix_undoes_edits * sum(getattr(config, n) == specs[n].default for n in changes)
-    return len(changes), distance, defaults, sorted((group, names.index(name)) for name, group in groups.items())
+def _groups(config: Config, changes: Changes) -> set[str]:
+    return {config.constants()[name].group for name in changes}
 
 
-def _distance(old: Value, new: Value) -> float:
-    # A choice, or a change to or from 0, is one of meaning and not of size. It counts as doubling a number does.
-    return abs(new - old) / old if type(old) is int and type(new) is int and old and new else 1
+def _by_time(config: Config, nearest: list[Changes], time_of: Timer) -> Iterable[Changes]:
+    """Of those that are about as quick, the nearest comes first."""
+    if len(nearest) == 1:
+        return nearest
+    timed = []
+    for changes in nearest:
+        with suppress(InputError):
+            if time := time_of(config.replace(changes)):
+                timed.append((time * (_WORTH_PADDING if "Problem" in _groups(config, changes) else 1), changes))
+    tie = _AS_QUICK * min((time for time, _ in timed), default=0)
+    return (changes for _, changes in sorted(timed, key=lambda each: max(each[0], tie)))

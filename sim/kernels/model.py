@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import re
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -31,6 +32,7 @@ EVIDENCE_NOTES = {
 
 C = TypeVar("C", bound=Config)
 Changes = dict[str, Value]
+_GROUPS = ("Pipeline", "Variant", "Tiling", "Problem", "Source")  # of equal changes, one of an earlier group is taken
 _HELD = weakref.WeakValueDictionary[Any, Any]()  # whoever holds a declaration never waits for `declare` again
 
 
@@ -249,3 +251,17 @@ def combinations(values: dict[str, list[Any]], count: int) -> Iterator[Changes]:
     for names in itertools.combinations(values, count):
         for chosen in itertools.product(*(values[name] for name in names)):
             yield dict(zip(names, chosen, strict=True))
+
+
+def cost(config: Config, changes: Changes, undoing: bool = False) -> tuple[int, float, int, list[tuple[int, int]]]:
+    """The sum of the relative changes is rounded, so that equal sums tie."""
+    distance = round(math.fsum(_distance(getattr(config, name), new) for name, new in changes.items()), 12)
+    specs, names = config.constants(), list(config.constants())
+    groups = {name: _GROUPS.index(specs[name].group) for name in changes}
+    defaults = sum(getattr(config, name) == specs[name].default for name in changes) * undoing
+    return len(changes), distance, defaults, sorted((group, names.index(name)) for name, group in groups.items())
+
+
+def _distance(old: Value, new: Value) -> float:
+    # A choice, or a change to or from 0, is one of meaning and not of size. It counts as doubling a number does.
+    return abs(new - old) / old if type(old) is int and type(new) is int and old and new else 1

@@ -15,8 +15,9 @@ from sim.kernels.registry import KERNELS, kernel_of
 from sim.lang.config import Config
 from sim.progress import Progress, unreported
 from sim.results import Result
-from sim.run import check, simulate, unproved_time_us
+from sim.run import check, simulate
 from sim.search.ranking import TIE
+from sim.verdict import unproved_time_us
 
 _QUICK = 5_000_000  # instructions; past this, simulating the neighbours would keep a command waiting
 _MOST_CONSTANTS, _MOST_SPOKEN = 3, 2

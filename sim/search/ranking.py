@@ -178,8 +178,8 @@ class Tuning:
         )
 
     def _nothing_legal(self) -> str:
-        fix = check(self.config, self.chip).fix
-        remedy = f" The smallest change that helps: {self.config.spell(fix)}." if fix else ""
+        fix = check(self.config, self.chip).fix_in_words
+        remedy = fix and f" Fix: {fix}."
         return f"No {self.grid.point} is ok for {self.config.describe()} on {self.chip.name}.{remedy}"
 
     def _counts(self) -> str:

@@ -15,8 +15,9 @@ from sim.kernels.grid import Part
 from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
 from sim.progress import Progress, local_cores, unreported
-from sim.run import ChipLike, check, unproved_time_us
+from sim.run import ChipLike, check
 from sim.search.ranking import TIE, TOO_SLOW, UNLISTED, Candidate, Tuning, fastest_first, one_of_each_family
+from sim.verdict import unproved_time_us
 from sim.verification import verify
 
 __all__ = ["Candidate", "Tuning", "tune"]

@@ -10,8 +10,8 @@ from sim.errors import InputError
 from sim.kernels.registry import kernel_of
 from sim.progress import Progress, unreported
 from sim.results import Result
-from sim.run import unproved_time_us
 from sim.search.ranking import TIE
+from sim.verdict import unproved_time_us
 
 NO_SUCH_CHIP = "unvalidated: no such chip was measured"
 

@@ -88,14 +88,14 @@ def test_warning_leaves_the_result_right(rule, config, chip, words):
 
 
 @pytest.mark.parametrize(
-    "config",
+    ("config", "chip"),
     [
-        small(1, cube_s0=32, causal_mask=True),  # rows cross CUBE_S1, but no key lies past it
-        small(1, causal_mask=True, cv_fifo_size=6052),  # only the unused fp16 buffer is past the end of UB
+        (small(1, cube_s0=32, causal_mask=True), A2),  # rows cross CUBE_S1, but no key lies past it
+        (small(1, causal_mask=True, cv_fifo_size=8109), A5),  # only the unused fp16 buffer is past the end of UB
     ],
 )
-def test_a_hazard_that_nothing_reaches_is_ok(config):
-    result = verify(config)
+def test_a_hazard_that_nothing_reaches_is_ok(config, chip):
+    result = verify(config, chip)
     assert (result.verdict, result.passed) == ("ok", True)
 
 

@@ -119,6 +119,17 @@ def test_given_outputs_are_compared():
 
 
 @pytest.mark.parametrize(
+    ("spoilt", "passed", "word"), [(0, True, "passes"), (np.nan, False, "fails"), (0.1, False, "fails")]
+)
+def test_a_given_output_that_is_wrong_fails(spoilt, passed, word):
+    inputs = generate(small(), "normal", 0)
+    result = verify(small(), inputs={**inputs, "o_out": attention(small(), inputs, 0) + spoilt})
+    assert (result.verdict, result.passed) == ("ok", passed)
+    assert dict(result.summary())["o_out"].startswith(word)
+    assert dict(result.summary())["replay"].startswith("passed")
+
+
+@pytest.mark.parametrize(
     ("changes", "words"),
     [
         ({"q": np.zeros((16, 8))}, r"q has shape \(16, 8\).*\(16, 16\)"),

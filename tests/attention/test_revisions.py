@@ -58,21 +58,20 @@ def test_verdicts_in_both_revisions(chip, constants, verdicts):
 @pytest.mark.parametrize(
     ("constants", "grown", "words"),
     [
-        ({"s0": 1000, "s1": 1000, "causal_mask": True}, {"s0": 1008, "s1": 1008}, ["1.6% more", "mask hides"]),
-        ({"s1": 1000}, {"s1": 1008}, ["0.8% more", "not exact"]),
+        ({"s0": 1000, "s1": 1000, "causal_mask": True}, {"s0": 1024, "s1": 1024}, ["4.9% more", "mask hides"]),
+        ({"s1": 1000}, {"s1": 1024}, ["2.4% more", "not exact"]),
         ({"head_size": 200}, {"head_size": 208}, ["4.0% more", "old scale"]),
-        ({"s0": 1}, {"s0": 16}, ["is exact"]),
-        ({"s0": 196608, "s1": 196608, "head_size": 256}, {}, []),
+        ({"s0": 120}, {"s0": 128}, ["is exact"]),
     ],
 )
-def test_a_fix_pads_by_the_least_and_says_what_that_does(constants, grown, words):
+def test_a_fix_that_pads_says_what_that_does(constants, grown, words):
     result = check(Attention(**constants))
     assert {name: value for name, value in result.fix.items() if name in ("s0", "s1", "head_size")} == grown
     assert [word for word in words if word not in " ".join(result.notes)] == []
 
 
 def test_a_fix_keeps_the_mode():
-    assert check(Attention(fifo_mode=1), A5).fix == {"tile_s1": 128, "qk_preload": 1}
+    assert check(Attention(s0=4096, fifo_mode=1), A5).fix == {"tile_s1": 128, "qk_preload": 1}
 
 
 def test_keys_that_the_mask_never_reaches_get_a_warning():

@@ -140,7 +140,9 @@ def test_verify_takes_the_users_tensors_and_compares_the_boards_output(run):
     (own,), (seeded,) = (records(run(f"verify {SMALL} {flags} --json")[1]) for flags in ("--inputs .", "--seed 5"))
     assert own["max_abs_error"] == seeded["max_abs_error"]
     assert own["given_errors"] == {"o_out": pytest.approx(0.25, abs=1e-6)}
-    assert "differs from fp64 by 0.25" in run(f"verify {SMALL} --inputs .")[1]
+    status, out, _ = run(f"verify {SMALL} --inputs .")
+    assert (status, own["passed"]) == (1, False)
+    assert "differs from fp64 by 0.25" in out
 
 
 def test_a_listings_first_line_gives_the_same_listing(run):

@@ -83,7 +83,10 @@ def test_faults(edited, edit, constants, expected):
 def test_without_a_reference_the_result_says_what_was_not_checked(edited):
     config = edited("minimal", "def reference", "def unused", "self.search_space", "self.unused_space")()
     assert any("no reference" in line for line in check(config).to_dict()["not_checked"])
-    assert dict(check(config.replace({"block_rows": 100})).summary())["fix"] == "the kernel has no search space"
+    assert (
+        dict(check(config.replace({"block_rows": 100})).summary())["fix"]
+        == "none, since the kernel has no search space"
+    )
     with pytest.raises(InputError, match="reference"):
         verify(config)
 
@@ -148,3 +151,21 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
     ]:
         assert main(words.split()) == 2
         assert cause in capsys.readouterr().err
+
+
+def test_a_replay_that_fails_only_in_verify_is_the_verdict_and_names_its_place(edited):
+    slip = f"if c.block != 20:\n            {EXP}"
+    result = verify(edited("minimal", EXP, slip)(rows=16384), all_blocks=True)
+    worst = result.to_dict()["worst"]
+    assert (result.verdict, result.passed, worst["block"], worst["row"] // 256) == ("wrong", False, 20, 20)
+    stores = next(
+        n for n, line in enumerate(STARTING_POINTS["minimal"].read_text().splitlines(), 2) if "c.store" in line
+    )
+    assert worst["site"] == f"mine.py:{stores}"
+    assert f"row {worst['row']}, column {worst['column']}" in result.findings[0].message
+
+
+def test_a_fix_does_not_grow_the_problem_until_its_numbers_go_unchecked(edited):
+    space = '{"block_rows": (32, 64, 128, 256), "tile_rows": (8, 16, 32), "slots": (1, 2, 3)}'
+    result = check(edited("minimal", EXP, "pass", space, '{"rows": (2**20,)}')())
+    assert (result.verdict, result.fix) == ("wrong", None)

@@ -95,3 +95,10 @@ def test_bf16s_error_is_shown_beside_fp16s():
     result = verify(Layer(s1=512, dtype="bf16"))
     assert result.passed
     assert 3 < result.max_abs_error / result.to_dict()["beside"]["type = fp16"] < 20
+
+
+def test_the_fix_for_decoding_packs_the_heads():
+    decoding = Layer(batch=8, heads=32, kv_heads=8, s0=1, s1=4096)
+    checked = check(decoding)
+    assert checked.fix == {"ragged": True, "pack_heads": True}
+    assert checked.fix_us < simulate(decoding.replace({"ragged": True})).time_us / 2

@@ -1,13 +1,13 @@
 import pytest
 
-from sim import Attention, InputError, Matmul, check, load_chip
+from sim import Attention, InputError, Matmul, check, load_chip, simulate
 from sim.kernels.registry import KERNELS
 
 CHIP = load_chip("910B2")
 
 
 @pytest.mark.parametrize(
-    ("constants", "rule", "words", "fix"),
+    ("constants", "rule", "words", "nearest"),
     [
         ({"tile_k": 512}, "l1-overflow", "L1 needs 786,432 bytes and has 524,288", {"tile_k": 336}),
         ({"tile_m": 256}, "l0c-overflow", "L0C needs 262,144 bytes and has 131,072", {"tile_m": 128}),
@@ -28,9 +28,11 @@ CHIP = load_chip("910B2")
     ],
     ids=lambda value: value if isinstance(value, str) and " " not in value else "",
 )
-def test_a_rejection_names_its_cause_and_the_nearest_fix(constants, rule, words, fix):
-    checked = check(Matmul(**constants))
-    assert (checked.verdict, checked.findings[0].rule, checked.fix) == ("rejected", rule, fix)
+def test_a_rejection_names_its_cause_and_a_fix_no_slower_than_the_nearest(constants, rule, words, nearest):
+    checked = check(config := Matmul(**constants))
+    assert (checked.verdict, checked.findings[0].rule, len(checked.fix)) == ("rejected", rule, 1)
+    assert check(config.replace(checked.fix)).verdict == "ok"
+    assert checked.fix_us <= simulate(config.replace(nearest)).time_us
     assert words in checked.findings[0].message
 
 

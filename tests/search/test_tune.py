@@ -154,14 +154,14 @@ def test_the_table_shows_workspace_and_evidence(small_grid, command):
     assert "extrapolated" in row
     assert any(sentence.startswith("Fastest") for sentence in sentences)
     assert "LaunchTFA<32, 128, 256, " in out
-    assert "bash run.sh -r npu -v Ascend910B2 --cases 128,32,256," in out
+    assert "bash run.sh -r npu -v Ascend910B1 --cases 128,32,256," in out
 
 
 def test_no_legal_candidate_names_the_nearest_problem(command):
     status, out, _ = command("tune --s0 100")
     assert status == 1
     assert "No tiling is ok" in out
-    assert "The smallest change that helps: S0 =" in out
+    assert "Fix: S0 =" in out
 
 
 @pytest.mark.parametrize("flag", ["--heads 0", "--batch x", "--top -1"])

@@ -9,9 +9,9 @@ import pytest
 from sim import Attention, InputError, Layer, Matmul, check, load_chip, load_kernel, simulate
 from sim.kernels.registry import kernel_of
 from sim.progress import stoppable
-from sim.run import unproved_time_us
 from sim.steady.plan import plan
 from sim.timing import with_longest_first
+from sim.verdict import unproved_time_us
 
 LARGE = Attention(s0=128 * 600, s1=128 * 600, causal_mask=True)
 _MOST_INSTRUCTIONS = 20_000_000  # so that the exact runs stay quick

@@ -1,50 +1,81 @@
-"""The changes worth trying for a fix: every tiling, and for the rest the values at which a rule starts or stops."""
+"""The changes worth trying for a fix: some tilings, and for the rest the values at which a rule starts or stops."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 from sim.checker.findings import Finding
 from sim.chips import Chip
 from sim.errors import InputError, PastLimit
 from sim.kernels.attention import rules
 from sim.kernels.attention.attention import L0C_HALF, Attention
-from sim.kernels.model import Changes, combinations, declaration
+from sim.kernels.model import Changes, combinations, cost, declaration
 from sim.lang.recorder import record
 from sim.program.instructions import FLAG_LIMIT, padded
 
 _LARGEST_SIDE = L0C_HALF // (4 * 16)  # of an accumulator
-_MOST_CHANGES = 6
+_USUAL_TILINGS = (
+    *((128, 128, 256), (128, 128, 128), (64, 128, 256), (64, 64, 128)),
+    *((64, 64, 64), (32, 64, 64), (32, 32, 32), (16, 16, 16)),
+)
+_MOST_PADDED = 5
 _NEAR = 16  # values of the preload and the period on each side, where no formula gives a hang's edge
 
 
 def rounds(config: Attention, chip: Chip) -> Iterator[Iterable[Changes]]:
-    """The variant changes only if the chip lacks it, and the problem only upwards, if no tiling serves it."""
+    """The pipeline alone, then a few likely tilings, each on the problem as it is or on the next that it serves."""
     forced: Changes = {"fused_update": False} if config.fused_update and not chip.has_fma else {}
     if (mode := min(config.fifo_mode, 2) * chip.direct_paths) != config.fifo_mode:
         forced["fifo_mode"] = mode
-    for padding in _paddings(config):
-        try:
-            problem = config.replace(forced | padding)
-        except InputError:
-            continue
-        sound = [problem.replace(tiling) for tiling in sound_tilings(problem, chip)]
-        # A tiling too fine for us to simulate is still better than another problem.
-        for tilings in ([each for each in sound if can_simulate(each)], sound):
-            for count in range(_MOST_CHANGES + 1) if tilings else ():
-                yield (forced | padding | each for tiled in tilings for each in _retunings(problem, tiled, chip, count))
+    problem = config.replace(forced)
+    if _is_sound(problem, chip):
+        yield from ((forced | each for each in _retunings(problem, chip, count)) for count in range(4))
+    sound = [problem.replace(tiling) for tiling in sound_tilings(problem, chip)]
+    likely = dict.fromkeys([*_likeliest(problem, sound), *_padded(problem, chip)])
+    for tilings in (likely, [each for each in sound if each not in likely]):
+        retuned = (_retuned(each, chip) for each in tilings if can_simulate(each))
+        yield (each.changes_from(config) for each in retuned if each)
 
 
-def _paddings(config: Attention) -> list[Changes]:
-    """Least work first. Sixteen rows and keys always make a tiling, and 32 rows one for FIFO_MODE 1."""
-    found: list[dict[str, int]] = []
-    heads = range(padded(config.head_size), _LARGEST_SIDE + 1, 16)
-    for s0, head_size in itertools.product({padded(config.s0), padded(config.s0, 32)}, heads):
-        least = max(config.s1, s0 if config.causal_mask else 32)
-        for s1 in {least if config.causal_mask else padded(least), padded(least, 32), config.s1}:
-            found.append({"s0": s0, "head_size": head_size, "s1": s1})
-    found.sort(key=lambda sizes: (math.prod(sizes.values()), *sizes.values()))
-    return [{name: size for name, size in sizes.items() if size != getattr(config, name)} for sizes in found]
+def _likeliest(problem: Attention, sound: list[Attention]) -> Iterator[Attention]:
+    """The nearest and the widest, and the widest of lower blocks, which fill more cores."""
+    yield from sorted(sound, key=lambda each: cost(problem, each.changes_from(problem)))[:2]
+    widest = sorted(sound, key=lambda each: (-each.cube_s0 * each.cube_s1, abs(math.log(each.tile_s1 / 360))))
+    yield from widest[:2]
+    yield from [each for each in widest if 2 * each.cube_s0 <= widest[0].cube_s0][:1]
+
+
+def _padded(problem: Attention, chip: Chip) -> Iterator[Attention]:
+    """The user's tiling and a few usual ones, where they need a larger problem."""
+    for head_size in range(padded(problem.head_size), _LARGEST_SIDE + 1, 16):
+        found = []
+        for m, n, t in [(problem.cube_s0, problem.cube_s1, problem.tile_s1), *_USUAL_TILINGS]:
+            s0 = padded(problem.s0, m)
+            s1 = max(problem.s1, padded(s0 - m + 1, n)) if problem.causal_mask else max(padded(problem.s1, t), 2 * t)
+            sizes = {"s0": s0, "s1": s1, "head_size": head_size}
+            with suppress(InputError):
+                if problem.replace(sizes) != problem:
+                    found.append(problem.replace(sizes | {"cube_s0": m, "cube_s1": n, "tile_s1": t}))
+        if found := [each for each in found if _is_sound(each, chip)]:
+            yield from found[:_MOST_PADDED]
+            return
+
+
+def _is_sound(config: Attention, chip: Chip) -> bool:
+    """Whether some pipeline makes this tiling pass the rules."""
+    gentle = {"qk_preload": min(max(config.sub_tiles, 1), 2), "cv_fifo_size": 3, "cons_sync_period": 1}
+    return passes_rules(config.replace(gentle), chip)
+
+
+def _retuned(tiled: Attention, chip: Chip) -> Attention | None:
+    """With the smallest change of the pipeline that it needs."""
+    for count in range(4):
+        for changes in sorted(_retunings(tiled, chip, count), key=functools.partial(cost, tiled)):
+            if passes_rules(changed := tiled.replace(changes), chip) and is_ordered(changed, chip):
+                return changed
+    return None
 
 
 def can_simulate(config: Attention) -> bool:
@@ -67,9 +98,8 @@ def sound_tilings(config: Attention, chip: Chip) -> Iterator[Changes]:
                 continue
             for f in (f for f in range(1, m // 16 + 1) if m % (16 * f) == 0):
                 tiling: Changes = {"cube_s0": m, "cube_s1": n, "tile_s1": n * f}
-                gentle = {"qk_preload": min(f, 2), "cv_fifo_size": 3, "cons_sync_period": 1}
                 covers = config.causal_mask or (s1 % (n * f) == 0 and s1 > n * f)
-                if covers and passes_rules(config.replace(tiling | gentle), chip):
+                if covers and _is_sound(config.replace(tiling), chip):
                     yield tiling
 
 
@@ -95,20 +125,17 @@ def proved_briefly(config: Attention, chip: Chip) -> list[Finding]:
     return prove_block(record(short, chip, [block]), block)
 
 
-def _retunings(problem: Attention, tiled: Attention, chip: Chip, count: int) -> Iterator[Changes]:
-    """This tiling, with enough changes of the pipeline to make so many in all."""
-    tiling = tiled.changes_from(problem)
-    if not 0 <= count - len(tiling) <= 3:
-        return
+def _retunings(tiled: Attention, chip: Chip, count: int) -> Iterator[Changes]:
+    """So many changes of the pipeline."""
     kernel = declaration(tiled, chip)
     most_slots, tiles = rules.most_slots(kernel), tiled.most_tiles
     edges = _edges(tiled, most_slots)
     if not rules.period_matters(kernel):
         del edges["cons_sync_period"]
-    for changes in combinations(edges, count - len(tiling)):
+    for changes in combinations(edges, count):
         preload, slots = (int(changes.get(name, getattr(tiled, name))) for name in ("qk_preload", "cv_fifo_size"))
         if slots <= most_slots and (preload < slots or tiles <= slots + 1) and (preload > 1 or tiled.sub_tiles == 1):
-            yield tiling | changes
+            yield changes
 
 
 def _edges(config: Attention, most_slots: int) -> dict[str, list[int]]:

@@ -56,7 +56,7 @@ class AttentionModel(Model[Attention]):
         return fixes.rounds(config, chip)
 
     def may_be_ok(self, config: Attention, chip: Chip) -> bool:
-        return fixes.passes_rules(config, chip) and fixes.is_ordered(config, chip)
+        return fixes.passes_rules(config, chip) and fixes.can_simulate(config) and fixes.is_ordered(config, chip)
 
     def evidence(self, config: Attention, chip: Chip) -> str:
         if chip != preset(MEASURED_CHIP):

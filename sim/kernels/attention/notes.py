@@ -35,7 +35,7 @@ def on_padding(config: Attention, fix: Changes) -> Iterator[str]:
         return
     padded = config.replace(grown)
     extra = padded.flops / config.flops - 1
-    yield f"No tiling serves this shape, so the fix pads it to {config.spell(grown)}. That costs {extra:.1%} more work."
+    yield f"No good tiling serves this shape, so the fix pads it to {config.spell(grown)}: {extra:.1%} more work."
     if "s0" in grown:
         yield "Padding Q with rows of zeros is exact: drop the further rows of O."
     if "s1" in grown and config.causal_mask and config.s0 <= config.s1:

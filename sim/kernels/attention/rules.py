@@ -48,10 +48,10 @@ def period_matters(kernel: LaunchTFA) -> bool:
 
 
 def most_slots(kernel: LaunchTFA) -> int:
-    """That leave the buffers after the exp_max ring inside UB."""
+    """That a ring can count, and that leave the buffers after the exp_max ring inside UB."""
     ceilings = [kernel.capacities["UB"], *([kernel.staging.region.address] if kernel.direct_p else [])]
     spare = min(kernel.ub_limit - _checked_ub_bytes(kernel), min(ceilings) - _used_ub_bytes(kernel))
-    return kernel.cfg.cv_fifo_size + spare // kernel.factors.region.slot_bytes
+    return min(kernel.cfg.cv_fifo_size + spare // kernel.factors.region.slot_bytes, 2**16 if kernel.a5 else 255)
 
 
 def _checked_ub_bytes(kernel: LaunchTFA) -> int:
@@ -198,8 +198,16 @@ def _rings(kernel: LaunchTFA) -> Iterator[Finding]:
     config = kernel.cfg
     slots, period, tiles = config.cv_fifo_size, kernel.p_ring.period, config.most_tiles
     if slots > 256 and not kernel.a5:
-        message = f"A ring keeps CV_FIFO_SIZE in 8 bits, so {slots} would wrap. What it then does is not modelled."
-        yield Finding("fifo-size", OK, message)
+        message = (
+            f"A ring keeps CV_FIFO_SIZE in 8 bits, so {slots} wraps to {slots % 256}, and what follows is unknown."
+        )
+        yield Finding("fifo-size", WRONG, message)
+    if kernel.new_a5 and not kernel.direct_p and config.cons_sync_period % 256 == 0:
+        message = (
+            f"A ring keeps CV_FIFO_CONS_SYNC_PERIOD in 8 bits, so {config.cons_sync_period} wraps to 0, and its "
+            "flags stay raised for the next block."
+        )
+        yield Finding("period-size", WRONG, message)
     if config.qk_preload < slots:
         return
     cause = f"QK_PRELOAD = {config.qk_preload} is not below CV_FIFO_SIZE = {slots}"

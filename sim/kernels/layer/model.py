@@ -3,12 +3,14 @@
 import dataclasses
 import heapq
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from sim.checker.findings import OK, WRONG, Finding, Overwrite
 from sim.chips import Chip
+from sim.errors import InputError
 from sim.kernels.experiment import Experiment, Sampling, plain_experiment
 from sim.kernels.layer import profiled
 from sim.kernels.layer.fork import FORKS_CONSTANTS, what_ifs
@@ -62,16 +64,24 @@ class LayerModel(Model[Layer]):
         if max(sizes["head_size"], sizes["v_head_size"]) > 256 or (config.causal_mask and config.diagonal < 0):
             return
         shape = config.replace(grown)
-        if not config.ragged and (shape.stack_rows % config.cube_s0 or config.s1 % config.tile_s1):
-            grown["ragged"] = True
         others = {
             name: [each for each in values if each != getattr(config, name)] for name, values in _FIX_VALUES.items()
         }
+        # Packing gains only where a head's rows leave an item part empty.
+        packs = config.heads > config.kv_heads and config.s0 % config.cube_s0 and not config.pack_heads
+
+        def variants(changes: Changes) -> Iterator[Changes]:
+            for packing in ({}, {"pack_heads": True}) if packs else ({},):
+                with suppress(InputError):
+                    tiled = shape.replace(changes | packing)
+                    is_whole = config.ragged or not (tiled.stack_rows % tiled.cube_s0 or tiled.s1 % tiled.tile_s1)
+                    yield grown | changes | packing | ({} if is_whole else {"ragged": True})
+
         for count in range(len(others) + 1):
-            yield (grown | changes for changes in combinations(others, count))
+            yield (each for changes in combinations(others, count) for each in variants(changes))
 
     def notes(self, config: Layer, chip: Chip, verdict: str, fix: Changes | None) -> Iterator[str]:
-        if fix and fix.get("ragged") and not config.pack_heads:
+        if fix and fix.get("ragged") and not (config.pack_heads or fix.get("pack_heads")):
             sizes = {"s0": padded(config.s0, config.cube_s0), "s1": padded(config.s1, config.tile_s1)}
             grown = {name: size for name, size in sizes.items() if size != getattr(config, name)}
             hidden = config.causal_mask and config.mask_align == "top-left" and config.s0 <= config.s1

@@ -68,7 +68,10 @@ def experiment(config: Matmul, chip: Chip, sampling: Sampling) -> Experiment:
         inputs=inputs | ({"scales": scales.astype(np.float32)} if config.scales_columns else {}),
         new_outputs=lambda: {name: allocate(name, tensor, _MAX_ELEMENTS) for name, tensor in written.items()},
         result=lambda outputs: judged_part(as_matrix(tensors["o"], outputs["o"])),
-        output=Output("o", (config.m, config.n), judged_part, lambda: _whole(config, sampling.inputs), scales[0]),
+        output=Output(
+            "o", (config.m, config.n), judged_part, lambda: _whole(config, sampling.inputs), tensors["o"], scales[0]
+        ),
+        lefts=np.concatenate([np.full(rows.stop - rows.start, cols.start) for rows, cols in windows]),
         reference=_stack([values for values, _ in parts]),
         rows=np.concatenate([np.arange(rows.start, rows.stop) for rows, _ in windows]),
         tolerance=max(tolerance for _, tolerance in parts),
