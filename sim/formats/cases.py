@@ -17,6 +17,7 @@ from sim.formats.columns import (
 )
 from sim.formats.json_rows import read_json_rows
 from sim.formats.table import Row, has_header, read_table
+from sim.formats.unread import check_unread, row_under_unknown_titles
 from sim.kernels.forms import MAX_CASES, Reading, Spelt
 from sim.kernels.registry import forms_of, forms_to_read
 from sim.lang.config import Config
@@ -48,6 +49,7 @@ def parse_cases(
     A file of ours that names another kernel than `base`'s yields configurations of that kernel.
     With `own_defaults`, a kernel's own forms take their tools' defaults for what they omit, not `base`'s.
     The tools for `chip` may imply more, but none of the constants that the user has `chosen`.
+    Lengths that are neither in the file nor `chosen` come from `base` only if no ignored column may hold them.
     """
     cases = _parse_any(text.removeprefix("\ufeff"), Reading(base, own_defaults, chip, chosen), origin)
     if not cases:
@@ -68,24 +70,33 @@ def _parse_any(text: str, reading: Reading, origin: str) -> list[Case]:
     if _JSON_START.match(uncommented):
         rows = read_json_rows(uncommented, origin, MAX_CASES)
         return [
-            _row_case(row, base, forms.json_base(row.header.titles, base) if own_defaults else None) for row in rows
+            _row_case(row, reading, forms.json_base(row.header.titles, base) if own_defaults else None) for row in rows
         ]
     titles = case_titles(base)
     # A table may quote C++ in a cell, and C++ may have what looks like a header in a comment.
     if (source := forms.source_in(plain)) is not None and not has_header(source, titles):
         return [_case(each, base) for each in forms.read_source(source, base, origin, own_defaults)]
     if not forms.starts_lines(plain) and (table := read_table(text, origin, titles, MAX_CASES)):
-        return [_row_case(row, base) for row in table.rows]
-    return [_case(each, base) for each in forms.read_lines(uncommented, reading, origin)]
+        return [_row_case(row, reading) for row in table.rows]
+    try:
+        return [_case(each, base) for each in forms.read_lines(uncommented, reading, origin)]
+    except InputError:
+        # A table with no title that we know is better refused by its columns than as bad case strings.
+        if row := row_under_unknown_titles(uncommented, origin):
+            with row.located():
+                check_unread(row, base, reading.chosen)
+        raise
 
 
 def _case(spelt: Spelt, base: Config) -> Case:
     return Case(spelt.config, spelt.name, notes=spelt.notes, supplied=_supplied(spelt.config, base, spelt.settled))
 
 
-def _row_case(row: Row, given: Config, defaults: Spelt | None = None) -> Case:
+def _row_case(row: Row, reading: Reading, defaults: Spelt | None = None) -> Case:
+    given = reading.base
     with row.located():
         base, renamed = (defaults.config, []) if defaults else base_for(row, given)
+        unread = check_unread(row, base, reading.chosen if base.kernel == given.kernel else ())
         if not constant_columns(row.header, base):
             raise InputError(f"nothing here names a constant of {base.kernel} ({', '.join(base.constants())})")
         stated = read_constants(row, base)
@@ -93,7 +104,7 @@ def _row_case(row: Row, given: Config, defaults: Spelt | None = None) -> Case:
         stated |= sources
         config = base.replace(stated)
         empty = _empty_sizes(row, base, stated)
-        notes = (*renamed, *dated, *empty, *near_misses(row.header, base), *forms_of(config).notes(config))
+        notes = (*renamed, *dated, *empty, *unread, *near_misses(row.header, base), *forms_of(config).notes(config))
         own_chip = parse_chip(text.encode(), "chip_file") if (text := row.text("chip_file")) else None
         supplied = _supplied(config, given, {*stated, *(defaults.settled if defaults else ())})
         return Case(config, read_name(row), row.text("chip") or None, notes, own_chip, supplied)

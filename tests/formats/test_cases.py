@@ -81,7 +81,8 @@ def test_an_omitted_argument_that_is_not_the_templates_default_is_noted():
 
 
 def test_a_misspelt_column_is_noted():
-    assert read("s0,qk_prelod\n128,7\n")[0].notes == ("Column 'qk_prelod' was ignored. Did you mean qk_preload?",)
+    (case,) = read("s0,s1,qk_prelod\n128,1024,7\n")
+    assert case.notes == ("Column 'qk_prelod' was ignored. Did you mean qk_preload?",)
 
 
 def test_columns_that_agree_are_one():
@@ -94,7 +95,8 @@ def test_columns_that_agree_are_one():
         ("", "f holds no cases"),
         ("s0,s1\n", "f holds no cases"),
         ("hello", "line 1: found no cases"),
-        ("a,b,c,d\n128,128,1024,128", "line 1: expected HEAD_SIZE,S0"),
+        ("a,b,c,d\n128,128,1024,128", "line 2: .* columns 'a', 'b', 'c', 'd'"),
+        ("My cases\n128,128,1024", "line 2: .* has 3"),
         ("128,128,1024,128\n128,128,1024", "line 2: .* has 3"),
         ("128,128,1,024,128", "line 1: .* is ambiguous"),
         ("128,128,1024,0", "line 1: cube_s0 must be at least 1"),
