@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from sim.errors import InputError
 from sim.formats.cases import Case
 from sim.kernels.registry import CONFIGS, forms_of
-from sim.lang.config import Config
+from sim.lang.config import Config, plain_name
 
 __all__ = ["parse_model"]
 
@@ -26,7 +26,21 @@ def parse_model(data: bytes, base: Config, origin: str, chosen: Mapping[str, obj
     if not takes_models(type(base)):
         raise InputError(f"a model needs the constants of {layer_kind().kernel}, and {base.kernel} lacks them")
     constants, notes = forms_of(base).read_model(data, origin, chosen or {})
+    if not base.replace({**constants, **(chosen or {})}).as_dict()["causal_mask"]:
+        constants.pop("mask_align", None)
     return Case(base.replace({**constants, **(chosen or {})}), notes=tuple(notes))
+
+
+def parse_flags(text: str) -> dict[str, object]:
+    """As a refusal asks for them: `--head-size 256 --no-causal-mask`."""
+    stray, *flags = re.split(r"(?:^|\s)--", text.strip())
+    if stray:
+        raise InputError(f"expected flags such as --causal-mask or --head-size 128, not {stray[:20]!r}")
+    chosen: dict[str, object] = {}
+    for flag in flags:
+        name, _, value = flag.replace("=", " ").partition(" ")
+        chosen[plain_name(name.removeprefix("no-"))] = value.strip() or not name.startswith("no-")
+    return chosen
 
 
 def parse_lengths(text: str, base: Config) -> list[Config]:

@@ -2,26 +2,39 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
 
 from sim.errors import InputError
 from sim.files import decode
 from sim.kernels.layer.layer import Layer
+from sim.kernels.layer.model_layers import layer_kinds
+from sim.kernels.layer.model_mask import Facts, family_of, mask_of
 from sim.lang.config import Value
 
-_HEADS = ("num_attention_heads", "n_head", "n_heads", "num_heads", "decoder_attention_heads")
-_KV_HEADS = ("num_key_value_heads", "num_kv_heads", "n_head_kv", "n_kv_heads", "kv_n_heads")
-_HEAD_SIZE = ("head_dim", "d_kv", "kv_channels", "attention_head_dim")
-_WIDTH = ("hidden_size", "n_embd", "n_embed", "d_model", "dim")
-_NESTS = ("thinker_config", "text_config", "llm_config", "language_config")
-_INHERITED = ("torch_dtype", "dtype", "quantization_config", "architectures", "model_type")
+_HEADS = (
+    "num_attention_heads", "n_head", "n_heads", "num_heads", "attention_heads", "decoder_attention_heads",
+    "decoder_num_attention_heads",
+)  # fmt: skip
+_KV_HEADS = (
+    "num_key_value_heads", "num_kv_heads", "n_head_kv", "n_kv_heads", "kv_n_heads",
+    "decoder_num_key_value_heads", "num_query_groups", "num_attention_groups",
+)  # fmt: skip
+# Zamba2 has a kv_channels too, which its attention does not use.
+_HEAD_SIZE = ("head_dim", "attention_head_dim", "d_kv", "kv_channels", "d_head", "dim_head", "attention_head_size")
+_WIDTH = ("true_hidden_size", "hidden_size", "n_embd", "n_embed", "d_model", "dim", "emb_dim")
+_LIKE_KV_HEADS = re.compile(
+    r"(?:n_|num_)?(?:(?:kv|key_value|k|key)_(?:n_|attention_)?(?:heads?|groups)|heads?_kv|gqa\w*)(?:_\w+)?"
+)
+_LIKE_HEAD_SIZE = re.compile(r"(?:attn_|attention_|qk_)?(?:head_?(?:size|dim)|(?:size|dim)_per_head|head_ratio)")
+_NESTS = ("thinker_config", "text_config", "llm_config", "language_config", "decoder")
+_INHERITED = ("torch_dtype", "dtype", "quantization_config", "model_type", "is_causal", "use_bidirectional_attention")
+_NO_SOFTMAX = re.compile(
+    r"(?:falcon_)?mamba2?|xlstm|autoformer|rwkv\w*|retnet|gla|(?:gated_)?delta_?net|Sana(?:Video)?Transformer\w+"
+)
 _TYPES = {"float16": "fp16", "half": "fp16", "fp16": "fp16", "bfloat16": "bf16", "bf16": "bf16"}
-_DECODER = re.compile(r"CausalLM|LMHead|ConditionalGeneration")
-_ENCODER = re.compile(r"MaskedLM|bert|electra|mpnet|clip|siglip|dino|wav2vec|\bvit\b", re.IGNORECASE)
-_GEMMAS_HEAD_SIZE = 256  # its files leave out what is at the library's default
-
-Facts = Mapping[str, Any]
+# A file may leave out what is at its library's default.
+_GEMMAS_HEAD_SIZE = 256
+_GROUPED_BY_DEFAULT = re.compile(r"gemma|mi[sx]tral|ministral|qwen[23](?!_audio)|llama4")
 
 
 def read_model(data: bytes, origin: str, chosen: Collection[str] = ()) -> tuple[dict[str, Value], list[str]]:
@@ -35,19 +48,39 @@ def read_model(data: bytes, origin: str, chosen: Collection[str] = ()) -> tuple[
         raise InputError(f"{origin} is nested too deeply, or has a number that is too long") from None
     if not isinstance(outermost, dict):
         raise InputError(f"{origin} is not a model's config.json, which is one JSON object")
-    reader = _Reader(_language_model(outermost))
+    facts = _language_model(outermost)
+    if _NO_SOFTMAX.fullmatch(name := str(facts.get("_class_name", family_of(facts)))):
+        raise InputError(f"{origin}: {name[:40]} has no softmax self-attention")
+    readers = [_Reader(kind) for kind in layer_kinds(facts)]
     try:
-        constants = {name: find(reader) for name, find in _FINDERS.items() if name not in chosen}
+        constants = _constants(readers, chosen)
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
-    return constants, [*reader.notes, *(f"Not modelled: {each}." for each in _not_modelled(reader.facts))]
+    notes = ["This is the attention of the model's text part."] * (
+        "vision_config" in outermost and "text_config" in outermost
+    )
+    notes += (note for reader in readers for note in reader.notes)
+    notes += (f"Not modelled: {each}." for reader in readers for each in _not_modelled(reader.facts))
+    return constants, list(dict.fromkeys(notes))
+
+
+def _constants(readers: Sequence["_Reader"], chosen: Collection[str]) -> dict[str, Value]:
+    """One launch is of one kind of layer, so the user must choose where the kinds differ."""
+    kinds = [{name: find(reader) for name, find in _FINDERS.items() if name not in chosen} for reader in readers]
+    if differing := [name for name in kinds[0] if any(kind[name] != kinds[0][name] for kind in kinds)]:
+        flags = (" ".join(f"--{name.replace('_', '-')} {kind[name]}" for name in differing) for kind in kinds)
+        raise InputError(f"its attention layers differ, so choose one kind: {', or '.join(dict.fromkeys(flags))[:300]}")
+    return kinds[0]
 
 
 def _language_model(facts: Facts) -> Facts:
     """Of a model that also sees or hears. A null is as good as a missing key."""
     facts = {key: value for key, value in facts.items() if value is not None}
     if nest := next((facts[key] for key in _NESTS if isinstance(facts.get(key), dict)), None):
-        return {key: facts[key] for key in _INHERITED if key in facts} | dict(_language_model(nest))
+        inner = _language_model(nest)
+        # The whole may use its text part otherwise than that part's own class does.
+        classes = [facts.get("model_type"), facts.get("architectures"), inner.get("architectures")]
+        return {key: facts[key] for key in _INHERITED if key in facts} | {**inner, "architectures": classes}
     attention = facts.get("attn_config")
     return (attention if isinstance(attention, dict) else {}) | facts
 
@@ -55,7 +88,7 @@ def _language_model(facts: Facts) -> Facts:
 class _Reader:
     def __init__(self, facts: Facts) -> None:
         self.facts, self.notes = facts, list[str]()
-        self.family = str(facts.get("model_type", "")).lower()
+        self.family = family_of(facts)
         self.is_latent = "qk_nope_head_dim" in facts
 
     def number(self, *keys: str, minimum: int = 1) -> int | None:
@@ -67,11 +100,22 @@ class _Reader:
             return int(float(value))
         return None
 
+    def refuse_keys_like(self, pattern: re.Pattern[str], flag: str) -> None:
+        """Before a value is assumed: the file may state it in words that we do not know."""
+        for key in filter(pattern.fullmatch, self.facts):
+            raise InputError(f"it has {key[:40]}, whose meaning is not known here: give {flag}")
+
+    def refuse_stages(self) -> None:
+        """Of a U-Net or a pyramid. In a U-Net, attention_head_dim may even count the heads."""
+        if not self.facts.keys().isdisjoint(("down_block_types", "num_attention_heads_per_stage")):
+            raise InputError("its attention differs by stage: give --heads, --kv-heads and --head-size")
+
     def heads(self) -> int:
+        self.refuse_stages()
         if (heads := self.number(*_HEADS)) is None:
             raise InputError(
                 "it has no num_attention_heads (or n_head). If it is a model's config.json that leaves them to its "
-                "library's defaults, add them, or set heads, kv_heads and head_size yourself"
+                "library's defaults, add them, or give --heads, --kv-heads and --head-size"
             )
         return heads
 
@@ -79,6 +123,10 @@ class _Reader:
         facts = self.facts
         if self.is_latent:
             return self.heads()
+        if group := self.number("n_heads_in_group"):
+            if self.heads() % group:
+                raise InputError(f"n_heads_in_group = {group} does not divide its {self.heads()} heads")
+            return self.heads() // group
         if facts.get("multi_query_attention"):
             return self.number("multi_query_group_num") or 1
         # Falcon-7B's file has num_kv_heads = 71, which its library overrules.
@@ -86,7 +134,12 @@ class _Reader:
             "new_decoder_architecture"
         ):
             return 1
+        if facts.get("attn_type") == "multiquery_attention":
+            return 1
         if (kv_heads := self.number(*_KV_HEADS)) is None:
+            self.refuse_keys_like(_LIKE_KV_HEADS, "--kv-heads")
+            if _GROUPED_BY_DEFAULT.match(self.family):
+                raise InputError("it leaves num_key_value_heads to its library's default: give --kv-heads")
             kv_heads = self.heads()
             self.notes.append(
                 f"The model has no num_key_value_heads, so each of its {kv_heads} heads has its own keys."
@@ -94,6 +147,7 @@ class _Reader:
         return kv_heads
 
     def head_size(self) -> int:
+        self.refuse_stages()
         if self.is_latent:
             size = sum(self.number(key, minimum=0) or 0 for key in ("qk_nope_head_dim", "qk_rope_head_dim"))
         elif (size := self.number(*_HEAD_SIZE) or 0) == 0:
@@ -101,11 +155,14 @@ class _Reader:
         return self._noted(size, "head size")
 
     def _derived_head_size(self) -> int:
+        self.refuse_keys_like(_LIKE_HEAD_SIZE, "--head-size")
         if self.family.startswith("gemma"):
             self.notes.append(f"The model has no head_dim, so it is taken as Gemma's default, {_GEMMAS_HEAD_SIZE}.")
             return _GEMMAS_HEAD_SIZE
         if (width := self.number(*_WIDTH)) is None:
-            raise InputError("it has neither head_dim nor hidden_size (or n_embd): add one, or set head_size yourself")
+            raise InputError("it has neither head_dim nor hidden_size (or n_embd): add one, or give --head-size")
+        if self.family.startswith("zamba"):
+            width *= 2  # it attends to the hidden state and the embedding side by side
         if width % self.heads():
             raise InputError(f"it has no head_dim, and its {self.heads()} heads do not divide its width of {width}")
         return width // self.heads()
@@ -128,27 +185,14 @@ class _Reader:
         return _TYPES.get(stated, Layer.dtype)
 
     def causal_mask(self) -> bool:
-        facts, classes = self.facts, str(self.facts.get("architectures", ""))
-        if facts.get("is_encoder_decoder"):
-            self.notes.append(
-                "The model also has an encoder. This is its decoder's self-attention; the rest has no mask."
-            )
-        elif not self.is_decoder:
-            self.notes.append("The model is an encoder, so it has no mask.")
-        elif not (self.family or classes):
-            self.notes.append("The model names no architecture, so it is taken as a decoder, with the causal mask.")
-        return self.is_decoder
-
-    @property
-    def is_decoder(self) -> bool:
-        facts, classes = self.facts, str(self.facts.get("architectures", ""))
-        if facts.get("is_decoder") or facts.get("is_encoder_decoder") or _DECODER.search(classes):
-            return True
-        return not _ENCODER.search(f"{self.family} {classes}")
+        if (mask := mask_of(self.facts)) is None:
+            raise InputError("it does not show whether its attention is causal: give --causal-mask or --no-causal-mask")
+        self.notes += filter(None, [mask.note])
+        return mask.is_causal
 
     def mask_align(self) -> str:
         """A decoder's new rows follow the keys in its cache."""
-        return "bottom-right" if self.is_decoder else Layer.mask_align
+        return "bottom-right"
 
 
 _FINDERS = {
@@ -161,16 +205,20 @@ def _not_modelled(facts: Facts) -> Iterator[str]:
     def shown(key: str) -> str:
         return f"{key} = {json.dumps(facts[key])[:30]}"
 
-    family, kinds = str(facts.get("model_type", "")).lower(), facts.get("layer_types") or facts.get("attention_layers")
+    family, kinds = family_of(facts), facts.get("layer_types") or facts.get("attention_layers")
     layers = set(map(str, kinds)) if isinstance(kinds, list) else set()
     in_use = facts.get("use_sliding_window", True) and (not layers or layers & {"sliding_attention", "local"})
-    for key in ("sliding_window", "sliding_window_size", "window_size"):
+    for key in ("sliding_window", "sliding_window_size", "window_size", "window_length", "attention_window"):
         if facts.get(key) and in_use:
             yield f"the sliding window ({shown(key)}). Past that length, the layers that use it do less work than this"
     if facts.get("attention_chunk_size"):
         yield f"attention in chunks ({shown('attention_chunk_size')}), which does less work past that length"
     if layers & {"linear_attention", "mamba", "conv"}:
         yield "the layers without softmax attention (layer_types)"
+    if facts.get("use_bidirectional_attention") == "vision":
+        yield "the tokens of an image, which see each other both ways"
+    if facts.get("attention_type") in ("block_sparse", "prob"):
+        yield f"sparse attention ({shown('attention_type')})"
     if "index_topk" in facts:
         yield f"sparse attention ({shown('index_topk')})"
     if facts.get("attn_logit_softcapping"):
