@@ -11,6 +11,7 @@ from typing import Any
 from explorer.cli.options import Job
 
 _LABEL_WIDTH = 12
+_TO_COPY = ("template", "run.sh")  # a break in these would cut off their last flags
 
 
 def print_json(record: Mapping[str, Any]) -> None:
@@ -30,7 +31,8 @@ def print_lines(lines: Iterable[tuple[str, str]]) -> None:
     width = max(shutil.get_terminal_size().columns, 60) if sys.stdout.isatty() else sys.maxsize
     for label, line in lines:
         start = f"  {label} ".ljust(_LABEL_WIDTH)
-        print(textwrap.fill(printable(line), width, initial_indent=start, subsequent_indent=" " * _LABEL_WIDTH))
+        room = sys.maxsize if label in _TO_COPY else width
+        print(textwrap.fill(printable(line), room, initial_indent=start, subsequent_indent=" " * _LABEL_WIDTH))
 
 
 def print_heading(job: Job) -> None:

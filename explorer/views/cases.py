@@ -1,5 +1,6 @@
 """Cases from a file or from pasted text, each with its time on the selected chip."""
 
+import dataclasses
 import functools
 
 from markupsafe import Markup
@@ -16,6 +17,7 @@ from sim import Chip, InputError, Result, simulate
 from sim.chips import preset
 from sim.files import decode
 from sim.formats.cases import Case, parse_cases
+from sim.kernels.forms import OtherChip
 from sim.kernels.listed import Listing
 from sim.lang.config import Config
 from sim.progress import Progress
@@ -42,7 +44,7 @@ class Cases:
         self.pasted = Field(
             "Or paste case strings or LaunchTFA<…> lines",
             self._paste,
-            hint="Enter loads them. Shift+Enter starts a new line.",
+            hint="Or run.sh commands. Enter loads them. Shift+Enter starts a new line.",
             rows=2,
             width=440,
         )
@@ -75,7 +77,7 @@ class Cases:
         return case.chip_for(selected, lambda name: self._store.own_chips.get(name) or preset(name))
 
     def _parse(self, text: str, origin: str, base: Config, chip: Chip) -> tuple[str, list[Case]]:
-        read = functools.partial(parse_cases, text, origin=origin, own_defaults=True, chip=chip)
+        read = functools.partial(_read, text, origin, chip)
         try:
             cases = read(DEFAULT_KERNEL() if isinstance(base, Listing) else base)
         except InputError:
@@ -126,6 +128,17 @@ class Cases:
         self.table.object = (
             note(f"From {self._origin}. Click a row to load it.") + notes(shared) + table(titles, rows, clickable=True)
         )
+
+
+def _read(text: str, origin: str, chip: Chip, base: Config) -> list[Case]:
+    """A command for another kind of chip brings one along."""
+    try:
+        return parse_cases(text, base, origin, own_defaults=True, chip=chip)
+    except OtherChip as refusal:
+        other = preset(refusal.preset)
+    said = f"The command is not for {chip.name}, so {other.name} is taken."
+    cases = parse_cases(text, base, origin, own_defaults=True, chip=other)
+    return [dataclasses.replace(case, chip=other.name, notes=(said, *case.notes)) for case in cases]
 
 
 def _outcome(result: Result) -> tuple[str, Markup, str | None, str | None]:

@@ -13,6 +13,14 @@ MAX_CASES = 100_000
 _Item = TypeVar("_Item")
 
 
+class OtherChip(InputError):
+    """The text is a command for another kind of chip than the selected one."""
+
+    def __init__(self, message: str, preset: str) -> None:
+        super().__init__(message)
+        self.preset = preset  # one for which it is
+
+
 class Spelt(NamedTuple):
     """A case as it was read."""
 
@@ -82,7 +90,7 @@ class Forms:
         raise InputError(f"{origin}, line 1: found no cases. Expected JSON, or CSV whose header names constants")
 
     def starts_lines(self, text: str) -> bool:
-        """Whether what looks like a table's header only says how the lines below are spelt."""
+        """Whether it is for `read_lines`, though it may seem to have a table's header."""
         return False
 
     def source_in(self, text: str) -> str | None:

@@ -1,6 +1,7 @@
 import pytest
 
 from sim import load_chip
+from sim.chips import presets
 from sim.formats.cases import parse_cases
 from sim.kernels.attention.attention import Attention
 from sim.kernels.attention.upstream import launch_line, run_sh
@@ -18,8 +19,8 @@ def test_launch_line_reads_back():
 
 def test_run_sh():
     assert run_sh(ODD.replace({"intermediate_check": True, "tile_s1": 256}), load_chip("910B2")) == (
-        "bash run.sh -r npu -v Ascend910B2 --cases 64,512,2048,32,256 --qk-preload 3 --mask --intermediate",
-        [],
+        "bash run.sh -r npu -v Ascend910B1 --cases 64,512,2048,32,256 --qk-preload 3 --mask --intermediate",
+        ["Run it in pto-isa's kernels/manual/common/flash_atten. There, Ascend910B1 stands for every A2 and A3 part."],
     )
 
 
@@ -48,7 +49,13 @@ def test_a5_names_its_mode_and_meets_the_scripts_own_check():
     assert "sum of its own for L1" in run_sh(Attention(qk_preload=11, revision="2026-08"), load_chip("A5"))[1][0]
 
 
-def test_a_chip_that_run_sh_does_not_know():
-    command, notes = run_sh(Attention(), load_chip("910B2").edited({}, name="910B2; my board"))
-    assert "-v Ascend910B1 " in command
-    assert "stands in for 910B2; my board" in notes[0]
+def test_every_part_gets_the_name_that_cmake_takes_and_its_folder():
+    named = set()
+    for chip in [*presets(), load_chip("910B3").edited({}, name="910B3-fitted")]:
+        command, notes = run_sh(Attention(), chip)
+        if command:
+            named.add((chip.direct_paths, command.split()[5], notes[0].split()[4]))
+    assert named == {
+        (False, "Ascend910B1", "kernels/manual/common/flash_atten."),
+        (True, "Ascend910_9599", "kernels/manual/a5/flash_atten."),
+    }

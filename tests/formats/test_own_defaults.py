@@ -4,7 +4,6 @@ import pytest
 
 from sim import Attention, Layer, load_chip
 from sim.formats.cases import parse_cases
-from sim.kernels.attention.upstream import run_sh
 
 BASE = Attention(cv_fifo_size=6, cons_sync_period=2, tile_s1=512, causal_mask=True, fused_update=True)
 GENERATED = {"head_size": 128, "s0": 128, "s1": 2048, "cube_s0": 128, "cube_s1": 128, "tile_s1": 256, "qk_preload": 4}
@@ -32,11 +31,6 @@ def test_other_formats_tell_what_the_base_supplied(text):
     (case,) = parse_cases(text, BASE, "cases", own_defaults=True)
     assert case.config == BASE.replace({"s1": 2048})
     assert set(case.supplied) == BASE.constants().keys() - {"s1"}
-
-
-@pytest.mark.parametrize("name", ["910B3-fitted", "910B3 edited", "910B3 from file"])
-def test_run_sh_names_the_product_that_a_chip_came_from(name):
-    assert "-v Ascend910B3 " in run_sh(Attention(), load_chip("910B3").edited({}, name=name))[0]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The forms of upstream's that we read: case strings, C++, generated_cases.json, report.csv and runTFA's name."""
+"""Upstream's forms that we read: case strings, run.sh, C++, generated_cases.json, report.csv and runTFA's name."""
 
 import itertools
 import re
@@ -10,15 +10,18 @@ from sim.errors import InputError, at_line
 from sim.files import lines_of
 from sim.kernels.attention import cpp_cases, upstream
 from sim.kernels.attention.attention import Attention
+from sim.kernels.attention.run_lines import A5_DEFAULTS, COMMAND, RunLine, run_lines
 from sim.kernels.attention.upstream import CASE_ORDER, TEMPLATE_ORDER
-from sim.kernels.forms import Forms, Reading, RunReport, Spelt, within_limit
+from sim.kernels.forms import Forms, OtherChip, Reading, RunReport, Spelt, within_limit
 from sim.lang.config import Config, Value
 from sim.numerals import is_number, whole_number
 
 _CASE_STRING = "HEAD_SIZE,S0,S1,CUBE_S0[,TILE_S1]"
 _SYNTAX_REMINDER = re.compile(r"#.*HEAD_SIZE, ?S0, ?S1, ?CUBE_S0\W*(?:TILE_S1\W*)?\n")
 _GENERATED_KEYS = {"name", "qk_preload", "cube_s1", *CASE_ORDER}  # of generated_cases.json, beside causal_mask
-_A5_TILE_S1, _A5_RUN_SH = 128, {"fifo_mode": 1, "qk_preload": 2}
+_A5_TILE_S1, _A5_PRESET = 128, "A5"
+_SET_BY_RUN_SH = (*TEMPLATE_ORDER, "fifo_mode", "fused_update")  # by a flag, or by having none
+_SHELL_LINE = re.compile(r"(?:\\\n|.)+")
 _QUOTES = "\"'\u2018\u2019\u201c\u201d"
 
 
@@ -47,12 +50,16 @@ class UpstreamForms(Forms):
 
     def read_string(self, text: str, reading: Reading) -> list[Spelt]:
         """Several may be joined by ';'."""
+        if COMMAND.search(text):
+            return self.read_lines(text, reading, "--case")
         strings = within_limit(_split_cases(text), "--case")
         if not strings:
             raise InputError(f"the case is empty: expected {_CASE_STRING}")
         return [_string_case(string, reading) for string in strings]
 
     def read_lines(self, text: str, reading: Reading, origin: str) -> list[Spelt]:
+        if COMMAND.search(text):
+            return within_limit(self._read_script(text, reading, origin), origin)
         lines = itertools.dropwhile(lambda numbered: _is_title(numbered[1]), enumerate(lines_of(text), 1))
         strings = ((number, string) for number, line in lines for string in _split_cases(line.partition("#")[0]))
         cases = []
@@ -66,12 +73,30 @@ class UpstreamForms(Forms):
             )
         return cases
 
+    def _read_script(self, text: str, reading: Reading, origin: str) -> Iterator[Spelt]:
+        """Its run.sh commands, and any other cases between them. Other commands, and prose, say nothing."""
+        number, counted = 1, 0
+        for match in _SHELL_LINE.finditer(text):
+            number, counted = number + text.count("\n", counted, match.start()), match.start()
+            line = unicodedata.normalize("NFKC", match[0])
+            with at_line(origin, number):
+                commands = list(run_lines(line)) if COMMAND.search(line) else []
+            for command in commands:
+                _check_chip(command, reading.chip, f"{origin}, line {number}")
+            with at_line(origin, number):
+                if commands:
+                    yield from (case for command in commands for case in _run_cases(command, reading))
+                elif source := self.source_in(line):
+                    yield from self.read_source(source, reading.base, "its C++", reading.own_defaults)
+                elif re.match(r"\s*\d+ *,", line):
+                    yield from self.read_string(line.partition("#")[0], reading)
+
     def starts_lines(self, text: str) -> bool:
-        return _SYNTAX_REMINDER.match(text) is not None
+        return bool(_SYNTAX_REMINDER.match(text) or COMMAND.search(text))
 
     def source_in(self, text: str) -> str | None:
         is_cpp = cpp_cases.GENERATED.search(text) or cpp_cases.LAUNCH.search(text)
-        return cpp_cases.without_comments(text) if is_cpp else None
+        return source if is_cpp and not COMMAND.search(source := cpp_cases.without_comments(text)) else None
 
     def read_source(self, source: str, base: Config, origin: str, own_defaults: bool) -> list[Spelt]:
         is_launch = not cpp_cases.GENERATED.search(source)
@@ -164,15 +189,35 @@ def _string_case(string: str, reading: Reading) -> Spelt:
     return Spelt(config, _settled(values | implied, reading.own_defaults), notes=tuple(notes))
 
 
+def _check_chip(command: RunLine, chip: Chip | None, place: str) -> None:
+    if chip and not (chip.split and chip.direct_paths == command.is_a5):
+        kind, other = ("A5", _A5_PRESET) if command.is_a5 else ("A2 or A3", Attention.default_chip)
+        raise OtherChip(f"{place}: the command is for {kind}, not for {chip.name}. Choose the chip {other}", other)
+
+
+def _run_cases(command: RunLine, reading: Reading) -> Iterator[Spelt]:
+    """What the command builds. Only a constant that the user has chosen replaces a default of the script's."""
+    base = _upstream_base(reading.base, reading.own_defaults)
+    implied = {name: getattr(Attention, name) for name in _SET_BY_RUN_SH}
+    implied |= A5_DEFAULTS | {"tile_s1": _A5_TILE_S1} if command.is_a5 else {}
+    implied = {name: value for name, value in implied.items() if name in base.constants().keys() - {*reading.chosen}}
+    base = base.replace(implied | command.stated)
+    if not (strings := list(_split_cases(command.cases))):
+        raise InputError(f"the case is empty: expected {_CASE_STRING}")
+    for string in strings:
+        case = _string_case(string, Reading(base))
+        yield case._replace(settled={*case.settled, *implied, *command.stated}, notes=(*command.notes, *case.notes))
+
+
 def _on_a5(base: Config, stated: Collection[str], reading: Reading) -> tuple[dict[str, int], list[str]]:
     """A5's scripts have defaults of their own: those that apply, and notes."""
-    if not base.constants().keys() >= _A5_RUN_SH.keys():
+    if not base.constants().keys() >= A5_DEFAULTS.keys():
         return {}, []
     implied, notes = {}, []
     if "tile_s1" not in (*stated, *reading.chosen) and getattr(base, "tile_s1") == Attention.tile_s1:  # noqa: B009
         implied["tile_s1"] = _A5_TILE_S1
         notes.append(f"On A5 a case of four fields has TILE_S1 = {_A5_TILE_S1}, as in upstream's generator.")
-    unset = {name: value for name, value in _A5_RUN_SH.items() if name not in reading.chosen}
+    unset = {name: value for name, value in A5_DEFAULTS.items() if name not in reading.chosen}
     if reading.own_defaults:
         implied |= unset
         notes += [f"Assumed, as the defaults of A5's run.sh: {base.spell(unset)}."] * bool(unset)

@@ -1,6 +1,5 @@
 """A configuration as upstream spells it: a LaunchTFA<…> line, or a run.sh command."""
 
-import re
 import shlex
 from collections.abc import Iterator
 
@@ -24,9 +23,11 @@ TEMPLATE_ORDER = (
 )
 CASE_ORDER = ("head_size", "s0", "s1", "cube_s0", "tile_s1")
 
+# run.sh lets other names through, but its CMake knows only these two.
+A2_SOC, A2_FOLDER = "Ascend910B1", "kernels/manual/common/flash_atten"
+A5_SOC, A5_FOLDER = "Ascend910_9599", "kernels/manual/a5/flash_atten"
+
 _GENERATOR_CUBE_S1 = 128
-_A5_SOC = "Ascend910_9599"
-_FALLBACK_SOC = "Ascend910B1"
 
 
 def launch_line(config: Attention) -> str:
@@ -38,7 +39,8 @@ def run_sh(config: Attention, chip: Chip) -> tuple[str, list[str]]:
     """The command and notes on it, or no command and what stands in its way."""
     if obstacles := [*_source_edits(config, chip), *silent_rewrites(config), *_refusals(config, chip)]:
         return "", obstacles
-    soc, notes = _soc_version(chip.name, chip.direct_paths)
+    soc, folder, parts = (A5_SOC, A5_FOLDER, "A5") if chip.direct_paths else (A2_SOC, A2_FOLDER, "A2 and A3")
+    notes = [f"Run it in pto-isa's {folder}. There, {soc} stands for every {parts} part."]
     words = ["bash", "run.sh", "-r", "npu", "-v", soc]
     words += ["--cases", ",".join(str(getattr(config, name)) for name in CASE_ORDER)]
     words += ["--qk-preload", str(config.qk_preload), *["--mode", str(config.fifo_mode)] * chip.direct_paths]
@@ -76,15 +78,6 @@ def forced_cube_s1(config: Attention) -> list[str]:
     if config.cube_s1 == _GENERATOR_CUBE_S1:
         return []
     return [f"CUBE_S1 = {config.cube_s1} needs a source edit: generate_cases.py forces {_GENERATOR_CUBE_S1}."]
-
-
-def _soc_version(chip_name: str, is_a5: bool) -> tuple[str, list[str]]:
-    named = f"Ascend{chip_name.removeprefix('Ascend')}"
-    product = re.match(r"Ascend910B[\w-]*?(?=$| |-fitted)", named)  # an edited or fitted chip starts with its origin
-    soc = _A5_SOC if is_a5 else product[0] if product else _FALLBACK_SOC
-    if named == soc:
-        return soc, []
-    return soc, [f"run.sh accepts only Ascend910B* and {_A5_SOC}, so {soc} stands in for {chip_name}."]
 
 
 def _source_edits(config: Attention, chip: Chip) -> list[str]:
