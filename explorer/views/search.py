@@ -226,7 +226,7 @@ def _outdated(what: str, button_label: str) -> str:
 
 
 def _tuning_markup(tuning: Tuning) -> str:
-    names = list(dict.fromkeys(name for found in tuning.best for name in found.constants))
+    names = list(dict.fromkeys([*tuning.grid.titles, *(name for found in tuning.best for name in found.constants)]))
     rows = (
         (
             *(spell_value(getattr(found.config, name)) for name in names),
@@ -243,6 +243,7 @@ def _tuning_markup(tuning: Tuning) -> str:
         heading(f"Tuned: {tuning.grid.default.describe()} on {tuning.chip.name}")
         + notes(tuning.summary())
         + table((*labels, "time", "gain", "workspace", "evidence", ""), rows, clickable=True)
+        + notes(dict.fromkeys(f"{each.rule}: {each.message}" for found in tuning.best for each in found.warnings))
         + (key_button(_RECOMMENDED, "Load the recommended") if tuning.recommended else "")
         + (key_button(_UNEDITED, "Load the best that needs no edit") if _UNEDITED in _offered(tuning) else "")
     )
@@ -257,7 +258,8 @@ def _offered(tuning: Tuning) -> dict[str, Config]:
 
 def _remarks(found: Candidate, tuning: Tuning) -> str:
     rank = _RECOMMENDED if found is tuning.recommended else "tied" * found.tied
-    return ", ".join(filter(None, [rank, tuning.grid.edit_mark * found.needs_edit]))
+    warnings = (f"warning: {warning.rule}" for warning in found.warnings)
+    return ", ".join(filter(None, [rank, tuning.grid.edit_mark * found.needs_edit, *warnings]))
 
 
 class _Axis:
