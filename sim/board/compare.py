@@ -1,14 +1,16 @@
 """Measurements beside predictions."""
 
 import functools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sim.chips import Chip, load_chip, preset
 from sim.errors import InputError
 from sim.formats.measurements import Measurement, Measurements
-from sim.formats.profiles import Board
+from sim.formats.profiles import VECTORS_A_GROUP
+from sim.kernels.registry import forms_of
 from sim.program.instructions import LANE_NAMES
 from sim.progress import Progress, unreported
 from sim.results import Result
@@ -17,6 +19,24 @@ from sim.run import ChipLike, check_sizes, simulate
 __all__ = ["compare"]
 
 _SAME_CLOCK = 0.01
+
+
+class Launch(NamedTuple):
+    """A predicted run, as the profiler would count it."""
+
+    blocks: int
+    groups: int  # that it is free to use
+
+    @classmethod
+    def of(cls, result: Result) -> "Launch":
+        if (trace := result.trace) is None:
+            return cls(0, result.chip.cube_cores)
+        first = trace.program.second_phase or 0  # on a board, the same blocks go on to the second phase
+        return cls(max(first, len(trace.blocks) - first), trace.program.groups)
+
+    @property
+    def waves(self) -> int:
+        return math.ceil(self.blocks / self.groups)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +51,15 @@ class Comparison:
 
     @property
     def predicted_us(self) -> float | None:
-        """With the launch only if the measurement has it."""
+        """Of what was measured: the run with its launch, the run without it, or its slowest block."""
+        trace = self.result.trace
+        if trace and trace.finished and self._is_of_a_block:
+            return float((trace.blocks.end - trace.blocks.start).max())
         return self.result.time_us if self.measurement.includes_launch else self.result.kernel_us
+
+    @property
+    def _is_of_a_block(self) -> bool:
+        return self.measurement.times_one_of_several(self.result.chip.cube_cores)
 
     @property
     def error(self) -> float | None:
@@ -41,7 +68,7 @@ class Comparison:
 
     @property
     def pipes(self) -> dict[str, tuple[float, float | None]]:
-        """Measured and predicted busy µs of each pipe in the file, averaged over cores as the profiler does."""
+        """Measured and predicted busy µs of each pipe in the file, as the profiler defines them."""
         return {pipe: (measured, self._busy_us(pipe)) for pipe, measured in self.measurement.pipes.items()}
 
     def _busy_us(self, pipe: str) -> float | None:
@@ -49,7 +76,9 @@ class Comparison:
             return None
         core, _, unit = pipe.partition(".")
         lanes = [at for at, name in enumerate(LANE_NAMES) if name.startswith(core) and name.endswith(f".{unit}")]
-        return float(self.result.trace.busy[:, lanes].mean())
+        launch = Launch.of(self.result)
+        a_block = float(self.result.trace.busy[:, lanes].mean(axis=1).sum()) / launch.blocks
+        return a_block if self._is_of_a_block else a_block * launch.waves
 
     def to_dict(self) -> dict[str, Any]:
         """What `compare --json` prints: the keys of `run`, and the comparison's."""
@@ -96,19 +125,28 @@ def each_comparison(
         used = chosen[row.chip]
         stand_in = [f"Measured on {row.chip}, predicted for {used.name}."] * (row.chip not in (None, used.name))
         result = simulated(row.config, used, exact=exact)
-        groups = result.trace.program.groups if result.trace else used.cube_cores
-        yield Comparison(row, result, (*row.notes, *stand_in, *board_notes(row.board, used, groups)))
+        yield Comparison(row, result, (*row.notes, *stand_in, *board_notes(row, used, Launch.of(result))))
     report(len(rows), len(rows))
 
 
-def board_notes(board: Board, chip: Chip, groups: int) -> list[str]:
-    """Where the file's clock or core count is not the chip's. The prediction is free to use `groups`."""
-    notes, counted_mhz = [], board.counted_mhz if board.blocks <= chip.cube_cores else 0
+def board_notes(row: Measurement, chip: Chip, launch: Launch) -> list[str]:
+    """Where the file's clock or core count is not the chip's, or its count of blocks not the prediction's."""
+    notes, board = [], row.board
+    counted_mhz = board.counted_mhz if row.per_block or board.group_blocks <= chip.cube_cores else 0
     if (mhz := board.mhz or counted_mhz) and abs(mhz / chip.mhz - 1) > _SAME_CLOCK:
         source = "The file gives a clock of" if board.mhz else "The file's cycle counts imply a clock of"
         notes.append(f"{source} {mhz if board.mhz else round(mhz, -1):g} MHz, and {chip.name} has {chip.mhz:g}.")
-    if board.cores and board.cores not in (groups, chip.cube_cores):
+    if board.cores and board.cores not in (launch.groups, chip.cube_cores):
         notes.append(f"The file's run used {board.cores:g} core groups, and {chip.name} has {chip.cube_cores}.")
+    # A kernel with tools of its own has its blocks checked as the file is read.
+    is_checked = board.cores or (forms_of(row.config).device_function and not row.other_kernel)
+    if not is_checked and board.group_blocks not in (0, *launch, chip.cube_cores):
+        each, cores = (VECTORS_A_GROUP, "vector cores") if board.counts_vectors else (1, "core groups")
+        if board.group_blocks < chip.cube_cores:
+            notes.append(f"The file's run used {board.blocks:g} {cores}, and {chip.name} has {each * chip.cube_cores}.")
+        elif launch.blocks:
+            counts = f"{board.blocks:g} blocks on its {cores}, and the prediction has {each * launch.blocks}"
+            notes.append(f"The file's run had {counts}.")
     return notes
 
 

@@ -6,15 +6,16 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from sim.board.compare import board_notes, chips_of_rows
+from sim.board.compare import Launch, board_notes, chips_of_rows
 from sim.board.response import Run
 from sim.checker.findings import OK
 from sim.chips import Chip
 from sim.errors import InputError
 from sim.formats.measurements import Measurement, Measurements
+from sim.formats.profiles import Board
 from sim.lang.config import Config
 from sim.progress import Progress, counted
-from sim.run import check
+from sim.run import check, simulate
 
 MAX_RUNS = 40  # ample for so few figures, and each is simulated some thirty times
 
@@ -23,6 +24,7 @@ def usable_runs(measurements: Measurements, selected: Chip, report: Progress) ->
     """The chip to start from, a run for each configuration in order of time, and notes on what was left out."""
     chip, names, notes = _board(measurements, selected)
     verdict_of = functools.cache(lambda config: check(config, chip).verdict)
+    launch_of = functools.cache(lambda config: Launch.of(simulate(config, chip)))
 
     def unusable(row: Measurement) -> str | None:
         if row.chip not in names:
@@ -31,18 +33,22 @@ def usable_runs(measurements: Measurements, selected: Chip, report: Progress) ->
             return f"of another kernel ({row.other_kernel})"
         if row.failed or not row.measured_us:
             return "marked NOK" if row.failed else "without a time"
+        if row.times_one_of_several(chip.cube_cores):
+            return "timed by the block, where a core ran several"
         verdict = verdict_of(row.config)
         return None if verdict == OK else f"with the verdict {verdict}"
 
     times: defaultdict[tuple[Config, bool], list[float]] = defaultdict(list)
     skipped: Counter[str] = Counter()
+    described: dict[tuple[Config, Board], Measurement] = {}
     for row in measurements.rows:
         report(0, len(measurements.rows))
         if reason := unusable(row):
             skipped[reason] += 1
         elif row.measured_us:
             times[row.config, row.includes_launch].append(row.measured_us)
-            notes += [note for note in board_notes(row.board, chip, chip.cube_cores) if note not in notes]
+            if any(row.board):
+                described[row.config, row.board] = row
     reasons = ", ".join(f"{counted(count, 'row')} {reason}" for reason, count in skipped.items())
     if not times:
         raise InputError(f"no measurement can be fitted: the file has {reasons or 'no rows'}")
@@ -54,6 +60,9 @@ def usable_runs(measurements: Measurements, selected: Chip, report: Progress) ->
     if len(runs) > MAX_RUNS:
         notes.append(f"Of {len(runs):,} configurations, {MAX_RUNS} were used, from the shortest to the longest.")
         runs = [runs[round(at)] for at in np.linspace(0, len(runs) - 1, MAX_RUNS)]
+    used = {run.config for run in runs}
+    rows = (row for row in described.values() if row.config in used)
+    notes += dict.fromkeys(note for row in rows for note in board_notes(row, chip, launch_of(row.config)))
     return chip, runs, notes
 
 

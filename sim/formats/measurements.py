@@ -40,14 +40,13 @@ _NO_TIME = "No time was recorded."
 _NO_PIPES = "The file has no pipe metrics, so only total times can be compared."
 _NO_CHIP = "The file has no chip column, so the selected chip is assumed."
 _CORES_ONLY = (
-    "The file names no kernel and has no task duration. The time is that of the slowest core, without "
-    "the launch; it and the pipes' times are too short if a core ran several of the blocks listed."
+    "The file names no kernel and has no task duration. The time is that of the slowest block, without the launch."
 )
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """One run. `pipes` holds the busy microseconds of one core, averaged over cores."""
+    """One run. `pipes` holds busy microseconds: a mean over blocks, times ⌈blocks / cores⌉ unless `per_block`."""
 
     config: Config
     name: str = ""
@@ -60,6 +59,11 @@ class Measurement:
     other_kernel: str = ""  # the op that was timed, if it is only a yardstick for the kernel of `config`
     board: profiles.Board = field(default_factory=profiles.Board)
     unread_problem: str = field(default="", compare=False)  # the op and its shapes, if no size came from the file
+    per_block: bool = False  # every time is of one block, also if a core ran several
+
+    def times_one_of_several(self, cores: int) -> bool:
+        """Whether its times are of one block, where some core ran more."""
+        return self.per_block and self.board.group_blocks > cores
 
 
 @dataclass(frozen=True)
@@ -207,14 +211,13 @@ def _from_launch(row: Row, asked: Asked) -> Measurement:
         columns, board = read_constants(profiles.without_type(row), base), profiles.board_of([row])
         config = _within_limits(base, stated | columns)
         time = profiles.microseconds(row, *profiles.DURATION) or None
-        mismatch = [] if other_kernel else _block_mismatch(config, row.number(*profiles.BLOCKS))
+        is_counted = row.number(*profiles.BLOCKS) and not other_kernel
+        mismatch = _block_mismatch(config, board.group_blocks) if is_counted else []
         stated, chip = stated | columns, row.text("chip") or None
     _require_problem(asked._replace(base=base), stated, mismatch, other_kernel)
     if other_kernel:
         notes.insert(0, f"Another kernel: the time is that of {other_kernel}, and the prediction is for {base.kernel}.")
     notes += [*_assumed(base, stated), *mismatch, *[_NO_TIME] * (time is None)]
-    if other_kernel or not forms_of(base).device_function:  # these start one block on each core that they use
-        board = board._replace(cores=board.cores or board.blocks)
     shapes = "".join(text.strip('"') for _, text in row.filled("Input Shapes"))
     unread = "" if _has_size(base, stated) else f"{profiles.type_of(row)} {shapes}"
     if unread and other_kernel and any(map(str.isdecimal, shapes)):
@@ -244,8 +247,8 @@ def _from_cores(rows: Sequence[Row], asked: Asked) -> Measurement:
         raise Unmodelled(f"with no time on any {core} core, which {base.kernel} needs")
     if "cube" in seen - needed:
         raise Unmodelled(f"with time on the cube cores, which {base.kernel} does not use")
-    blocks = len({tuple(text for _, text in row.filled("block_id")) for row in rows})
-    mismatch = _block_mismatch(base, blocks)
+    board = profiles.board_of(rows)
+    mismatch = _block_mismatch(base, board.group_blocks)
     _require_problem(asked, (), mismatch)
     return Measurement(
         base,
@@ -253,7 +256,8 @@ def _from_cores(rows: Sequence[Row], asked: Asked) -> Measurement:
         includes_launch=False,
         pipes=pipes,
         notes=(*_assumed(base, ()), *mismatch),
-        board=profiles.board_of(rows)._replace(blocks=blocks),
+        board=board,
+        per_block=True,
     )
 
 
@@ -305,7 +309,7 @@ def _assumed(base: Config, stated: Collection[str]) -> list[str]:
     return [f"Not in the file, so assumed: {base.spell(lacking)}."] if lacking else []
 
 
-def _block_mismatch(config: Config, blocks: float | None) -> list[str]:
+def _block_mismatch(config: Config, blocks: float) -> list[str]:
     return forms_of(config).block_notes(config, blocks) if blocks else []
 
 

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import math
 import re
 import statistics
 from collections import Counter
@@ -13,6 +14,7 @@ from typing import NamedTuple
 from sim.errors import InputError
 from sim.formats.table import Header, Row, column_key
 from sim.kernels.operators import Argument, Operator, Unmodelled
+from sim.program.instructions import CORES
 
 OP_NAME = ("Op Name", "Name")
 DURATION = ("Task Duration(us)", "Duration(us)")
@@ -33,8 +35,10 @@ PIPE_TITLES = tuple(title for titles in PIPES.values() for title in titles)
 TITLES = (*OP_NAME, *DURATION, *BLOCKS, *CORE, *CORE_TIMES, *PIPE_TITLES)
 
 CORE_TYPE = ("Accelerator Core", "Task Type")
+VECTORS_A_GROUP = len(CORES) - 1
 
 _KERNELS_LISTED = 20
+_VECTOR_TYPES = {"AI_VECTOR_CORE", "MIX_AIV", "VECTOR"}
 _CLOCK, _CORE_COUNT = ("Current Freq", "mhz", "clock_mhz", "freq_mhz"), ("cube_cores", "cores", "cores_used")
 BOARD = (*_CLOCK, *_CORE_COUNT)
 _LEAST_TO_COUNT_US = 2  # times are printed to 0.01 µs, so a shorter one gives no clock
@@ -49,7 +53,13 @@ class Board(NamedTuple):
     mhz: float = 0
     cores: float = 0
     counted_mhz: float = 0  # cycles over time, which is the clock if no core ran two blocks
-    blocks: float = 0
+    blocks: float = 0  # as the profiler counts them
+    counts_vectors: bool = False  # whether each of those is one vector core's, and not a core group's
+
+    @property
+    def group_blocks(self) -> float:
+        """As we count them."""
+        return math.ceil(self.blocks / VECTORS_A_GROUP) if self.counts_vectors else self.blocks
 
 
 def profile_kind(header: Header) -> str | None:
@@ -153,11 +163,25 @@ def board_of(rows: Sequence[Row]) -> Board:
         return 0
 
     first, counted_mhz = rows[0], 0.0
-    blocks = 1 if first.header.has("sub_block_id") else figure(first, *BLOCKS)
+    if is_by_block := first.header.has("sub_block_id"):
+        blocks: float = len({tuple(text for _, text in row.filled("block_id")) for row in rows})
+        counts_vectors = len(rows) == blocks and cores_at_work(rows) == {"vector"}
+    else:
+        # Older releases call every op AI_CORE, and only the cycles tell.
+        kind = " ".join(text for _, text in first.filled(*CORE_TYPE, "Op Type")).upper().split()
+        has_only_vector_cycles = figure(first, "aiv_total_cycles") > 0 and _is_zero(first, "aic_total_cycles")
+        blocks = figure(first, *BLOCKS)
+        counts_vectors = "MIX_AIC" not in kind and (has_only_vector_cycles or not _VECTOR_TYPES.isdisjoint(kind))
+    core, summed = "aiv" if counts_vectors else "aic", 1 if is_by_block else blocks
     for row in rows:
-        if blocks >= 1 and (time := figure(row, "aicore_time(us)", "aic_time(us)")) >= _LEAST_TO_COUNT_US:
-            counted_mhz = figure(row, "aic_total_cycles") / time / blocks
-    return Board(figure(first, *_CLOCK), figure(first, *_CORE_COUNT), counted_mhz, figure(first, *BLOCKS))
+        time = figure(row, f"{core}_time(us)", *["aicore_time(us)"] * (not counts_vectors))
+        if summed >= 1 and time >= _LEAST_TO_COUNT_US:
+            counted_mhz = figure(row, f"{core}_total_cycles") / time / summed
+    return Board(figure(first, *_CLOCK), figure(first, *_CORE_COUNT), counted_mhz, blocks, counts_vectors)
+
+
+def _is_zero(row: Row, title: str) -> bool:
+    return any(re.fullmatch(r"0\.?0*", text) for _, text in row.filled(title))
 
 
 def cores_at_work(rows: Sequence[Row]) -> set[str]:

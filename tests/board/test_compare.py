@@ -2,9 +2,12 @@ from pathlib import Path
 
 import pytest
 
-from sim import Attention, load_chip, simulate
+from sim import Attention, InputError, Matmul, load_chip, load_kernel, simulate
 from sim.board.compare import compare
+from sim.board.fit import fit
 from sim.formats.measurements import parse_measurements
+from sim.kernels.registry import STARTING_POINTS
+from sim.program.instructions import LANE_NAMES
 
 CHIP = load_chip("910B2")
 REPORT = """case,HEAD,S0,S1,CUBE_S0,CUBE_S1,TILE_S1,duration_us,result
@@ -26,13 +29,68 @@ def test_the_launch_is_predicted_only_where_it_was_measured():
     assert with_launch.error == pytest.approx(result.time_us / 20 - 1)
 
 
-def test_pipes_are_averaged_over_cores():
-    (row,) = compared("s0,time_us,aic_mac_time(us),aiv_vec_time(us)\n3200,50,4,9\n")
-    one_block, blocks_a_group = simulate(Attention()).pipes, 25 / 24
+@pytest.mark.parametrize(("blocks", "waves"), [(1, 1), (5, 1), (24, 1), (25, 2), (48, 2), (49, 3)])
+def test_a_pipes_time_is_the_mean_over_blocks_times_the_waves(blocks, waves):
+    (row,) = compared(f"s0,time_us,aic_mac_time(us),aiv_vec_time(us)\n{128 * blocks},50,4,9\n")
+    one_block = simulate(Attention()).pipes
     assert row.pipes == {
-        "cube.M": (4, pytest.approx(one_block["cube.M"].busy_us * blocks_a_group)),
-        "vec.V": (9, pytest.approx(one_block["vec0.V"].busy_us * blocks_a_group)),
+        "cube.M": (4, pytest.approx(one_block["cube.M"].busy_us * waves)),
+        "vec.V": (9, pytest.approx(one_block["vec0.V"].busy_us * waves)),
     }
+
+
+def test_the_second_phase_of_a_split_matmul_adds_no_blocks():
+    text = "time_us,aic_mac_time(us)\n50,4\n"
+    (row,) = compare(parse_measurements(text, Matmul(m=256, n=256, k=2048, split_k=2), "file"), CHIP)
+    trace = row.result.trace
+    cube = trace.busy[:, LANE_NAMES.index("cube.M")]
+    assert trace.program.second_phase
+    assert row.pipes["cube.M"][1] == pytest.approx(cube[cube > 0].mean())
+
+
+def test_a_file_with_a_row_for_each_block_meets_the_prediction_for_a_block():
+    rows = "".join(f"{block},cube0,20,4,NA\n{block},vector0,NA,NA,21\n" for block in range(25))
+    text = f"block_id,sub_block_id,aic_time(us),aic_cube_time(us),aiv_time(us)\n{rows}"
+    measurements = parse_measurements(text, Attention(s0=3200), "file")
+    (row,) = compare(measurements, CHIP)
+    blocks = row.result.trace.blocks
+    assert row.pipes == {"cube.M": (4, pytest.approx(simulate(Attention()).pipes["cube.M"].busy_us))}
+    assert row.predicted_us == max(blocks.end - blocks.start) < 0.7 * row.result.kernel_us
+    with pytest.raises(InputError, match="1 row timed by the block"):
+        fit(measurements, CHIP)
+
+
+@pytest.mark.parametrize(
+    ("blocks", "core", "block_dim", "cycles", "notes"),
+    [
+        (100, "MIX_AIC", 100, "1,1", []),
+        (8, "MIX_AIC", 8, "1,1", []),
+        (100, "AI_VECTOR_CORE", 48, "0,1", []),
+        (100, "AI_VECTOR_CORE", 200, "0,1", []),
+        (100, "MIX_AIV", 48, "1,1", []),
+        (100, "AI_CORE", 48, "0,1", []),
+        (100, "AI_VECTOR_CORE", 40, "0,1", ["The file's run used 40 vector cores, and 910B2 has 48."]),
+        (100, "MIX_AIC", 20, "1,1", ["The file's run used 20 core groups, and 910B2 has 24."]),
+        (100, "MIX_AIC", 64, "1,1", ["The file's run had 64 blocks on its core groups, and the prediction has 100."]),
+    ],
+)
+def test_block_dim_counts_blocks_or_vector_cores(blocks, core, block_dim, cycles, notes):
+    kind = load_kernel(STARTING_POINTS["minimal"])
+    header = "Op Name,Task Type,Task Duration(us),Block Dim,aic_total_cycles,aiv_total_cycles"
+    text = f"{header}\nminimal,{core},9,{block_dim},{cycles}\n"
+    measurements = parse_measurements(text, kind(rows=blocks * kind().block_rows), "file")
+    assert list(compare(measurements, CHIP)[0].notes) == notes
+    assert [note for note in fit(measurements, CHIP).notes if "file's run" in note] == notes
+
+
+def test_attentions_blocks_and_clock_are_read_from_a_count_of_vector_cores():
+    header = (
+        "Op Name,Task Type,Task Duration(us),Block Dim,aicore_time(us),aic_total_cycles,aiv_time(us),aiv_total_cycles"
+    )
+    text = f"{header}\nrunTFA,MIX_AIV,12,2,10,18000,10,36000\n"
+    measurements = parse_measurements(text, Attention(), "file")
+    assert compare(measurements, CHIP)[0].notes == ()
+    assert not any("blocks" in note for note in measurements.notes)
 
 
 def test_which_chip_stands_for_a_row():
