@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def print_lengths(asked: Sequence[Job], rows: Sequence["Length"]) -> None:
-    """What all rows share is said once."""
+    """What all rows share is said once. `rows` may be those of the first jobs only."""
     from sim.search.lengths import shared_remarks, varied_constants
 
     first = asked[0].config
@@ -26,7 +26,7 @@ def print_lengths(asked: Sequence[Job], rows: Sequence["Length"]) -> None:
     print_lines(("note", note) for note in dict.fromkeys(note for job in asked for note in job.notes))
 
     table = []
-    for job, shape, row in zip(asked, shapes, rows, strict=True):
+    for job, shape, row in zip(asked, shapes, rows, strict=False):
         cells: dict[str, object] = {"name": job.name} if any(each.name for each in asked) else {}
         cells |= {"chip": job.chip.name} if len(chips) > 1 else {}
         table.append(cells | {specs[name].label: spell_value(shape[name]) for name in varied} | _outcome(row))
@@ -36,6 +36,8 @@ def print_lengths(asked: Sequence[Job], rows: Sequence["Length"]) -> None:
         print(printable(remark))
     for evidence in dict.fromkeys(row.best.evidence for row in rows if row.best):
         print(f"{evidence}: {EVIDENCE_NOTES[evidence]}")
+    if len(rows) < len(asked):
+        print(f"Only {len(rows):,} of {len(asked):,} rows were finished.")
 
 
 def _outcome(row: "Length") -> dict[str, object]:

@@ -64,16 +64,18 @@ def _tune(args: argparse.Namespace) -> int:
     kinds = {type(job.config) for job in asked}
     is_table = bool(args.cases or args.case[1:]) and len(kinds) == 1 and forms_of(asked[0].config).is_of_layers
     top, rows = args.top or (1 if is_table else 10), []
-    for number, job in enumerate(asked, 1):
-        with progress_bar(f"tuning {number} of {len(asked)}" if asked[1:] else "tuning") as progress:
-            row = tune_length(job.config, job.chip, top=top, progress=progress, exact=args.exact)
-        if args.json:
-            _print_tuning_json(job, row, launches, args.exact)
-        elif top > 1 or not is_table:
-            _print_tuning(job, row, launches)
-        rows.append(row)
-    if is_table and not args.json:
-        print_lengths(asked, rows)
+    try:
+        for number, job in enumerate(asked, 1):
+            with progress_bar(f"tuning {number} of {len(asked)}" if asked[1:] else "tuning") as progress:
+                row = tune_length(job.config, job.chip, top=top, progress=progress, exact=args.exact)
+            rows.append(row)
+            if args.json:
+                _print_tuning_json(job, row, launches, args.exact)
+            elif top > 1 or not is_table:
+                _print_tuning(job, row, launches)
+    finally:  # an interrupt, or a later row's failure, must not cost the finished rows
+        if rows and is_table and not args.json:
+            print_lengths(asked, rows)
     return int(not all(row.best for row in rows))
 
 
@@ -122,7 +124,7 @@ def _print_tuning(job: Job, row: "Length", launches: int) -> None:
     for sentence in (*tuning.summary(launches), *map(str, row.beside.values())):
         print(printable(sentence))
     _print_builds(tuning)
-    print()
+    print(flush=True)
 
 
 def _print_builds(tuning: "Tuning") -> None:

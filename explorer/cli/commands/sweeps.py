@@ -64,18 +64,23 @@ def _run_and_print(args: argparse.Namespace, asked: Sequence[Job]) -> None:
     for note in dict.fromkeys(note for job in asked for note in job.notes if not args.json):
         print_note(note)
 
-    table = []
-    with closing(_run(asked, todo, file, args.scheduler, args.exact)) as finished:
-        for row, index in zip(in_order(finished), todo, strict=True):
+    table: dict[int, dict[str, Any]] = {}
+    try:
+        with closing(_run(asked, todo, file, args.scheduler, args.exact)) as finished:
             if args.json:
-                print_json(named(asked[index], row))
-            elif file is None:
-                table.append(_columns(asked[index], row))
+                for row, index in zip(in_order(finished), todo, strict=True):
+                    print_json(named(asked[index], row))
+            else:
+                for place, row in finished:
+                    table |= {} if file else {place: _columns(asked[place], row)}
+    finally:  # an interrupt must not cost the finished rows
+        if table:
+            _print_table(asked[min(table)], [table[place] for place in sorted(table)])
+        if 0 < len(table) < len(asked):
+            print(f"Only {len(table):,} of {len(asked):,} rows were finished.")
     if file:
         file.put_in_order()
-    if table:
-        _print_table(asked[0], table)
-    elif file and not args.json:
+    if file and not args.json:
         print(printable(f"{args.output} has {_tally(file.rows())}{_sources(asked)}."))
 
 
