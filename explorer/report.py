@@ -29,6 +29,7 @@ from explorer.markup.elements import legend, note
 from explorer.palette import DARK, LIGHT
 from sim import InputError, Result, Verification
 from sim.analysis.breakdown import difference
+from sim.analysis.place import place_of
 from sim.engine.trace import Trace
 from sim.kernels.registry import kernel_of
 from sim.search.advice import quick_advice
@@ -86,8 +87,7 @@ def _title(result: Result) -> str:
 
 def _sections(result: Result, baseline: Result | None, inputs: Inputs) -> Iterator[_Section]:
     if result.trace:
-        block = result.trace.program.first_block + result.trace.block
-        yield _Section(f"Timeline of block {block}", _timeline(result, result.trace))
+        yield _Section(f"Timeline of {place_of(result.trace)}", _timeline(result, result.trace))
     if result.breakdown:
         causes, doublings, found = Causes(), WhatIfs(), what_ifs(result)
         causes.show(result.breakdown)

@@ -30,7 +30,9 @@ def chrome_trace(result: Result) -> str:
     events = [*_names(), *_slices(trace), *_freezes(trace), *_counters(trace), *_flows(trace)]
     # Insight looks for profilingType before the file's first bracket.
     document = {"profilingType": "op", "displayTimeUnit": "ns", "traceEvents": events}
-    return json.dumps(document | {"otherData": about | {"block": trace.block}}, separators=(",", ":"))
+    return json.dumps(
+        document | {"otherData": about | {"block": trace.block, "item": trace.item}}, separators=(",", ":")
+    )
 
 
 def _nanoseconds(us: Floats) -> Ints:
@@ -109,4 +111,5 @@ def _flows(trace: Trace) -> Iterator[Event]:
         if start < finish:  # a racing read can come first, and viewers drop arrows that point back
             shared = {"name": f"tile {givers.tile[number]}", "cat": "tile", "id": number + 1}
             yield {"ph": "s", **shared, **_track(givers.lane[number]), "ts": start}
-            yield {"ph": "f", "bp": "e", **shared, **_track(takers.lane[number]), "ts": finish}
+            # Insight's operator mode drops an end, "f". Both viewers draw an arrow to a step.
+            yield {"ph": "t", **shared, **_track(takers.lane[number]), "ts": finish}

@@ -1,6 +1,7 @@
 import itertools
 import json
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 
@@ -53,13 +54,42 @@ def test_every_instruction_is_a_slice_and_a_freeze_is_marked(run):
 
 
 def test_flows_go_forward_from_inside_a_slice_to_inside_another(run):
-    starts, finishes, spans = events(run[1], "s"), events(run[1], "f"), tracks(run[1])
+    starts, finishes, spans = events(run[1], "s"), events(run[1], "t"), tracks(run[1])
     assert len({start["id"] for start in starts}) == len(starts) > 0
     for start, finish in zip(starts, finishes, strict=True):
         assert start["id"] == finish["id"]
         assert start["ts"] < finish["ts"]
     for end in starts + finishes:
         assert any(first < end["ts"] < last for first, last in spans[end["pid"], end["tid"]])
+
+
+def test_every_event_is_of_a_phase_that_insights_operator_mode_reads(run):
+    assert {event["ph"] for event in run[1]["traceEvents"]} <= set("XBEstMC")
+
+
+@pytest.mark.parametrize(
+    ("flags", "block", "item", "said"),
+    [
+        ("--heads 48 --s0 256 --s1 512", 23, None, "items 0 to 3 of block 23"),
+        ("--heads 48 --s0 256 --s1 512 --block 5 --item 2", 5, 2, "item 2 (of 0 to 3) of block 5"),
+        ("--heads 32 --s0 8192 --s1 8192", 23, 84, "item 84 (of 0 to 84) of block 23"),
+        ("--heads 32 --s0 8192 --s1 8192 --item 7", 0, 7, "item 7 (of 0 to 85) of block 0"),
+    ],
+)
+def test_an_item_can_be_chosen_and_is_named(command, flags, block, item, said):
+    assert f"trace.json holds {said}." in command(f"run --kernel layer --kv-heads 1 {flags} --trace trace.json").err
+    about = json.loads(Path("trace.json").read_text())["otherData"]
+    assert (about["block"], about["item"]) == (block, item)
+
+
+def test_a_report_shows_the_chosen_item(command):
+    command("report --kernel layer --heads 48 --kv-heads 1 --s0 128 --s1 512 --head-size 64 --item 1 -o report.html")
+    assert "Timeline of item 1 (of 0 to 1) of block 0" in Path("report.html").read_text()
+
+
+def test_an_item_that_is_not_there_is_refused(refusal):
+    assert "has no items" in refusal("run --item 0 --trace trace.json")
+    assert "no item 9" in refusal("run --kernel layer --item 9 --trace trace.json")
 
 
 def test_counters_reach_each_rings_peak(run):

@@ -3,11 +3,12 @@
 import argparse
 import errno
 import json
+import webbrowser
 from collections.abc import Callable
 from typing import Any
 
 from explorer.bundle import APP
-from explorer.cli.commands.verdicts import add_input_flags, add_replay_flags
+from explorer.cli.commands.verdicts import add_input_flags, add_place_flags, add_replay_flags, simulate_place
 from explorer.cli.options import (
     Commands,
     Output,
@@ -20,6 +21,7 @@ from explorer.cli.options import (
     given_constants,
     only_job,
 )
+from explorer.cli.origins import LOOPBACK, allowed_origins, url_host
 from explorer.cli.output import named, print_json, print_note
 from explorer.inputs import Inputs
 from sim import InputError, simulate
@@ -28,8 +30,6 @@ from sim.files import as_text, write_atomically
 from sim.formats.tensors import read_tensor_files
 from sim.lang.files import source_of
 
-_LOOPBACK = "127.0.0.1"
-
 
 def register(commands: Commands) -> None:
     serving = add_command(commands, "serve", _serve, "open the dashboard")
@@ -37,12 +37,12 @@ def register(commands: Commands) -> None:
     serving.add_argument("--no-browser", action="store_true", help="don't open a browser")
     text = "open on what program --full wrote, edited or not"
     serving.add_argument("--listing", nargs=1, metavar="FILE", help=text)
-    serving.add_argument("--address", default=_LOOPBACK, help="Default: loopback. The page has no log-in.")
+    serving.add_argument("--address", default=LOOPBACK, help="Default: loopback. The page has no log-in.")
     serving.add_argument(
         "--allow-origin",
         action="append",
         default=[],
-        metavar="HOST[:PORT]",
+        metavar="HOST[:PORT]|URL",
         help="a further name that browsers use for it",
     )
     add_constants(serving)
@@ -56,7 +56,7 @@ def register(commands: Commands) -> None:
     reporting.add_argument("-o", "--output", type=Output, required=True, metavar="FILE.html")
     reporting.add_argument("--title", type=as_text)
     reporting.add_argument("--dark", action="store_true", help="use the dark theme")
-    reporting.add_argument("--block", type=int, metavar="B", help="the block in the timeline. Default: the last.")
+    add_place_flags(reporting, "timeline")
     reporting.add_argument(
         "--baseline", nargs="+", metavar="NAME=VALUE", help="compare with the configuration that these changes give"
     )
@@ -65,24 +65,31 @@ def register(commands: Commands) -> None:
 def _serve(args: argparse.Namespace) -> int:
     if not 0 <= args.port <= 65535:
         raise InputError(f"port must be between 0 and 65535, not {args.port}")
-    app = _app(args)
+    app, address = _app(args), args.address.strip("[]")
     from bokeh.server.util import bind_sockets
+    from bokeh.settings import settings
     from panel.io.server import get_server
 
+    from explorer.cli.ipv6_hosts import PlainHost
+
     try:
-        sockets, port = bind_sockets(args.address, args.port)
+        host = url_host(address)
+        sockets, port = bind_sockets(address, args.port)
+    except UnicodeError:
+        raise InputError(f"--address takes a host's name or an IP address, not {address[:60]!r}") from None
     except OSError as error:
         hint = "; choose another with --port" * (error.errno == errno.EADDRINUSE)
-        raise InputError(f"cannot listen on {args.address}:{args.port}: {error.strerror}{hint}") from None
+        raise InputError(f"cannot listen on {host}:{args.port}: {error.strerror}{hint}") from None
     for socket in sockets:
         socket.close()
-    origins = [f"{host}:{port}" for host in ("localhost", _LOOPBACK, args.address)] + args.allow_origin
-    url = f"http://{args.address}:{port}/app"
-    server = get_server({"app": app}, port=port, address=args.address, websocket_origin=origins, title="fa-explorer")
+    # The server's own argument for these takes no IPv6 address.
+    settings.allowed_ws_origin = [*settings.allowed_ws_origin(), *allowed_origins(address, port, args.allow_origin)]
+    url = f"http://{host}:{port}/app"
+    server = get_server({"app": app}, port=port, address=address, title="fa-explorer", transforms=[PlainHost])
     server.start()
     print(json.dumps({"url": url}) if args.json else f"fa-explorer is at {url} (Ctrl+C stops it)", flush=True)
     if not args.no_browser:
-        server.io_loop.add_callback(server.show, "/app")
+        server.io_loop.add_callback(webbrowser.open_new_tab, url)
     try:
         server.io_loop.start()
     except KeyboardInterrupt:
@@ -115,7 +122,7 @@ def _report(args: argparse.Namespace) -> int:
         changes = dict(assignments(args.baseline, [type(job.config)], "--baseline"))
         config, chip = baseline_of(job.config, job.chip, changes)
         baseline = simulate(config, as_started(args, chip), exact=args.exact)
-    result = simulate(job.config, job.chip, block=args.block, all_blocks=args.all_blocks, exact=args.exact)
+    result = simulate_place(job, args)
     from explorer.report import report_html  # loads Bokeh
 
     write_atomically(args.output, report_html(result, baseline, args.title or job.name, args.dark, inputs=inputs))

@@ -16,6 +16,7 @@ from explorer.cli.options import (
 )
 from explorer.cli.output import named, print_heading, print_json, print_lines, print_note, progress_bar
 from sim import Check, Result, Verification, check, simulate, verify
+from sim.analysis.place import place_of
 from sim.checker.findings import OK
 from sim.files import write_atomically
 from sim.formats.chrome_trace import chrome_trace
@@ -48,8 +49,14 @@ def add_input_flags(parser: argparse.ArgumentParser) -> None:
 
 def add_trace_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trace", type=Output, metavar="FILE", help="write one block's timeline as a Chrome trace")
-    default = "Default: one that shows an error, else the last."
-    parser.add_argument("--block", type=int, metavar="B", help=f"the block in the trace. {default}")
+    add_place_flags(parser, "trace")
+
+
+def add_place_flags(parser: argparse.ArgumentParser, shown_in: str) -> None:
+    text = f"the block in the {shown_in}. Default: one that shows an error, else the last; with --item, block 0."
+    parser.add_argument("--block", "--group", type=int, metavar="B", help=text)
+    text = "only this item of a layer's block. Default: all of them, or of a large launch the last."
+    parser.add_argument("--item", type=int, metavar="N", help=text)
 
 
 def add_replay_flags(parser: argparse.ArgumentParser) -> None:
@@ -77,14 +84,24 @@ def print_advice(outcome: Check) -> None:
         print_lines([("try" if outcome.config.constants() else "edits", sentence)])
 
 
-def simulate_and_trace(job: Job, args: argparse.Namespace) -> Result:
-    result = simulate(job.config, job.chip, block=args.block, all_blocks=args.all_blocks, exact=args.exact)
+def simulate_place(job: Job, args: argparse.Namespace) -> Result:
+    """With the timeline that --block and --item choose."""
+    result = simulate(
+        job.config, job.chip, block=args.block, item=args.item, all_blocks=args.all_blocks, exact=args.exact
+    )
     if result.trace and args.block not in (None, result.trace.block):
         print_note(f"block {args.block} never starts, so the timeline is that of block {result.trace.block}")
+    return result
+
+
+def simulate_and_trace(job: Job, args: argparse.Namespace) -> Result:
+    result = simulate_place(job, args)
     if args.trace is not None and result.trace is None:
         print_note(f"{args.trace} is not written: a rejected configuration has no timeline")
     elif args.trace is not None:
         write_atomically(args.trace, chrome_trace(result))
+        if result.trace and result.trace.items:
+            print_note(f"{args.trace} holds {place_of(result.trace)}. Choose another with --block and --item")
     return result
 
 
