@@ -79,7 +79,13 @@ def failure(experiment: Experiment, replay: Replay, why: str = "") -> Finding:
     cause = why or (replay.faults[0] if replay.error <= experiment.tolerance else replay.describe(experiment))
     covered = "{}: {}".format(*experiment.coverage)
     message = f"Every access is in order, but the output is wrong: {cause} ({covered}). It is worst at {worst}."
-    return Finding("replay-failed", WRONG, message, worst.block, instructions=(worst.line,) if worst.line else ())
+    return Finding(
+        "replay-failed",
+        WRONG,
+        message,
+        None if experiment.stand_in else worst.block,
+        instructions=(worst.line,) if worst.line else (),
+    )
 
 
 def _last_store(experiment: Experiment, row: int, column: int) -> tuple[int | None, Line | None]:

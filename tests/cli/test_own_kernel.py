@@ -99,7 +99,7 @@ def test_tensor_files_follow_the_declared_names_and_types(command, refusal):
     np.save("Y.npy", np.exp(x))
     (np.exp(x) + 0.5).tofile("y_out.bin")
     (record,) = command(line).records
-    assert record["passed"]
+    assert (record["verdict"], record["passed"]) == ("ok", False)
     assert record["given_errors"] == pytest.approx({"Y": 0, "Y_out": 0.5}, abs=1e-4)
 
 
