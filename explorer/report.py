@@ -70,7 +70,7 @@ def report_html(
         headline=summary.headline(result, baseline),
         explanation=summary.explanation(result, quick_advice(result)),
         findings=summary.findings(result) + summary.remarks(result.notes) + summary.proof(result),
-        fix=result.config.spell(result.fix) if result.fix else "",
+        fix=result.fix_in_words,
         sections=sections,
         placed={chart: Markup(div) for chart, div in zip(charts, divs, strict=True)},
         caveat=kernel_of(result.config).caveat,

@@ -33,7 +33,7 @@ class SummaryView(View):
         why = summary.explanation(result, advice.sentence if advice else "")
         if stale:
             why = tag("p", "fa-why fa-outdated", "These figures are the previous configuration's. Simulating…")
-        findings = summary.fix(result), summary.findings(result, folded=True)
+        findings = summary.findings(result, folded=True), summary.fix(result)
         details = *findings, summary.remarks(self.store.notes), summary.proof(result)
         reasons = tag("div", "fa-reasons", why, *(() if stale else details))
         self._answer.object = join(
