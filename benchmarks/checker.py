@@ -9,7 +9,7 @@ from benchmarks.speed import bare_heap, best_seconds
 from benchmarks.targets import Target, report
 from sim import Attention, Matmul, check, load_chip, simulate
 from sim.checker.proof import prove
-from sim.kernels.registry import kernel_of
+from sim.frontends import record
 from sim.program.program import Program
 
 CASES = {
@@ -28,7 +28,7 @@ def prove_afresh(program: Program) -> None:
 
 def main() -> int:
     chip = load_chip("910B2")
-    programs = {name: kernel_of(config).build(config, chip) for name, config in CASES.items()}
+    programs = {name: record(config, chip) for name, config in CASES.items()}
     simulate(LARGE)  # compiles or loads the checker and the engine
     tasks: dict[str, Callable[[], object]] = {name: functools.partial(prove_afresh, p) for name, p in programs.items()}
     tasks |= {"check": lambda: check(LARGE), "simulate": lambda: simulate(LARGE), "heapq": lambda: bare_heap(10**5)}

@@ -13,8 +13,9 @@ from typing import Any
 import simpy
 
 from sim.chips import Chip
-from sim.engine.costs import cycles, pool_bytes
+from sim.engine.costs import pool_bytes
 from sim.program.instructions import PIPES_OF_CORE, SECOND_VECTOR, Instruction, set_event
+from sim.program.operations import cycles
 from sim.program.program import Program
 
 Process = Generator[simpy.Event, Any, None]

@@ -10,10 +10,10 @@ from benchmarks.release import first_release
 from benchmarks.simpy_replay import replay_us
 from benchmarks.targets import Target, report
 from sim import Attention, Layer, Result, load_chip, simulate
-from sim.kernels import model
+from sim.frontends import record
 from sim.kernels.layer import layer
+from sim.lang import declaring
 from sim.lang.config import Config
-from sim.lang.recorder import record
 
 LARGE = Attention(s0=16384, s1=16384)
 CASES = {
@@ -62,7 +62,7 @@ def over_release(cases: Mapping[str, Config], yardstick: Mapping[str, object]) -
 
 def anew(config: Config, exact: bool = False) -> Result:
     """Nothing that an earlier round worked out is kept."""
-    for cache in (model.unit_sizes, model._declaration, layer.work_lists):
+    for cache in (declaring.units_of, declaring._declaration, layer.work_lists):
         cache.cache_clear()
     return simulate(config, exact=exact)
 

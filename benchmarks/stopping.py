@@ -9,7 +9,7 @@ import time
 from benchmarks.targets import Target, report
 from sim import Attention, Layer, Matmul, simulate
 from sim.lang.config import Config
-from sim.progress import stoppable
+from sim.support.progress import stoppable
 
 CASES = {
     "262144²": Attention(s0=262144, s1=262144),

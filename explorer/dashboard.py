@@ -29,11 +29,10 @@ from explorer.views.timeline import TimelineView
 from explorer.views.view import View
 from explorer.views.widgets import apply_theme, column, control, html, row
 from explorer.views.window import Window
-from sim import InputError, Result, load_chip
-from sim.errors import suggestion
-from sim.kernels.listed import Listing
-from sim.lang.config import Config
-from sim.run import ChipLike
+from sim import InputError, Result
+from sim.answers.run import ChipLike, Subject, setup_of
+from sim.frontends.recorded import Recorded
+from sim.support.errors import suggestion
 
 TABS: dict[str, type[View]] = {
     "Timeline": TimelineView,
@@ -60,12 +59,11 @@ class Explorer(pn.viewable.Viewer):
     """
 
     def __init__(
-        self, config: Config | None = None, *, chip: ChipLike | None = None, dark: bool = False, **constants: Any
+        self, config: Subject | None = None, *, chip: ChipLike | None = None, dark: bool = False, **constants: Any
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        if chip is None:
-            chip = config.chip if isinstance(config, Listing) else (config or DEFAULT_KERNEL).default_chip
-        start = Setup((config or DEFAULT_KERNEL()).replace(constants), load_chip(chip))
+        base, chip = setup_of(config or DEFAULT_KERNEL(), chip)
+        start = Setup(base.replace(constants), chip)
         start.check_size()
         self._store = Store(start, dark=dark, tab=next(iter(TABS)))
         self._window: Window | None = None
@@ -123,7 +121,7 @@ class Explorer(pn.viewable.Viewer):
             tabs.active = names.index(store.tab)
 
         def content() -> Any:
-            if TABS[store.tab].needs_constants and isinstance(store.setup.config, Listing):
+            if TABS[store.tab].needs_constants and isinstance(store.setup.config, Recorded):
                 return html(note(f"“{store.tab}” does not apply to a listing, which has no constants. Pick a kernel."))
             if store.tab not in views:
                 views[store.tab] = TABS[store.tab](store)

@@ -4,10 +4,15 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from sim import Chip, InputError, Verification, verify
+from sim.answers.run import setup_of
 from sim.formats.tensors import parse_tensors, takes_files
-from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
-from sim.progress import Progress
+from sim.offers.numerics import Numerics
+from sim.support.progress import Progress
+
+
+def patterns_of(config: Config, chip: Chip | None) -> tuple[str, ...]:
+    return Numerics.of(*setup_of(config, chip)).patterns()
 
 
 class Inputs(NamedTuple):
@@ -25,7 +30,7 @@ class Inputs(NamedTuple):
 
     def suiting(self, config: Config, chip: Chip | None = None) -> "Inputs":
         """Without a pattern or files that were chosen for another kernel."""
-        patterns = kernel_of(config).input_patterns
+        patterns = patterns_of(config, chip)
         pattern = self.pattern if self.pattern in patterns else patterns[0]
         suits = self.files is not None and takes_files(config, self.files, chip)
         return self._replace(pattern=pattern, files=self.files if suits else None)
@@ -36,7 +41,7 @@ class Inputs(NamedTuple):
             raise InputError(f"seed must be at least 0, not {self.seed}")
         if self.files is not None:
             parse_tensors(self.files, config, chip)
-        elif self.pattern not in kernel_of(config).input_patterns:
+        elif self.pattern not in patterns_of(config, chip):
             raise InputError(f"{config.kernel} has no input pattern {self.pattern!r}")
 
     def replay(self, config: Config, chip: Chip, progress: Progress | None = None) -> Verification:

@@ -12,8 +12,8 @@ import param
 from panel.io.state import set_curdoc
 
 from explorer.updates import served_document, updating
-from sim.errors import InputError
-from sim.progress import Progress, stoppable
+from sim.support.errors import InputError
+from sim.support.progress import Progress, stoppable
 
 T = TypeVar("T")
 Action = Callable[[], object]

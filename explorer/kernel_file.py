@@ -13,7 +13,7 @@ from explorer.state import Store, examined
 from explorer.versions import VERSIONS, Version, with_what_fits
 from sim import Result, load_kernel
 from sim.lang.config import Config
-from sim.lang.files import source_of
+from sim.lang.modules import source_of
 
 _POLL = 0.1  # seconds. Unlike the system's notifications, polling works on network and container mounts
 

@@ -7,12 +7,12 @@ from explorer.versions import is_other_version
 from sim import Chip, InputError
 from sim.chips import preset, presets
 from sim.chips.catalog import find_preset
-from sim.chips.model import FITTED_TO_USER
-from sim.errors import suggestion
-from sim.formats.saved import config_class
-from sim.kernels.listed import Listing
-from sim.kernels.registry import kernel_of
+from sim.chips.chip import FITTED_TO_USER
+from sim.frontends.recorded import Recorded
+from sim.kernels.registry import config_class
 from sim.lang.config import Config, Constant, plain_name
+from sim.offers.rules import Rules
+from sim.support.errors import suggestion
 
 _BASELINE, _FIGURE = "baseline.", "chip."
 _CHIP_NAME, _FITTED = "chip.name", "chip.fitted"
@@ -27,8 +27,8 @@ class Setup(NamedTuple):
 
     def check_size(self) -> None:
         """Raises InputError if it is too large to simulate. A user's code may be slow, so it is left to a job."""
-        if self.config.model is not None:
-            kernel_of(self.config).rejections(self.config, self.chip)
+        if self.config.is_builtin:
+            Rules.of(self.config, self.chip).rejections()
 
 
 class Link(NamedTuple):
@@ -92,7 +92,7 @@ def edited_chip(chip: Chip, changes: Mapping[str, object]) -> Chip:
 
 
 def _is_upload(setup: Setup, start: Setup) -> bool:
-    return isinstance(setup.config, Listing) and setup.config != start.config
+    return isinstance(setup.config, Recorded) and setup.config != start.config
 
 
 def _differing(chip: Chip, base: Chip) -> dict[str, object]:

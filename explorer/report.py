@@ -30,10 +30,10 @@ from explorer.palette import DARK, LIGHT
 from sim import InputError, Result, Verification
 from sim.analysis.breakdown import difference
 from sim.analysis.place import place_of
+from sim.answers.advice import quick_advice
+from sim.answers.what_ifs import what_ifs
 from sim.engine.trace import Trace
-from sim.kernels.registry import kernel_of
-from sim.search.advice import quick_advice
-from sim.search.what_ifs import what_ifs
+from sim.offers.facts import Facts
 
 _SINGLE_BARS = 20_000  # a report cannot load more detail later, so it starts with more
 
@@ -73,7 +73,7 @@ def report_html(
         fix=result.fix_in_words,
         sections=sections,
         placed={chart: Markup(div) for chart, div in zip(charts, divs, strict=True)},
-        caveat=kernel_of(result.config).caveat,
+        caveat=Facts.kind_for(result.config).caveat,
         version=version(),
     )
 
@@ -81,7 +81,7 @@ def report_html(
 def _title(result: Result) -> str:
     config = result.config
     return ", ".join(
-        filter(None, [config.kernel * (config.model is None), config.describe(), f"chip {result.chip.name}"])
+        filter(None, [config.kernel * (not config.is_builtin), config.describe(), f"chip {result.chip.name}"])
     )
 
 

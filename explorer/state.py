@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,21 +13,18 @@ from explorer.links import Setup
 from explorer.palette import DARK, LIGHT, Theme
 from explorer.versions import carried, is_other_version
 from sim import Chip, InputError, Result, simulate
+from sim.answers.advice import Advice, advice
 from sim.checker.findings import OK
 from sim.chips import preset, presets
-from sim.kernels.listed import Listing
-from sim.kernels.model import declaration
+from sim.frontends.recorded import Recorded
 from sim.lang.config import Config
 from sim.program.program import NoSuchBlock
-from sim.search.advice import Advice, advice
 
 SIMULATING, ADVISING, PINNING = "Simulating", "Trying the neighbours", "Simulating the baseline"
 NOTING = "Writing the notes"
 _WHAT_IF = "fused_update"  # switching it on asks what it would change
 BEFORE_DIMMING = 0.2  # seconds; most answers come sooner, and dimming the last for them would flicker
 AFTER_THE_REPAINT = 0.15  # seconds; further simulations would compete with the repaint for the interpreter
-# Views read a result's declaration on the event loop, where a user's `declare` must not run again.
-_DECLARED = weakref.WeakKeyDictionary[Result, object]()
 
 
 class Store(param.Parameterized):
@@ -153,7 +149,7 @@ class Store(param.Parameterized):
         if (result := self.result) is None:
             return
         self.jobs.start(NOTING, lambda _: result.notes, lambda notes: self.param.update(notes=notes))
-        if result.verdict == OK or isinstance(result.config, Listing):  # any edit has a cost
+        if result.verdict == OK or isinstance(result.config, Recorded):  # any edit has a cost
             self.jobs.start(ADVISING, functools.partial(advice, result), lambda a: self.param.update(advice=a))
 
     def pin(self, setup: Setup | None, known: Result | None = None) -> None:
@@ -180,8 +176,6 @@ def examined(setup: Setup, block: int | None = None, item: int | None = None) ->
         result = simulate(setup.config, setup.chip, block=block, item=item)
     except NoSuchBlock:
         return examined(setup, None if item is None else block)
-    if setup.config.model is None:
-        _DECLARED[result] = declaration(*setup)
     # Cached here, off the event loop.
     _ = result.fix_in_words, result.bottleneck, result.workspace_bytes
     _ = result.trace and (result.trace.work, result.trace.items)

@@ -1,19 +1,20 @@
 """Simulates Ascend kernels: will one compile, hang or compute wrongly, how fast is it, and why?"""
 
+from sim.answers.explanation import Explanation, explain
+from sim.answers.results import Check, Result
+from sim.answers.run import check, record, simulate
+from sim.answers.verification import Verification, verify
 from sim.chips import Chip, load_chip
-from sim.errors import InputError
-from sim.explanation import Explanation, explain
-from sim.formats.listing_reader import read_listing
+from sim.formats.listings import read_listing
 from sim.kernels.attention.attention import Attention
 from sim.kernels.layer.layer import Layer
-from sim.kernels.matmul.matmul import Matmul
-from sim.lang.files import load_kernel
+from sim.kernels.matmul.constants import Matmul
+from sim.lang.modules import load_kernel
 from sim.numerics.fixpipe import FixpipeParams, fixpipe, to_nz
 from sim.numerics.fma import fma
 from sim.numerics.quant import quant_word
-from sim.results import Check, Result
-from sim.run import check, simulate
-from sim.verification import Verification, verify
+from sim.program.program import Program
+from sim.support.errors import InputError
 
 __all__ = [
     "Attention",
@@ -24,6 +25,7 @@ __all__ = [
     "InputError",
     "Layer",
     "Matmul",
+    "Program",
     "Result",
     "Verification",
     "check",
@@ -34,6 +36,7 @@ __all__ = [
     "load_kernel",
     "quant_word",
     "read_listing",
+    "record",
     "simulate",
     "to_nz",
     "verify",

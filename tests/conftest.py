@@ -23,6 +23,12 @@ def shared():
     return folder
 
 
+@pytest.fixture
+def without_pipe_hazards(monkeypatch):
+    """For tests of other things, on tiles that are tiny only to be quick."""
+    monkeypatch.setattr("sim.checker.races.settled", lambda graph, clocks: (graph.lane * 0) + 2**30)
+
+
 class Outcome(NamedTuple):
     status: int
     out: str

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import graphlib
 import subprocess
 import sys
 from importlib.util import resolve_name
@@ -14,26 +15,27 @@ from sim.kernels.registry import CONFIGS
 ROOT = Path(__file__).parents[1]
 SLOW = {"numba", "panel", "bokeh", "scipy", "ml_dtypes", "dask", "distributed", "pandas"}
 
-# From the top. Those on one line may import each other.
+# From the top.
 LAYERS = [
     "explorer",
     "sim",
-    "sim.explanation",
-    "sim.search sim.accuracy",
+    "sim.search",
     "sim.board",
     "sim.formats",
-    "sim.verification sim.run sim.results sim.verdict sim.trial sim.given_outputs",
-    "sim.timing",
+    "sim.answers",
     "sim.steady",
     "sim.analysis",
     "sim.kernels",
+    "sim.frontends",
+    "sim.offers",
     "sim.lang",
     "sim.checker",
-    "sim.numerics",
+    "sim.interpreter",
     "sim.engine",
     "sim.program",
+    "sim.numerics",
     "sim.chips",
-    "sim.errors sim.files sim.numerals sim.progress",
+    "sim.support",
 ]
 DEPTHS = {name: depth for depth, layer in enumerate(LAYERS) for name in layer.split()}
 KERNEL_FOLDERS = {path.parent.name for path in (ROOT / "sim" / "kernels").glob("*/__init__.py")}
@@ -81,8 +83,16 @@ def test_every_part_of_sim_has_a_layer():
 
 def test_imports_point_down():
     ours = [(module, name) for module, name in imports() if depth_of(name) is not None]
-    assert ("sim.run", "sim.timing.Timing") in ours  # which stands inside a function
+    assert ("sim.answers.run", "sim.answers.timing.Timing") in ours  # which stands inside a function
     assert [(module, name) for module, name in ours if depth_of(name) < depth_of(module)] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules, needs = {module for module, _ in imports()}, {}
+    for module, name in imports():
+        if (source := name if name in modules else name.rpartition(".")[0]) in modules - {module}:
+            needs.setdefault(module, set()).add(source)
+    assert len(list(graphlib.TopologicalSorter(needs).static_order())) > 100
 
 
 def test_only_its_own_folder_and_the_registry_import_a_kernel():

@@ -33,8 +33,8 @@ class Breakdown(Chart):
         self.legend = {}
         for lane, time in enumerate((result.pipes or {}).values()):
             assert trace
-            slowed, left = float(trace.slowed[trace.last_group, lane]), 0.0
-            colours = _BUSY | {cause: cause_colour(cause, trace.program.stages) for cause in trace.causes}
+            slowed, left = float(trace.launch.slowed[trace.launch.last_group, lane]), 0.0
+            colours = _BUSY | {cause: cause_colour(cause, trace.program.stages) for cause in trace.launch.causes}
             times = dict(zip(_BUSY, (time.busy_us - slowed, slowed), strict=True)) | time.idle_us
             for part, colour in colours.items():
                 if (us := times.get(part, 0)) > 1e-9 * total:

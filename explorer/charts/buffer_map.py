@@ -8,7 +8,7 @@ from bokeh.models import Range1d
 from explorer.charts.chart import INKED, WARNING, Chart, empty_source, fill, name_ticks
 from explorer.palette import BLUE, GREEN, ORANGE, PINK, SKY, VERMILLION
 from sim import Check
-from sim.kernels.registry import kernel_of
+from sim.offers.facts import Facts
 from sim.program.instructions import ON_CHIP
 from sim.program.memory_map import Region, placed_bytes
 
@@ -48,7 +48,7 @@ class BufferMap(Chart):
         self.add_hover(bars, "@what")
 
     def show(self, checked: Check) -> None:
-        regions = kernel_of(checked.config).regions(checked.config, checked.chip)
+        regions = Facts.of(checked.config, checked.chip).regions
         sizes = {space: checked.chip.capacity(space) for space in ON_CHIP}
         sizes |= {region.space: max(region.end, 1) for region in regions if region.space not in ON_CHIP}
         raced = [finding for finding in checked.findings if finding.overwrite]

@@ -8,7 +8,7 @@ from bokeh.models import Range1d
 from explorer.charts.chart import Chart, empty_source, fill, name_ticks
 from explorer.palette import BLUE, GREEN, GREY, ORANGE, PINK, VERMILLION
 from sim.analysis.breakdown import LEVELS, level_of
-from sim.search.what_ifs import WhatIf
+from sim.answers.what_ifs import WhatIf
 
 LEVEL_LEGEND = dict(zip(LEVELS, (GREY, ORANGE, PINK, BLUE), strict=True))
 _HEIGHT, _MOST_ROWS, _LONGEST_NAME = 290, 11, 30

@@ -92,13 +92,17 @@ class Gantt(Chart):
             clear(self.work, self.idle, self.slowed, self.critical, self.marks)
             return
         self.start, finish = trace.window
-        self.length = (finish - self.start) * (1 if np.isfinite(trace.blocks.end[trace.block]) else _ROOM_FOR_WAITS)
+        self.length = (finish - self.start) * (
+            1 if np.isfinite(trace.launch.blocks.end[trace.block]) else _ROOM_FOR_WAITS
+        )
         self._stalls, stages = stalls(trace), (*trace.program.stages, SETUP)
         ops: dict[str, int] = {}
         self._ops = per_row(trace, trace.work, lambda instruction: ops.setdefault(instruction.op, len(ops)))
-        self._names.data = {"stage": [list(stages)], "cause": [list(trace.causes)], "op": [list(ops)]}
+        self._names.data = {"stage": [list(stages)], "cause": [list(trace.launch.causes)], "op": [list(ops)]}
         self._stage_colours.update(palette=[stage_colour(stage, stages) for stage in stages], high=len(stages))
-        self._cause_colours.update(palette=[cause_colour(c, stages) for c in trace.causes], high=len(trace.causes))
+        self._cause_colours.update(
+            palette=[cause_colour(c, stages) for c in trace.launch.causes], high=len(trace.launch.causes)
+        )
         fill(self.marks, marks(result, self.length))
 
     def highlight_critical_path(self, shown: bool) -> None:

@@ -9,7 +9,7 @@ from explorer.charts.chart import BLANK_TITLE, INKED, Chart, clear, empty_source
 from explorer.charts.detail import Window, visible_bars
 from explorer.palette import SERIES
 from sim.engine.trace import Trace
-from sim.progress import counted
+from sim.support.progress import counted
 
 ITEMS_HINT = f"Each bar is an item. Its colour tells its head, and returns every {len(SERIES)} heads."
 _MOST_ITEMS = 10_000
@@ -46,18 +46,18 @@ class ItemMap(Chart):
             clear(self.source, self.labels, self.chosen)
             return
         items = trace.items.where(np.isfinite(trace.items.start))
-        items = items.where(np.lexsort((items.start, trace.blocks.group[items.block])))
-        self._items, self._group = items, trace.blocks.group[items.block]
-        self._end = np.nan_to_num(items.end, nan=trace.duration)
-        self.redraw((0, trace.duration))
+        items = items.where(np.lexsort((items.start, trace.launch.blocks.group[items.block])))
+        self._items, self._group = items, trace.launch.blocks.group[items.block]
+        self._end = np.nan_to_num(items.end, nan=trace.launch.duration)
+        self.redraw((0, trace.launch.duration))
         chosen = np.flatnonzero((items.block == trace.block) & (trace.item is None or items.number == trace.item))
         ends = [(self._group[chosen[0]], items.start[chosen[0]], self._end[chosen[-1]])] if len(chosen) else []
         fill(self.chosen, [dict(zip(("group", "begin", "end"), each, strict=True)) for each in ends])
         what = f"group {trace.block}" if trace.item is None else f"item {trace.item} of group {trace.block}"
         count = f"{counted(len(trace.items), 'item')} in {counted(trace.program.blocks, 'group')}"
-        estimated = ". Their times are estimates" * bool(trace.shortcut)
+        estimated = ". Their times are estimates" * bool(trace.launch.shortcut)
         self.figure.title.text = f"{count}; {what} (outlined) is in the timeline{estimated}"
-        self.frame((0, trace.duration), (trace.chip.cube_cores - 0.5, -0.5))
+        self.frame((0, trace.launch.duration), (trace.launch.chip.cube_cores - 0.5, -0.5))
 
     @property
     def is_sampled(self) -> bool:
@@ -69,7 +69,7 @@ class ItemMap(Chart):
         each_alone = np.arange(len(self._items))
         bars = visible_bars(self._group, self._items.start, self._end, each_alone, window, _MOST_ITEMS, _MOST_ITEMS)
         shown = self._items.where(bars.first)
-        lists = {block: self._trace.program.items.of_block(block) for block in np.unique(shown.block).tolist()}
+        lists = {block: self._trace.program.items.lists[block] for block in np.unique(shown.block).tolist()}
         places = list(zip(shown.block.tolist(), shown.number.tolist(), (shown.end - shown.start).tolist(), strict=True))
         heads = [_head(lists[block][number], number) for block, number, _ in places]
         self.source.data = {
@@ -85,7 +85,7 @@ class ItemMap(Chart):
             ],
         }
         letter, labels = (window[1] - window[0]) / _LETTERS_ACROSS, []
-        roomy = (bars.end - bars.begin > 3 * letter) & (self._trace.chip.cube_cores <= _LABELLED_GROUPS)
+        roomy = (bars.end - bars.begin > 3 * letter) & (self._trace.launch.chip.cube_cores <= _LABELLED_GROUPS)
         for at in np.flatnonzero(roomy).tolist():
             if hasattr(lists[places[at][0]][places[at][1]], "head"):
                 text = f"head {heads[at]}" if bars.end[at] - bars.begin[at] > 9 * letter else str(heads[at])

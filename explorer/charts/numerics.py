@@ -11,9 +11,9 @@ from explorer.charts.chart import BLANK_TITLE, Chart, clear, empty_source
 from explorer.charts.matrix import Matrix
 from explorer.palette import BLUE, ORANGE, VERMILLION
 from sim import Verification
-from sim.given_outputs import element_errors
-from sim.kernels.experiment import NO_STAGES, StageNames
-from sim.verification import tile_errors
+from sim.answers.replay import element_errors
+from sim.answers.verification import tile_errors
+from sim.offers.numerics import StageNames
 
 SERIES_LEGEND = {"kernel": BLUE, "fp64": ORANGE}
 _LOG_FLOOR = 1e-9  # where an error of zero is drawn
@@ -106,7 +106,7 @@ class NumericsCharts:
 
 
 def stage_names(verification: Verification) -> StageNames:
-    return verification.experiment.stage_names if verification.experiment else NO_STAGES
+    return verification.experiment.numerics.stage_names if verification.experiment else StageNames()
 
 
 class Place(NamedTuple):

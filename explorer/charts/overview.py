@@ -51,13 +51,15 @@ class Overview(Chart):
         if trace is None:
             clear(self.source, self.labels, self.longest)
             return
-        started = np.flatnonzero(trace.blocks.group >= 0)
-        number = started[np.argsort(trace.blocks.group[started], kind="stable")]
-        blocks = trace.blocks.where(number)
+        started = np.flatnonzero(trace.launch.blocks.group >= 0)
+        number = started[np.argsort(trace.launch.blocks.group[started], kind="stable")]
+        blocks = trace.launch.blocks.where(number)
         turn = np.arange(len(number)) - np.searchsorted(blocks.group, blocks.group)
         kind = np.select([np.isnan(blocks.end), number == trace.block], [3, 2], turn % 2)
-        end = np.nan_to_num(blocks.end, nan=trace.duration)
-        bars = visible_bars(blocks.group, blocks.start, end, number, (0, trace.duration), _MOST_BLOCKS, _MOST_BLOCKS)
+        end = np.nan_to_num(blocks.end, nan=trace.launch.duration)
+        bars = visible_bars(
+            blocks.group, blocks.start, end, number, (0, trace.launch.duration), _MOST_BLOCKS, _MOST_BLOCKS
+        )
         self.source.data = {
             "group": bars.lane.astype(np.int32),
             "begin": bars.begin,
@@ -69,12 +71,12 @@ class Overview(Chart):
         }
         self._label(trace)
         self._mark_longest(trace)
-        self.frame((0, trace.duration), (trace.chip.cube_cores - 0.5, -0.5))
+        self.frame((0, trace.launch.duration), (trace.launch.chip.cube_cores - 0.5, -0.5))
 
     def _label(self, trace: Trace) -> None:
         """Each bar that has the room gives its duration."""
-        bars, letter, labels = self.source.data, trace.duration / _LETTERS_ACROSS, []
-        roomy = (np.asarray(bars["us"]) > 4 * letter) & (trace.chip.cube_cores <= _LABELLED_GROUPS)
+        bars, letter, labels = self.source.data, trace.launch.duration / _LETTERS_ACROSS, []
+        roomy = (np.asarray(bars["us"]) > 4 * letter) & (trace.launch.chip.cube_cores <= _LABELLED_GROUPS)
         for index in np.flatnonzero(roomy).tolist():
             block, us, since, group, kind = (bars[name][index] for name in ("block", "us", "since", "group", "kind"))
             texts = (f"block {block}: {us:.2f} µs", f"{us:.2f} µs", f"{us:.3g}")
@@ -83,20 +85,20 @@ class Overview(Chart):
         fill(self.labels, labels)
 
     def _mark_longest(self, trace: Trace) -> None:
-        blocks, us = trace.blocks, trace.blocks.end - trace.blocks.start
+        blocks, us = trace.launch.blocks, trace.launch.blocks.end - trace.launch.blocks.start
         if np.isnan(us).all():
             clear(self.longest)
             self.figure.title.text = "No block ends"
             return
         block = int(np.nanargmax(us))
         fill(self.longest, [{"group": blocks.group[block], "begin": blocks.start[block], "end": blocks.end[block]}])
-        which = "longest" if trace.finished else "longest that ends"
+        which = "longest" if trace.launch.finished else "longest that ends"
         others = f"; the mean is {np.nanmean(us):.2f} µs and the shortest {np.nanmin(us):.2f} µs" * (len(us) > 1)
         self.figure.title.text = f"Block {block} (outlined) is the {which}, at {us[block]:.2f} µs{others}"
 
     def block_at(self, time: float, group: float) -> int | None:
         if self._trace is None:
             return None
-        blocks = self._trace.blocks
+        blocks = self._trace.launch.blocks
         found = np.flatnonzero((blocks.group == round(group)) & (blocks.start <= time) & ~(blocks.end < time))
         return int(found[0]) if len(found) else None

@@ -6,7 +6,7 @@ from bokeh.palettes import Cividis256
 
 from explorer.charts.chart import Chart, clear, empty_source
 from sim import Result
-from sim.kernels.registry import kernel_of
+from sim.offers.facts import Facts
 
 _LABELLED, _TRACED = (24, 40), 600  # rows and columns; tiles
 
@@ -34,7 +34,7 @@ class TileMap(Chart):
 
     def show(self, result: Result) -> None:
         clear(self.source, self._labels, self._path)
-        tiles = kernel_of(result.config).tile_map(result.config, result.chip) if result.trace else None
+        tiles = Facts.of(result.config, result.chip).tile_map() if result.trace else None
         self.figure.visible = tiles is not None
         if tiles is None:
             return

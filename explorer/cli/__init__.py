@@ -16,8 +16,8 @@ from explorer.bundle import version
 from explorer.cli.commands import board, calibrate, chips, explain, listing, matmul, new, page, search, sweeps, verdicts
 from explorer.cli.options import Output
 from explorer.cli.output import printable
-from sim.errors import InputError
-from sim.files import planned_outputs
+from sim.support.errors import InputError
+from sim.support.files import planned_outputs
 
 __all__ = ["main"]
 

@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sim.chips import Chip, load_chip
-from sim.errors import InputError
-from sim.files import decode, read_bytes
 from sim.formats.cases import Case, parse_case_string, parse_cases
-from sim.formats.listing_reader import read_listing
+from sim.formats.listings import read_listing
 from sim.formats.models import layer_kind, parse_model
-from sim.formats.saved import config_class
-from sim.kernels.registry import CONFIGS, FORMS, kernel_of
+from sim.frontends.recorded import Recorded
+from sim.kernels.registry import CONFIGS, FORMS, config_class
 from sim.lang.config import Config, plain_name, spell_value
-from sim.lang.files import load_kernel
+from sim.lang.modules import load_kernel
+from sim.offers.rules import Rules
+from sim.support.errors import InputError
+from sim.support.files import decode, read_bytes
 
 if TYPE_CHECKING:
     Commands = argparse._SubParsersAction[argparse.ArgumentParser]
@@ -186,7 +187,7 @@ def jobs(args: argparse.Namespace, also_named: Iterable[str] = (), chip: Chip | 
         for case in cases or [Case(base)]
     ]
     for job in found:
-        kernel_of(job.config).rejections(job.config, job.chip)  # raises past the size limit
+        Rules.of(job.config, job.chip).rejections()  # raises past the size limit
     return found
 
 
@@ -197,7 +198,7 @@ def _listed_jobs(args: argparse.Namespace) -> list[Job]:
         raise InputError(f"a listing has no constants, so --listing cannot go with {flag_of(name)}")
     listings = [read_listing(path, own) for path in args.listing]
     chosen = load_chip(args.chip) if args.chip_chosen else None
-    return [Job(each, as_started(args, chosen or each.chip), each.name) for each in listings]
+    return [Job(Recorded(program=each), as_started(args, chosen or each.chip), each.file) for each in listings]
 
 
 def only_job(args: argparse.Namespace, reason: str) -> Job:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from markupsafe import Markup
 
-from sim.kernels.model import MEASURED
+from sim.offers.facts import MEASURED
 
 _MOST_ROWS = 300
 

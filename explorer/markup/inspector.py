@@ -8,7 +8,7 @@ from sim.analysis.stalls import Stalls, gap_before
 from sim.engine.tables import BLOCK_END, ISSUE
 from sim.engine.trace import Trace
 from sim.program.instructions import LANE_NAMES, SECOND_VECTOR, Operand
-from sim.program.listing import spell_instruction, spell_operand
+from sim.program.spelling import spell_instruction, spell_operand
 
 _MOST_WAITS = 3  # named for one cause
 
@@ -64,7 +64,8 @@ def _where(trace: Trace, row: int) -> str:
 
 
 def _site(trace: Trace, row: int) -> str:
-    return trace.program.templates[int(trace.steps.template[row])].site(int(trace.steps.position[row]))
+    site = trace.program.templates[int(trace.steps.template[row])].sites[int(trace.steps.position[row])]
+    return " from ".join(map(str, site))
 
 
 def _operand(operand: Operand) -> str:
@@ -81,7 +82,7 @@ def _causes(trace: Trace, gap: Stalls) -> Markup:
         rows = [] if cause in (ISSUE, BLOCK_END) else own.row.tolist()
         waits = list(dict.fromkeys(_wait(trace, row) for row in rows))
         more = [f"and {len(waits) - _MOST_WAITS} more"] * (len(waits) > _MOST_WAITS)
-        title = tag("div", "fa-cause", tag("b", "", trace.causes[cause]), f", {totals[cause]:.3f} µs")
+        title = tag("div", "fa-cause", tag("b", "", trace.launch.causes[cause]), f", {totals[cause]:.3f} µs")
         parts += [title, *map(note, waits[:_MOST_WAITS] + more)]
     return join(parts)
 

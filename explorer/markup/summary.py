@@ -8,11 +8,10 @@ from explorer.markup.elements import evidence_words, join, microseconds, notes, 
 from explorer.versions import is_other_version, version_of
 from sim import Check, Result
 from sim.analysis.change import attribution
-from sim.kernels.model import EVIDENCE_NOTES, MEASURED
-from sim.kernels.registry import kernel_of
+from sim.answers.what_ifs import NO_SUCH_CHIP, WhatIf, sentence
 from sim.lang.config import SOURCE, spell_value
-from sim.progress import counted
-from sim.search.what_ifs import NO_SUCH_CHIP, WhatIf, sentence
+from sim.offers.facts import EVIDENCE_NOTES, MEASURED, Facts
+from sim.support.progress import counted
 
 
 def headline(result: Result, baseline: Result | None = None) -> Markup:
@@ -114,5 +113,5 @@ def constants(checked: Check) -> Markup:
 
 
 def facts(checked: Check) -> Markup:
-    derived = kernel_of(checked.config).facts(checked.config, checked.chip)
+    derived = Facts.of(checked.config, checked.chip).derived()
     return table((), ((name, spell_value(value)) for name, value in derived.items()))

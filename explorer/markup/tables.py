@@ -12,9 +12,10 @@ from explorer.palette import cause_colour, stage_colour
 from explorer.versions import is_other_version, version_of
 from sim import Check, Result, Verification
 from sim.engine.trace import Trace
-from sim.kernels.listed import Listing
-from sim.kernels.registry import kernel_of
+from sim.frontends.recorded import Recorded
 from sim.lang.config import spell_value
+from sim.offers.facts import Facts
+from sim.offers.numerics import Numerics
 from sim.program.program import SETUP
 
 _TRAFFIC = {"global reads": ("read",), "global writes": ("written",), "global traffic": ("read", "written")}
@@ -24,7 +25,7 @@ def gantt_legend(trace: Trace) -> Markup:
     stages = trace.program.stages
     shown = [*stages, *[SETUP] * bool((trace.work.stage < 0).any())]
     work = {stage: stage_colour(stage, stages) for stage in shown} | {"darker: lost to shared bandwidth": "#003F63"}
-    idle = {cause: cause_colour(cause, stages) for cause in trace.causes if cause != "dispatch"}
+    idle = {cause: cause_colour(cause, stages) for cause in trace.launch.causes if cause != "dispatch"}
     fifos = legend(FIFO_LEGEND, "FIFO") if trace.program.rings else ""
     return Markup('<div class="fa-columns-tight">{}{}</div>').format(legend(work, "Work"), fifos) + legend(
         idle, "Idle for", thin=True
@@ -41,7 +42,7 @@ def lives_legend(colours: Mapping[str, str]) -> Markup:
 
 
 def buffer_table(checked: Check) -> Markup:
-    regions = kernel_of(checked.config).regions(checked.config, checked.chip)
+    regions = Facts.of(checked.config, checked.chip).regions
     return table(
         ("memory", "buffer", "address", "slots", "bytes a slot", "bytes"),
         (
@@ -63,7 +64,7 @@ def compared_titles(baseline: Result, current: Result) -> list[str]:
         own = list(result.config.changes_from(other.config).items()) if same_kernel else []
         parts = [_kernel(result, other) * (type(result.config) is not type(other.config))]
         parts += [result.config.spell(dict(own[:2])), "…" * (len(own) > 2)]
-        parts += [result.config.name] if isinstance(result.config, Listing) else []
+        parts += [result.config.program.file] if isinstance(result.config, Recorded) else []
         time = f"{microseconds(result.time_us)} ({evidence_words(result.evidence)})" if result.time_us else ""
         parts += [
             time,
@@ -129,8 +130,8 @@ def _kernel(result: Result, other: Result) -> str:
 
 
 def _labelled(result: Result) -> dict[str, str]:
-    if isinstance(result.config, Listing):
-        return {"listing": result.config.name}
+    if isinstance(result.config, Recorded):
+        return {"listing": result.config.program.file}
     return {spec.label: spell_value(getattr(result.config, name)) for name, spec in result.config.constants().items()}
 
 
@@ -147,8 +148,7 @@ def _change(old: float | None, new: float | None) -> str:
 
 def output_modes(checked: Check, seed: int = 0) -> Markup:
     """The error that each of Fixpipe's outputs would bring."""
-    model = kernel_of(checked.config)
-    if checked.verdict == "rejected" or not (modes := model.output_errors(checked.config, checked.chip, seed)):
+    if checked.verdict == "rejected" or not (modes := Numerics.of(checked.config, checked.chip).output_errors(seed)):
         return Markup()
     rows = ((mode.out_dtype, mode.quant_mode, f"{mode.max_abs_error:.2g}", f"{mode.tolerance:.2g}") for mode in modes)
     return heading("Output modes, on one tile") + table(

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from explorer.markup.elements import note, tag
 from explorer.state import Store
 from explorer.views.widgets import html
-from sim.progress import Progress
+from sim.support.progress import Progress
 
 T = TypeVar("T")
 _UNASKED = object()

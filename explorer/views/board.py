@@ -16,9 +16,9 @@ from sim import InputError, Result
 from sim.board.compare import Comparison, compare
 from sim.board.fit import Fit, fit
 from sim.chips import dump_chip
-from sim.files import decode
 from sim.formats.measurements import Measurements, parse_measurements
-from sim.progress import Progress
+from sim.support.files import decode
+from sim.support.progress import Progress
 
 _FORMATS = (
     "Upload the driver's report.csv, a CSV with time_us, op_summary*.csv, kernel_details.csv, OpBasicInfo.csv or "

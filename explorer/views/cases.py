@@ -14,15 +14,15 @@ from explorer.views.field import Field
 from explorer.views.upload import Files, upload
 from explorer.views.widgets import column, row
 from sim import Chip, InputError, Result, simulate
+from sim.answers.run import check_sizes
 from sim.chips import preset
-from sim.files import decode
 from sim.formats.cases import Case, parse_cases
-from sim.kernels.forms import OtherChip
-from sim.kernels.listed import Listing
+from sim.frontends.recorded import Recorded
 from sim.lang.config import Config
-from sim.progress import Progress
-from sim.run import check_sizes
+from sim.offers.forms import OtherChip
 from sim.search.sweep import Point
+from sim.support.files import decode
+from sim.support.progress import Progress
 
 _MOST_CASES = 200
 
@@ -79,16 +79,16 @@ class Cases:
     def _parse(self, text: str, origin: str, base: Config, chip: Chip) -> tuple[str, list[Case]]:
         read = functools.partial(_read, text, origin, chip)
         try:
-            cases = read(DEFAULT_KERNEL() if isinstance(base, Listing) else base)
+            cases = read(DEFAULT_KERNEL() if isinstance(base, Recorded) else base)
         except InputError:
             own = self._store.start.config  # the file may have been saved from the user's kernel
-            if own.model is not None or own.kernel == base.kernel or own.kernel not in text:
+            if own.is_builtin or own.kernel == base.kernel or own.kernel not in text:
                 raise
             cases = read(own)
         if len(cases) > _MOST_CASES:
             raise InputError(f"{origin} has {len(cases):,} cases; the page takes {_MOST_CASES}, `run --cases` more")
         points = [Point(case.config, self._chip_of(case, chip)) for case in cases]
-        check_sizes(point for point in points if point.config.model)  # a user's code runs only in a job
+        check_sizes(point for point in points if point.config.is_builtin)  # a user's code runs only in a job
         return origin, cases
 
     def _receive(self, files: Files) -> None:

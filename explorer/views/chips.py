@@ -18,8 +18,8 @@ from explorer.views.view import View
 from explorer.views.widgets import column, control, download, explained_switch, html, on_edit, toolbar
 from sim import Chip, Result, simulate
 from sim.chips import dump_chip, featured, parse_chip, preset
-from sim.chips.model import ESTIMATE, FITTED_TO_USER, INHERITED, Figure
-from sim.progress import Progress
+from sim.chips.chip import ESTIMATE, FITTED_TO_USER, INHERITED, Figure
+from sim.support.progress import Progress
 
 _AT_FIRST = ["910B1", "910B2", "910B3", "910B4", "950PR_9589"]
 

@@ -13,9 +13,9 @@ from explorer.views.view import View
 from explorer.views.widgets import button, column, html
 from sim import InputError, Result, Verification
 from sim.analysis.breakdown import difference
-from sim.formats.listing_reader import unedited
-from sim.kernels.listed import Listing
-from sim.progress import Progress
+from sim.frontends.listing.reader import unedited
+from sim.frontends.recorded import Recorded
+from sim.support.progress import Progress
 
 Errors = tuple[Verification, Verification]
 _HOW = "Pin a baseline with the button above, then change a constant."
@@ -54,7 +54,7 @@ class CompareView(View):
 
     def refresh(self, result: Result) -> None:
         baseline = self.store.baseline
-        self._pin_unedited.visible = isinstance(result.config, Listing)
+        self._pin_unedited.visible = isinstance(result.config, Recorded)
         self._timelines.visible = baseline is not None
         self._sides = (baseline, result) if baseline else None
         ours, theirs = result.breakdown, baseline and baseline.breakdown
@@ -63,7 +63,7 @@ class CompareView(View):
             self.change.show(difference(ours, theirs))
             self._why.object = summary.change(result, baseline)
         if baseline is None:
-            how = _HOW_FOR_LISTINGS if isinstance(result.config, Listing) else _HOW
+            how = _HOW_FOR_LISTINGS if isinstance(result.config, Recorded) else _HOW
             self._table.object = note("Simulating the baseline…" if self.store.pinned else how)
             return
         for gantt, shown, title in zip(
@@ -93,9 +93,9 @@ class CompareView(View):
         config, chip = self.store.setup
 
         def work(_: Progress) -> Setup:
-            if not (isinstance(config, Listing) and (original := unedited(config))):
+            if not (isinstance(config, Recorded) and (original := unedited(config.program))):
                 raise InputError("the listing's header names no block of our kernels")
-            return Setup(original, chip)
+            return Setup(Recorded(program=original), chip)
 
         self._original.ask(work)
 

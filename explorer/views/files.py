@@ -15,8 +15,8 @@ from sim import Check, InputError, Result
 from sim.formats.chrome_trace import chrome_trace
 from sim.formats.saved import dump_config
 from sim.formats.tiling import notes_on_loading, parse_tiling, tiling_json, tiling_struct
-from sim.kernels.listed import Listing
-from sim.kernels.registry import kernel_of
+from sim.frontends.recorded import Recorded
+from sim.offers.forms import Forms
 
 
 class FilesView(View):
@@ -59,7 +59,7 @@ class FilesView(View):
     def _follow(self, *_: object) -> None:
         config, chip = self.store.setup
         self._tiling_notes.object = ""
-        self._tiling.visible = kernel_of(config).tiling_struct is not None
+        self._tiling.visible = Forms.kind_for(config)().tiling_struct is not None
         upstream = Check(config, chip, ()).upstream or {}
         self._line.value, self._command.value = texts = upstream.get("template", ""), upstream.get("run_sh") or ""
         for layout, text in zip(self._copies, texts, strict=True):
@@ -73,7 +73,7 @@ class FilesView(View):
             )
 
     def _configuration(self) -> str:
-        if isinstance(self.store.setup.config, Listing):
+        if isinstance(self.store.setup.config, Recorded):
             raise InputError("a listing has no constants: use “Save full listing”")
         return dump_config(*self.store.setup)
 

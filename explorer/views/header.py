@@ -10,8 +10,8 @@ from explorer.links import Setup
 from explorer.markup.elements import tag
 from explorer.state import Store
 from explorer.views.widgets import button, html, row
+from sim.answers.results import DEFAULT_CHIP
 from sim.chips import preset
-from sim.results import DEFAULT_CHIP
 
 _BEFORE_SHOWING = 0.15  # seconds; quicker work is never announced
 

@@ -16,13 +16,13 @@ from explorer.views.models import model_upload
 from explorer.views.upload import Files, upload
 from explorer.views.widgets import button, column, html, row, toolbar
 from sim import InputError
-from sim.files import decode
 from sim.formats.cases import parse_cases
 from sim.formats.models import parse_lengths
-from sim.kernels.model import EVIDENCE_NOTES
 from sim.kernels.registry import forms_of
 from sim.lang.config import Config, spell_value
+from sim.offers.facts import EVIDENCE_NOTES
 from sim.search.lengths import Length, shared_remarks, tune_lengths, varied_constants
+from sim.support.files import decode
 
 _MOST_LENGTHS = 24
 _BEST, _RIVALS = BLUE, (GREEN, ORANGE)

@@ -6,16 +6,17 @@ from explorer.views.answer import Answer
 from explorer.views.upload import Files, upload
 from explorer.views.widgets import column, download, toolbar
 from sim import InputError
-from sim.files import decode
-from sim.formats.full_listing import full_listing
-from sim.formats.listing_reader import parse_listing
-from sim.kernels.listed import Listing
+from sim.formats.listings import parse_listing
+from sim.frontends.listing.writer import full_listing
+from sim.frontends.recorded import Recorded
+from sim.program.program import Program
+from sim.support.files import decode
 
 
 class Listings:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._reading: Answer[Listing] = Answer(store, "Reading the listing", lambda: store.setup, self._load)
+        self._reading: Answer[Program] = Answer(store, "Reading the listing", lambda: store.setup, self._load)
         self.picker = upload(store, "Load a full listing", self._receive)
         saving = download(store, "Save full listing", "fa-listing.txt", self.text)
         self.layout = column(toolbar(saving, self.picker), self._reading.status)
@@ -23,16 +24,16 @@ class Listings:
     def text(self) -> str:
         """Of the block on show. May block."""
         result = self._store.answers()[0]
-        if isinstance(result.config, Listing):
-            return result.config.text
+        if isinstance(result.config, Recorded) and (loaded := result.config.program).file:
+            return loaded.sources[loaded.file]
         if (trace := result.trace) is None:
             raise InputError("a rejected configuration has no instructions")
-        return "".join(f"{line}\n" for line in full_listing(trace.program, trace.block, result.config, result.chip))
+        return "".join(f"{line}\n" for line in full_listing(trace.program, trace.block))
 
     def _receive(self, files: Files) -> None:
         ((name, data),) = files.items()
         self._reading.ask(lambda _: parse_listing(decode(data, name), name))
 
-    def _load(self, listing: Listing | None) -> None:
+    def _load(self, listing: Program | None) -> None:
         if listing:
-            self._store.start_afresh(Setup(listing, listing.chip))
+            self._store.start_afresh(Setup(Recorded(program=listing), listing.chip))

@@ -6,6 +6,7 @@ import panel as pn
 from markupsafe import Markup
 
 from explorer.charts.numerics import SERIES_LEGEND, NumericsCharts, Place, stage_names, telling_place
+from explorer.inputs import patterns_of
 from explorer.markup import tables
 from explorer.markup.elements import heading, legend, note
 from explorer.state import Store
@@ -16,8 +17,7 @@ from explorer.views.view import View
 from explorer.views.widgets import button, column, control, html, on_edit, row, switch, toolbar
 from sim import InputError, Result, Verification
 from sim.formats.tensors import missing_files, takes_files, with_files
-from sim.kernels.registry import kernel_of
-from sim.progress import Progress
+from sim.support.progress import Progress
 
 _OWN = "your files"
 _SEEDS = range(100)  # that the arrows step through
@@ -74,7 +74,7 @@ class NumericsView(View):
         config, chip, inputs = result.config, result.chip, self.store.inputs.suiting(result.config, result.chip)
         self._picker.visible = takes_files(config, chip=chip)
         self._forget.visible = has_files = bool(self._files) and takes_files(config, self._files, chip)
-        options = [*kernel_of(config).input_patterns, *[_OWN] * has_files]
+        options = [*patterns_of(config, chip), *[_OWN] * has_files]
         self._set_inputs(inputs.pattern if inputs.files is None else _OWN, options=options)
         missing = missing_files(self._files, config, chip)
         if has_files:

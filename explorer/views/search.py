@@ -19,12 +19,12 @@ from explorer.views.lengths import Lengths
 from explorer.views.view import View
 from explorer.views.widgets import button, column, control, html, on_edit, toolbar
 from sim import InputError, Result
-from sim.kernels.registry import kernel_of
 from sim.lang.config import Config, spell_value
-from sim.progress import Progress
+from sim.offers.search import Search
 from sim.search import sweep
 from sim.search.ranking import Candidate, Tuning
 from sim.search.tune import tune
+from sim.support.progress import Progress
 
 _MOST_VALUES, _MOST_POINTS = 16, 5000
 _RECOMMENDED, _UNEDITED = "recommended", "unedited"
@@ -109,7 +109,7 @@ class SearchView(View):
         """A search starts only on a click."""
         why_not = ["A map needs two constants."] * (len(result.config.constants()) < 2)
         try:
-            grid = kernel_of(result.config).grid(result.config, result.chip)
+            grid = Search.of(result.config, result.chip).grid()
             grid.check()
         except InputError as error:
             self._tune.disabled = True
@@ -130,7 +130,7 @@ class SearchView(View):
         if before and before.kernel == config.kernel and before.constants() == specs:
             return  # another version: the axes stay
         self._drop()
-        for axis, name in zip(self.axes, kernel_of(config).map_axes(config), strict=False):
+        for axis, name in zip(self.axes, Search.kind_for(config).map_axes(config), strict=False):
             axis.offer(name)
 
     def _drop(self) -> None:

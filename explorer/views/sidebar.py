@@ -16,9 +16,10 @@ from explorer.views.view import View
 from explorer.views.widgets import button, column, control, explained_switch, html, on_edit, row
 from sim import Chip, Result
 from sim.chips import featured, presets
-from sim.kernels.listed import Listing
-from sim.kernels.registry import CONFIGS, KERNELS, kernel_of
+from sim.frontends.recorded import Recorded
+from sim.kernels.registry import CONFIGS
 from sim.lang.config import GROUPS, SOURCE, Config, Constant, Value, spell_value
+from sim.offers.facts import Facts
 
 _NARROW, _HALF, _WHOLE = 90, 104, 220  # widths
 _SHORT_CHOICE = 11
@@ -32,7 +33,7 @@ class Sidebar(View):
         super().__init__(store)
         self._forms: dict[str, _Form] = {}
         self._latest: dict[str, Config] = {}
-        self._titles = {kernel.title: name for name, kernel in KERNELS.items()}
+        self._titles = {Facts.kind_for(kind).title: name for name, kind in CONFIGS.items()}
         self._offer(store.start.config)
         kernel = control(pn.widgets.Select, label="Kernel", options=dict(self._titles), width=_WHOLE)
         self._chip = control(pn.widgets.Select, label="Chip", width=_WHOLE)
@@ -46,7 +47,7 @@ class Sidebar(View):
 
     def refresh(self, result: Result) -> None:
         facts = summary.facts(result)
-        self._facts.object = (heading("Derived") + facts if facts else "") + note(kernel_of(result.config).caveat)
+        self._facts.object = (heading("Derived") + facts if facts else "") + note(Facts.kind_for(result.config).caveat)
 
     def _reset_constants(self) -> None:
         self.store.load(type(self.store.newest(self.store.setup.config)[0])())
@@ -54,7 +55,7 @@ class Sidebar(View):
     def _offer(self, config: Config) -> None:
         """The user's kernel, and the last listing, stay in the menu."""
         self._latest[config.kernel] = config
-        self._titles[config.model.title if config.model else config.kernel] = config.kernel
+        self._titles[Facts.kind_for(config).title or config.kernel] = config.kernel
 
     def _follow(self) -> None:
         config, chip = self.store.setup
@@ -65,7 +66,7 @@ class Sidebar(View):
         form.show(config, chip)
         if self._form.objects != [form.layout]:
             self._source.objects, self._form.objects = form.sources, [form.layout]
-        self._reset.visible = not isinstance(config, Listing)
+        self._reset.visible = not isinstance(config, Recorded)
         self._set_kernel(config.kernel, options=dict(self._titles))
         names = [*self.store.own_chips, *featured(), *(each.name for each in presets()), chip.name]
         self._set_chip(chip.name, options=list(dict.fromkeys(names)))
@@ -123,7 +124,7 @@ class _Form:
         self._store.change({name: value})
 
     def show(self, config: Config, chip: Chip) -> None:
-        in_force = kernel_of(config).in_force(config, chip)
+        in_force = Facts.of(config, chip).in_force()
         for name, setter in self._setters.items():
             value = getattr(config, name)
             if field := self._fields.get(name):

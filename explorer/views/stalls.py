@@ -12,7 +12,7 @@ from explorer.views.answer import Answer
 from explorer.views.view import View
 from explorer.views.widgets import column, html, row
 from sim import Result
-from sim.search.what_ifs import WhatIf, what_ifs
+from sim.answers.what_ifs import WhatIf, what_ifs
 
 
 class StallsView(View):

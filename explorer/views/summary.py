@@ -7,7 +7,7 @@ from explorer.views.clickable import Clickable
 from explorer.views.view import View
 from explorer.views.widgets import column
 from sim import Result
-from sim.kernels.model import Changes
+from sim.lang.config import Changes
 
 
 class SummaryView(View):

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sim.engine.trace import Columns, Rows, Trace
+from sim.engine.launch import Columns
+from sim.engine.trace import Rows, Trace
 from sim.program.instructions import Instruction
-from sim.program.program import Floats, Ints, Ring
+from sim.program.program import Fifo, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ def accesses(trace: Trace, buffer: str, stage: str | None = None, writes_only: b
     return work.where(per_row(trace, work, touches) > 0)
 
 
-def stays(trace: Trace, ring: Ring) -> Stays:
+def stays(trace: Trace, ring: Fifo) -> Stays:
     writes, reads = (accesses(trace, ring.region.name, stage) for stage in (ring.producer, ring.consumer))
     count = int(trace.steps.tile.max(initial=0)) + 1
     begin, written, end = np.full(count, np.inf), np.zeros(count), np.full(count, -np.inf)
@@ -56,7 +57,7 @@ def stays(trace: Trace, ring: Ring) -> Stays:
     return Stays(entered, row[entered], begin[entered], written[entered], np.where(end < 0, np.inf, end)[entered])
 
 
-def occupancy(trace: Trace, ring: Ring) -> tuple[Floats, Ints]:
+def occupancy(trace: Trace, ring: Fifo) -> tuple[Floats, Ints]:
     """A step function: from each time on, the slots that hold a tile not yet fully read."""
     held, (start, finish) = stays(trace, ring), trace.window
     times = np.unique(np.concatenate([[start, finish], held.begin, held.end[np.isfinite(held.end)]]))

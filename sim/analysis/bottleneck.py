@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from sim.analysis.breakdown import IDLE, IMBALANCE, empty_times, occupancy
 from sim.analysis.resources import DISPATCHER, FLAGS, HBM, L2, SCALAR, hbm_ratio, resource_of
+from sim.engine.launch import Launch
 from sim.engine.tables import FLAG_SERVICE, ISSUE
-from sim.engine.trace import Trace
 from sim.program.instructions import LANE_NAMES
 
 _WORK_OF_PIPE = {
@@ -38,27 +38,27 @@ class Load(NamedTuple):
     is_felt: bool = True
 
 
-def loads(trace: Trace) -> list[Load]:
+def loads(launch: Launch) -> list[Load]:
     """Largest first. A pipe's is that on the group that sets the time."""
-    group, chip, duration = _pacing_group(trace), trace.chip, trace.duration
+    group, chip, duration = _pacing_group(launch), launch.chip, launch.duration
     if not duration:
         return []
-    own, idle = (trace.busy[group] - trace.slowed[group]) / duration, trace.idle[group] / duration
+    own, idle = (launch.busy[group] - launch.slowed[group]) / duration, launch.idle[group] / duration
     busiest = {resource_of(LANE_NAMES[lane]): int(lane) for lane in own.argsort(kind="stable")}
     found = [Load(resource, float(own[lane]), _work_of(LANE_NAMES[lane])) for resource, lane in busiest.items()]
     flags, lane = "the cross-core flag service (inferred from timings)", own.argmax()
     found += [
-        *_bandwidth(trace),
-        Load(FLAGS, trace.flag_service / duration, flags, idle[lane, FLAG_SERVICE] >= _FELT_FLAGS),
-        Load(DISPATCHER, (len(trace.blocks) - 1) * chip.dispatch_cycles / chip.mhz / duration, "the blocks' dispatch"),
+        *_bandwidth(launch),
+        Load(FLAGS, launch.flag_service / duration, flags, idle[lane, FLAG_SERVICE] >= _FELT_FLAGS),
+        Load(DISPATCHER, (len(launch.blocks) - 1) * chip.dispatch_cycles / chip.mhz / duration, "the blocks' dispatch"),
         Load(SCALAR, float(idle[lane, ISSUE]), "the scalar unit's issue"),
     ]
     return sorted(found, key=lambda load: -load.share)
 
 
-def limits(trace: Trace) -> list[Load]:
+def limits(launch: Launch) -> list[Load]:
     """The resources that bind together. None, if the run mostly waits."""
-    every = loads(trace)
+    every = loads(launch)
     top = next((load for load in every if load.is_felt), None)
     if top is None or top.share < _MOSTLY_WAITING:
         return []
@@ -67,63 +67,62 @@ def limits(trace: Trace) -> list[Load]:
     ]
 
 
-def bottleneck(trace: Trace, groups: int) -> str:
-    """For a launch on a chip with so many groups."""
-    if not trace.busy.any():
+def bottleneck(launch: Launch) -> str:
+    if not launch.busy.any():
         return "No pipe does any work."
-    limit, launch = _limit(trace), trace.chip.launch_us
-    if launch > trace.duration:
-        share = launch / (launch + trace.duration)
+    limit, launch_us = _limit(launch), launch.chip.launch_us
+    if launch_us > launch.duration:
+        share = launch_us / (launch_us + launch.duration)
         return f"Limited by the launch, which is {share:.0%} of the time. The kernel is limited by {limit}."
-    empty = empty_times(trace, groups)
-    if empty[IDLE] + empty[IMBALANCE] < _MUCH_EMPTY * trace.duration:
+    empty = empty_times(launch)
+    if empty[IDLE] + empty[IMBALANCE] < _MUCH_EMPTY * launch.duration:
         return f"Limited by {limit}."
     if empty[IDLE] >= empty[IMBALANCE]:
-        cause = f"idle groups: {groups - len(trace.busy)} of {groups} get no block"
+        cause = f"idle groups: {launch.groups - len(launch.busy)} of {launch.groups} get no block"
     else:
-        cause = f"imbalance: the core groups stand empty for {1 - occupancy(trace, groups):.0%} of the run"
-    which = "The one that works" if len(trace.busy) == 1 else "The slowest"
+        cause = f"imbalance: the core groups stand empty for {1 - occupancy(launch):.0%} of the run"
+    which = "The one that works" if len(launch.busy) == 1 else "The slowest"
     return f"Limited by {cause}. {which} is limited by {limit}."
 
 
-def _pacing_group(trace: Trace) -> int:
+def _pacing_group(launch: Launch) -> int:
     """The one that finishes last, or that ends the first phase if that is the longer."""
-    first_ends = trace.blocks.end[: trace.program.second_phase or 0]
-    is_longer = first_ends.max(initial=0) > trace.duration / 2
-    return int(trace.blocks.group[first_ends.argmax()]) if is_longer else trace.last_group
+    first_ends = launch.blocks.end[: launch.second_phase or 0]
+    is_longer = first_ends.max(initial=0) > launch.duration / 2
+    return int(launch.blocks.group[first_ends.argmax()]) if is_longer else launch.last_group
 
 
 def _work_of(lane: str) -> str:
     return _WORK_OF_PIPE.get(lane) or _WORK_OF_PIPE[lane.partition(".")[2]]
 
 
-def _bandwidth(trace: Trace) -> list[Load]:
+def _bandwidth(launch: Launch) -> list[Load]:
     """L2 and HBM fill one pool. Its load goes to the one whose doubling relieves it more, or both if neither does."""
-    chip, missing, ratio = trace.chip, trace.hbm_share, hbm_ratio(trace.chip)
+    chip, missing, ratio = launch.chip, launch.hbm_share, hbm_ratio(launch.chip)
     weight = max(ratio, 1)
-    demand = sum(trace.totals.global_bytes) / (1 - missing + missing / weight)
-    share = max(demand / (chip.pool_rate * chip.mhz), trace.saturated) / trace.duration
+    demand = sum(launch.totals.global_bytes) / (1 - missing + missing / weight)
+    share = max(demand / (chip.pool_rate * chip.mhz), launch.saturated) / launch.duration
     relief = {
         L2: (1 - missing) / 2 + missing * (1 - max(ratio, 0.5) / weight),
         HBM: missing * (1 - max(ratio / 2, 1) / weight),
     }
     best = max(relief, key=relief.__getitem__)
-    is_felt = trace.slowed[_pacing_group(trace)].max() >= _FELT_BANDWIDTH * trace.duration
+    is_felt = launch.slowed[_pacing_group(launch)].max() >= _FELT_BANDWIDTH * launch.duration
     return [Load(each, share, each, is_felt) for each in relief if each == best or relief[best] < _LITTLE_RELIEF]
 
 
-def _limit(trace: Trace) -> str:
-    if len(found := limits(trace)) > 1:
+def _limit(launch: Launch) -> str:
+    if len(found := limits(launch)) > 1:
         shares = [f"{min(load.share, 1):.0%}" for load in found]
         return f"{listed([load.words for load in found])} together, busy for {listed(shares)} of the run"
     if found:
         return f"{found[0].words} for {min(found[0].share, 1):.0%} of the run"
-    group = _pacing_group(trace)
-    own = (trace.busy - trace.slowed)[group] / trace.duration
-    idle = trace.idle[group, own.argmax()] / trace.duration
+    group = _pacing_group(launch)
+    own = (launch.busy - launch.slowed)[group] / launch.duration
+    idle = launch.idle[group, own.argmax()] / launch.duration
     return (
         f"waiting: the busiest pipe, {LANE_NAMES[own.argmax()]}, works for {own.max():.0%} of the run "
-        f"and waits on {trace.causes[idle.argmax()]} for {idle.max():.0%}"
+        f"and waits on {launch.causes[idle.argmax()]} for {idle.max():.0%}"
     )
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from sim.analysis.resources import DISPATCHER, FLAGS, HBM, L2, LAUNCH, SCALAR, hbm_ratio, resource_of
+from sim.engine.launch import Launch
 from sim.engine.tables import BLOCK_END, DISPATCH, FLAG_SERVICE, ISSUE
-from sim.engine.trace import Trace
 from sim.program.instructions import LANE_NAMES
 from sim.program.program import Floats
 
@@ -22,52 +22,46 @@ def level_of(cause: str) -> str:
     return LEVELS[_LEVEL_OF.get(cause, -1)]
 
 
-def occupancy(trace: Trace, groups: int) -> float:
+def occupancy(launch: Launch) -> float:
     """The share of so many groups' time in which they hold a block."""
-    held = float((trace.blocks.end - trace.blocks.start).sum())
-    return min(held / (groups * trace.duration), 1.0) if trace.duration else 0.0
+    held = float((launch.blocks.end - launch.blocks.start).sum())
+    return min(held / (launch.groups * launch.duration), 1.0) if launch.duration else 0.0
 
 
-def empty_times(trace: Trace, groups: int) -> dict[str, float]:
+def empty_times(launch: Launch) -> dict[str, float]:
     """Why groups hold no block: they get none, they wait for other groups to end, or their next one is starting."""
-    blocks, phase = trace.blocks, trace.program.second_phase
-    ends = _group_ends(trace)
-    uneven = float((trace.duration - ends).sum())
+    blocks, phase = launch.blocks, launch.second_phase
+    ends = blocks.group_ends()
+    uneven = float((launch.duration - ends).sum())
     if phase:
-        before = _group_ends(trace, phase)[np.unique(blocks.group[phase:])]
+        before = blocks.group_ends(phase)[np.unique(blocks.group[phase:])]
         uneven += float((blocks.end[:phase].max() - before).sum())
-    starting = len(ends) * trace.duration - uneven - float((blocks.end - blocks.start).sum())
-    parts = {IDLE: (groups - len(ends)) * trace.duration, IMBALANCE: uneven, DISPATCHER: starting}
-    return {cause: max(time, 0) / groups for cause, time in parts.items()}
+    starting = len(ends) * launch.duration - uneven - float((blocks.end - blocks.start).sum())
+    parts = {IDLE: (launch.groups - len(ends)) * launch.duration, IMBALANCE: uneven, DISPATCHER: starting}
+    return {cause: max(time, 0) / launch.groups for cause, time in parts.items()}
 
 
-def breakdown(trace: Trace, groups: int) -> dict[str, float]:
+def breakdown(launch: Launch) -> dict[str, float]:
     """In µs. It adds up to the time with the launch."""
-    blocks, phase = trace.blocks, trace.program.second_phase
+    blocks, phase = launch.blocks, launch.second_phase
     late = np.arange(len(blocks)) >= (phase or len(blocks))
     held, second = (np.bincount(blocks.group, (blocks.end - blocks.start) * each) for each in (1, late))
-    totals = zip(held, second, trace.busy - trace.slowed, trace.slowed, trace.idle, strict=True)
+    totals = zip(held, second, launch.busy - launch.slowed, launch.slowed, launch.idle, strict=True)
     inside = defaultdict[str, float](float)
-    missing = trace.hbm_share if hbm_ratio(trace.chip) > 1 else 0.0
+    missing = launch.hbm_share if hbm_ratio(launch.chip) > 1 else 0.0
     for time, *rest in totals:
-        parts = list(_in_blocks(trace.causes, missing, *rest))
+        parts = list(_in_blocks(launch.causes, missing, *rest))
         whole = sum(part for _, part in parts)  # `time`, but for rounding or the error of a shortcut
         for cause, part in parts if whole else [(FILLING, whole := 1.0)]:
-            inside[cause] += float(part * time / whole / groups)
-    found = {LAUNCH: trace.chip.launch_us, **empty_times(trace, groups), FILLING: inside.pop(FILLING, 0.0)}
+            inside[cause] += float(part * time / whole / launch.groups)
+    found = {LAUNCH: launch.chip.launch_us, **empty_times(launch), FILLING: inside.pop(FILLING, 0.0)}
     found |= sorted(inside.items(), key=lambda part: -part[1])
-    return _adding_up(found, trace.duration + trace.chip.launch_us)
+    return _adding_up(found, launch.duration + launch.chip.launch_us)
 
 
 def difference(ours: Mapping[str, float], theirs: Mapping[str, float]) -> dict[str, float]:
     causes = sorted({**ours, **theirs}, key=lambda cause: LEVELS.index(level_of(cause)))
     return {cause: ours.get(cause, 0.0) - theirs.get(cause, 0.0) for cause in causes}
-
-
-def _group_ends(trace: Trace, before: int | None = None) -> Floats:
-    ends = np.zeros(trace.blocks.group.max() + 1)
-    np.maximum.at(ends, trace.blocks.group[:before], trace.blocks.end[:before])
-    return ends
 
 
 def _in_blocks(

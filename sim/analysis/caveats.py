@@ -18,6 +18,6 @@ def _from_l0c_to_ub(program: Program) -> str:
         (instruction.sources[0].space, instruction.operands[0].space)
         for template in program.templates
         for instruction in template.instructions
-        if instruction.op in ("load", "store")
+        if instruction.transfer
     }
     return ", ".join(sorted(target for source, target in routes if source == "L0C" and (target, "UB") in routes))

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sim.engine.trace import Columns, Trace
+from sim.engine.launch import Columns
+from sim.engine.trace import Trace
 from sim.program.instructions import CORES, LANES
+from sim.program.operations import reads
 from sim.program.program import Floats, Ints
 
 _CORE_OF_LANE = np.array([core for core, _ in LANES])
@@ -39,7 +41,7 @@ def lives(trace: Trace) -> Lives:
     anew = fills & ~np.roll(fills, 1) & ((offset == 0) | (tile != np.roll(tile, 1)))
     first = np.flatnonzero(other_slot | anew)
     end = np.maximum.reduceat(work.end[row], first)
-    if np.isnan(trace.blocks.end[trace.block]):
+    if np.isnan(trace.launch.blocks.end[trace.block]):
         end = np.where(np.logical_and.reduceat(fills, first), trace.window[1], end)
     return Lives(region[first], slot[first], work.stage[row[first]], tile[first], work.begin[row[first]], end)
 
@@ -62,7 +64,6 @@ def _uses(trace: Trace, core: int) -> Ints:
                 number, region = regions[operand.space, operand.buffer]
                 address = operand.address + (offset_of(operand.shift)[work.call[alike]] if operand.shift else 0)
                 slot, offset = np.divmod(address - region.address, region.stride or region.slot_bytes)
-                accumulates = instruction.op == "mmad" and not instruction.init
-                fills = operand in instruction.writes and operand not in instruction.sources and not accumulates
+                fills = operand in instruction.writes and operand not in reads(instruction)
                 parts.append(np.stack(np.broadcast_arrays(alike, number, slot % region.slots, offset, fills)))
     return np.concatenate(parts, axis=1)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sim.engine.launch import Columns, Launch
 from sim.engine.tables import BLOCK_END, FLAG_SERVICE, ISSUE
-from sim.engine.trace import Columns, Trace
+from sim.engine.trace import Trace
 from sim.program.instructions import LANE_NAMES
 from sim.program.program import Floats, Ints
 from sim.program.steps import AWAIT
@@ -28,13 +29,12 @@ class Stalls(Columns):
     end: Floats
 
 
-def pipe_times(trace: Trace) -> dict[str, PipeTime]:
+def pipe_times(launch: Launch) -> dict[str, PipeTime]:
     """On the core group that finishes last. Each pipe's times add up to the run's duration."""
-    group = trace.last_group
-    times = {}
-    for name, busy, idle in zip(LANE_NAMES, trace.busy[group].tolist(), trace.idle[group], strict=True):
+    group, times = launch.last_group, {}
+    for name, busy, idle in zip(LANE_NAMES, launch.busy[group].tolist(), launch.idle[group], strict=True):
         longest_first = [code for code in np.argsort(-idle, kind="stable") if idle[code] > 0]
-        times[name] = PipeTime(busy, {trace.causes[code]: float(idle[code]) for code in longest_first})
+        times[name] = PipeTime(busy, {launch.causes[code]: float(idle[code]) for code in longest_first})
     return times
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from sim.analysis.accesses import per_row
 from sim.engine.trace import Trace
+from sim.program.instructions import Instruction
 from sim.program.program import Floats
 
 
@@ -19,8 +20,8 @@ class Rates(NamedTuple):
 
 class Traffic:
     def __init__(self, trace: Trace) -> None:
-        self._pool = trace.chip.pool_rate * trace.chip.mhz  # bytes a µs
-        size = per_row(trace, trace.work, lambda instruction: instruction.global_bytes[1] - instruction.global_bytes[0])
+        self._pool = trace.launch.chip.pool_rate * trace.launch.chip.mhz  # bytes a µs
+        size = per_row(trace, trace.work, _stored_less_loaded)
         self._transfers, self._size = trace.work.where(size != 0), size[size != 0]
 
     def rates(self, times: Floats) -> Rates:
@@ -35,3 +36,7 @@ class Traffic:
             moved[2] = np.interp(times, by_end.end, by_end.mark, left=np.nan, right=np.nan)
         read, written, pooled = np.diff(moved) / np.diff(times)
         return Rates(read / 1000, written / 1000, pooled / self._pool)
+
+
+def _stored_less_loaded(instruction: Instruction) -> int:
+    return transfer[0].nbytes * (1 if transfer[1] else -1) if (transfer := instruction.transfer) else 0

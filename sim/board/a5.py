@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from sim.answers.results import unproved_time_us
 from sim.board.published import CALIBRATE, DATA, PublishedRow
 from sim.chips import preset
 from sim.kernels.registry import STARTING_POINTS
-from sim.lang.files import load_kernel
+from sim.lang.modules import load_kernel
 from sim.program.program import Floats
-from sim.progress import Progress, unreported
-from sim.verdict import unproved_time_us
+from sim.support.progress import Progress, unreported
 
 _ABOUT = tomllib.loads((DATA / "a5.toml").read_text(encoding="utf-8"))
 NEVER_MEASURED: tuple[str, ...] = tuple(_ABOUT["never_measured"])

@@ -11,8 +11,8 @@ from scipy.optimize import least_squares
 
 from sim.board.published import CALIBRATE, LENGTH, PublishedRow
 from sim.chips import preset
-from sim.engine.replay import replay
-from sim.kernels.registry import kernel_of
+from sim.engine.run import run_program
+from sim.frontends import record
 from sim.lang.config import Config
 from sim.program.program import Floats
 
@@ -64,11 +64,16 @@ def calibrate(rows: Sequence[PublishedRow], progress: Callable[[int, int], None]
 
 def predictor(rows: Sequence[PublishedRow]) -> Callable[[Constants], Floats]:
     """A function from constants to the rows' times in µs. Programs don't depend on timing, so it builds them once."""
-    programs = [kernel_of(row.config).build(row.config, preset(row.chip)) for row in rows]
+    programs = [record(row.config, preset(row.chip)) for row in rows]
 
     def predict(constants: Constants) -> Floats:
         chips = [preset(row.chip).edited(constants) for row in rows]
-        return np.array([replay(p, chip, 0).duration + chip.launch_us for p, chip in zip(programs, chips, strict=True)])
+        return np.array(
+            [
+                run_program(p, chip, None).launch.duration + chip.launch_us
+                for p, chip in zip(programs, chips, strict=True)
+            ]
+        )
 
     return predict
 

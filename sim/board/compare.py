@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from sim.answers.results import Result
+from sim.answers.run import ChipLike, check_sizes, simulate
 from sim.chips import Chip, load_chip, preset
-from sim.errors import InputError
 from sim.formats.measurements import Measurement, Measurements
 from sim.formats.profiles import VECTORS_A_GROUP
 from sim.kernels.registry import forms_of
 from sim.program.instructions import LANE_NAMES
-from sim.progress import Progress, unreported
-from sim.results import Result
-from sim.run import ChipLike, check_sizes, simulate
+from sim.support.errors import InputError
+from sim.support.progress import Progress, unreported
 
 __all__ = ["compare"]
 
@@ -32,7 +32,7 @@ class Launch(NamedTuple):
         if (trace := result.trace) is None:
             return cls(0, result.chip.cube_cores)
         first = trace.program.second_phase or 0  # on a board, the same blocks go on to the second phase
-        return cls(max(first, len(trace.blocks) - first), trace.program.groups)
+        return cls(max(first, len(trace.launch.blocks) - first), trace.program.groups)
 
     @property
     def waves(self) -> int:
@@ -53,8 +53,8 @@ class Comparison:
     def predicted_us(self) -> float | None:
         """Of what was measured: the run with its launch, the run without it, or its slowest block."""
         trace = self.result.trace
-        if trace and trace.finished and self._is_of_a_block:
-            return float((trace.blocks.end - trace.blocks.start).max())
+        if trace and trace.launch.finished and self._is_of_a_block:
+            return float((trace.launch.blocks.end - trace.launch.blocks.start).max())
         return self.result.time_us if self.measurement.includes_launch else self.result.kernel_us
 
     @property
@@ -77,7 +77,7 @@ class Comparison:
         core, _, unit = pipe.partition(".")
         lanes = [at for at, name in enumerate(LANE_NAMES) if name.startswith(core) and name.endswith(f".{unit}")]
         launch = Launch.of(self.result)
-        a_block = float(self.result.trace.busy[:, lanes].mean(axis=1).sum()) / launch.blocks
+        a_block = float(self.result.trace.launch.busy[:, lanes].mean(axis=1).sum()) / launch.blocks
         return a_block if self._is_of_a_block else a_block * launch.waves
 
     def to_dict(self) -> dict[str, Any]:

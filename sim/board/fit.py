@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from sim.answers.run import ChipLike, simulate
 from sim.board.fit_rows import usable_runs
 from sim.board.response import CLOCK, KNOTS, LAUNCH, SAMPLED, Response, Run, Shifts, reach, shifted
 from sim.board.selection import folds, select, solve
 from sim.chips import Chip, load_chip
-from sim.chips.model import FITTED_TO_USER
+from sim.chips.chip import FITTED_TO_USER
 from sim.formats.measurements import Measurements
 from sim.program.program import Floats
-from sim.progress import Progress, counted, local_cores, unreported
-from sim.run import ChipLike, simulate
+from sim.support.progress import Progress, counted, local_cores, unreported
 
 __all__ = ["fit"]
 

@@ -6,16 +6,16 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from sim.answers.run import check, simulate
 from sim.board.compare import Launch, board_notes, chips_of_rows
 from sim.board.response import Run
 from sim.checker.findings import OK
 from sim.chips import Chip
-from sim.errors import InputError
 from sim.formats.measurements import Measurement, Measurements
 from sim.formats.profiles import Board
 from sim.lang.config import Config
-from sim.progress import Progress, counted
-from sim.run import check, simulate
+from sim.support.errors import InputError
+from sim.support.progress import Progress, counted
 
 MAX_RUNS = 40  # ample for so few figures, and each is simulated some thirty times
 
@@ -29,7 +29,7 @@ def usable_runs(measurements: Measurements, selected: Chip, report: Progress) ->
     def unusable(row: Measurement) -> str | None:
         if row.chip not in names:
             return "of another chip"
-        if row.other_kernel and row.config.model:  # a user's own kernel may have any name on the board
+        if row.other_kernel and row.config.is_builtin:  # a user's own kernel may have any name on the board
             return f"of another kernel ({row.other_kernel})"
         if row.failed or not row.measured_us:
             return "marked NOK" if row.failed else "without a time"

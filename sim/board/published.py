@@ -6,11 +6,11 @@ import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
+from sim.answers.run import simulate
 from sim.chips import Chip, preset
-from sim.errors import InputError
 from sim.kernels.registry import CONFIGS
 from sim.lang.config import Config
-from sim.run import simulate
+from sim.support.errors import InputError
 
 DATA = Path(__file__).parent / "data"
 CALIBRATE, LOOSE = "calibrate", "loose"

@@ -2,7 +2,6 @@
 
 import copy
 import weakref
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -10,15 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.checker import passes
+from sim.checker.footprints import SPACE_BITS
 from sim.checker.graph import Graph, Small
-from sim.checker.passes import NONE
-from sim.errors import InputError
+from sim.checker.passes import ATOMIC, NONE
+from sim.program import operations
+from sim.program.formulas import Terms
 from sim.program.instructions import CORES, Instruction, Operand
+from sim.program.operations import OPERATIONS, footprint
 from sim.program.program import Ints, Program
 from sim.program.steps import WORK, spread, steps_of
+from sim.support.errors import InputError
 
-ACCESS = np.dtype([(name, np.int32) for name in ("step", "footprint", "space", "writes", "excuse", "tile")])
-_SPACE_BITS = 44  # each space has its own stretch of one address line
+ACCESS = np.dtype(
+    [(name, np.int32) for name in ("step", "footprint", "space", "writes", "excuse", "tile", "site", "role")]
+)
 _MAX_RUNS, _MAX_COVER = 2**23, 2**25
 _CUBE_SPACES = ("L1", "L0A", "L0B", "L0C")
 
@@ -35,13 +39,14 @@ class _Operands:
         self.block_strides = np.array([private.get(space, 0) for space in self.spaces])
         numbers = {space: number for number, space in reversed(list(enumerate(self.spaces)))}
         excuses = {assumption.buffer: number for number, assumption in enumerate(program.assumptions, 1)}
-        shifts, shapes = {"": 0}, dict[tuple[int, int, int], int]()
+        shifts, shapes = dict[Terms, int]({(): 0}), dict[tuple[int, int, int], int]()
         self.operands: list[Operand] = []
         rows: list[tuple[int, ...]] = []
         counts = []
         for instruction in steps_of(program).instructions:
             before = len(rows)
-            for operand, writes, vector in _touched(instruction) if instruction.dst else ():
+            exposed = _exposed(instruction) if instruction.dst else ()
+            for operand, writes, vector in footprint(instruction) if instruction.dst else ():
                 self.operands.append(operand)
                 shift, shape = (
                     shifts.setdefault(operand.shift, len(shifts)),
@@ -49,24 +54,34 @@ class _Operands:
                 )
                 own_ub = operand.space == "UB" and instruction.pipe != "FIX"
                 space, excuse = numbers[operand.space] + vector, excuses.get(operand.buffer, 0)
-                rows.append((space, own_ub, operand.address, shift, shape, writes, excuse))
+                rows.append(
+                    (
+                        space,
+                        own_ub,
+                        operand.address,
+                        shift,
+                        shape,
+                        writes,
+                        excuse,
+                        ATOMIC if writes and instruction.adds else (operand, writes) in exposed,
+                    )
+                )
             counts.append(len(rows) - before)
         self.counts = np.array(counts, np.int64)
         self.first, self.shifts = self.counts.cumsum() - self.counts, list(shifts)
-        columns = np.array(rows, np.int64).reshape(-1, 7).T.copy()
-        self.space, self.own_ub, self.address, self.shift, self.shape, self.writes, self.excuse = columns
+        columns = np.array(rows, np.int64).reshape(-1, 8).T.copy()
+        self.space, self.own_ub, self.address, self.shift, self.shape, self.writes, self.excuse, self.role = columns
         self.run_bytes, self.run_count, self.run_stride = np.array(list(shapes), np.int64).reshape(-1, 3).T
         self.extent = (self.run_count - 1) * self.run_stride + self.run_bytes
 
 
-def _touched(instruction: Instruction) -> Iterator[tuple[Operand, bool, int]]:
-    """Each operand, whether it is written, and 1 for the second vector core's side of a split move."""
-    for source in instruction.reads:
-        yield source, False, 0
-    for result in instruction.writes:
-        yield result, True, 0
-        if instruction.op == "move_split":
-            yield result, True, 1
+def _exposed(instruction: Instruction) -> list[tuple[Operand, bool]]:
+    """The accesses that must not overlap an earlier write on their own pipe."""
+    if instruction.pipe in ("MTE2", "MTE3"):
+        return [(each, True) for each in instruction.writes]
+    return [
+        (each, False) for each in operations.reads(instruction)[-(OPERATIONS[instruction.op].barrier == "midway") :]
+    ]
 
 
 _known: weakref.WeakKeyDictionary[Program, _Operands] = weakref.WeakKeyDictionary()
@@ -129,7 +144,7 @@ class Accesses:
 
     def operand(self, access: Any) -> Operand:
         """With its address counted from the start of the block's own copy."""
-        return self._table.operands[int(self._operand[access])]._replace(address=int(self.start[access]), shift="")
+        return self._table.operands[int(self._operand[access])]._replace(address=int(self.start[access]), shift=())
 
     @property
     def overruns(self) -> Ints:
@@ -165,7 +180,7 @@ class Accesses:
         """The accesses as ACCESS, where each footprint's cells start in a list, that list, and the count of cells."""
         table, shapes = self._table, len(self._table.extent)
         watched = self._watched
-        place = (self.space << _SPACE_BITS) + np.clip(self.start, 0, 1 << (_SPACE_BITS - 1))
+        place = (self.space << SPACE_BITS) + np.clip(self.start, 0, 1 << (SPACE_BITS - 1))
         # Most accesses repeat an operand at one address, so only the first of each such needs sorting.
         steady = (table.shift[self._operand] == 0) | ~watched
         alike = np.where(steady, 2 * self._operand + (self.space == 1), 2 * len(table.shift) + np.arange(len(place)))
@@ -183,6 +198,7 @@ class Accesses:
             self.writes,
         )
         rows["excuse"], rows["tile"] = table.excuse[self._operand], self.graph.calls["tile"][self._call]
+        rows["site"], rows["role"] = self.graph.sites[self.graph.instruction[self.step]], table.role[self._operand]
         return rows, *self._partition(starts[keys // max(shapes, 1)], keys % max(shapes, 1))
 
     def _partition(self, starts: Ints, shape: Ints) -> tuple[Small, Small, int]:

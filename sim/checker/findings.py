@@ -1,13 +1,16 @@
 """What the checker, and a kernel's rules, say about a configuration."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from sim.checker.schedules import Schedule
-from sim.program.program import SETUP
+from sim.program.instructions import CORES
+from sim.program.program import SETUP, Program
+from sim.program.spelling import spell_instruction
 
 OK, REJECTED, DEADLOCK, WRONG = "ok", "rejected", "deadlock", "wrong"
+MOST_OF_A_KIND = 12  # findings of one rule in one space
 
 
 def spell_place(stage: str, tile: int) -> str:
@@ -23,10 +26,21 @@ class Line(NamedTuple):
     tile: int
     text: str
     site: str = ""  # the file and line that issued it
+    callers: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        where = ", ".join(filter(None, [f"{self.core} line {self.line}", self.site]))
+        where = ", ".join(filter(None, [f"{self.core} line {self.line}", " from ".join([self.site, *self.callers])]))
         return f"`{self.text}` in {spell_place(self.stage, self.tile)} ({where})"
+
+
+def line_of(program: Program, block: int, core: int, call: int, position: int) -> Line:
+    """`call` is in the program's table."""
+    stream = program.stream(block, core)
+    call -= stream.first_call
+    number, template = int(program.lengths[stream.calls["template"][:call]].sum()) + position, stream.template(call)
+    site, *callers = map(str, template.sites[position] or [""])
+    text = spell_instruction(stream.instruction(call, position))
+    return Line(CORES[core], number, template.stage, stream.tile(call), text, site, tuple(callers))
 
 
 class Overwrite(NamedTuple):
@@ -77,6 +91,9 @@ class Finding:
     instructions: tuple[Line, ...] = ()  # only the checker names these
     exposed_by: tuple[Schedule, ...] = ()  # of a race: the orders that can show it, likeliest first
     explains: str = ""  # of a rule: the checker's finding in `space` that it has better words for
+    instances: Any = field(default=None, compare=False, repr=False)  # of a race: [pair, 2, core or call or position]
+    other_block: int | None = None  # of a race between blocks
+    margin_us: float | None = None  # of a race: from the first's end to the second's start, where they come closest
     unavoidable: bool = False  # a race that every run of this variant has, and assumes away
 
     @property
@@ -89,10 +106,14 @@ class Finding:
         return self.verdict != OK or (self.overwrite is not None and not self.unavoidable)
 
     def to_dict(self) -> dict[str, Any]:
-        plain = {"rule": self.rule, "severity": self.severity, "message": self.message}
+        plain: dict[str, Any] = {"rule": self.rule, "severity": self.severity, "message": self.message}
         if not self.instructions:
             return plain
-        return plain | {"space": self.space, "instructions": [line._asdict() for line in self.instructions]}
+        plain |= {} if self.margin_us is None else {"margin_us": self.margin_us}
+        return plain | {
+            "space": self.space,
+            "instructions": [line._asdict() | {"callers": list(line.callers)} for line in self.instructions],
+        }
 
 
 def verdict_of(findings: Iterable[Finding]) -> str:

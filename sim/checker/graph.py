@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.checker import passes
-from sim.checker.findings import Line
+from sim.checker.findings import Line, line_of
 from sim.checker.passes import ALL_LANES, FIRST_SCALAR_LANE, NONE
 from sim.program.instructions import CORES, LANE_NAMES, LANES, Instruction
-from sim.program.listing import spell_instruction
 from sim.program.program import Ints, Program
 from sim.program.steps import OWN, SCALAR, Channel, spread, steps_of
 
@@ -41,8 +40,8 @@ _known_parts: weakref.WeakKeyDictionary[Program, _Parts] = weakref.WeakKeyDictio
 def _parts_of(program: Program) -> _Parts:
     if program not in _known_parts:
         steps, core = steps_of(program), np.arange(len(CORES))[:, None]
-        counts = np.array([len(parts) for parts in steps.parts], np.int64)
-        pipe, kind, channel, owner = np.array([p[:4] for parts in steps.parts for p in parts], int).reshape(-1, 4).T
+        counts = np.array([len(parts) for parts in steps.steps], np.int64)
+        pipe, kind, channel, owner = np.array([p[:4] for parts in steps.steps for p in parts], int).reshape(-1, 4).T
         lane = np.where(pipe == SCALAR, FIRST_SCALAR_LANE + core, np.take(_FIRST_LANES, core) + pipe)
         slot = np.where(owner == OWN, core, owner) * len(steps.channels) + channel
         lane, slot, kind = (column.astype(np.int32) for column in (lane, slot, kind))
@@ -116,15 +115,18 @@ class Graph:
         position = self._place - self.steps.starts[self.calls["template"][self.call]]
         return np.stack([core, self.call - self.first_calls[core], position], axis=1)
 
+    @property
+    def sites(self) -> Ints:
+        """[instruction] -> a number for its site."""
+        return self.steps.sites[self._place]
+
     def instruction_at(self, step: Any) -> Instruction:
         core, call, position = self.places[self.instruction[step]].tolist()
         return self.streams[int(core)].instruction(call, position)
 
     def line(self, step: Any) -> Line:
         core, call, position = self.places[self.instruction[step]].tolist()
-        stream, number = self.streams[core], int(self.instruction[step] - self.first_lines[core])
-        template, text = stream.template(call), spell_instruction(stream.instruction(call, position))
-        return Line(CORES[core], number, template.stage, stream.tile(call), text, template.site(position))
+        return line_of(self.program, self.block, core, self.streams[core].first_call + call, position)
 
     def lane_name(self, step: Any) -> str:
         return CORES[self.core[step]] if self.lane[step] >= FIRST_SCALAR_LANE else LANE_NAMES[self.lane[step]]

@@ -1,6 +1,7 @@
 """The order in which a schedule runs a block's instructions."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim.checker.accesses import Accesses
 from sim.checker.graph import Graph
@@ -10,8 +11,8 @@ from sim.program.program import Ints, Program
 from sim.program.steps import WORK
 
 
-def order_of(program: Program, block: int, schedule: Schedule) -> Ints:
-    """A row of core, call and position for each instruction that gets to run."""
+def order_of(program: Program, block: int, schedule: Schedule, needed: NDArray[np.bool_] | None = None) -> Ints:
+    """A row of core, call and position for each instruction that gets to run, or for those that are `needed`."""
     graph = Graph(program, block)
     line = graph.instruction - graph.first_lines[graph.core]
     if schedule.seed is None:
@@ -30,5 +31,7 @@ def order_of(program: Program, block: int, schedule: Schedule) -> Ints:
     # An instruction runs at the step that does its work, or else at its first.
     acts = np.diff(graph.instruction, prepend=-1) != 0
     acts = np.where(np.isin(graph.instruction, graph.instruction[graph.kind == WORK]), graph.kind == WORK, acts)
+    if needed is not None:
+        acts &= needed[graph.instruction]
     places: Ints = graph.places[graph.instruction[order[acts[order]]]]
     return places

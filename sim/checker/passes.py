@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from sim.engine.jit import compiled, helper
-from sim.program.steps import AWAIT, FOLLOW, PASS, SEND, SIGNAL
+from sim.program.steps import AWAIT, FOLLOW, PASS, SEND, SIGNAL, WORK
+from sim.support.jit import compiled, helper
 
 NONE, NEVER = -1, -2  # a step's source: it waits for nothing, or for a token that no step gives
 FIRST_SCALAR_LANE, ALL_LANES = 10, 13
+EXPOSED, ATOMIC = 1, 2  # an access's role: it must not overlap an earlier write on its pipe; it is an atomic add
+HAZARD = -1  # in place of an excuse
+HIDDEN = 16  # repeats, after which a vector instruction's result is there for the next
 _PUT_OFF = 1 << 60
 
 
@@ -122,22 +125,56 @@ def _precedes(earlier: int, later: int, lane: Any, clocks: Any) -> Any:
     return clocks[later, lane[earlier]] >= earlier
 
 
+@compiled
+def settle(
+    instruction: Any, lane: Any, kind: Any, source: Any, gate: Any, clocks: Any, distinct: Any, barred: Any,
+    traits: Any, ended: Any, latest: Any, work_before: Any, settled: Any,
+) -> None:  # fmt: skip
+    """`settled[step]` is the last step of its lane that it cannot overlap. `barred` is the lane that a line drains."""
+    line = 0
+    for step in range(len(lane)):
+        while line < instruction[step]:
+            if barred[line] >= 0:
+                ended[barred[line]] = step - 1
+            line += 1
+        own = lane[step]
+        ended[own] = max(ended[own], clocks[source[step], own], clocks[gate[step], own])
+        if kind[step] != WORK:
+            continue
+        earlier, hiding = latest[own], 0
+        while earlier > ended[own] and hiding + traits[distinct[instruction[earlier]]].own < HIDDEN:
+            hiding += traits[distinct[instruction[earlier]]].between
+            earlier = work_before[earlier] if hiding or traits[distinct[instruction[step]]].between else NONE
+        settled[step], work_before[step], latest[own] = max(earlier, ended[own]), latest[own], step
+        if traits[distinct[instruction[step]]].ends_parted:
+            ended[own] = step
+        elif traits[distinct[instruction[step]]].parts_midway:
+            ended[own] = step - 1
+
+
 @helper
-def _note(counts: Any, pairs: Any, space: int, excuse: int, one: int, other: int) -> None:
-    count = counts[space, excuse]
-    if count < pairs.shape[2] and (count == 0 or pairs[space, excuse, count - 1, 1] != other):
-        pairs[space, excuse, count, 0], pairs[space, excuse, count, 1] = one, other
-        counts[space, excuse] += 1
+def _note(access: Any, keys: Any, counts: Any, pairs: Any, excuse: int, one: int, other: int) -> None:
+    """Under its space, its excuse and, unless that is an assumption, its two sites. A full table drops new keys."""
+    low, high = min(access[one].site, access[other].site), max(access[one].site, access[other].site)
+    key = ((access[other].space << 8) + excuse + 1 << 44) + (0 if excuse > 0 else (low << 22) + high) + 1
+    for probe in range(64):
+        slot = (key % 1021 + probe) % len(keys)
+        if keys[slot] == 0 or keys[slot] == key:
+            keys[slot], count = key, counts[slot]
+            if count < pairs.shape[1] and (count == 0 or pairs[slot, count - 1, 1] != other):
+                pairs[slot, count, 0], pairs[slot, count, 1], pairs[slot, count, 2] = one, other, excuse
+                counts[slot] += 1
+            return
 
 
 @compiled
 def find_races(
-    order: Any, lane: Any, clocks: Any, first: Any, access: Any, firsts: Any, cells: Any,
-    written: Any, readers: Any, read: Any, unwritten: Any, counts: Any, pairs: Any,
+    order: Any, lane: Any, clocks: Any, settled: Any, first: Any, access: Any, firsts: Any, cells: Any,
+    written: Any, readers: Any, read: Any, unwritten: Any, keys: Any, counts: Any, pairs: Any,
 ) -> None:  # fmt: skip
     """Hold each access against its cells' last write, and a write against each lane's last read of them.
 
-    `pairs` keeps the first few races under their space and the assumption that excuses them, or 0.
+    `pairs` keeps the first races under each key, with the assumption that excuses them, 0 or HAZARD.
     `unwritten` gets each cell's first read that no write precedes or races with.
     """
     for step in order:
@@ -145,8 +182,12 @@ def find_races(
             own = access[mine]
             for place in range(firsts[own.footprint], firsts[own.footprint + 1]):
                 cell = cells[place]
-                if written[cell] >= 0 and not _precedes(access[written[cell]].step, step, lane, clocks):
-                    _note(counts, pairs, own.space, 0, written[cell], mine)
+                if written[cell] >= 0 and not own.role == access[written[cell]].role == ATOMIC:
+                    writer = access[written[cell]].step
+                    if not _precedes(writer, step, lane, clocks):
+                        _note(access, keys, counts, pairs, 0, written[cell], mine)
+                    elif own.role and lane[writer] == lane[step] and settled[step] < writer < step:
+                        _note(access, keys, counts, pairs, HAZARD, written[cell], mine)
                 if not own.writes:
                     read[cell, lane[step]] = mine
                     readers[cell] |= 1 << lane[step]
@@ -157,7 +198,47 @@ def find_races(
                     if readers[cell] >> each & 1 and not _precedes(access[read[cell, each]].step, step, lane, clocks):
                         other = access[read[cell, each]]
                         excused = other.excuse == own.excuse and other.tile < own.tile
-                        _note(counts, pairs, own.space, own.excuse if excused else 0, read[cell, each], mine)
+                        _note(access, keys, counts, pairs, own.excuse if excused else 0, read[cell, each], mine)
                         if written[cell] == NONE:
                             unwritten[cell] = NONE
                 written[cell], readers[cell] = mine, 0
+
+
+@compiled
+def trace_back(
+    order: Any, instruction: Any, first: Any, access: Any, firsts: Any, cells: Any, wanted: Any, label: Any
+) -> None:
+    """Pass each instruction's label on to those that last wrote what it reads. `wanted` is each cell's."""
+    for at in range(len(order) - 1, -1, -1):
+        step = order[at]
+        line = instruction[step]
+        for mine in range(first[step + 1] - 1, first[step] - 1, -1):  # its writes come last
+            own = access[mine]
+            for place in range(firsts[own.footprint], firsts[own.footprint + 1]):
+                if own.writes:
+                    label[line] = wanted[cells[place]] if label[line] == NONE else label[line]
+                    wanted[cells[place]] = NONE
+                elif label[line] != NONE:
+                    wanted[cells[place]] = label[line]
+
+
+@compiled
+def find_sharing(order: Any, start: Any, end: Any, block: Any, how: Any, furthest: Any, partner: Any) -> None:
+    """For runs of bytes in order of their start: an earlier one of another block that it conflicts with.
+
+    `furthest` keeps, for reads, writes and atomic adds, the two runs of different blocks that reach furthest.
+    """
+    for run in order:
+        for kind in range(3):
+            other = furthest[kind, 0]
+            if other != NONE and block[other] == block[run]:
+                other = furthest[kind, 1]
+            if other != NONE and end[other] > start[run] and (kind != how[run] or kind == 1):
+                partner[run] = other
+        first, second = furthest[how[run], 0], furthest[how[run], 1]
+        if first == NONE or end[run] > end[first]:
+            furthest[how[run], 0] = run
+            if first != NONE and block[first] != block[run]:
+                furthest[how[run], 1] = first
+        elif block[first] != block[run] and (second == NONE or end[run] > end[second]):
+            furthest[how[run], 1] = run

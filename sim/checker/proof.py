@@ -1,6 +1,7 @@
-"""Proves a program's blocks: all of a small one, and each distinct kind of a large one."""
+"""Proves some of a program's blocks, each under every schedule."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +12,7 @@ from sim.checker.graph import Graph
 from sim.checker.races import overruns, races
 from sim.checker.tokens import token_findings
 from sim.program.program import Program
-from sim.progress import Progress, stop_if_asked, unreported
-
-_SMALL_INSTRUCTIONS, _SMALL_BLOCKS = 20_000, 16  # up to here every block is proved
+from sim.support.progress import Progress, stop_if_asked, unreported
 
 
 def prove_block(program: Program, block: int) -> list[Finding]:
@@ -38,7 +37,7 @@ def _findings(accesses: Accesses) -> list[Finding]:
     clocks = graph.clocks(walk.order)
     stop_if_asked()
     found = list(races(accesses, walk.order, clocks))
-    if any(finding.verdict == WRONG for finding in found):
+    if any(finding.rule == "race" for finding in found):
         # A pipe that has lost its wait runs far ahead. The listing's order names the pair next to the fault instead.
         found = list(races(accesses, graph.walk(np.arange(len(graph.lane)), assumed).order, clocks))
     stop_if_asked()
@@ -46,8 +45,8 @@ def _findings(accesses: Accesses) -> list[Finding]:
 
 
 def prove(program: Program, blocks: Sequence[int], progress: Progress = unreported) -> list[Finding]:
-    """One finding for each fault and space, from the first of these blocks that shows it."""
-    found: dict[tuple[str, str | None], Finding] = {}
+    """One finding for each fault, space and pair of source lines, from the first of these blocks that shows it."""
+    found: dict[tuple[Any, ...], Finding] = {}
     last: Accesses | None = None
     accesses: Accesses | None
     for done, block in enumerate(blocks):
@@ -60,30 +59,10 @@ def prove(program: Program, blocks: Sequence[int], progress: Progress = unreport
             last = accesses = None  # two long blocks at once would double the memory
             findings = _findings(last := _accesses(program, block))
         for finding in findings:
-            found.setdefault((finding.rule, finding.space), finding)
+            sites = {
+                (line.site, line.callers) for line in finding.instructions if finding.space and finding.verdict == WRONG
+            }
+            found.setdefault((finding.rule, finding.space, *sorted(sites)), finding)
     if ("flag-overflow", None) in found:
         found.pop(("flag-counter", None), None)
     return list(found.values())
-
-
-def distinct_blocks(program: Program, among: Sequence[int] | None = None) -> list[int]:
-    """The longest block, the first and the last, and as few others as it takes to run every variant of every stage."""
-    if program.blocks <= _SMALL_BLOCKS and program.instruction_count <= _SMALL_INSTRUCTIONS:
-        return list(range(program.blocks))
-    is_new = np.append(True, (program.spans[1:] != program.spans[:-1]).any(axis=(1, 2)))
-    ends = () if program.labels is None else (int(program.labels.argmin()), int(program.labels.argmax()))
-    calls = np.diff(program.spans).sum(axis=(1, 2))
-    chosen = {0, program.blocks - 1, int(calls.argmax()), *ends}
-    if among is not None:
-        chosen, is_new = chosen & set(among), is_new & np.isin(np.arange(program.blocks), among)
-    if is_new.sum() > 1:
-        shortest_first = np.flatnonzero(is_new)[np.argsort(calls[is_new], kind="stable")]
-        used, template = np.zeros((program.blocks, len(program.templates)), bool), program.calls["template"]
-        for block in {*shortest_first.tolist(), *chosen}:
-            for first, end in set(map(tuple, program.spans[block].tolist())):
-                used[block, template[first:end]] = True
-        unproved, used = ~used[list(chosen)].any(axis=0), used[shortest_first]
-        while (gains := (used & unproved).sum(axis=1)).any():
-            chosen.add(int(shortest_first[gains.argmax()]))
-            unproved &= ~used[gains.argmax()]
-    return sorted(chosen)

@@ -1,24 +1,27 @@
 """What a block's accesses do wrong: races, overruns, and reads of bytes that nothing wrote."""
 
-import itertools
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
 from sim.checker import passes
 from sim.checker.accesses import Accesses
-from sim.checker.findings import OK, WRONG, Finding, Overwrite
+from sim.checker.findings import MOST_OF_A_KIND, OK, WRONG, Finding, Overwrite
 from sim.checker.graph import Graph, Small
-from sim.checker.passes import ALL_LANES, FIRST_SCALAR_LANE, NONE
+from sim.checker.passes import ALL_LANES, FIRST_SCALAR_LANE, HAZARD, NONE
+from sim.checker.pipes import settled
+from sim.checker.remedies import remedy
 from sim.checker.schedules import Schedule, holding, late
-from sim.program.instructions import SCALAR_UNIT, SECOND_VECTOR
 from sim.program.program import Assumption, Ints
 
-_PAIRS_KEPT, _PAIRS_REPLAYED = 64, 4
+_KEYS, _PAIRS_KEPT, _PAIRS_REPLAYED = 1024, 2048, 4
 
 
 def overruns(accesses: Accesses) -> Iterator[Finding]:
-    for access in _first_of_each_space(accesses, accesses.overruns):
+    straying = accesses.overruns
+    sites = accesses.graph.sites[accesses.graph.instruction[accesses.step[straying]]] if len(straying) else straying
+    for access in straying[np.unique(sites, return_index=True)[1]][:MOST_OF_A_KIND].tolist():
         line, space = accesses.graph.line(accesses.step[access]), accesses.space[access]
         message = (
             f"{line} {'writes' if accesses.writes[access] else 'reads'} bytes {accesses.start[access]:,} to "
@@ -32,18 +35,26 @@ def overruns(accesses: Accesses) -> Iterator[Finding]:
 def races(accesses: Accesses, order: Small, clocks: Small) -> Iterator[Finding]:
     """`order` must keep the program's assumptions, or an excused race could hide one that is not."""
     graph, (rows, firsts, cells, count) = accesses.graph, accesses.in_cells()
-    assumptions = (None, *graph.program.assumptions)
-    counts = np.zeros((len(accesses.spaces), len(assumptions)), np.int64)
-    pairs = np.empty((*counts.shape, _PAIRS_KEPT, 2), np.int32)
+    (keys, counts), pairs = np.zeros((2, _KEYS), np.int64), np.empty((_KEYS, _PAIRS_KEPT, 3), np.int32)
     written, unwritten = np.full((2, count), NONE, np.int32)
     shadow = (written, np.zeros(count, np.int32), np.empty((count, ALL_LANES), np.int32), unwritten)
-    passes.find_races(order, graph.lane, clocks, accesses.first, rows, firsts, cells, *shadow, counts, pairs)
-    for space, excuse in np.argwhere(counts).tolist():
-        found = [_as_meant(accesses, *pair) for pair in pairs[space, excuse, : counts[space, excuse]].tolist()]
-        yield _race(accesses, found, assumptions[excuse])
+    ordering = order, graph.lane, clocks, settled(graph, clocks)
+    passes.find_races(*ordering, accesses.first, rows, firsts, cells, *shadow, keys, counts, pairs)
+    has_race, told = np.zeros(len(accesses.spaces), bool), Counter[tuple[int, int]]()
+    for slot in sorted(np.flatnonzero(counts).tolist(), key=lambda slot: pairs[slot, 0, 1]):
+        space, excuse = int(accesses.space[pairs[slot, 0, 1]]), int(pairs[slot, 0, 2])
+        has_race[space] |= excuse == 0
+        told[space, excuse] += 1
+        if told[space, excuse] <= MOST_OF_A_KIND:
+            found = _as_meant(accesses, pairs[slot, : counts[slot], :2])
+            yield (
+                _hazard(accesses, found[0])
+                if excuse == HAZARD
+                else _race(accesses, found, (None, *graph.program.assumptions)[excuse])
+            )
     reads = np.sort(unwritten[unwritten >= 0])
     for access in _first_of_each_space(
-        accesses, reads[~(accesses.counts_as_written | (counts[:, 0] > 0))[accesses.space[reads]]]
+        accesses, reads[~(accesses.counts_as_written | has_race)[accesses.space[reads]]]
     ):
         line, operand = graph.line(accesses.step[access]), accesses.operand(access)
         message = f"{line} reads bytes of {_named(operand.buffer, operand.space)} that nothing has written."
@@ -58,19 +69,28 @@ def _named(buffer: str, space: str) -> str:
     return space if buffer in ("", space) else f"{buffer} in {space}"
 
 
-def _as_meant(accesses: Accesses, one: int, other: int) -> tuple[int, int]:
+def _as_meant(accesses: Accesses, pairs: Small) -> Small:
     """On one core, in the listing's order. Across cores the earlier tile goes first, and within a tile the write."""
-    graph = accesses.graph
-    if graph.core[accesses.step[one]] == graph.core[accesses.step[other]]:
-        return min(one, other), max(one, other)
-    tiles = graph.calls["tile"][graph.call[graph.instruction[accesses.step[[one, other]]]]]
-    return (
-        (one, other) if (tiles[0], not accesses.writes[one]) <= (tiles[1], not accesses.writes[other]) else (other, one)
+    graph, steps = accesses.graph, accesses.step[pairs]
+    turn = 2 * graph.calls["tile"][graph.call[graph.instruction[steps]]].astype(np.int64) + ~accesses.writes[pairs]
+    is_alone = graph.core[steps[:, 0]] == graph.core[steps[:, 1]]
+    is_reversed = np.where(is_alone, pairs[:, 0] > pairs[:, 1], turn[:, 0] > turn[:, 1])
+    return np.where(is_reversed[:, None], pairs[:, ::-1], pairs)
+
+
+def _hazard(accesses: Accesses, pair: Small) -> Finding:
+    graph, steps, operand = accesses.graph, accesses.step[pair].tolist(), accesses.operand(pair[1])
+    lines, pipe = tuple(map(graph.line, steps)), graph.instruction_at(steps[0]).pipe
+    message = (
+        f"A hazard on {_named(operand.buffer, operand.space)}: {lines[0]} writes it, and {lines[1]} "
+        f"{'writes' if accesses.writes[pair[1]] else 'reads'} it so soon after on {pipe} that the two may overlap. "
+        f"{remedy(graph, *steps)} would part them."
     )
+    return Finding("pipe-hazard", WRONG, message, graph.block, space=operand.space, instructions=lines)
 
 
-def _race(accesses: Accesses, pairs: list[tuple[int, int]], excuse: Assumption | None) -> Finding:
-    graph, pair = accesses.graph, list(pairs[0])
+def _race(accesses: Accesses, pairs: Small, excuse: Assumption | None) -> Finding:
+    graph, pair = accesses.graph, pairs[0].tolist()
     steps, writes = accesses.step[pair].tolist(), accesses.writes[pair].tolist()
     lines, verbs = tuple(map(graph.line, steps)), ["writes" if each else "reads" for each in writes]
     writer = 1 if writes[1] else 0
@@ -82,9 +102,9 @@ def _race(accesses: Accesses, pairs: list[tuple[int, int]], excuse: Assumption |
     )
     message = (
         f"A race on {place}: {lines[0]} {verbs[0]} it, {lines[1]} {verbs[1]} it, and nothing orders them. "
-        f"{_remedy(graph, *steps)} would."
+        f"{remedy(graph, *steps)} would."
     )
-    exposing = _exposing(graph, accesses.step[np.array(pairs)])
+    exposing = _exposing(graph, accesses.step[pairs[:64]])
     if excuse:
         message = f"{message} The kernel assumes that {excuse.claim}"
         exposing = tuple(schedule._replace(keeps_assumptions=False) for schedule in exposing)
@@ -97,26 +117,9 @@ def _race(accesses: Accesses, pairs: list[tuple[int, int]], excuse: Assumption |
         space=operand.space,
         instructions=lines,
         exposed_by=exposing,
+        instances=graph.places[graph.instruction[accesses.step[pairs]]],
         unavoidable=bool(excuse and excuse.unavoidable),
     )
-
-
-def _remedy(graph: Graph, first: int, second: int) -> str:
-    """An event or a flag that is not yet in use."""
-    source, target = (graph.instruction_at(step).pipe or SCALAR_UNIT for step in (first, second))
-    cores, channels = graph.core[[first, second]].tolist(), graph.steps.channels
-    if cores[0] == cores[1]:
-        used = {channel.number for channel in channels if channel.event == (source, target)}
-        event = f"{source} {target} {next(n for n in itertools.count() if n not in used)}"
-        return f"`set {event}` after the first and `wait {event}` before the second"
-    if 0 not in cores:
-        return "Giving each vector core bytes of its own, or a flag to the cube and one back,"
-    used = {channel.number for channel in channels if channel.kind == "flag"}
-    flag = next((n for n in range(SECOND_VECTOR) if n not in used), 0)
-    if graph.program.point_to_point:
-        sent, awaited = (flag + SECOND_VECTOR * (core == 0 and 2 in cores) for core in cores)
-        return f"`xset {source} {sent}` after the first and `xwait {target} {awaited}` before the second"
-    return f"`xset {source} {flag}` after the first and `xwait {flag}` before the second, alike on both vector cores,"
 
 
 def _exposing(graph: Graph, pairs: Ints) -> tuple[Schedule, ...]:

@@ -6,8 +6,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from sim.chips.model import INHERITED, Chip
-from sim.errors import InputError, suggestion
+from sim.chips.chip import INHERITED, Chip
+from sim.support.errors import InputError, suggestion
 
 DATA = Path(__file__).parent / "data"
 TIMED_ARCH = 2201  # The arch whose timing the others inherit.

@@ -7,8 +7,8 @@ from typing import Any
 import tomli_w
 
 from sim.chips.catalog import find_preset, preset
-from sim.chips.model import Chip
-from sim.errors import InputError, suggestion
+from sim.chips.chip import Chip
+from sim.support.errors import InputError, suggestion
 
 FORMAT = "fa-explorer-chip"
 FORMAT_VERSION = 1

@@ -6,8 +6,8 @@ from pathlib import PurePath
 from typing import Any
 
 from sim.chips.catalog import archs, find_preset
-from sim.chips.model import ESTIMATE, Chip
-from sim.errors import InputError
+from sim.chips.chip import ESTIMATE, Chip
+from sim.support.errors import InputError
 
 MAX_LINES = 10_000  # the vendor's have a few hundred
 

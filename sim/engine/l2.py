@@ -13,8 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.chips import Chip
+from sim.program.formulas import Terms
 from sim.program.instructions import CORES
 from sim.program.program import Floats, Ints, Program, Totals
+from sim.program.sampling import two_waves
 from sim.program.steps import spread
 
 Misses = Mapping[tuple[str, bool], float]  # by global buffer, and by whether it is the stores to it
@@ -57,7 +59,7 @@ def misses(program: Program, chip: Chip, totals: Totals | None = None) -> Misses
     # From one launch to the next, the chip touches the whole footprint.
     evicted = float(_gone(np.array(sum(sizes.values())), chip))
     absent = 1.0 if chip.starts_cold or sum(sizes[name] for name in given) > chip.l2_bytes else evicted
-    blocks = _neighbours(program)
+    blocks = two_waves(program)
     calls = int(np.diff(program.spans[blocks]).sum())
     touches, duration = _touches(program, blocks, min(1.0, _MOST_CALLS / max(calls, 1)))
     whole &= calls <= _MOST_CALLS and len(blocks) == program.blocks
@@ -91,12 +93,6 @@ def _losses(touches: Mapping[str, _Touches], duration: float, chip: Chip) -> dic
     return {name: _gone(np.interp(each.gap, gaps, between), chip) for name, each in touches.items()}
 
 
-def _neighbours(program: Program) -> list[int]:
-    """Two waves of blocks, from the middle of the launch."""
-    first = 0 if program.second_phase else max(program.blocks // 2 - program.groups, 0)
-    return list(range(first, min(first + 2 * program.groups, program.blocks)))
-
-
 def _touches(program: Program, blocks: list[int], share: float) -> tuple[dict[str, _Touches], float]:
     """Of this share of each block's calls. Time is counted in calls."""
     names = [*program.tensors, *(region.space for region in program.private_regions)]
@@ -126,13 +122,12 @@ def _touches(program: Program, blocks: list[int], share: float) -> tuple[dict[st
 
 def _accesses(program: Program, names: list[str], blocks: list[int], share: float) -> Iterator[tuple[Ints, Floats]]:
     """For each stream: the buffer, whether it writes, the start and the runs of each global access, and its time."""
-    rows, counts, shifts = list[tuple[int, ...]](), list[int](), {"": 0}
+    rows, counts, shifts = list[tuple[int, ...]](), list[int](), dict[Terms, int]({(): 0})
     for template in program.templates:
         before = len(rows)
-        for each in (each for each in template.instructions if each.op in ("load", "store")):
-            operand = each.operands[each.op == "load"]
+        for operand, stores in filter(None, (each.transfer for each in template.instructions)):
             shift = shifts.setdefault(operand.shift, len(shifts))
-            rows.append((names.index(operand.space), each.op == "store", operand.address, *operand.runs, shift))
+            rows.append((names.index(operand.space), stores, operand.address, *operand.runs, shift))
         counts.append(len(rows) - before)
     table, sizes = np.array(rows, np.int64).reshape(-1, 7).T, np.array(counts)
     firsts, expressions = sizes.cumsum() - sizes, list(shifts)

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from sim.engine.jit import compiled, helper
 from sim.engine.state import State
 from sim.engine.tables import BLOCK_END, DISPATCH, FLAG_SERVICE, ISSUE, Code
 from sim.program.instructions import LANES
 from sim.program.steps import FOLLOW, HOLD, PASS, SEND, WORK
+from sim.support.jit import compiled, helper
 
 LANES_A_GROUP = len(LANES)
 UNIT_FLAG_OVERLAP = 7 / 8  # of the shorter of an mmad and the store next to it

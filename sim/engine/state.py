@@ -40,14 +40,14 @@ ROW = _record("begin end mark", links="source")
 _MOST_DETAILED = 40_000  # instructions of a persistent block
 
 
-class Detail(NamedTuple):
+class Watched(NamedTuple):
     """What to record step by step: a block, or what lies between two rows of its items."""
 
     block: int
     rows: tuple[int, int] | None = None
 
     @classmethod
-    def of(cls, program: Program, block: int, item: int | None = None) -> "Detail":
+    def of(cls, program: Program, block: int, item: int | None = None) -> "Watched":
         """One item, or else the whole block, or its last item if the block is long."""
         rows = program.items.rows(block)[:-1] if program.items else ()
         if not (program.items and rows):
@@ -78,14 +78,14 @@ class State(NamedTuple):
     item_times: NDArray[Any]  # for each row of items, when the last lane had finished all before it
 
 
-def initial_state(program: Program, chip: Chip, tables: Tables, detail: Detail | None, token_room: int) -> State:
+def initial_state(program: Program, chip: Chip, tables: Tables, watched: Watched | None, token_room: int) -> State:
     groups = min(program.groups, program.blocks)
     lanes, channels = groups * len(LANES), tables.channels
     agenda_size = 2 << (lanes - 1).bit_length()
-    streams = [detail and program.stream(detail.block, core, detail.rows) for core, _ in LANES]
+    streams = [watched and program.stream(watched.block, core, watched.rows) for core, _ in LANES]
     sizes = [int(step_counts(stream, tables, lane).sum()) if stream else 0 for lane, stream in enumerate(streams)]
     return State(
-        machine=_machine(program, chip, detail, token_room),
+        machine=_machine(program, chip, watched, token_room),
         lanes=_lanes(groups, channels),
         groups=np.zeros(groups, GROUP),
         blocks=np.array([(np.nan, np.nan, -1)], BLOCK).repeat(program.blocks),
@@ -103,17 +103,17 @@ def initial_state(program: Program, chip: Chip, tables: Tables, detail: Detail |
     )
 
 
-def _machine(program: Program, chip: Chip, detail: Detail | None, token_room: int) -> NDArray[np.void]:
+def _machine(program: Program, chip: Chip, watched: Watched | None, token_room: int) -> NDArray[np.void]:
     machine = np.zeros(1, MACHINE)
     machine["service"], machine["delivery"] = chip.flag_service_cycles, chip.flag_delivery_cycles
     machine["dispatch"], machine["pool"] = chip.dispatch_cycles, chip.pool_rate
     machine["one_server"], machine["second_phase"] = chip.shared_flag_service, program.second_phase or 0
     machine["recorded"], machine["token_mask"], machine["slowdown"] = (
-        detail.block if detail else program.blocks,
+        watched.block if watched else program.blocks,
         token_room - 1,
         1,
     )
-    machine["first_item"], machine["end_item"] = (detail and detail.rows) or (-1, -1)
+    machine["first_item"], machine["end_item"] = (watched and watched.rows) or (-1, -1)
     return machine
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.chips import Chip
-from sim.engine.costs import cycles, event_latency, pool_bytes
+from sim.engine.costs import event_latency, pool_bytes
 from sim.engine.l2 import Misses
 from sim.program.instructions import CORES, CUBE_PIPES, pipes_of
+from sim.program.operations import cycles
 from sim.program.program import Ints, Program
 from sim.program.steps import (
     AWAIT,
@@ -24,7 +25,7 @@ from sim.program.steps import (
     SCALAR,
     SEND,
     WORK,
-    Part,
+    Step,
     Steps,
     spread,
     steps_of,
@@ -72,10 +73,10 @@ class Tables:
 def tabulate(program: Program, chip: Chip, misses: Misses) -> Tables:
     lowered = steps_of(program)
     causes = {cause: n for n, cause in enumerate(dict.fromkeys([*_ENGINE_CAUSES, *program.flag_causes]))}
-    channels, used = max(len(lowered.channels), 1), np.bincount(lowered.lines, minlength=len(lowered.parts))
+    channels, used = max(len(lowered.channels), 1), np.bincount(lowered.lines, minlength=len(lowered.steps))
     rows: list[tuple[float, ...]] = []
     pipes: list[int] = []
-    counts, scalar_work = np.zeros(len(lowered.parts), np.int64), np.zeros(len(lowered.parts))
+    counts, scalar_work = np.zeros(len(lowered.steps), np.int64), np.zeros(len(lowered.steps))
     for number, parts in enumerate(_on_pipes(lowered)):
         instruction = lowered.instructions[number]
         alone = 0.0 if instruction.dst is None else cycles(instruction, chip)
@@ -114,24 +115,24 @@ def _strided(column: NDArray[np.int32]) -> NDArray[np.int32]:
     return column if len(column) > 1 else np.resize(column, 4)[::2]
 
 
-def _on_pipes(lowered: Steps) -> Iterator[list[Part]]:
+def _on_pipes(lowered: Steps) -> Iterator[list[Step]]:
     """Each instruction's parts, for pipes that run ahead on their own and so count a channel's tokens each for itself.
 
     The scalar unit has no lane: its waits hold every pipe, and its work puts off what it issues.
     """
     waiters: defaultdict[tuple[bool, int, int], set[int]] = defaultdict(set)
-    for on_cube, parts in zip(lowered.on_cube, lowered.parts, strict=True):
+    for on_cube, parts in zip(lowered.on_cube, lowered.steps, strict=True):
         for pipe, kind, channel, owner, _ in parts:
             if kind in (AWAIT, FOLLOW):
                 waiters[on_cube, channel, owner].update(range(len(pipes_of(on_cube))) if pipe == SCALAR else (pipe,))
-    for on_cube, parts in zip(lowered.on_cube, lowered.parts, strict=True):
+    for on_cube, parts in zip(lowered.on_cube, lowered.steps, strict=True):
         found = []
         for part in parts:
             pipe, kind, channel, owner, cause = part
             if kind in (AWAIT, PASS):
                 for each in waiters[on_cube, channel, owner]:
                     seen_as = HOLD if pipe == SCALAR else kind if each == pipe else PASS
-                    found.append(Part(each, seen_as, channel, owner, cause))
+                    found.append(Step(each, seen_as, channel, owner, cause))
             elif pipe != SCALAR:
                 found.append(part)
         yield found

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from sim.chips import Chip, parse_chip
-from sim.errors import InputError
 from sim.formats.columns import (
     base_for,
     case_titles,
@@ -18,9 +17,10 @@ from sim.formats.columns import (
 from sim.formats.json_rows import read_json_rows
 from sim.formats.table import Row, has_header, read_table
 from sim.formats.unread import check_unread, row_under_unknown_titles
-from sim.kernels.forms import MAX_CASES, Reading, Spelt
 from sim.kernels.registry import forms_of, forms_to_read
 from sim.lang.config import Config
+from sim.offers.forms import MAX_CASES, Reading, Spelt
+from sim.support.errors import InputError
 
 _JSON_START = re.compile(r'\s*(?:\{\s*["\'}]|\{\s*$|\[\s*(?:[\[\]{"\d]|$))')
 _COMMENT_LINE = re.compile(r"^[ \t]*(?:#|//|```).*", re.MULTILINE)

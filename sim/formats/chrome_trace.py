@@ -9,12 +9,12 @@ import numpy as np
 from sim.analysis.accesses import occupancy
 from sim.analysis.flow import hand_overs
 from sim.analysis.stalls import frozen_waits
+from sim.answers.results import Result
 from sim.engine.trace import Rows, Trace
-from sim.errors import InputError
 from sim.program.instructions import CORES, LANES
-from sim.program.listing import spell_instruction
 from sim.program.program import Floats, Ints
-from sim.results import Result
+from sim.program.spelling import spell_instruction
+from sim.support.errors import InputError
 
 Event = dict[str, Any]
 _FIFO_PROCESS = len(CORES) + 1

@@ -5,12 +5,12 @@ import functools
 import unicodedata
 from collections.abc import Collection
 
-from sim.errors import InputError
-from sim.formats.saved import check_version, config_class
+from sim.formats.saved import check_version
 from sim.formats.table import Header, Row, column_key, disagreement
-from sim.kernels.registry import CONFIGS, forms_of
+from sim.kernels.registry import CONFIGS, config_class, forms_of
 from sim.lang.config import SOURCE, Config, Value
-from sim.numerals import whole_number
+from sim.support.errors import InputError
+from sim.support.numerals import whole_number
 
 
 @functools.lru_cache(maxsize=16)
@@ -50,7 +50,7 @@ def base_for(row: Row, base: Config) -> tuple[Config, list[str]]:
         return base, []  # In a file that is not ours, `kernel` may be any description.
     if kernel in ("", base.kernel.lower()):
         return base, []
-    if base.model is None:
+    if not base.is_builtin:
         if kernel in CONFIGS:
             suits = CONFIGS[kernel].constants().keys() <= base.constants().keys()
         else:

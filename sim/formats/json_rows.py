@@ -5,8 +5,8 @@ import json
 import re
 from collections.abc import Iterator
 
-from sim.errors import InputError
 from sim.formats.table import Header, Row, Table
+from sim.support.errors import InputError
 
 
 class _Object(list[tuple[str, object]]):

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from sim.chips import preset
-from sim.errors import InputError
 from sim.formats import profiles
 from sim.formats.columns import (
     base_for,
@@ -20,11 +19,13 @@ from sim.formats.columns import (
 )
 from sim.formats.subjects import OUR_DEFAULTS, Asked, base_by_columns, launches, sizes_of, subject_of
 from sim.formats.table import Header, Row, read_table
-from sim.kernels.forms import MAX_CASES, RunReport
-from sim.kernels.operators import Unmodelled
-from sim.kernels.registry import CONFIGS, forms_of, forms_to_read, kernel_of
+from sim.kernels.registry import CONFIGS, forms_of, forms_to_read
 from sim.lang.config import Config, Value
-from sim.progress import counted
+from sim.offers.forms import MAX_CASES, Forms, RunReport
+from sim.offers.operators import Unmodelled
+from sim.offers.rules import Rules
+from sim.support.errors import InputError
+from sim.support.progress import counted
 
 __all__ = ["parse_measurements"]
 
@@ -166,7 +167,7 @@ def _from_run(row: Row, asked: Asked, report: RunReport | None) -> Measurement:
             raise InputError("the header above this row has no time")
         is_named = row.text("format_version") or row.text("kernel").lower() in CONFIGS
         base, renamed = base_for(row, asked.base) if is_named else base_by_columns(row, asked)
-        for title, taken in kernel_of(base).takes_only.items():
+        for title, taken in Forms.kind_for(base)().takes_only.items():
             if (value := profiles.dtype_named(row.text(title))) not in ("", *taken):
                 raise Unmodelled(f"with {title} = {value[:40]}")
         stated = read_constants(row, base)
@@ -230,10 +231,10 @@ def _within_limits(base: Config, stated: Mapping[str, Value]) -> Config:
     """One operator of a whole model must not keep the others from being compared."""
     try:
         config = base.replace(stated)
-        if kernel_of(config).operator_types:
-            kernel_of(config).rejections(config, preset(config.default_chip))
+        if Forms.kind_for(config)().operator_types:
+            Rules.of(config, preset(config.default_chip)).rejections()
     except InputError as error:
-        if not kernel_of(base).operator_types:
+        if not Forms.kind_for(base)().operator_types:
             raise
         raise Unmodelled(f"past the kernel's limits ({error})") from None
     return config
@@ -242,7 +243,7 @@ def _within_limits(base: Config, stated: Mapping[str, Value]) -> Config:
 def _from_cores(rows: Sequence[Row], asked: Asked) -> Measurement:
     """PipeUtilization's rows of one launch."""
     base, pipes = asked.base, profiles.pipe_times(rows)
-    needed, seen = kernel_of(base).cores_at_work(base), profiles.cores_at_work(rows)
+    needed, seen = Forms.kind_for(base)().cores_at_work(base), profiles.cores_at_work(rows)
     for core in sorted(needed - seen):
         raise Unmodelled(f"with no time on any {core} core, which {base.kernel} needs")
     if "cube" in seen - needed:

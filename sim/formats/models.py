@@ -4,10 +4,10 @@ import re
 import unicodedata
 from collections.abc import Mapping
 
-from sim.errors import InputError
 from sim.formats.cases import Case
 from sim.kernels.registry import CONFIGS, forms_of
 from sim.lang.config import Config, plain_name
+from sim.support.errors import InputError
 
 __all__ = ["parse_model"]
 

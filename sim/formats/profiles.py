@@ -11,10 +11,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sim.errors import InputError
 from sim.formats.table import Header, Row, column_key
-from sim.kernels.operators import Argument, Operator, Unmodelled
+from sim.offers.operators import Argument, Operator, Unmodelled
 from sim.program.instructions import CORES
+from sim.support.errors import InputError
 
 OP_NAME = ("Op Name", "Name")
 DURATION = ("Task Duration(us)", "Duration(us)")

@@ -3,9 +3,8 @@
 import json
 
 from sim.chips import Chip, dump_chip, presets
-from sim.errors import InputError, suggestion
-from sim.kernels.registry import CONFIGS
 from sim.lang.config import Config
+from sim.support.errors import InputError
 
 FORMAT = "fa-explorer-config"
 FORMAT_VERSION = 2  # has the revision, which a reader of version 1 would skip without a word
@@ -33,10 +32,3 @@ def check_version(version: object, newest: int = FORMAT_VERSION) -> None:
             f"the file has format version {text}, and this fa-explorer reads up to {newest}: "
             "a newer release wrote it, so upgrade"
         )
-
-
-def config_class(kernel: str) -> type[Config]:
-    if kernel not in CONFIGS:
-        known = ", ".join(CONFIGS)
-        raise InputError(f"unknown kernel {kernel[:40]!r} (known: {known}).{suggestion(kernel[:40], CONFIGS)}")
-    return CONFIGS[kernel]

@@ -4,13 +4,14 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sim.errors import InputError
 from sim.formats import profiles
 from sim.formats.columns import constant_columns
 from sim.formats.table import Row
-from sim.kernels.operators import Unmodelled
-from sim.kernels.registry import CONFIGS, forms_of, kernel_of
+from sim.kernels.registry import CONFIGS, FORMS, forms_of
 from sim.lang.config import Config, Value
+from sim.offers.forms import Forms
+from sim.offers.operators import Unmodelled
+from sim.support.errors import InputError
 
 KERNEL = "kernel"  # among the flagged names: the user has named the kernel
 OUR_DEFAULTS = {kind: kind() for kind in CONFIGS.values()}
@@ -33,7 +34,7 @@ class Asked(NamedTuple):
     @property
     def has_problem(self) -> bool:
         """The defaults of a user's own file count as given."""
-        return self.base.model is None or not self.given.keys().isdisjoint(sizes_of(type(self.base)))
+        return not self.base.is_builtin or not self.given.keys().isdisjoint(sizes_of(type(self.base)))
 
     @property
     def how_to_give(self) -> str:
@@ -43,9 +44,9 @@ class Asked(NamedTuple):
     def base_of(self, kind: type[Config], because: str) -> tuple[Config, list[str]]:
         """The configuration that supplies what a row of that kernel lacks, and a note if it is not the selected one."""
         base, known = self.base, kind.constants().keys()
-        if isinstance(base, kind) or (base.model is None and set(sizes_of(kind)) <= base.constants().keys()):
+        if isinstance(base, kind) or (not base.is_builtin and set(sizes_of(kind)) <= base.constants().keys()):
             return base, []
-        if KERNEL in self.flagged or base.model is None:
+        if KERNEL in self.flagged or not base.is_builtin:
             raise InputError(f"{because}, which is a problem of {kind.kernel}, not of {base.kernel}")
         for name in (name for name in self.flagged if name not in known):
             raise InputError(f"{because}, which is a problem of {kind.kernel}, and that has no constant {name}")
@@ -65,7 +66,7 @@ def base_by_columns(row: Row, asked: Asked) -> tuple[Config, list[str]]:
     Beside sizes of the selected kernel, a further one at its default, as a batch of 1 is, says nothing.
     """
     own = _stated_sizes(row, asked.base)
-    if asked.base.model is None and not own and constant_columns(row.header, asked.base):
+    if not asked.base.is_builtin and not own and constant_columns(row.header, asked.base):
         own = dict.fromkeys(constant_columns(row.header, asked.base), "")
     best, most = type(asked.base), own
     for kind, default in OUR_DEFAULTS.items():
@@ -107,7 +108,7 @@ def _function(config: Config) -> str:
 def _is_named_for(row: Row, config: Config) -> bool:
     """A plain word must stand alone, or in a mangled name: `layer` is not LayerNorm."""
     function, names = _function(config).casefold(), f"{profiles.name_of(row)} {profiles.type_of(row)}".casefold()
-    if forms_of(config).device_function or kernel_of(config).models_operators:
+    if forms_of(config).device_function or Forms.kind_for(config)().models_operators:
         return function in names
     word = re.escape(function)
     return re.search(rf"(?<![a-z]){word}(?![a-z])|(?<!\d){len(function)}{word}", names) is not None
@@ -128,25 +129,25 @@ def subject_of(row: Row, asked: Asked) -> Subject:
     base, notes = asked.base_of(reader, f"the rows are of {op_type}") if reader else (asked.base, [])
     for kind, default in OUR_DEFAULTS.items():
         is_its = forms_of(default).device_function and _is_named_for(row, default)
-        if is_its and base.model and base.constants().keys().isdisjoint(sizes_of(kind)):
+        if is_its and base.is_builtin and base.constants().keys().isdisjoint(sizes_of(kind)):
             base, notes = asked.base_of(kind, f"the rows are of {_function(default)}")
-    model = kernel_of(base)
-    is_own = model.models_operators if reader else _is_named_for(row, base)
-    if "cube" in model.cores_at_work(base) and "VECTOR" in row.text(*profiles.CORE_TYPE).upper():
+    own = Forms.kind_for(base)()
+    is_own = own.models_operators if reader else _is_named_for(row, base)
+    if "cube" in own.cores_at_work(base) and "VECTOR" in row.text(*profiles.CORE_TYPE).upper():
         raise Unmodelled("that ran on vector cores alone")
     stated, name_notes = forms_of(base).op_name_constants(profiles.name_of(row))
-    if (reader or model.models_operators) and (operator := profiles.operator_of(row)):
+    if (reader or own.models_operators) and (operator := profiles.operator_of(row)):
         if not (reader or asked.op):
             raise Unmodelled(f"of {op_type}, which must be asked for as an op")
-        stated, name_notes = (reader.model if reader else model).problem_of(operator, asked.given)
+        stated, name_notes = (forms_of(reader()) if reader else own).problem_of(operator, asked.given)
         stated, is_own = {n: v for n, v in stated.items() if n in base.constants()}, is_own and bool(reader)
     return Subject(base, stated, [*notes, *name_notes], "" if is_own else op_type)
 
 
 def _reader(row: Row, asked: Asked) -> type[Config] | None:
     """The kernel of ours that computes what this operator does. A user's may restate it in constants of its own."""
-    for kind in CONFIGS.values():
-        if kind.model.operator_types and kind.model.operator_types.fullmatch(profiles.type_of(row)):
-            own_terms = asked.base.model is None and not set(sizes_of(kind)) <= asked.base.constants().keys()
+    for kind, forms in zip(CONFIGS.values(), FORMS, strict=True):
+        if forms.operator_types and forms.operator_types.fullmatch(profiles.type_of(row)):
+            own_terms = not asked.base.is_builtin and not set(sizes_of(kind)) <= asked.base.constants().keys()
             return None if own_terms and asked.given else kind
     return None

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple, NoReturn
 import filelock
 
 from sim.chips import Chip
-from sim.errors import InputError
-from sim.files import PathLike, decode, read_bytes, writable_target, write_atomically, writing
 from sim.formats.saved import FORMAT_VERSION
 from sim.formats.table import csv_line
 from sim.lang.config import Config
-from sim.lang.files import source_of
+from sim.lang.modules import source_of
+from sim.support.errors import InputError
+from sim.support.files import PathLike, decode, read_bytes, writable_target, write_atomically, writing
 
 _COPIED = ("verdict", "time_us", "kernel_us", "tflops", "evidence", "workspace_bytes", "l1_bytes", "ub_bytes")
 _OUTCOME = (*_COPIED, "instructions", "gm_bytes_read", "gm_bytes_written", "findings", "fix", "bottleneck")

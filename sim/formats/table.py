@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
-from sim.errors import InputError, at_line
-from sim.files import lines_of
-from sim.numerals import decimal_mark, has_two_readings, is_number, real_number
+from sim.support.errors import InputError, at_line
+from sim.support.files import lines_of
+from sim.support.numerals import decimal_mark, has_two_readings, is_number, real_number
 
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 50

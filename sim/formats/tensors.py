@@ -10,17 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.chips import Chip, preset
-from sim.errors import InputError
-from sim.files import PathLike, read_bytes
-from sim.kernels.experiment import given_output_names
-from sim.kernels.inputs import MAX_ELEMENTS, finite
-from sim.kernels.registry import forms_of, kernel_of
+from sim.interpreter.tensors import Tensors, finite, given_output_names
+from sim.kernels.registry import forms_of
 from sim.lang.config import Config
-from sim.lang.kernel import GlobalTensor
 from sim.numerics.dtypes import dtype_named
-from sim.numerics.memory import Tensors
+from sim.offers.numerics import Numerics
+from sim.program.program import GlobalTensor
+from sim.support.errors import InputError
+from sim.support.files import PathLike, read_bytes
 
-_MAX_BYTES = 8 * MAX_ELEMENTS + 4096
+_MAX_BYTES = 2**30 + 4096
 
 
 class _Wanted(NamedTuple):
@@ -84,7 +83,7 @@ def with_files(
 
 def _wanted(config: Config, chip: Chip | None) -> dict[str, _Wanted]:
     """The inputs, then the outputs that may be given."""
-    declared = kernel_of(config).tensors(config, chip or preset(config.default_chip))
+    declared = Numerics.of(config, chip or preset(config.default_chip)).tensors()
     inputs = {name: tensor for name, tensor in declared.items() if tensor.role == "input"}
     if not inputs:
         raise InputError(f"{config.kernel} has no inputs that tensor files could give")

@@ -4,14 +4,13 @@ import json
 import struct
 from typing import TypeVar
 
-from sim.errors import InputError, suggestion
-from sim.files import decode
 from sim.formats.json_rows import read_json_rows
 from sim.formats.saved import check_version
-from sim.kernels.model import TilingStruct
-from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
-from sim.numerals import whole_number
+from sim.offers.forms import Forms, TilingStruct
+from sim.support.errors import InputError, suggestion
+from sim.support.files import decode
+from sim.support.numerals import whole_number
 
 FORMAT_VERSION = 1
 FORMAT = "fa-explorer-tiling"
@@ -64,7 +63,7 @@ def notes_on_loading(base: Config, loaded: Config, origin: str) -> list[str]:
 
 
 def _tiling_of(config: Config) -> TilingStruct:
-    if (tiling := kernel_of(config).tiling_struct) is None:
+    if (tiling := Forms.kind_for(config)().tiling_struct) is None:
         raise InputError(f"{config.kernel} has no tiling struct")
     return tiling
 

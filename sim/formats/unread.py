@@ -6,14 +6,14 @@ import re
 import unicodedata
 from collections.abc import Collection
 
-from sim.errors import InputError
-from sim.files import lines_of
 from sim.formats.columns import constant_columns, constant_titles
 from sim.formats.subjects import sizes_of
 from sim.formats.table import Header, Row, read_table
-from sim.kernels.forms import MAX_CASES
 from sim.lang.config import Config
-from sim.numerals import is_number
+from sim.offers.forms import MAX_CASES
+from sim.support.errors import InputError
+from sim.support.files import lines_of
+from sim.support.numerals import is_number
 
 _OWN_TITLES = ("name", "case", "chip", "chip_file", "kernel", "config", "format", "format_version")
 _LOOSE_NUMBER = re.compile(r"\d+ ?(?:k|tokens)|\d+ ?[x×*] ?\d+|\[\.{3}]", re.IGNORECASE)  # the last is a list in JSON

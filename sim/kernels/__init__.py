@@ -1,1 +1,1 @@
-"""Kernels: each is a configuration, a program and its rules."""
+"""Our kernels, a folder for each, and the list of them."""

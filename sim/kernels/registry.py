@@ -1,46 +1,38 @@
 """The one list of our kernels."""
 
 from pathlib import Path
-from typing import Any
 
-from sim.errors import InputError
-from sim.kernels.attention.attention import Attention
-from sim.kernels.attention.model import AttentionModel
-from sim.kernels.forms import Forms
-from sim.kernels.layer.layer import Layer
-from sim.kernels.layer.model import LayerModel
-from sim.kernels.matmul.matmul import Matmul
-from sim.kernels.matmul.model import MatmulModel
-from sim.kernels.model import Model
+from sim.kernels.attention import offers as attention
+from sim.kernels.layer import offers as layer
+from sim.kernels.matmul import offers as matmul
 from sim.lang.config import Config
+from sim.lang.declaring import body_of
+from sim.offers.forms import Forms
+from sim.support.errors import InputError, suggestion
 
-Attention.model, Layer.model, Matmul.model = AttentionModel(), LayerModel(), MatmulModel()
 # By the name in saved files.
-CONFIGS: dict[str, type[Config]] = {kind.kernel: kind for kind in (Attention, Layer, Matmul)}
-KERNELS: dict[str, Model[Any]] = {name: kind.model for name, kind in CONFIGS.items()}
+CONFIGS: dict[str, type[Config]] = {each.CONSTANTS.kernel: each.CONSTANTS for each in (attention, layer, matmul)}
+# They are not in the kernels' own files, since they would not hold for an edited copy.
+for _each in (attention, layer, matmul):
+    body_of(_each.CONSTANTS).offers = _each.OFFERS
 # What `new` hands out: the very files that we run.
 STARTING_POINTS = {
     name: Path(__file__).parent / name / f"{name}.py" for name in ("minimal", "attention", "layer", "lite")
 }
-INPUT_PATTERNS = tuple(dict.fromkeys(pattern for model in KERNELS.values() for pattern in model.input_patterns))
-FORMS = [model.forms for model in KERNELS.values() if model.forms]
-_FROM_FILE_ALONE, _NO_FORMS = Model[Any](), Forms()
+FORMS = [Forms.kind_for(kind)() for kind in CONFIGS.values()]
 
 
-def kernel_of(config: Config) -> Model[Any]:
-    if not isinstance(config, Config):
-        raise InputError(f"expected a configuration such as Attention(...), not a {type(config).__name__}")
-    if config.model is None and not hasattr(config, "body"):
-        raise InputError(f"{type(config).__name__} has no kernel: write `class Mine(Kernel[{type(config).__name__}])`")
-    model: Model[Any] = config.model or _FROM_FILE_ALONE
-    return model
+def config_class(kernel: str) -> type[Config]:
+    if kernel not in CONFIGS:
+        known = ", ".join(CONFIGS)
+        raise InputError(f"unknown kernel {kernel[:40]!r} (known: {known}).{suggestion(kernel[:40], CONFIGS)}")
+    return CONFIGS[kernel]
 
 
 def forms_of(config: Config) -> Forms:
-    """The kernel's own, or for a user's copy of one of ours, that one's."""
-    if config.model is not None:
-        return config.model.forms or _NO_FORMS
-    return next((forms for forms in reversed(FORMS) if forms.suits(config)), _NO_FORMS)  # later ones ask for more
+    """The kernel's own, or for a copy of one of ours, that one's. Later ones in the list ask for more."""
+    own = Forms.kind_for(config)
+    return own() if own is not Forms else next((forms for forms in reversed(FORMS) if forms.suits(config)), own())
 
 
 def forms_to_read(base: Config) -> Forms:

@@ -1,15 +1,16 @@
 """The kernel language: all that a kernel's file imports. docs/language.md is its manual."""
 
-from sim.errors import InputError
 from sim.lang.config import constant
 from sim.lang.core import Core, vector_function
 from sim.lang.kernel import Constants, Kernel
+from sim.lang.loops import ahead, stage
 from sim.lang.memory import Buffers, Matrix, Turn, bf16, fp16, fp32
-from sim.lang.signals import Event, Events, Flag, Flags, Ring
+from sim.lang.multiplier import Fed, Multiplier
+from sim.lang.signals import Event, Events, Flag, Flags, Guarded, Ring
 from sim.lang.softmax import MASKED, Softmax, attention, online_softmax
-from sim.lang.stages import stage
 from sim.numerics.quant import fixpipe_scale
 from sim.program.instructions import ELEMENT_BYTES
+from sim.support.errors import InputError
 
 __all__ = [
     "ELEMENT_BYTES",
@@ -19,14 +20,18 @@ __all__ = [
     "Core",
     "Event",
     "Events",
+    "Fed",
     "Flag",
     "Flags",
+    "Guarded",
     "InputError",
     "Kernel",
     "Matrix",
+    "Multiplier",
     "Ring",
     "Softmax",
     "Turn",
+    "ahead",
     "attention",
     "bf16",
     "constant",

@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from sim.errors import InputError, suggestion
+from sim.support.errors import InputError, suggestion
 
 Value = int | bool | str
+Changes = dict[str, Value]
 SOURCE = "Source"  # the group of a constant that chooses among revisions of a kernel, and so stands beside it
 GROUPS = (SOURCE, "Problem", "Tiling", "Pipeline", "Variant")
 
@@ -95,7 +96,7 @@ class Config:
     """A kernel's constants, validated and immutable."""
 
     kernel: ClassVar[str]
-    model: ClassVar[Any] = None  # what `kernel_of` gives
+    is_builtin: ClassVar[bool] = False  # our tests hold it to the language, so it runs unguarded
     default_chip: ClassVar[str] = "910B2"  # a preset, for when no chip is given
 
     def __post_init__(self) -> None:

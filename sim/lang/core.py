@@ -3,22 +3,35 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-from sim.checker.validity import pipe_of
-from sim.errors import InputError
+from sim.chips import Chip
 from sim.lang.guard import guarding
 from sim.lang.memory import Matrix, Turn, operands
-from sim.lang.signals import Event, Events, Flag, Flags, Ring
+from sim.lang.signals import Event, Events, Flag, Flags, Guarded, Ring
 from sim.lang.symbols import Symbol
 from sim.program import instructions as make
-from sim.program.instructions import SECOND_VECTOR, Instruction, VectorFunction
-
-if TYPE_CHECKING:
-    from sim.lang.recorder import Recorder
+from sim.program.formulas import BLOCK, HALF
+from sim.program.instructions import SECOND_VECTOR, Instruction, Operand, VectorFunction
+from sim.program.operations import OPERATIONS, Operation, pipe_of
+from sim.support.errors import InputError
 
 Meaning = Callable[..., Any]
-_NEEDS = {"move_split": "direct_paths", "insert": "direct_paths", "rowfma": "has_fma"}  # of the chip
+
+
+class Listener(Protocol):
+    """Takes what a core issues."""
+
+    chip: Chip
+    point_to_point: bool
+    names: dict[str, Any]
+    flags: dict[int, Flag]
+    probes: list[tuple[str, Operand]]
+
+    def issue(self, instruction: Instruction) -> None: ...
+    def variable(self, name: str) -> int: ...
+    def items(self) -> Iterator[Any]: ...
+    def note_turn(self, turn: Turn, drawn: int) -> None: ...
 
 
 def vector_function(cycles: float) -> Callable[[Meaning], VectorFunction]:
@@ -35,47 +48,33 @@ def vector_function(cycles: float) -> Callable[[Meaning], VectorFunction]:
     return declare
 
 
-def _unary(op: str, doc: str) -> Callable[["Core", Matrix, Matrix], None]:
-    def method(self: "Core", dst: Matrix, x: Matrix) -> None:
-        self._work(op, (dst, x))
-
-    method.__doc__ = doc
-    return method
-
-
-def _binary(op: str, doc: str) -> Callable[["Core", Matrix, Matrix, Matrix | float], None]:
-    def method(self: "Core", dst: Matrix, x: Matrix, y: Matrix | float) -> None:
-        if isinstance(y, Matrix):
-            self._work(op, (dst, x, y))
-        else:
-            self._work(op, (dst, x), **_number(y))
-
-    method.__doc__ = doc
-    return method
-
-
 def _number(value: Any) -> dict[str, Any]:
-    return {"scalar": value.constant, "shift": value.varying} if type(value) is Symbol else {"scalar": float(value)}
+    return {"scalar": value.constant, "shift": value.terms} if type(value) is Symbol else {"scalar": float(value)}
 
 
 class Core:
     """One core of one block. Each method issues instructions, and a destination always comes first."""
 
-    def __init__(self, recorder: "Recorder", on_cube: bool) -> None:
+    if TYPE_CHECKING:
+
+        def __getattr__(self, op: str) -> Callable[..., None]:
+            """Each row of the table of operations is a method."""
+
+    def __init__(self, recorder: Listener, on_cube: bool) -> None:
         self._recorder, self._on_cube, self._issue = recorder, on_cube, recorder.issue
         self._names = recorder.names
 
     @property
     def block(self) -> int:
         """This block's entry in the kernel's `blocks`."""
-        return self._recorder.variable("_b")
+        return self._recorder.variable(BLOCK)
 
     @property
     def half(self) -> int:
         """0 on the first vector core, 1 on the second."""
         if self._on_cube:
             raise InputError("only a vector core has a half")
-        return self._recorder.variable("_h")
+        return self._recorder.variable(HALF)
 
     def items(self) -> Iterator[Any]:
         """This block's items. To prove or replay a long list, only some of them are yielded."""
@@ -119,6 +118,18 @@ class Core:
     def barrier(self, pipe: str = "ALL") -> None:
         self._issue(make.barrier(pipe))
 
+    def claim(self, buffers: Guarded, slot: int) -> None:
+        """The writer, before it fills a slot: wait until that is free."""
+        self.wait(buffers.free[slot])
+
+    def hand_over(self, buffers: Guarded, slot: int) -> None:
+        """Hold the reader until the writer has filled the slot."""
+        self.sync(*buffers.ready[slot])
+
+    def free(self, buffers: Guarded, slot: int) -> None:
+        """The reader, after it last reads a slot."""
+        self.set(buffers.free[slot])
+
     def reserve(self, ring: Ring, tile: int) -> None:
         """The producer, before it first writes a tile: wait for a credit if one is due."""
         if ring.credit and ring.needs_credit(tile):
@@ -134,56 +145,22 @@ class Core:
         if ring.credit:
             self.wait(*[ring.credit] * ring.credits_left(tiles))
 
-    def load(self, dst: Matrix, source: Matrix) -> None:
-        """From global memory to L1 or UB."""
-        self._work("load", (dst, source))
-
     def store(
-        self, dst: Matrix, source: Matrix, quant: str = "NoQuant", scale: Matrix | float | None = None,
+        self, dst: Matrix, src: Matrix, quant: str = "NoQuant", scale: Matrix | float | None = None,
         relu: bool = False,
     ) -> None:  # fmt: skip
         """To global memory, from UB or from L0C. From L0C, Fixpipe can convert, with a scale or a row of scales."""
         scales = [scale] if isinstance(scale, Matrix) else []
         number = {} if scales or scale is None else _number(scale)
-        self._work("store", (dst, source, *scales), quant=quant, relu=bool(relu), **number)
+        self._work("store", (dst, src, *scales), quant=quant, relu=bool(relu), **number)
 
     def mmad(self, dst: Matrix, left: Matrix, right: Matrix, init: bool = True, final: bool = True) -> None:
         """L0C = L0A × L0B, or with `init` off L0C += L0A × L0B. Under the unit flag, a store follows a `final` one."""
         self._work("mmad", (dst, left, right), init=bool(init), final=bool(final))
 
-    extract = _unary("extract", "From L1 to L0A or L0B.")
-    move_split = _unary("move_split", "From L0C: the upper rows to vec0's UB, the lower ones to vec1's.")
-    insert = _unary("insert", "From UB to L1.")
-    nd_to_nz = _unary("nd_to_nz", "Copy into strips.")
-    exp = _unary("exp", "e to the power of each element.")
-    cvt = _unary("cvt", "Convert, with ties away from zero.")
-    rowmax = _unary("rowmax", "A column of each row's maximum.")
-    rowsum = _unary("rowsum", "A column of each row's sum.")
-    add, sub, mul, div, max = (
-        _binary(op, "Element by element. The last operand may be one row, or a number.")
-        for op in ("add", "sub", "mul", "div", "max")
-    )
-    adds, muls, mins = (_binary(op, "With a number.") for op in ("adds", "muls", "mins"))
-    rowsub, rowmul, rowdiv = (_binary(op, "With a column.") for op in ("rowsub", "rowmul", "rowdiv"))
-
     def cast(self, dst: Matrix, x: Matrix, quant: str = "NoQuant") -> None:
         """Convert, with ties to even, or rounding and saturating as a mode of Fixpipe does."""
         self._work("cast", (dst, x), quant=quant)
-
-    def rowfma(self, dst: Matrix, x: Matrix, column: Matrix, y: Matrix) -> None:
-        """x × column + y, rounded once."""
-        self._work("rowfma", (dst, x, column, y))
-
-    def fill(self, dst: Matrix, value: float) -> None:
-        self._work("fill", (dst,), **_number(value))
-
-    def tri(self, dst: Matrix, diagonal: int) -> None:
-        """Ones from a diagonal up, and zeros below it."""
-        self._work("tri", (dst,), **_number(diagonal))
-
-    def ramp(self, dst: Matrix) -> None:
-        """0, −1, −2, … along a row, written by the scalar unit."""
-        self._work("ramp", (dst,))
 
     def apply(self, function: VectorFunction, results: Sequence[Matrix], arguments: Sequence[Matrix]) -> None:
         """A fused vector function, as one instruction on V."""
@@ -208,8 +185,8 @@ class Core:
 
     def _work(self, op: str, matrices: Sequence[Matrix], **options: Any) -> None:
         found = operands(matrices)
-        if op in _NEEDS and not getattr(chip := self._recorder.kernel.chip, _NEEDS[op]):
-            raise InputError(f"{chip.name} has no {op}. Choose another chip, or require self.chip.{_NEEDS[op]}")
+        if (switch := OPERATIONS[op].needs) and not getattr(chip := self._recorder.chip, switch):
+            raise InputError(f"{chip.name} has no {op}. Choose another chip, or require self.chip.{switch}")
         self._issue(Instruction(op, pipe_of(op, self._on_cube), found[0], found[1:], **options))
 
     def _flag(self, flag: Any, instruction: Callable[[str, int], Instruction], pipe: str) -> None:
@@ -219,5 +196,28 @@ class Core:
         self._recorder.flags.setdefault(flag.id, flag)
         issue = functools.partial(instruction, getattr(flag, pipe) or "")
         self._issue(issue(flag.id))
-        if self._on_cube and self._recorder.kernel.point_to_point:
+        if self._on_cube and self._recorder.point_to_point:
             self._issue(issue(flag.id + SECOND_VECTOR))
+
+
+def _method(op: str, operation: Operation) -> Callable[..., None]:
+    names = operation.parameters.split()
+    signature = inspect.Signature([inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names])
+
+    def method(self: Core, *given: Any, **named: Any) -> None:
+        if named or len(given) != len(names):
+            try:
+                given = signature.bind(*given, **named).args
+            except TypeError as error:
+                raise InputError(f"{op}({', '.join(names)}): {error}") from None
+        if operation.number and not isinstance(given[-1], Matrix):
+            self._work(op, given[:-1], **_number(given[-1]))
+        else:
+            self._work(op, given)
+
+    return method
+
+
+for _op, _operation in OPERATIONS.items():
+    if not _operation.options:
+        setattr(Core, _op, _method(_op, _operation))

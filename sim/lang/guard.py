@@ -10,13 +10,12 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
-from sim.errors import InputError, PastLimit
+from sim.support.errors import InputError, PastLimit
 
 MAX_SECONDS = 10  # for one core's loops in one block, for `declare`, or for the file itself
 _PATIENCE = 3
-_OURS = "sim.kernels."
 
-Site = tuple[str, int]  # a file and a line
+Where = tuple[str, int]  # a file and a line
 
 
 class KernelError(InputError):
@@ -63,12 +62,11 @@ class Watch:
                     return
 
 
-def guarded(config: object, timed: bool = True) -> contextlib.AbstractContextManager[Watch]:
-    """For the code of a configuration's kernel. Our own kernels run unguarded: a slip there is our bug."""
-    module = type(config).__module__
-    if module.startswith(_OURS):
+def guarded(config: Any, timed: bool = True) -> contextlib.AbstractContextManager[Watch]:
+    """For the code of a configuration's kernel."""
+    if config.is_builtin:
         return contextlib.nullcontext(_UNWATCHED)
-    return guarding(getattr(sys.modules.get(module), "__file__", None), timed)
+    return guarding(getattr(sys.modules.get(type(config).__module__), "__file__", None), timed)
 
 
 @contextlib.contextmanager
@@ -93,7 +91,7 @@ def guarding(path: str | None, timed: bool = True) -> Iterator[Watch]:
 
 
 @contextlib.contextmanager
-def at(site: Site) -> Iterator[None]:
+def at(site: Where) -> Iterator[None]:
     """For a slip that shows only after its line has run."""
     try:
         yield
@@ -104,12 +102,12 @@ def at(site: Site) -> Iterator[None]:
         raise kind(f"{site[0]}, line {site[1]}: {error}") from None
 
 
-def site_of(function: Any) -> Site:
+def site_of(function: Any) -> Where:
     code = getattr(inspect.unwrap(function), "__code__", None)
     return (code.co_filename, code.co_firstlineno) if code else ("the kernel", 1)
 
 
-def caller() -> Site:
+def caller() -> Where:
     """Of the function that asks."""
     frame = sys._getframe(2)
     return frame.f_code.co_filename, frame.f_lineno

@@ -6,23 +6,22 @@ import re
 import sys
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from numpy.typing import NDArray
 
-from sim.checker.validity import LAYOUTS
 from sim.chips import Chip, preset
-from sim.errors import InputError, PastLimit
 from sim.lang.config import Config, Value, constant
 from sim.lang.core import Core
-from sim.lang.files import file_name, reduced
-from sim.lang.guard import Site, caller, guarded
+from sim.lang.guard import Where, caller, guarded
 from sim.lang.memory import Buffers, Matrix, Place, Turn, fp32
+from sim.lang.modules import file_name, reduced
 from sim.lang.signals import Flag, Ring
 from sim.lang.slips import SETTINGS, check_amount, check_methods, whole
-from sim.program import program
-from sim.program.instructions import ELEMENT_BYTES, ON_CHIP
+from sim.program.instructions import ELEMENT_BYTES, LAYOUTS, ON_CHIP
 from sim.program.memory_map import Region
+from sim.program.program import Assumption, Fifo, GlobalTensor
+from sim.support.errors import InputError, PastLimit
 
 GLOBAL = "global"
 MAX_TENSOR_BYTES = 2**44
@@ -68,7 +67,9 @@ class Constants(Config):
         if "__post_init__" in vars(cls):
             cls.__post_init__ = _with_guard(cls.__post_init__)  # type: ignore[method-assign]
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
-        cls.kernel, cls.model = file_name(sys.modules.get(cls.__module__)) or cls.__name__, None
+        cls.is_builtin = cls.__module__.startswith("sim.")
+        if "kernel" not in vars(cls):
+            cls.kernel = file_name(sys.modules.get(cls.__module__)) or cls.__name__
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return reduced(self) or super().__reduce_ex__(protocol)
@@ -77,28 +78,10 @@ class Constants(Config):
 C = TypeVar("C", bound=Constants)
 
 
-class GlobalTensor(NamedTuple):
-    role: str  # "input", "output" or "workspace"
-    rows: int
-    cols: int
-    dtype: str
-    pitch: int
-    offset: int  # elements before the first
-    deviation: float = 0
-
-    @property
-    def elements(self) -> int:
-        return self.offset + self.rows * self.pitch
-
-    @property
-    def nbytes(self) -> int:
-        return self.elements * ELEMENT_BYTES[self.dtype]
-
-
 class Kernel(Generic[C]):
     """`class Mine(Kernel[MyConstants])`. It needs `declare`, and `cube` or `vector` or both."""
 
-    _defined_at: ClassVar[Site]
+    _defined_at: ClassVar[Where]
     _constants: ClassVar[type[Constants]]
     cfg: C
     chip: Chip
@@ -110,18 +93,21 @@ class Kernel(Generic[C]):
     tolerance: float | None = None  # of the replay. By default it follows from the narrowest type in use
     flops: float | None = None  # by default, those of the mmads
     search_space: Mapping[str, Sequence[Value]] = {}  # for tune and fix: the values to try of each constant
+    offers: ClassVar[Sequence[Any]] = ()  # subclasses of Rules, and of the other offers
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls._defined_at = caller()
         check_methods(cls)
+        if "offers" not in vars(cls) and cls.__mro__[1].__module__ != cls.__module__:
+            cls.offers = ()  # they speak of another file's instructions
         bases = [base for base in cls.__dict__.get("__orig_bases__", ()) if typing.get_origin(base) is Kernel]
         for constants in (typing.get_args(base)[0] for base in bases):
             if not (isinstance(constants, type) and issubclass(constants, Constants)):
                 raise InputError("Kernel[…] takes a subclass of Constants")
             if constants.__dict__.get("body", cls).__module__ != cls.__module__:
                 raise InputError(f"{constants.__name__} belongs to another kernel: make a subclass of it for this one")
-            constants.body, constants.model, cls._constants = cls, None, constants
+            constants.body, cls._constants = cls, constants
         inherited = getattr(cls, "_constants", None)
         if inherited and inherited.body.__module__ == cls.__module__:  # a subclass takes over from its base
             inherited.body = cls
@@ -181,11 +167,18 @@ class Kernel(Generic[C]):
         """A row-major tensor that is written before the launch. A replay fills it with normal values."""
         return self.declared.tensor(name, GlobalTensor("input", rows, cols, dtype, pitch or cols, offset, deviation))
 
-    def output(self, name: str, rows: int, cols: int, dtype: str, *, pitch: int = 0, offset: int = 0) -> Matrix:
-        """The tensor that `reference` describes."""
+    def output(
+        self, name: str, rows: int, cols: int, dtype: str, *, pitch: int = 0, offset: int = 0,
+        padding: Iterable[range] = (),
+    ) -> Matrix:  # fmt: skip
+        """The tensor that `reference` describes. Rows in `padding` need not be written, and are not judged."""
         if any(tensor.role == "output" for tensor in self.declared.tensors.values()):
             raise InputError("a kernel has one output; declare any other as a workspace")
-        return self.declared.tensor(name, GlobalTensor("output", rows, cols, dtype, pitch or cols, offset))
+        ranges = [padding] if isinstance(padding, range) else list(padding)
+        if not all(isinstance(each, range) and each.step == 1 for each in ranges):
+            raise InputError("padding lists ranges of rows, as in padding=[range(1000, 1024)]")
+        spare = tuple((each.start, each.stop) for each in ranges)
+        return self.declared.tensor(name, GlobalTensor("output", rows, cols, dtype, pitch or cols, offset, 0, spare))
 
     def workspace(self, name: str, rows: int, cols: int, dtype: str) -> Matrix:
         """A tensor that all blocks share, and that is neither given nor judged."""
@@ -224,14 +217,14 @@ class Kernel(Generic[C]):
         *, period: int = 1, depth: int = 0,
     ) -> Ring:  # fmt: skip
         """From the first stage to the second. The credits count `depth` slots, by default those that there are."""
-        self.declared.rings[name] = program.Ring(slots.region, *stages, credit and credit.id)
+        self.declared.rings[name] = Fifo(slots.region, *stages, credit and credit.id)
         ready = ready._replace(cause=ready.cause or f"data from {stages[0]}")
         credit = credit and credit._replace(cause=credit.cause or "FIFO credit")
         return Ring(slots, ready, credit, depth or slots.count, period)
 
     def assume(self, name: str, buffers: Buffers, claim: str, *, unavoidable: bool = False) -> None:
         """Take a tile's reads of a buffer to end before a later tile writes there. Such a race is then a warning."""
-        self.declared.assumptions.append(program.Assumption(name, buffers.region.name, claim, unavoidable))
+        self.declared.assumptions.append(Assumption(name, buffers.region.name, claim, unavoidable))
 
 
 T = TypeVar("T", bound=Turn)
@@ -244,9 +237,9 @@ class Declarations:
         self.failures: list[tuple[str, str]] = []  # of `require`: a rule's name and its message
         self.tensors: dict[str, GlobalTensor] = {}
         self.regions: dict[str, Region] = {}
-        self.rings: dict[str, program.Ring] = {}
-        self.assumptions: list[program.Assumption] = []
-        self.sites: dict[str, Site] = {}  # where each of the kernel's settings was assigned
+        self.rings: dict[str, Fifo] = {}
+        self.assumptions: list[Assumption] = []
+        self.sites: dict[str, Where] = {}  # where each of the kernel's settings was assigned
         self.ends: dict[str, int] = {}
         self.states = 2  # all turns are the digits of one number, whose lowest tells the cube from a vector core
 

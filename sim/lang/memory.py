@@ -2,15 +2,15 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
-from sim.errors import InputError
-from sim.lang.symbols import Symbol
+from sim.lang.symbols import Symbol, added
+from sim.program.formulas import POSITION, variable
 from sim.program.instructions import ELEMENT_BYTES, STRIP, Operand, padded
 from sim.program.memory_map import Region
+from sim.support.errors import InputError
 
 fp16, bf16, fp32 = "float16", "bfloat16", "float32"
-POSITION = "_p"  # in an offset: the block's place in the launch
 
 _TRANSPOSED = {"ND": "DN", "DN": "ND", "NZ": "ZN", "ZN": "NZ"}
 
@@ -65,10 +65,10 @@ class Matrix:
     @property
     def operand(self) -> Operand:
         if self._operand is None:
-            place, address = self._region, self._address
-            start, shift = (address.constant, address.varying) if type(address) is Symbol else (address, "")  # type: ignore[comparison-overlap, attr-defined, unused-ignore]
+            place, address = self._region, cast(Any, self._address)
+            start, shift = (address.constant, address.terms) if type(address) is Symbol else (address, ())
             if place.copy_bytes:
-                shift = f"{shift} + {place.copy_bytes} * {POSITION}"
+                shift = added(shift, variable(POSITION), place.copy_bytes)
             form = (self.rows, self.cols, place.dtype, self.pitch, self.layout)
             self._operand = Operand(place.space, operator.index(start), *form, place.name, shift)
         return self._operand

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sim.checker.validity import MAX_EVENT
-from sim.errors import InputError
 from sim.lang.memory import Buffers, Matrix
 from sim.lang.slips import whole
+from sim.program.validity import MAX_EVENT
+from sim.support.errors import InputError
 
 
 def _listed(ids: Sequence[int]) -> list[int]:
@@ -34,6 +34,17 @@ class Events:
 
     def __iter__(self) -> Iterator[Event]:
         return iter(self._events)
+
+
+class Guarded(Buffers):
+    """Buffers that own their events: one pipe fills a slot, and another uses it up. See `Core.claim`."""
+
+    def __init__(
+        self, slots: Buffers, writer: str, reader: str, free: Sequence[int], ready: Sequence[int] = (0,)
+    ) -> None:
+        """`free` and `ready` are the ids of the two kinds of event."""
+        vars(self).update(vars(slots))
+        self.free, self.ready = Events(reader, writer, free), Events(writer, reader, ready)
 
 
 class Flag(NamedTuple):

@@ -6,13 +6,10 @@ import math
 import numbers
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from sim.errors import InputError, PastLimit
 from sim.lang.guard import at, site_of
-
-if TYPE_CHECKING:
-    from sim.lang.kernel import Kernel
+from sim.support.errors import InputError, PastLimit
 
 MAX_BLOCKS, MAX_GROUPS = 2**20, 2**10
 _PARAMETERS = {
@@ -39,7 +36,7 @@ def check_methods(kind: type) -> None:
                     raise InputError(f"write it as def {name}({', '.join(wanted)})") from None
 
 
-def check_declared(kernel: "Kernel[Any]") -> None:
+def check_declared(kernel: Any) -> None:
     """After `declare`, if nothing that it requires has failed."""
     kind, made = type(kernel), kernel.declared
     with at(kind._defined_at):
@@ -65,7 +62,7 @@ def whole(what: str, value: Any, least: int = 0, most: float = math.inf) -> int:
     return number
 
 
-def _blocks(kernel: "Kernel[Any]") -> None:
+def _blocks(kernel: Any) -> None:
     blocks = kernel.blocks
     if not isinstance(blocks, Iterable):
         raise InputError(f"blocks lists the blocks, as range(4) does, and cannot be {blocks!r:.40}")
@@ -79,11 +76,11 @@ def _blocks(kernel: "Kernel[Any]") -> None:
     vars(kernel)["blocks"] = listed  # a generator has been used up
 
 
-def _groups(kernel: "Kernel[Any]") -> None:
+def _groups(kernel: Any) -> None:
     vars(kernel)["groups"] = whole("groups", kernel.groups, 1, min(kernel.chip.cube_cores, MAX_GROUPS))
 
 
-def _second_phase(kernel: "Kernel[Any]") -> None:
+def _second_phase(kernel: Any) -> None:
     if kernel.second_phase is not None:
         whole("second_phase", kernel.second_phase, 1, len(list(kernel.blocks)))
 
@@ -93,7 +90,7 @@ def check_amount(name: str, value: Any) -> None:
         raise InputError(f"{name} must be a number of at least 0, not {value!r:.40}")
 
 
-def _search_space(kernel: "Kernel[Any]") -> None:
+def _search_space(kernel: Any) -> None:
     space, config = kernel.search_space, kernel.cfg
     if not isinstance(space, Mapping) or any(isinstance(v, str) or not hasattr(v, "__len__") for v in space.values()):
         raise InputError('search_space lists the values of each constant, as in {"slots": (1, 2, 3)}')
@@ -105,11 +102,17 @@ def _search_space(kernel: "Kernel[Any]") -> None:
             specs[name].parse(name, value)
 
 
-SETTINGS: dict[str, Callable[["Kernel[Any]"], None]] = {
+def _offers(kernel: Any) -> None:
+    if not isinstance(kernel.offers, tuple | list) or not all(hasattr(each, "kind_for") for each in kernel.offers):
+        raise InputError("offers lists subclasses of Rules, as in offers = (MyRules,)")
+
+
+SETTINGS: dict[str, Callable[[Any], None]] = {
     "blocks": _blocks,
     "groups": _groups,
     "second_phase": _second_phase,
     "tolerance": lambda kernel: check_amount("tolerance", kernel.tolerance),
     "flops": lambda kernel: check_amount("flops", kernel.flops),
     "search_space": _search_space,
+    "offers": _offers,
 }

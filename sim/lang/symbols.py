@@ -11,9 +11,9 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-Guards = dict[str, Any]  # an expression, and the value that it had
-Terms = tuple[tuple[str, int], ...]  # expressions and their factors, sorted
+from sim.program.formulas import Atom, Sum, Terms, variable
 
+Guards = dict[str, Any]  # an expression, and the value that it had
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
 
 
@@ -24,7 +24,7 @@ def compiled(source: str, mode: str = "eval") -> CodeType:
 
 
 @functools.lru_cache(maxsize=4096)
-def _sum(left: Terms, right: Terms, sign: int) -> Terms:
+def added(left: Terms, right: Terms, sign: int) -> Terms:
     factors = dict(left)
     for atom, factor in right:
         factors[atom] = factors.get(atom, 0) + sign * factor
@@ -33,8 +33,14 @@ def _sum(left: Terms, right: Terms, sign: int) -> Terms:
 
 @functools.lru_cache(maxsize=4096)
 def _spelled(terms: Terms) -> str:
-    products = (atom if factor == 1 else f"{factor} * {atom}" for atom, factor in sorted(terms, key=lambda t: t[1] < 0))
+    atoms = ((_spelled_atom(atom), factor) for atom, factor in sorted(terms, key=lambda term: term[1] < 0))
+    products = (atom if factor == 1 else f"{factor} * {atom}" for atom, factor in atoms)
     return " + ".join(products).replace("+ -1 * ", "- ")
+
+
+def _spelled_atom(atom: Atom) -> str:
+    sums = (f"({' + '.join(filter(None, [_spelled(each.terms), str(each.constant or '')]))})" for each in atom.operands)
+    return f"({atom.name.join(sums)})" if atom.operands else atom.name
 
 
 @functools.lru_cache(maxsize=4096)
@@ -63,22 +69,15 @@ class Symbol:
 
     @classmethod
     def named(cls, name: str, value: int, guards: Guards) -> Any:
-        return cls(value, ((name, 1),), 0, guards)
+        return cls(value, variable(name), 0, guards)
 
-    @property
-    def varying(self) -> str:
-        """All but the constant, as an expression."""
-        return _spelled(self.terms)
-
-    @property
-    def source(self) -> str:
-        if self.constant:
-            return f"({self.varying} + {self.constant})"
-        return self.terms[0][0] if len(self.terms) == self.terms[0][1] == 1 else f"({self.varying})"
+    def _with(self, name: str, other: Any, value: int) -> Any:
+        right = Sum(other.terms, other.constant) if type(other) is Symbol else Sum((), other)
+        return Symbol(value, ((Atom(name, (Sum(self.terms, self.constant), right)), 1),), 0, self.guards)
 
     def _plus(self, other: Any, sign: int) -> Any:
         if type(other) is Symbol:
-            terms, value = _sum(self.terms, other.terms, sign), self.value + sign * other.value
+            terms, value = added(self.terms, other.terms, sign), self.value + sign * other.value
             return Symbol(value, terms, self.constant + sign * other.constant, self.guards) if terms else value
         if not isinstance(other, int):
             return self.__index__() + sign * other
@@ -100,11 +99,11 @@ class Symbol:
 
     def __mul__(self, other: Any) -> Any:
         if type(other) is Symbol:
-            return Symbol.named(f"({self.source} * {other.source})", self.value * other.value, self.guards)
+            return self._with("*", other, self.value * other.value)
         if not isinstance(other, int):
             return self.__index__() * other
         return (
-            Symbol(self.value * other, _sum((), self.terms, other), self.constant * other, self.guards) if other else 0
+            Symbol(self.value * other, added((), self.terms, other), self.constant * other, self.guards) if other else 0
         )
 
     __radd__, __rmul__ = __add__, __mul__
@@ -112,12 +111,12 @@ class Symbol:
     def __floordiv__(self, other: Any) -> Any:
         if not isinstance(other := plain(other), int):
             return self.__index__() // other
-        return self if other == 1 else Symbol.named(f"({self.source} // {other})", self.value // other, self.guards)
+        return self if other == 1 else self._with("//", other, self.value // other)
 
     def __mod__(self, other: Any) -> Any:
         if not isinstance(other := plain(other), int):
             return self.__index__() % other
-        return 0 if other == 1 else Symbol.named(f"({self.source} % {other})", self.value % other, self.guards)
+        return 0 if other == 1 else self._with("%", other, self.value % other)
 
     def __divmod__(self, other: Any) -> Any:
         return self // other, self % other
@@ -127,7 +126,7 @@ class Symbol:
         return self % (mask + 1) if mask >= 0 and mask & (mask + 1) == 0 else self.__index__() & mask
 
     def __index__(self) -> int:
-        self.guards[self.varying] = self.value - self.constant
+        self.guards[_spelled(self.terms)] = self.value - self.constant
         return self.value
 
     def _compare(self, other: Any, relation: str) -> bool:

@@ -1,1 +1,1 @@
-"""Arithmetic as the hardware does it."""
+"""The hardware's arithmetic: rounding, Fixpipe and Fma."""

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sim.errors import InputError
 from sim.numerics import fixpipe_layout as layouts
 from sim.numerics.fixpipe_archs import FixpipeUnit
 from sim.numerics.fixpipe_layout import STRIP, Shape, Strips
 from sim.numerics.fixpipe_params import ND, NZ, SPLIT_ROWS, FixpipeParams
 from sim.numerics.quant import QuantMode, as_words, convert, output_dtype, quant_mode
+from sim.support.errors import InputError
 
 __all__ = ["FixpipeParams", "fixpipe", "to_nz"]
 

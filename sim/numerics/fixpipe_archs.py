@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sim.errors import InputError
+from sim.support.errors import InputError
 
 
 @dataclass(frozen=True)

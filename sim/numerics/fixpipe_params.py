@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sim.errors import InputError
 from sim.numerics.fixpipe_archs import FixpipeUnit, fixpipe_unit
 from sim.numerics.quant import quant_mode
+from sim.support.errors import InputError
 
 ND, NZ, COLUMN_MAJOR = "ND", "NZ", "COLUMN_MAJOR"
 _LAYOUTS = {ND: ND, "ROW_MAJOR": ND, NZ: NZ, COLUMN_MAJOR: COLUMN_MAJOR}

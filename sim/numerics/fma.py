@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sim.errors import InputError
 from sim.numerics.rounding import narrow
+from sim.support.errors import InputError
 
 
 def fma(

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from sim.errors import InputError, suggestion
 from sim.numerics.dtypes import dtype_named
 from sim.numerics.fixpipe_archs import UNITS
 from sim.numerics.rounding import narrow
+from sim.support.errors import InputError, suggestion
 
 _F32, _I32 = np.dtype(np.float32), np.dtype(np.int32)
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from sim.errors import InputError
 from sim.numerics.dtypes import float_info
+from sim.support.errors import InputError
 
 # Bit patterns of float32, then of float16.
 _MAGNITUDE = 0x7FFF_FFFF

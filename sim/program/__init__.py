@@ -1,1 +1,1 @@
-"""The instruction set, the programs written in it, and what their flags allow."""
+"""The table of operations, the program, its builder, and which blocks stand for the rest."""

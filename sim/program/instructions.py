@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from sim.program.formulas import Terms
+
 CORES = ("cube", "vec0", "vec1")
 CUBE_PIPES = ("MTE2", "MTE1", "M", "FIX")
 VECTOR_PIPES = ("MTE2", "V", "MTE3")
@@ -15,7 +17,9 @@ SCALAR_UNIT = "S"  # as the target of an event
 
 ON_CHIP = ("L1", "L0A", "L0B", "L0C", "UB")
 ELEMENT_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2, "int8": 1, "uint8": 1, "float8_e4m3fn": 1}
+LAYOUTS = ("ND", "DN", "NZ", "ZN")
 STRIP = 16  # columns of one NZ strip, and the cube's granule
+EVENT_IDS, FLAG_IDS = range(8), range(11)  # for each pair of pipes; those flags that the library never uses
 FLAG_LIMIT = 15  # the most that a cross-core flag can count
 SECOND_VECTOR = 16  # added to a point-to-point flag's id to address vec1
 
@@ -35,7 +39,7 @@ class Operand(NamedTuple):
     pitch: int
     layout: str = "ND"
     buffer: str = ""  # the region that it belongs to
-    shift: str = ""  # the call's offset that is added to the address
+    shift: Terms = ()  # what each call adds to the address
 
     @property
     def is_global(self) -> bool:
@@ -82,7 +86,8 @@ class Instruction(NamedTuple):
     final: bool = False  # mmad: the result is complete
     quant: str = "NoQuant"  # store from L0C: Fixpipe's mode, with `scalar` as its scale
     relu: bool = False
-    shift: str = ""  # the call's offset that is added to `scalar`
+    adds: bool = False  # store: an atomic add
+    shift: Terms = ()  # what each call adds to `scalar`
     probes: tuple[tuple[str, Operand], ...] = ()  # values that an observer may read just before it runs
     function: VectorFunction | None = None  # of the operation "fused"
     results: tuple[Operand, ...] = ()  # what that writes besides `dst`
@@ -92,19 +97,17 @@ class Instruction(NamedTuple):
         return self.sources if self.dst is None else (self.dst, *self.results, *self.sources)
 
     @property
-    def reads(self) -> tuple[Operand, ...]:
-        return self.operands if self.op == "mmad" and not self.init else self.sources
-
-    @property
     def writes(self) -> tuple[Operand, ...]:
         return () if self.dst is None else (self.dst, *self.results)
 
     @property
-    def global_bytes(self) -> tuple[int, int]:
-        """Bytes read from and written to global memory."""
-        if self.op == "load":
-            return self.sources[0].nbytes, 0
-        return (0, self.operands[0].nbytes) if self.op == "store" else (0, 0)
+    def transfer(self) -> tuple[Operand, bool] | None:
+        """What a pipe moves between global memory and the chip, and whether it stores it."""
+        if self.dst is None or not (self.pipe and self.sources):
+            return None
+        return (
+            (self.dst, True) if self.dst.is_global else (self.sources[0], False) if self.sources[0].is_global else None
+        )
 
 
 def pipes_of(on_cube: bool) -> tuple[str, ...]:

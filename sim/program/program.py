@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.errors import InputError
-from sim.program.instructions import ON_CHIP, Instruction, Operand
+from sim.chips import Chip
+from sim.program.formulas import BLOCK, HALF, POSITION, Terms, evaluate
+from sim.program.instructions import ELEMENT_BYTES, ON_CHIP, Instruction, Operand
 from sim.program.memory_map import Region
+from sim.program.sites import Site
+from sim.support.errors import InputError
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
-Offsets = Mapping[str, Ints]
 
 SETUP = "setup"  # the stage of the calls that open and close a block
 _CALLS_AT_ONCE = 2**20  # bounds the scratch memory of counting them
@@ -28,21 +30,18 @@ class Template(NamedTuple):
     stage: str
     on_cube: bool
     instructions: tuple[Instruction, ...]
-    sites: tuple[str, ...] = ()  # for each instruction, the file and line that issued it
-
-    def site(self, position: int) -> str:
-        return self.sites[position] if self.sites else ""
+    sites: tuple[Site, ...]  # one for each
 
 
-class Flag(NamedTuple):
-    """A cross-core flag, and what a pipe that waits for it is said to wait for."""
+class FlagLabel(NamedTuple):
+    """What a cross-core flag means, and what a pipe that waits for it is said to wait for."""
 
     meaning: str
     cause: str
 
 
-class Ring(NamedTuple):
-    """A FIFO: the region that one stage fills tile by tile and another drains."""
+class Fifo(NamedTuple):
+    """A region that one stage fills tile by tile and another drains."""
 
     region: Region
     producer: str
@@ -50,11 +49,41 @@ class Ring(NamedTuple):
     credit_flag: int | None
 
 
-class Tensor(NamedTuple):
-    """Global memory that all blocks share."""
+class GlobalTensor(NamedTuple):
+    """A row-major matrix that all blocks share."""
 
-    nbytes: int
-    given: bool  # it is written before the launch
+    role: str  # "input", "output" or "workspace"
+    rows: int
+    cols: int
+    dtype: str
+    pitch: int
+    offset: int = 0  # elements before the first
+    deviation: float = 0
+    padding: tuple[tuple[int, int], ...] = ()  # stretches of an output's rows that need not be written
+
+    @classmethod
+    def of_bytes(cls, nbytes: int, given: bool) -> "GlobalTensor":
+        return cls("input" if given else "workspace", 1, nbytes, "uint8", nbytes)
+
+    @property
+    def given(self) -> bool:
+        """Whether it is written before the launch."""
+        return self.role == "input"
+
+    def is_real(self, rows: Ints) -> NDArray[np.bool_]:
+        """Which of these rows are no padding."""
+        real = np.ones(len(rows), bool)
+        for top, end in self.padding:
+            real &= (rows < top) | (rows >= end)
+        return real
+
+    @property
+    def elements(self) -> int:
+        return self.offset + self.rows * self.pitch
+
+    @property
+    def nbytes(self) -> int:
+        return self.elements * ELEMENT_BYTES[self.dtype]
 
 
 class Assumption(NamedTuple):
@@ -86,7 +115,7 @@ class Items(NamedTuple):
     first_rows: Ints  # of each block, and one past the last
     number: Ints  # in its block's list; -1 for an end
     calls: Ints  # [row, core]: the first
-    of_block: Callable[[int], Sequence[Any]]  # the kernel's own list, also where only some of it was recorded
+    lists: Sequence[Sequence[Any]]  # the kernel's own for each block, also where only some of it was recorded
 
     def rows(self, block: int) -> range:
         return range(self.first_rows[block], self.first_rows[block + 1])
@@ -97,23 +126,32 @@ class Program:
     """What every core runs. Blocks that run the same calls share them."""
 
     stages: tuple[str, ...]
-    templates: Sequence[Template]
+    templates: Sequence[Template] = dataclasses.field(repr=False)
     calls: NDArray[np.void]  # of CALL
     spans: Ints  # [block, core] -> first call, end of calls
-    offsets: Callable[[int, int, int, int], Offsets]  # first call, end, block, core -> each call's offsets by name
-    flags: Mapping[int, Flag]
-    rings: Mapping[str, Ring]
+    arguments: NDArray[Any]  # [call, argument], which the operands' shifts are formulas of
+    chip: Chip  # that it was made for
+    flags: Mapping[int, FlagLabel]
+    rings: Mapping[str, Fifo]
     regions: Sequence[Region]  # those in global memory are private: block b has the b-th copy
-    tensors: Mapping[str, Tensor]
+    tensors: Mapping[str, GlobalTensor]
     capacities: Mapping[str, int]  # bytes that can be addressed in each on-chip space
     groups: int  # core groups that the launch may use
     unit_flag: bool
     point_to_point: bool = False  # flags pair the cube with one vector core
     second_phase: int | None = None  # the first block that starts only when all before it have ended
     assumptions: Sequence[Assumption] = ()
-    first_block: int = 0  # the number of block 0, in a program that was cut from a larger one
+    cut_at: int | None = None  # if it is one block of a larger launch: that block's place
     labels: Ints | None = None  # the kernel's own number for each block
     items: Items | None = None
+    origin: Any = None  # the configuration that it was made from, which has the reference; or why there is none
+    language: str = "python"  # of its source
+    file: str = ""  # that it was read from
+    sources: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)  # the text of its files, by path
+
+    @property
+    def first_block(self) -> int:
+        return self.cut_at or 0
 
     @property
     def private_regions(self) -> list[Region]:
@@ -140,6 +178,23 @@ class Program:
         """Whole, or between two rows of `items`."""
         first, end = self.spans[block, core] if rows is None or not self.items else self.items.calls[rows, core]
         return Stream(self, block, core, self.calls[first:end], int(first))
+
+    def offsets(self, shift: Terms, calls: Any, block: Any, core: Any) -> Any:
+        """For some calls, by index or slice. `block` and `core` are numbers, or arrays with one for each call."""
+
+        def value_of(name: str) -> Any:
+            if name == BLOCK:
+                return block if self.labels is None else self.labels[block]
+            if name in (HALF, POSITION):
+                return block if name == POSITION else np.maximum(core - 1, 0)
+            return self.arguments[calls, int(name.removeprefix("_a"))].astype(np.int64)
+
+        return evaluate(shift, value_of)
+
+    def lines(self) -> Iterator[tuple[Instruction, Site]]:
+        """Those of every template."""
+        for template in self.templates:
+            yield from zip(template.instructions, template.sites, strict=True)
 
     @cached_property
     def lengths(self) -> Ints:
@@ -181,10 +236,9 @@ class Program:
         traffic, flops = defaultdict[tuple[str, bool], float](float), 0.0
         for template, count in zip(self.templates, uses.tolist(), strict=True):
             for each in template.instructions if count else ():
-                if each.op in ("load", "store"):
-                    operand = each.operands[each.op == "load"]
-                    traffic[operand.space, each.op == "store"] += count * operand.nbytes
-                elif each.op == "mmad":
+                if transfer := each.transfer:
+                    traffic[transfer[0].space, transfer[1]] += count * transfer[0].nbytes
+                elif each.pipe == "M" and each.dst:
                     flops += 2.0 * count * each.sources[0].rows * each.sources[0].cols * each.sources[1].cols
         return Totals(round(float(uses @ self.lengths)), flops, {key: round(n) for key, n in traffic.items() if n >= 1})
 
@@ -194,7 +248,9 @@ class Program:
         if items:
             counts = np.diff(items.first_rows)[order]
             rows = np.concatenate([np.array(items.rows(block), np.int64) for block in order])
-            items = Items(np.append(0, counts.cumsum()), items.number[rows], items.calls[rows], items.of_block)
+            items = Items(
+                np.append(0, counts.cumsum()), items.number[rows], items.calls[rows], [items.lists[b] for b in order]
+            )
         return dataclasses.replace(self, spans=self.spans[order], groups=groups, items=items, labels=None)
 
 
@@ -210,7 +266,7 @@ def check_block(block: int, blocks: int) -> None:
 def check_item(item: int, program: Program, block: int) -> None:
     if not program.items:
         raise NoSuchBlock("this kernel has no items")
-    if not 0 <= item < (count := len(program.items.of_block(block))):
+    if not 0 <= item < (count := len(program.items.lists[block])):
         raise NoSuchBlock(f"group {block} has the items 0 to {count - 1}, and no item {item}")
 
 
@@ -224,13 +280,15 @@ class Stream:
     calls: NDArray[np.void]
     first_call: int  # in the program's table
 
-    @cached_property
-    def _offsets(self) -> Offsets:
-        return self.program.offsets(self.first_call, self.first_call + len(self.calls), self.block, self.core)
+    _offsets: dict[Terms, Ints] = dataclasses.field(default_factory=dict)
 
-    def offset(self, name: str) -> Ints:
+    def offset(self, shift: Terms) -> Ints:
         """In each call."""
-        return self._offsets[name]
+        if (known := self._offsets.get(shift)) is None:
+            calls = slice(self.first_call, self.first_call + len(self.calls))
+            found = self.program.offsets(shift, calls, self.block, self.core)
+            known = self._offsets[shift] = np.broadcast_to(found, len(self.calls))
+        return known
 
     def template(self, call: int) -> Template:
         return self.program.templates[int(self.calls["template"][call])]
@@ -254,7 +312,7 @@ class Stream:
             return instruction
         scalar = instruction.scalar
         if instruction.shift and scalar is not None:
-            scalar += int(self._offsets[instruction.shift][call])
+            scalar += int(self.offset(instruction.shift)[call])
         sources = tuple(self.shifted(source, call) for source in instruction.sources)
         dst, *results = (self.shifted(result, call) for result in instruction.writes)
         return instruction._replace(dst=dst, sources=sources, scalar=scalar, results=tuple(results))
@@ -262,7 +320,7 @@ class Stream:
     def shifted(self, operand: Operand, call: int) -> Operand:
         if not operand.shift:
             return operand
-        return operand._replace(address=operand.address + int(self._offsets[operand.shift][call]), shift="")
+        return operand._replace(address=operand.address + int(self.offset(operand.shift)[call]), shift=())
 
     def __iter__(self) -> Iterator[Instruction]:
         for call in range(len(self.calls)):

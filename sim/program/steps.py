@@ -6,8 +6,9 @@ waiting, and FOLLOW waits for the one that was taken last. What the scalar unit 
 The engine, the checker and, through the checker's orders, the interpreter all run these steps.
 """
 
+import functools
 import weakref
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class Channel(NamedTuple):
     to_cube: bool = False
 
 
-class Part(NamedTuple):
+class Step(NamedTuple):
     pipe: int
     kind: int
     channel: int = 0
@@ -37,14 +38,15 @@ class Part(NamedTuple):
 
 
 class Steps:
-    """A program's distinct instructions, and the parts that each becomes."""
+    """A program's distinct instructions, and the steps that each becomes."""
 
     def __init__(self, program: Program) -> None:
         self._flags, self._unit_flag, self._point_to_point = program.flags, program.unit_flag, program.point_to_point
+        self._templates = program.templates
         self._channel_ids: dict[Channel, int] = {}
         self.instructions: list[Instruction] = [_EXIT]
         self.on_cube: list[bool] = [False]
-        self.parts: list[list[Part]] = [[]]
+        self.steps: list[list[Step]] = [[]]
         # By identity, which is much cheaper than hashing: templates share most of their instructions.
         numbers: tuple[dict[int, int], ...] = ({}, {})
         lines: list[int] = []
@@ -52,29 +54,35 @@ class Steps:
             known = numbers[template.on_cube]
             for instruction in template.instructions:
                 if (number := known.get(id(instruction))) is None:
-                    number = known[id(instruction)] = len(self.parts)
+                    number = known[id(instruction)] = len(self.steps)
                     self.instructions.append(instruction)
                     self.on_cube.append(template.on_cube)
-                    self.parts.append(self._lower(instruction, template.on_cube))
+                    self.steps.append(self._lower(instruction, template.on_cube))
                 lines.append(number)
         self.channels = list(self._channel_ids)
-        self.lines: Ints = np.array(lines, np.int64)  # the templates, one after another, as indices of `parts`
+        self.lines: Ints = np.array(lines, np.int64)  # the templates, one after another, as indices of `steps`
         self.starts: Ints = program.lengths.cumsum() - program.lengths  # of each template in `lines`
         for number in _closing_templates(program):
             if program.templates[number].instructions[-1:] == (_EXIT,):
                 self.lines[self.starts[number] + program.lengths[number] - 1] = 0
 
+    @functools.cached_property
+    def sites(self) -> Ints:
+        """For each of `lines`, a number that is equal for those of one site."""
+        numbers: dict[Any, int] = {}
+        return np.array([numbers.setdefault(site, len(numbers)) for t in self._templates for site in t.sites], np.int64)
+
     def _channel(self, *identity: object) -> int:
         return self._channel_ids.setdefault(Channel(*identity), len(self._channel_ids))  # type: ignore[arg-type]
 
-    def _lower(self, instruction: Instruction, on_cube: bool) -> list[Part]:
+    def _lower(self, instruction: Instruction, on_cube: bool) -> list[Step]:
         op, pipes = instruction.op, pipes_of(on_cube)
         if op == "barrier":
             if instruction.pipe != "ALL":
-                return []  # a pipe works in order anyway
+                return []  # it matters only to hazards within the pipe
             drained = [self._channel("barrier", pipe) for pipe in range(len(pipes))]
-            signals = [Part(pipe, SIGNAL, channel) for pipe, channel in enumerate(drained)]
-            return signals + [Part(SCALAR, AWAIT, channel, OWN, BARRIER) for channel in drained]
+            signals = [Step(pipe, SIGNAL, channel) for pipe, channel in enumerate(drained)]
+            return signals + [Step(SCALAR, AWAIT, channel, OWN, BARRIER) for channel in drained]
         pipe = pipes.index(instruction.pipe) if instruction.pipe else SCALAR
         if op in ("xset", "xwait"):
             return self._lower_flag(instruction, pipe, on_cube)
@@ -82,28 +90,28 @@ class Steps:
             source, target = instruction.event
             cause = OPERANDS if target != SCALAR_UNIT and pipes.index(source) < pipes.index(target) else BUFFER
             channel = self._channel("event", instruction.flag, instruction.event)
-            return [Part(pipe, SIGNAL if op == "set" else AWAIT, channel, OWN, cause)]
+            return [Step(pipe, SIGNAL if op == "set" else AWAIT, channel, OWN, cause)]
         if self._unit_flag and instruction.pipe in ("M", "FIX"):
             return self._under_unit_flag(instruction, pipe)
-        return [Part(pipe, WORK)]
+        return [Step(pipe, WORK)]
 
-    def _under_unit_flag(self, instruction: Instruction, pipe: int) -> list[Part]:
+    def _under_unit_flag(self, instruction: Instruction, pipe: int) -> list[Step]:
         """A store follows the last final mmad into its accumulator, and an mmad the last store from it."""
         is_mmad = instruction.op == "mmad"
         address = instruction.operands[0 if is_mmad else 1].address
         stored, complete = self._channel("stored", address), self._channel("complete", address)
         before, after, cause = (stored, complete, BUFFER) if is_mmad else (complete, stored, OPERANDS)
-        parts = [Part(pipe, FOLLOW, before, OWN, cause), Part(pipe, WORK)]
-        return parts + [Part(pipe, SIGNAL, after), Part(pipe, PASS, after)] * (instruction.final or not is_mmad)
+        steps = [Step(pipe, FOLLOW, before, OWN, cause), Step(pipe, WORK)]
+        return steps + [Step(pipe, SIGNAL, after), Step(pipe, PASS, after)] * (instruction.final or not is_mmad)
 
-    def _lower_flag(self, instruction: Instruction, pipe: int, on_cube: bool) -> list[Part]:
+    def _lower_flag(self, instruction: Instruction, pipe: int, on_cube: bool) -> list[Step]:
         number, sending = instruction.flag % SECOND_VECTOR, instruction.op == "xset"
         channel = self._channel("flag", number, ("", ""), on_cube != sending)
         if self._point_to_point:
             owners: tuple[int, ...] = (1 + instruction.flag // SECOND_VECTOR,) if on_cube else (OWN,)
         else:
             owners = (OWN,) if sending else (1, 2) if on_cube else (0,)
-        return [Part(pipe, SEND if sending else AWAIT, channel, owner, self._flags[number].cause) for owner in owners]
+        return [Step(pipe, SEND if sending else AWAIT, channel, owner, self._flags[number].cause) for owner in owners]
 
 
 _EXIT = barrier("ALL")  # as a core's last instruction it needs no steps: a block ends when every pipe has drained

@@ -5,10 +5,10 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
-from sim.errors import InputError, suggestion
 from sim.formats.columns import spellings
 from sim.formats.table import column_key
 from sim.lang.config import Config
+from sim.support.errors import InputError, suggestion
 
 CHIP = "chip"
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sim.analysis.roofline import roofline
+from sim.answers.run import ChipLike, record
 from sim.chips import Chip, load_chip
-from sim.errors import InputError
-from sim.kernels.forms import Rival
-from sim.kernels.model import declaration
-from sim.kernels.registry import CONFIGS, forms_of, kernel_of
+from sim.kernels.registry import CONFIGS, forms_of
 from sim.lang.config import Config
-from sim.progress import Progress, counted, unreported
-from sim.run import ChipLike
+from sim.lang.declaring import declaration
+from sim.offers.forms import Rival
 from sim.search.ranking import Candidate, Tuning
 from sim.search.tune import tune
+from sim.support.errors import InputError
+from sim.support.progress import Progress, counted, unreported
 
 __all__ = ["Length", "tune_length", "tune_lengths"]
 
@@ -64,8 +64,8 @@ class Length:
 
     def peak_share(self, candidate: Candidate) -> float:
         """Of the cubes' peak, over the whole time. Only the scores that the mask leaves count as work."""
-        config, chip, kernel = candidate.config, self.tuning.chip, kernel_of(candidate.config)
-        flops: float = declaration(config, chip).flops or kernel.flops(config, chip, kernel.build(config, chip).totals)
+        config, chip = candidate.config, self.tuning.chip
+        flops: float = declaration(config, chip).flops or record(config, chip).totals.flops
         return flops / candidate.time_us / 1e6 / roofline(chip).peak_tflops
 
     def remarks(self) -> list[str]:
@@ -79,11 +79,11 @@ class Length:
 
     def to_dict(self, candidate: Candidate) -> dict[str, Any]:
         """What a line of `tune --json` gains, for a layer."""
-        record: dict[str, Any] = {"peak_share": self.peak_share(candidate)} if self.beside else {}
+        keys: dict[str, Any] = {"peak_share": self.peak_share(candidate)} if self.beside else {}
         for key, each in self.beside.items():
             config = each.found and each.found.config.as_dict()
-            record |= {f"{key}_us": each.time_us, f"{key}_config": config, f"{key}_note": str(each)}
-        return record
+            keys |= {f"{key}_us": each.time_us, f"{key}_config": config, f"{key}_note": str(each)}
+        return keys
 
 
 def varied_constants(configs: Sequence[Config]) -> list[str]:

@@ -5,19 +5,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from sim.answers.run import check
 from sim.checker.findings import Finding
 from sim.chips import Chip, preset
-from sim.kernels.grid import Grid
-from sim.kernels.model import EVIDENCE_NOTES
-from sim.kernels.registry import kernel_of
 from sim.lang.config import Config, Value
-from sim.progress import counted
-from sim.run import check
+from sim.offers.facts import EVIDENCE_NOTES
+from sim.offers.grid import Grid
+from sim.offers.search import Search
+from sim.support.progress import counted
 
 if TYPE_CHECKING:
     import pandas as pd
 
-TIE = 0.04  # between the model's mean and worst error (docs/accuracy.md): it cannot rank closer times
+from sim.answers.fixing import TIE
+
 TOO_SLOW = "too slow by a lower bound"
 UNLISTED = "no faster than those listed, and so not checked"
 _HARMLESS = "unwritten-read"  # asks only for a cleared workspace, as some of upstream's own defaults do
@@ -57,7 +58,7 @@ class Candidate:
 
     @cached_property
     def _grid(self) -> Grid:
-        return self.grid or kernel_of(self.config).grid(self.config, preset(self.config.default_chip))
+        return self.grid or Search.of(self.config, preset(self.config.default_chip)).grid()
 
 
 def fastest_first(candidates: Iterable[Candidate]) -> list[Candidate]:
@@ -89,7 +90,7 @@ class Tuning:
 
     @cached_property
     def grid(self) -> Grid:
-        return kernel_of(self.config).grid(self.config, self.chip)
+        return Search.of(self.config, self.chip).grid()
 
     @cached_property
     def recommended(self) -> Candidate | None:

@@ -8,12 +8,12 @@ from concurrent.futures import Executor, Future
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from sim.answers.run import ChipLike, check_sizes, setup_of, simulate
 from sim.chips import Chip, load_chip
-from sim.errors import InputError
-from sim.kernels.forms import MAX_CASES
 from sim.lang.config import Config
-from sim.progress import Progress, unreported
-from sim.run import ChipLike, check_sizes, chip_for, simulate
+from sim.offers.forms import MAX_CASES
+from sim.support.errors import InputError
+from sim.support.progress import Progress, unreported
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -113,7 +113,7 @@ def _rows(
     exact: bool,
 ) -> Generator[Row, None, None]:
     chip = None if chip is None else load_chip(chip)
-    placed = [Point(point, chip_for(point, chip)) if isinstance(point, Config) else Point(*point) for point in points]
+    placed = [Point(*setup_of(point, chip)) if isinstance(point, Config) else Point(*point) for point in points]
     check_sizes(placed)
     with closing(as_finished(placed, executor, progress, exact=exact)) as finished:
         yield from in_order(finished)

@@ -1,6 +1,5 @@
 """The best constants for a shape: simulate in order of a lower bound, until the bound rules out the rest."""
 
-import contextlib
 import dataclasses
 import functools
 import math
@@ -8,21 +7,22 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 
-from sim.checker.findings import DEADLOCK, OK, WRONG, Finding
+from sim.answers.fixing import TIE
+from sim.answers.results import unproved_time_us
+from sim.answers.run import ChipLike, check
+from sim.checker.findings import DEADLOCK, OK, Finding
 from sim.chips import Chip, load_chip
-from sim.errors import InputError, PastLimit
-from sim.kernels.grid import Part
-from sim.kernels.registry import kernel_of
 from sim.lang.config import Config
-from sim.progress import Progress, local_cores, unreported
-from sim.run import ChipLike, check
-from sim.search.ranking import TIE, TOO_SLOW, UNLISTED, Candidate, Tuning, fastest_first, one_of_each_family
-from sim.verdict import unproved_time_us
-from sim.verification import verify
+from sim.offers.facts import Facts
+from sim.offers.grid import Patch
+from sim.offers.numerics import Numerics
+from sim.offers.rules import Rules
+from sim.offers.search import Search
+from sim.search.ranking import TOO_SLOW, UNLISTED, Candidate, Tuning, fastest_first, one_of_each_family
+from sim.support.errors import InputError, PastLimit
+from sim.support.progress import Progress, local_cores, unreported
 
 __all__ = ["Candidate", "Tuning", "tune"]
-
-_NUMBERS = "the numbers"  # how a proof starts to say that there was no replay
 
 
 def tune(
@@ -57,8 +57,8 @@ class _Search:
         self, config: Config, chip: Chip, top: int, exhaustive: bool, edits: bool, exact: bool, threads: Executor
     ) -> None:
         self._config, self._chip, self._top, self._exhaustive, self._threads = config, chip, top, exhaustive, threads
-        self._kernel, self._edits, self._exact = kernel_of(config), edits, exact
-        self._grid = self._kernel.grid(config, chip)
+        self._edits, self._exact = edits, exact
+        self._grid = Search.of(config, chip).grid()
         self._grid.check()
         self._default = self._grid.default
         self.pinned = list(dict.fromkeys([self._default, config]))  # timed whatever their bound
@@ -67,12 +67,12 @@ class _Search:
         self._dropped: Counter[str] = Counter()
         self._not_checked: dict[Config, Sequence[str]] = {}  # of those that passed the full check
         self._first_error = ""
-        self._workspace = functools.cache(lambda each: self._kernel.workspace_bytes(each, chip))
-        self._tensor_bytes = sum(tensor.nbytes for tensor in self._kernel.tensors(config, chip).values())
+        self._workspace = functools.cache(lambda each: Facts.of(each, chip).workspace_bytes())
+        self._tensor_bytes = sum(tensor.nbytes for tensor in Numerics.of(config, chip).tensors().values())
 
-    def bounded_parts(self, report: Progress) -> list[Part]:
+    def bounded_parts(self, report: Progress) -> list[Patch]:
         """Lowest bound first."""
-        bounded: list[Part] = []
+        bounded: list[Patch] = []
         every = self._grid.parts()
         for part in every:
             report(0, len(every))
@@ -82,19 +82,19 @@ class _Search:
                 bounded += self._grid.split(part, with_bounds=not self._exhaustive)
         return sorted(bounded, key=lambda part: part.bound_us)
 
-    def drop(self, reason: str, part: Part) -> None:
+    def drop(self, reason: str, part: Patch) -> None:
         """The pinned configurations are left out, as they are counted on their own."""
         base, pinned = part.base.as_dict(), [config.as_dict() for config in self.pinned]
         self._dropped[reason] += sum({**base, **variation} not in pinned for variation in part.variations)
 
-    def spared(self, part: Part) -> Part:
+    def spared(self, part: Patch) -> Patch:
         """Of a part that is too slow for the list: what may yet be the best without an edit. It drops the rest."""
         unedited = (c.time_us for c in self._timed.values() if not (c.needs_edit or c.risky))
         spared = self._grid.maybe_unedited(part) if part.bound_us <= min(unedited, default=math.inf) else []
         self.drop(TOO_SLOW, part._replace(variations=[each for each in part.variations if each not in spared]))
         return part._replace(variations=spared)
 
-    def points_of(self, part: Part) -> list[Config]:
+    def points_of(self, part: Patch) -> list[Config]:
         points = []
         for variation in part.variations:
             try:
@@ -116,7 +116,7 @@ class _Search:
             if isinstance(time := self._times[self._run_of(config)], str):
                 self._dropped[time] += 1
                 continue
-            workspace, evidence = self._workspace(config), self._kernel.evidence(config, self._chip)
+            workspace, evidence = self._workspace(config), Facts.of(config, self._chip).evidence()
             self._timed[config] = Candidate(
                 config, time, workspace, evidence, warnings, grid=self._grid, needs_edit=self._grid.needs_edit(config)
             )
@@ -159,15 +159,8 @@ class _Search:
         checked = check(config, self._chip)
         if ruling := next((finding for finding in checked.findings if finding.rules_out), None):
             return _reason(ruling)
-        gaps = list(checked.proof.not_checked) if checked.proof else []
-        others = [gap for gap in gaps if not gap.startswith(_NUMBERS)]
-        if others != gaps and self._kernel.replays_to_check(config):
-            with contextlib.suppress(PastLimit):  # `check` keeps to a quick replay, and `verify` goes further
-                if not verify(config, self._chip, inputs=self._kernel.input_patterns[0]).passed:
-                    return f"{WRONG} (replay-failed)"
-                gaps = others
         self._timed[config] = dataclasses.replace(self._timed[config], warnings=tuple(checked.findings))
-        self._not_checked[config] = gaps
+        self._not_checked[config] = checked.proof.not_checked if checked.proof else ()
         return None
 
     def _ranking(self) -> Tuning:
@@ -216,7 +209,7 @@ class _Search:
     def _ruling(self, config: Config) -> str | tuple[Finding, ...]:
         """By the kernel's rules alone."""
         try:
-            findings = self._kernel.rejections(config, self._chip) or self._kernel.hazards(config, self._chip)
+            findings = Rules.of(config, self._chip).findings()
         except InputError as error:
             return self._excuse(error, config)
         if ruling := next((finding for finding in findings if finding.rules_out), None):

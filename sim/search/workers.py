@@ -12,8 +12,8 @@ from concurrent.futures import BrokenExecutor, CancelledError, Executor, Process
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sim.errors import InputError
-from sim.progress import local_cores
+from sim.support.errors import InputError
+from sim.support.progress import local_cores
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 30

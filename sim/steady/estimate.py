@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from sim.engine import l2
-from sim.engine.replay import replay
-from sim.engine.trace import Trace
+from sim.engine.launch import Launch
+from sim.engine.run import run_program
 from sim.program.program import Floats, Ints, Totals
 from sim.program.steps import spread
 from sim.steady.flow import Flow, flow, slowdowns
@@ -33,8 +33,8 @@ class Estimate:
         elif self._sample is plan.typical:
             self._blocks = np.array(self._chains[0][:1])
         else:
-            self._blocks = np.array(sorted({*np.ravel(self._chains).tolist(), *plan.extremes}))
-        self.runs: dict[int, Trace] = {}  # by the groups at work
+            self._blocks = np.array(sorted({*np.ravel(self._chains).tolist(), *plan.units.extremes}))
+        self.runs: dict[int, Launch] = {}  # by the groups at work
         self.slowdown, self.simulated = {1: 1.0}, 0  # instructions, in all runs
         self._orders: dict[int, list[int]] = {}  # of the sample's blocks, in each run
 
@@ -48,15 +48,15 @@ class Estimate:
         place, rows = spread(items.first_rows[self._blocks], np.diff(items.first_rows)[self._blocks] - 1)
         spans = np.stack([items.calls[rows], items.calls[rows + 1]], axis=-1)
         blocks = self._blocks[place]
-        return plan.first_units[blocks] + items.number[rows], spans, rows - items.first_rows[blocks]
+        return plan.units.firsts[blocks] + items.number[rows], spans, rows - items.first_rows[blocks]
 
     def _shares(self, units: Ints) -> Floats:
         """[kind, one of these units]: what a figure of each kind of unit is made of.
 
         It grows evenly with the kind's counts, and what that leaves over is as for the nearest kinds among these.
         """
-        known, place, repeats = np.unique(self.plan.kind[units], return_inverse=True, return_counts=True)
-        counts = np.column_stack([np.ones(len(self.plan.counts)), self.plan.counts])
+        known, place, repeats = np.unique(self.plan.units.kind[units], return_inverse=True, return_counts=True)
+        counts = np.column_stack([np.ones(len(self.plan.units.counts)), self.plan.units.counts])
         even = _product(counts, np.linalg.pinv(counts[known], rcond=1e-9))
         between = np.interp(np.arange(len(counts)), known, np.arange(len(known)))
         nearest = np.maximum(1 - abs(between[:, None] - np.arange(len(known))), 0)
@@ -73,8 +73,8 @@ class Estimate:
 
         each = np.array([uses(span) for span in spans])
         around = (uses(sample.spans[self._blocks]) - each.sum(axis=0)) / len(self._blocks)  # a block's opening and exit
-        weights = _product(np.bincount(self.plan.kind), self._shares(units))
-        return sample.totals_of(_product(weights, each) + around * self.plan.blocks)
+        weights = _product(np.bincount(self.plan.units.kind), self._shares(units))
+        return sample.totals_of(_product(weights, each) + around * self.plan.units.blocks)
 
     @cached_property
     def misses(self) -> l2.Misses:
@@ -82,28 +82,31 @@ class Estimate:
             return {}
         return l2.misses(self.plan.neighbours(), self.plan.chip, self.totals)
 
-    def _run(self, order: Sequence[int], groups: int, dispatch: float) -> Trace:
+    def _run(self, order: Sequence[int], groups: int, dispatch: float) -> Launch:
         chip = dataclasses.replace(self.plan.chip, dispatch_cycles=dispatch * self.plan.chip.mhz)
-        trace = replay(self._sample.rearranged(order, groups), chip, None, misses=self.misses)
-        if not trace.finished:
+        program = self._sample.rearranged(order, groups)
+        launch = run_program(program, chip, None, misses=self.misses).launch
+        if not launch.finished:
             raise NoSteadyState
-        self.simulated += trace.program.instruction_count
-        return trace
+        self.simulated += program.instruction_count
+        return launch
 
     @cached_property
     def _alone(self) -> tuple[dict[int, float], Floats, float]:
         """With the chip to itself: the time of each sampled block, of every unit, and of a block beside its units."""
-        (units, _, place), trace = self._units, self._run(self._blocks.tolist(), 1, self._dispatch)
-        self.runs[1], self._orders[1] = trace, self._blocks.tolist()
-        blocks = trace.blocks.end - trace.blocks.start
-        times = trace.items.end - trace.items.start if trace.items else blocks
+        (units, _, place), launch = self._units, self._run(self._blocks.tolist(), 1, self._dispatch)
+        self.runs[1], self._orders[1] = launch, self._blocks.tolist()
+        blocks = launch.blocks.end - launch.blocks.start
+        times = launch.items.end - launch.items.start if launch.items else blocks
         # A block's first item also fills the pipeline.
-        kinds = self.plan.kind[units]
+        kinds = self.plan.units.kind[units]
         later = kinds[place > 0]
-        usable = (place > 0) | (kinds < later.min(initial=len(self.plan.counts))) | (kinds > later.max(initial=-1))
+        usable = (
+            (place > 0) | (kinds < later.min(initial=len(self.plan.units.counts))) | (kinds > later.max(initial=-1))
+        )
         of_kind = _product(times[usable], self._shares(units[usable]).T)
         beside = float(blocks.sum() - of_kind[kinds].sum()) / len(blocks)
-        return dict(zip(self._blocks.tolist(), blocks.tolist(), strict=True)), of_kind[self.plan.kind], beside
+        return dict(zip(self._blocks.tolist(), blocks.tolist(), strict=True)), of_kind[self.plan.units.kind], beside
 
     def _measure(self, groups: int) -> None:
         """Find the slowdown with which the flow of a sample on so many groups takes as long as its simulation."""
@@ -111,11 +114,11 @@ class Estimate:
         chains = [self._chains[group * count // groups if groups < count else group % count] for group in range(groups)]
         order = [chain[turn] for turn in range(len(chains[0])) for chain in chains]
         alone, dispatch = [self._alone[0][block] for block in order], self._dispatch
-        if self.plan.is_persistent and len(self.plan.counts) > 1:
+        if self.plan.units.are_items and len(self.plan.units.counts) > 1:
             # Unlike items soon put the groups out of step, but copies of one chain would stay in step.
             dispatch = max(dispatch, min(self.unit_times.mean(), _STAGGER * min(alone)) / groups)
-        trace = self._run(order, groups, dispatch)
-        self.runs[groups], self._orders[groups], simulated = trace, order, _held(trace)
+        launch = self._run(order, groups, dispatch)
+        self.runs[groups], self._orders[groups], simulated = launch, order, _held(launch)
         is_tested = groups == self.plan.groups and self.plan.may_fall_into_step
         if is_tested and abs(_held(self._run(order, groups, 0)) / simulated - 1) > _FELT:
             raise NoSteadyState
@@ -130,23 +133,25 @@ class Estimate:
 
     @cached_property
     def _block_times(self) -> Floats:
-        return np.asarray(np.bincount(self.plan.block, self.unit_times) + self._alone[2], np.float64)
+        return np.asarray(np.bincount(self.plan.units.block, self.unit_times) + self._alone[2], np.float64)
 
     @cached_property
     def _exposure(self) -> Floats:
         """What each block loses to the others, against what a typical one does. Some ask more of what is shared."""
         plan, run, order = self.plan, self.runs[self.plan.groups], np.array(self._orders[self.plan.groups])
         if run.items:
-            units, times = plan.first_units[order[run.items.block]] + run.items.number, run.items
+            units, times = plan.units.firsts[order[run.items.block]] + run.items.number, run.items
             crowded = (times.start > run.blocks.start.max()) & (times.end < run.blocks.end.min())
             units, spent = units[crowded], (times.end - times.start)[crowded]
         else:
             units, spent = order, run.blocks.end - run.blocks.start
-        alone, counts = self.unit_times[units], np.column_stack([np.ones(len(plan.counts)), plan.counts])
-        if len(np.unique(plan.kind[units])) < 2 * counts.shape[1] or spent.sum() < (1 + _FELT) * alone.sum():
-            return np.ones(plan.blocks)
-        loss = counts @ np.linalg.lstsq(counts[plan.kind[units]], spent - alone, rcond=1e-9)[0]
-        exposure = np.bincount(plan.block, loss[plan.kind]) / self._block_times / (spent.sum() / alone.sum() - 1)
+        alone, counts = self.unit_times[units], np.column_stack([np.ones(len(plan.units.counts)), plan.units.counts])
+        if len(np.unique(plan.units.kind[units])) < 2 * counts.shape[1] or spent.sum() < (1 + _FELT) * alone.sum():
+            return np.ones(plan.units.blocks)
+        loss = counts @ np.linalg.lstsq(counts[plan.units.kind[units]], spent - alone, rcond=1e-9)[0]
+        exposure = (
+            np.bincount(plan.units.block, loss[plan.units.kind]) / self._block_times / (spent.sum() / alone.sum() - 1)
+        )
         return np.asarray(exposure.clip(0, 2), np.float64)
 
     def _flow(self, order: Ints) -> Flow:
@@ -165,7 +170,7 @@ class Estimate:
         while True:
             if groups not in self.slowdown:
                 self._measure(groups)
-            found = self._flow(np.arange(self.plan.blocks))
+            found = self._flow(np.arange(self.plan.units.blocks))
             spent = np.bincount(found.working[:-1], np.diff(found.times))
             unknown = [count for count in np.flatnonzero(spent).tolist() if count and count not in self.slowdown]
             shares = spent[unknown].cumsum() / found.times[-1]
@@ -186,5 +191,5 @@ def _product(left: Floats | Ints, right: Floats | Ints) -> Floats:
     return np.asarray(np.einsum("...i,ij->...j", left, right), np.float64)
 
 
-def _held(run: Trace) -> float:
+def _held(run: Launch) -> float:
     return float((run.blocks.end - run.blocks.start).sum())

@@ -9,13 +9,13 @@ import pytest
 from sim import Attention, InputError, Layer, Matmul, explain, load_chip, load_kernel, simulate
 from sim.analysis.bottleneck import limits
 from sim.analysis.resources import RESOURCES, doubled
-from sim.explanation import Explanation
-from sim.formats.full_listing import full_listing
-from sim.formats.listing_reader import parse_listing
+from sim.answers.advice import advice, levers
+from sim.answers.explanation import Explanation
+from sim.answers.fixing import TIE
+from sim.answers.what_ifs import what_ifs
+from sim.formats.listings import parse_listing
+from sim.frontends.listing.writer import full_listing
 from sim.kernels.registry import STARTING_POINTS
-from sim.search.advice import advice, levers
-from sim.search.ranking import TIE
-from sim.search.what_ifs import what_ifs
 
 Lite, Minimal, Copy = (load_kernel(STARTING_POINTS[name]) for name in ("lite", "minimal", "attention"))
 SOMETHING = 0.02  # of the kernel's time
@@ -44,7 +44,7 @@ def attention(draw, kind=Attention, **fixed):
 
 def listing(draw):
     result = simulate(Attention(s1=draw([512, 1024])))
-    return parse_listing("\n".join(full_listing(result.trace.program, 0, result.config, result.chip)))
+    return parse_listing("\n".join(full_listing(result.trace.program, 0)))
 
 
 KERNELS = {
@@ -88,7 +88,7 @@ def check_properties(result, other):
     times = [each["time_us"] for each in found.what_if]
     assert (times, {each["resource"] for each in found.what_if}) == (sorted(times), set(RESOURCES))
     blamed = {resource for resource, words in WORDS.items() if any(word in found.bottleneck for word in words)}
-    assert blamed == {load.resource for load in limits(result.trace)}
+    assert blamed == {load.resource for load in limits(result.trace.launch)}
     assert blamed or "waiting" in found.bottleneck
     assert (len(blamed) > 1) == ("together" in found.bottleneck)
     if blamed:
@@ -131,7 +131,7 @@ def test_one_block_is_idle_groups_and_the_large_levers_come_first():
 
 def test_a_full_chip_is_limited_by_both_shared_resources():
     result = simulate(Attention(s0=16384, s1=16384))
-    assert {load.resource for load in limits(result.trace)} == {"L2 bandwidth", "flag service"}
+    assert {load.resource for load in limits(result.trace.launch)} == {"L2 bandwidth", "flag service"}
     assert all(words in result.bottleneck for words in ("L2 bandwidth", "flag service", "together"))
 
 

@@ -1,8 +1,9 @@
 """Small configurations that run in milliseconds."""
 
-from sim import Attention, load_chip
-from sim.kernels.attention import replay
-from sim.kernels.model import declaration
+from sim import Attention, load_chip, record
+from sim.answers.experiment import Sampling, experiment
+from sim.lang.declaring import declaration
+from sim.offers.numerics import Numerics
 
 A2, A5 = "910B2", "3510"
 
@@ -23,7 +24,8 @@ def rules(result, severity="error"):
 
 
 def generate(config, pattern, seed):
-    return replay.generate(config, load_chip(A2), pattern, seed)
+    trial = experiment(Numerics.of(config, load_chip(A2)), record(config), Sampling(pattern, seed))
+    return {name: tensor.rows() for name, tensor in trial.inputs.items()}
 
 
 def attention(config, inputs, block):

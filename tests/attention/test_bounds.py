@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from sim import Attention, check, load_chip, simulate
 from sim.kernels.attention.attention import REVISIONS
 from sim.kernels.attention.bounds import TilingBound
-from sim.kernels.attention.fixes import sound_tilings
-from sim.kernels.attention.tilings import PIPELINES, TilingGrid, gentlest
+from sim.kernels.attention.fixes import gentlest, sound_tilings
+from sim.kernels.attention.tilings import PIPELINES, TilingGrid
+from sim.offers.facts import Facts
 
 CHIPS = [
     load_chip("910B2"),
@@ -44,7 +45,7 @@ def legal_runs(draw):
 @given(legal_runs())
 def test_no_run_beats_its_bound(run):
     config, chip = run
-    period = Attention.model.facts(config, chip)["period in force"]
+    period = Facts.of(config, chip).derived()["period in force"]
     assert TilingBound(gentlest(config), chip).time_us(period) <= simulate(config, chip).time_us
 
 

@@ -4,6 +4,8 @@ from sim import Attention, InputError, check, load_chip, verify
 from sim.checker.findings import Overwrite
 from tests.attention.shapes import A2, A5, pipeline, rules, small
 
+pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
+
 DIRECT = {"tile_s1": 128, "qk_preload": 1}
 
 

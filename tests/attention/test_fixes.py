@@ -8,6 +8,8 @@ from sim.kernels.attention.fixes import passes_rules, sound_tilings
 from sim.program.instructions import padded
 from tests.attention.shapes import A2, A5, pipeline, rules, small
 
+pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
+
 
 @pytest.mark.parametrize(
     ("changes", "chip", "fix"),

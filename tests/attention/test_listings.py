@@ -7,7 +7,7 @@ import pytest
 
 from explorer.cli import main
 from sim import Attention, load_chip
-from sim.lang.recorder import record
+from sim.frontends import record
 
 # SHA-256 of listings recorded from pto-isa at defdb75f.
 DIGESTS = {

@@ -6,11 +6,13 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from sim import Attention, check, simulate, verify
+from sim.answers.replay import replay
 from sim.checker.schedules import at_random
 from sim.kernels.attention.attention import REVISIONS
 from sim.kernels.attention.fixes import is_ordered
-from sim.trial import trial
 from tests.attention.shapes import A2, A5, pipeline, rules, small
+
+pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
 
 VARIANTS = [(A2, 0), (A2, 0), (A5, 0), (A5, 1), (A5, 2)]
 pipelines = st.builds(pipeline, st.integers(1, 7), st.integers(1, 5), st.integers(1, 5))
@@ -71,7 +73,7 @@ def test_rules_and_interpreter_agree(case):
 def test_no_schedule_changes_an_ok_result(case, constants, seed):
     result = verify(safe(*case, constants), case[1])
     assume(result.config.fifo_mode != 1)
-    assert np.array_equal(trial(result.experiment, at_random(seed), result.chip.arch).output, result.output)
+    assert np.array_equal(replay(result.experiment, at_random(seed)).output, result.output)
 
 
 @settings(max_examples=15)
@@ -90,7 +92,7 @@ def test_a_few_blocks_and_shortened_rows_stand_for_all(case, further):
     config = config.replace({"qk_preload": config.qk_preload + further * (config.fifo_mode != 1)})
     result, whole = simulate(config, chip), check(config, chip, all_blocks=True)
     assert (result.verdict, rules(result)) == (whole.verdict, rules(whole))
-    assert (result.verdict == "deadlock") == (not result.trace.finished)
+    assert (result.verdict == "deadlock") == (not result.trace.launch.finished)
     assert result.verdict != "deadlock" or not is_ordered(config, result.chip)
 
 

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from sim import Attention, InputError, verify
-from sim.kernels import experiment
-from sim.kernels.attention import replay
-from sim.kernels.attention.replay import PATTERNS
-from sim.verification import tile_errors
+from sim.answers.verification import tile_errors
+from sim.kernels.attention import numerics
+from sim.offers.numerics import PATTERNS
 from tests.attention.shapes import A2, A5, attention, generate, pipeline, small
+
+pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
 
 CAUSAL = small(3, 2, cube_s1=32, tile_s1=64, s0=160, s1=160, causal_mask=True)
 
@@ -36,7 +37,7 @@ def test_rising_maximum_rescales_at_every_tile():
 
 def test_constant_rows_give_the_mean_of_v():
     result = verify(small(), inputs="constant-rows")
-    assert np.allclose(result.output, result.experiment.inputs["v"].astype(float).mean(axis=0), atol=1e-5)
+    assert np.allclose(result.output, result.experiment.inputs["v"].rows().astype(float).mean(axis=0), atol=1e-5)
 
 
 def test_the_seed_decides_the_inputs():
@@ -48,8 +49,8 @@ def test_the_seed_decides_the_inputs():
 def test_tolerance_scales_with_v():
     inputs = generate(small(), "normal", 0)
     plain, large = (verify(small(), inputs={**inputs, "v": inputs["v"] * scale}) for scale in (1, 64))
-    assert plain.experiment.tolerance == pytest.approx(2e-3, rel=0.25)
-    assert large.experiment.tolerance == pytest.approx(64 * plain.experiment.tolerance)
+    assert plain.replay.tolerance == pytest.approx(2e-3, rel=0.25)
+    assert large.replay.tolerance == pytest.approx(64 * plain.replay.tolerance)
     assert large.passed
 
 
@@ -90,7 +91,7 @@ def test_stages_follow_their_references():
 
 
 def test_a_long_row_keeps_its_first_tiles(monkeypatch):
-    monkeypatch.setattr(replay, "_KEPT_VALUES", 3 * 2 * 16 * 32)
+    monkeypatch.setattr(numerics, "_KEPT_VALUES", 3 * 2 * 16 * 32)
     errors = tile_errors(verify(small(6)).stages["O"])
     assert len(errors) == 3
     assert errors.max() < 5e-3
@@ -103,7 +104,6 @@ def test_a_large_problem_replays_chosen_blocks_and_says_which():
 
 
 def test_all_blocks_on_request_with_progress(monkeypatch):
-    monkeypatch.setattr(experiment, "_SMALL", 1)
     seen = []
     result = verify(small(2, s0=48), all_blocks=True, progress=lambda *step: seen.append(step))
     assert (result.passed, result.output.shape) == (True, (48, 16))
@@ -157,7 +157,6 @@ def test_what_does_not_compile_or_finish_has_no_output(config):
 
 @pytest.mark.parametrize(("spoilt", "error", "not_finite"), [(np.nan, None, 1), (0.5, pytest.approx(0.5), 0)])
 def test_a_given_output_is_compared_outside_the_replayed_blocks_too(monkeypatch, spoilt, error, not_finite):
-    monkeypatch.setattr(experiment, "_SMALL", 1)
     config = small(2, s0=18 * 16)
     inputs = generate(config, "normal", 0)
     board = np.concatenate([attention(config, inputs, block) for block in range(18)])

@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 
 from sim import Attention, InputError, load_chip, simulate, verify
-from sim.chips.model import FITTED_TO_USER
-from sim.program.listing import listing
-from sim.search.advice import advice
+from sim.answers.advice import advice
+from sim.chips.chip import FITTED_TO_USER
+from sim.program.spelling import listing
 from tests.attention.shapes import A2, A5, pipeline, small
+
+pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
 
 
 @pytest.mark.parametrize(
@@ -70,7 +72,7 @@ def test_traffic_falls_from_mode_0_to_2_to_1():
 
 @pytest.mark.parametrize(("chip", "waves"), [("910B2", 1), ("910B3", 2)])
 def test_waves_of_3072_rows(chip, waves):
-    assert np.bincount(simulate(Attention(s0=3072), chip).trace.blocks.group).max() == waves
+    assert np.bincount(simulate(Attention(s0=3072), chip).trace.launch.blocks.group).max() == waves
 
 
 def test_fused_update_saves_time_and_rounds_differently():

@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 
 from sim import Attention, check, load_chip, verify
 from sim.kernels.attention.attention import REVISIONS
-from sim.kernels.registry import kernel_of
+from sim.offers.search import Search
 from tests.attention.shapes import A2, A5, pipeline, rules, small
+
+pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
 
 AUGUST = {"revision": "2026-08"}
 
@@ -23,7 +25,7 @@ def test_the_period_follows_from_the_fifo_and_the_other_revision_is_noted():
     assert "period in force is 2" in august.notes[0]
     assert "2026-03" in august.notes[1]
     assert "cons_sync_period" not in august.fix
-    neighbours = kernel_of(august.config).neighbours(august.config, august.chip)
+    neighbours = Search.of(august.config, august.chip).neighbours()
     assert not any("cons_sync_period" in changes for changes in neighbours)
     assert check(Attention()).notes == []
     assert "revision = 2026-03" in Attention().describe()
@@ -33,7 +35,7 @@ def test_the_period_follows_from_the_fifo_and_the_other_revision_is_noted():
 def test_a5s_races_that_depend_on_timing_are_warnings_which_a_fix_avoids(mode, races):
     result = verify(small(6, cube_s0=32, fifo_mode=mode, qk_preload=2, **AUGUST), A5)
     assert (result.verdict, result.passed, set(result.if_broken)) == ("ok", True, races)
-    assert not any(replay.passes(result.experiment) for replay in result.if_broken.values())
+    assert not any(replay.passes for replay in result.if_broken.values())
     assert check(result.config.replace({"qk_preload": 30, "s1": 640}), A5).fix == {"qk_preload": 1}
 
 

@@ -7,6 +7,8 @@ import pytest
 from sim import Attention, check, verify
 from tests.attention.shapes import A2, A5, rules
 
+pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
+
 PARTS = 4  # so that parallel runs can share the long table
 
 

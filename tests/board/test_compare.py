@@ -43,7 +43,7 @@ def test_the_second_phase_of_a_split_matmul_adds_no_blocks():
     text = "time_us,aic_mac_time(us)\n50,4\n"
     (row,) = compare(parse_measurements(text, Matmul(m=256, n=256, k=2048, split_k=2), "file"), CHIP)
     trace = row.result.trace
-    cube = trace.busy[:, LANE_NAMES.index("cube.M")]
+    cube = trace.launch.busy[:, LANE_NAMES.index("cube.M")]
     assert trace.program.second_phase
     assert row.pipes["cube.M"][1] == pytest.approx(cube[cube > 0].mean())
 
@@ -53,7 +53,7 @@ def test_a_file_with_a_row_for_each_block_meets_the_prediction_for_a_block():
     text = f"block_id,sub_block_id,aic_time(us),aic_cube_time(us),aiv_time(us)\n{rows}"
     measurements = parse_measurements(text, Attention(s0=3200), "file")
     (row,) = compare(measurements, CHIP)
-    blocks = row.result.trace.blocks
+    blocks = row.result.trace.launch.blocks
     assert row.pipes == {"cube.M": (4, pytest.approx(simulate(Attention()).pipes["cube.M"].busy_us))}
     assert row.predicted_us == max(blocks.end - blocks.start) < 0.7 * row.result.kernel_us
     with pytest.raises(InputError, match="1 row timed by the block"):

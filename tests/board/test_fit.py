@@ -6,7 +6,7 @@ import pytest
 from sim import Attention, InputError, load_chip, simulate
 from sim.board import fit_rows
 from sim.board.fit import FIGURES, fit
-from sim.chips.model import FITTED_TO_USER
+from sim.chips.chip import FITTED_TO_USER
 from sim.formats.measurements import Measurement, Measurements
 from sim.search.sweep import grid
 

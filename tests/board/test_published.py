@@ -5,7 +5,7 @@ import pytest
 
 from sim import Attention, InputError, load_chip, simulate
 from sim.board.published import CALIBRATE, method_of, predicted_us, predictions, published_rows
-from sim.kernels.attention.model import MEASURED_CHIP, MEASURED_RANGES
+from sim.kernels.attention.offers import MEASURED_CHIP, MEASURED_RANGES
 
 
 def test_the_calibrate_rows_are_predicted_within_4_percent():

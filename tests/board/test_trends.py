@@ -38,5 +38,5 @@ def test_global_traffic_on_a5_falls_from_mode_0_to_2_to_1():
 
 @pytest.mark.parametrize(("chip", "waves"), [("910B2", 1), ("910B3", 2)])
 def test_3072_rows_take_one_wave_on_24_groups_and_two_on_20(chip, waves):
-    groups = simulate(Attention(s0=3072, s1=4096), chip).trace.blocks.group.tolist()
+    groups = simulate(Attention(s0=3072, s1=4096), chip).trace.launch.blocks.group.tolist()
     assert max(map(groups.count, groups)) == waves

@@ -129,7 +129,7 @@ def test_tensors_come_one_at_a_time_and_errors_leave_with_their_cause(tab, app):
 
 def test_blocks_buffers_and_compare_give_their_figures(tab, app):
     result = simulate(Attention(s0=512, causal_mask=True))
-    start, end = result.trace.blocks.start[3], result.trace.blocks.end[3]
+    start, end = result.trace.launch.blocks.start[3], result.trace.launch.blocks.end[3]
     tab.open(f"{app}?s0=512&causal_mask=1")
     tab.click("Pin as baseline")
     tab.show("Compare")

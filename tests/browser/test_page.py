@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from explorer.views.upload import UPLOAD_LIMIT
 from sim import Attention, Matmul, simulate
-from sim.kernels.registry import kernel_of
+from sim.offers.facts import Facts
 
 pytestmark = pytest.mark.browser
 
@@ -158,7 +158,7 @@ def test_files_go_in_and_out(tab, app):
 
 def test_the_matmul_has_the_same_views(tab, app):
     tab.open(app)
-    tab.page.get_by_label("Kernel", exact=True).select_option(label=kernel_of(Matmul()).title)
+    tab.page.get_by_label("Kernel", exact=True).select_option(label=Facts.kind_for(Matmul).title)
     tab.page.get_by_label("epilogue", exact=True).select_option("gelu")
     expect_time(tab, Matmul(epilogue="gelu"))
     tab.until("fifo", "model.get_length() > 0")

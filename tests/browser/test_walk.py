@@ -7,14 +7,14 @@ import pytest
 from playwright.sync_api import expect
 
 from explorer.dashboard import TABS
-from sim.kernels.registry import KERNELS
+from sim.kernels.registry import CONFIGS
 
 pytestmark = pytest.mark.browser
 
 AUDIT = (Path(__file__).parent / "audit.js").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(("kernel", "opening_theme"), list(zip(KERNELS, cycle(["light", "dark"]))))
+@pytest.mark.parametrize(("kernel", "opening_theme"), list(zip(CONFIGS, cycle(["light", "dark"]))))
 def test_controls_take_a_click_text_can_be_read_and_no_chart_is_empty(tab, app, kernel, opening_theme):
     tab.open(f"{app}?kernel={kernel}&theme={opening_theme}")
     tab.click("Pin as baseline")

@@ -3,12 +3,12 @@
 import numpy as np
 
 from sim import load_chip
-from sim.formats.full_listing import full_listing
-from sim.formats.listing_reader import parse_listing
-from sim.kernels.registry import kernel_of
+from sim.formats.listings import parse_listing
+from sim.frontends import record
+from sim.frontends.listing.writer import full_listing
 from sim.program.instructions import CORES, ON_CHIP
 from sim.program.memory_map import Region
-from sim.program.program import CALL, Flag, Program, Template, Tensor
+from sim.program.program import CALL, FlagLabel, GlobalTensor, Program, Template
 
 
 def program_of(cube=(), vec0=(), vec1=(), blocks=1, **fields):
@@ -16,14 +16,18 @@ def program_of(cube=(), vec0=(), vec1=(), blocks=1, **fields):
     streams = zip("ABC", (cube, vec0, vec1), strict=True)
     plain = {
         "stages": tuple("ABC"),
-        "templates": [Template(stage, stage == "A", tuple(instructions)) for stage, instructions in streams],
+        "templates": [
+            Template(stage, stage == "A", tuple(instructions), ((),) * len(instructions))
+            for stage, instructions in streams
+        ],
         "calls": np.array([(core, core, 0) for core in range(3)], CALL),
         "spans": np.array([[[0, 1], [1, 2], [2, 3]]] * blocks),
-        "offsets": lambda *_: {},
-        "flags": {0: Flag("ready", "data"), 1: Flag("freed", "credit")},
+        "arguments": np.zeros((3, 2), int),
+        "chip": load_chip("910B2"),
+        "flags": {0: FlagLabel("ready", "data"), 1: FlagLabel("freed", "credit")},
         "rings": {},
         "regions": [Region("ring", "ring", 0, 4096)],
-        "tensors": {"x": Tensor(4096, True), "y": Tensor(4096, False)},
+        "tensors": {"x": GlobalTensor.of_bytes(4096, True), "y": GlobalTensor.of_bytes(4096, False)},
         "capacities": dict.fromkeys(ON_CHIP, 4096),
         "groups": 24,
         "unit_flag": False,
@@ -36,7 +40,7 @@ class Editor:
 
     def __init__(self, config, chip="910B2", block=0):
         chip = load_chip(chip)
-        lines = list(full_listing(kernel_of(config).build(config, chip), block, config, chip))
+        lines = list(full_listing(record(config, chip), block))
         starts = [lines.index(f"[{core}]") for core in CORES]
         self.header = lines[: starts[0]]
         self.cores = {core: lines[a + 1 : b] for core, a, b in zip(CORES, starts, [*starts[1:], None], strict=True)}

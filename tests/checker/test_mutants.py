@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 from sim import Attention, Matmul, check, simulate, verify
+from sim.answers.replay import replay
 from sim.checker.schedules import at_random
-from sim.trial import trial
 from tests.attention.shapes import A2, A5, pipeline, small
 from tests.checker.programs import Editor
+
+pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
 
 SYNCHRONISATION = ("set", "wait", "xset", "xwait", "barrier")
 
@@ -116,7 +118,7 @@ def test_what_is_ok_is_bit_identical_under_random_orders(config, chip):
         result = verify(editor.listing, chip)
         verdicts.append(result.verdict)
         assert "replay-failed" not in [finding.rule for finding in result.findings]
-        assert simulate(editor.listing, chip).trace.finished == (result.verdict != "deadlock")
+        assert simulate(editor.listing, chip).trace.launch.finished == (result.verdict != "deadlock")
         for seed in range(3 * case, 3 * case + 3) if result.verdict == "ok" else ():
-            assert np.array_equal(trial(result.experiment, at_random(seed), 2201).output, sound.output)
+            assert np.array_equal(replay(result.experiment, at_random(seed)).output, sound.output)
     assert set(verdicts) == {"ok", "wrong", "deadlock"}

@@ -3,8 +3,8 @@ import csv
 import pytest
 
 from sim.chips import Chip, featured, load_chip, preset, presets
-from sim.chips.model import ESTIMATE, INHERITED
-from sim.errors import InputError
+from sim.chips.chip import ESTIMATE, INHERITED
+from sim.support.errors import InputError
 
 SPACES = ("L1", "L0A", "L0B", "L0C", "UB")
 KIB_BY_ARCH = {

@@ -1,7 +1,7 @@
 import pytest
 
 from sim.chips import dump_chip, load_chip, parse_chip, preset, presets
-from sim.errors import InputError
+from sim.support.errors import InputError
 
 BASE = 'base = "910B2"\n'
 

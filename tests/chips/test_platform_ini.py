@@ -3,8 +3,8 @@ import re
 import pytest
 
 from sim.chips import load_chip, parse_chip, preset
-from sim.chips.model import ESTIMATE
-from sim.errors import InputError
+from sim.chips.chip import ESTIMATE
+from sim.support.errors import InputError
 
 INI = """\
 # An invented part, in the shape of the vendor's files.

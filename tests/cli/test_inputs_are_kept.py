@@ -11,7 +11,7 @@ from explorer.cli.options import Output
 from sim import InputError, load_chip
 from sim.board.published import DATA
 from sim.chips import dump_chip
-from sim.files import planned_outputs, protect_input, read_bytes
+from sim.support.files import planned_outputs, protect_input, read_bytes
 
 _CONFIGURED = {
     "--kernel mine.py": "mine.py",
@@ -69,7 +69,7 @@ def contents():
 @pytest.mark.usefixtures("inputs")
 @pytest.mark.parametrize(("line", "file"), CLASHES)
 def test_every_output_is_refused_for_every_input_before_the_work(refusal, monkeypatch, line, file):
-    monkeypatch.setattr("sim.timing.Timing", None)
+    monkeypatch.setattr("sim.answers.timing.Timing", None)
     before = contents()
     assert f"cannot write {file}: it is an input of this command" in refusal(line, file)
     assert contents() == before

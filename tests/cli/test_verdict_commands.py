@@ -11,6 +11,8 @@ from explorer.cli import main
 from sim import Attention
 from tests.attention.shapes import attention, generate
 
+pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
+
 SMALL = "--s0 16 --cube-s0 16 --head-size 16 --cube-s1 16 --tile-s1 16 --s1 160"
 FLAGS = {"ok": "", "rejected": "--s0 24", "deadlock": "--cv-fifo-size 2 --cons-sync-period 2", "wrong": "--s1 16"}
 CHECK_KEYS = {"config", "verdict", "findings", "fix", "l1_bytes", "ub_bytes"}
@@ -133,7 +135,7 @@ def test_a_rejected_configuration_writes_no_trace_and_says_so(run):
 
 def test_verify_takes_the_users_tensors_and_compares_the_boards_output(run):
     config = Attention(s0=16, cube_s0=16, head_size=16, s1=160)
-    inputs = generate(config, "normal", 5)
+    inputs = generate(config.replace({"cube_s1": 16, "tile_s1": 16}), "normal", 5)
     for name, file in (("q", "q.bin"), ("k", "kt.bin"), ("v", "v.bin")):
         inputs[name].tofile(file)
     (attention(config, inputs, 0) + 0.25).astype(np.float32).tofile("o_out.bin")

@@ -1,8 +1,9 @@
 import pytest
 
 from sim import load_chip
-from sim.engine.costs import cycles, pool_bytes
+from sim.engine.costs import pool_bytes
 from sim.program.instructions import Instruction, Operand
+from sim.program.operations import cycles
 from tests.instructions import extract, load, mmad, store, vector
 
 CHIP = load_chip("910B2").edited({"vector_cycles": 20, "transfer_cycles": 50, "burst_cycles": 2})

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.simpy_replay import replay_us
 from sim import load_chip
 from sim.analysis.stalls import frozen_waits, pipe_times
-from sim.engine.replay import replay
+from sim.engine.run import run_program
 from sim.program.instructions import (
     LANE_NAMES,
     Instruction,
@@ -47,8 +47,8 @@ DRAIN = store(matrix("y", 16, 128), matrix("L0C", 16, 128))  # 16 cycles
 def run(program, **figures):
     """The trace of block 0, once SimPy has agreed with it."""
     chip = CHIP.edited(figures)
-    trace = replay(program, chip, 0)
-    assert replay_us(program, chip) == (pytest.approx(trace.duration) if trace.finished else None)
+    trace = run_program(program, chip, 0)
+    assert replay_us(program, chip) == (pytest.approx(trace.launch.duration) if trace.launch.finished else None)
     return trace
 
 
@@ -60,14 +60,14 @@ def work(trace):
 def test_a_pipe_works_in_order_and_pipes_work_side_by_side():
     trace = run(program(vec0=[fetch(10), fetch(20), compute(5)]))
     assert work(trace) == [("vec0.MTE2", 0, 10), ("vec0.MTE2", 10, 30), ("vec0.V", 0, 5)]
-    assert pipe_times(trace)["vec0.V"] == (5, {"block end": 25})
+    assert pipe_times(trace.launch)["vec0.V"] == (5, {"block end": 25})
 
 
 def test_an_event_holds_one_pipe_and_names_the_cause():
     trace = run(program(vec0=[fetch(10), *hand_on("MTE2", "V"), compute(5), *hand_on("V", "MTE2"), fetch(1)]))
     assert work(trace) == [("vec0.MTE2", 0, 10), ("vec0.MTE2", 15, 16), ("vec0.V", 10, 15)]
-    assert pipe_times(trace)["vec0.V"] == (5, {"operands": 10, "block end": 1})
-    assert pipe_times(trace)["vec0.MTE2"] == (11, {"buffer": 5})
+    assert pipe_times(trace.launch)["vec0.V"] == (5, {"operands": 10, "block end": 1})
+    assert pipe_times(trace.launch)["vec0.MTE2"] == (11, {"buffer": 5})
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_a_barrier_or_a_scalar_wait_holds_every_pipe(between, start):
 def test_a_late_event_keeps_neither_pipe_busy():
     trace = run(program(vec0=[fetch(10), *hand_on("MTE2", "V"), fetch(1), compute(5)]), event_cycles=7)
     assert work(trace) == [("vec0.MTE2", 0, 10), ("vec0.MTE2", 10, 11), ("vec0.V", 17, 22)]
-    assert pipe_times(trace)["vec0.V"] == (5, {"operands": 17})
+    assert pipe_times(trace.launch)["vec0.V"] == (5, {"operands": 17})
 
 
 def test_an_event_that_has_had_time_to_arrive_costs_nothing():
@@ -113,13 +113,13 @@ def test_two_pipes_that_wait_for_one_flag_take_a_token_each():
 def test_the_scalar_unit_takes_time_to_issue():
     trace = run(program(vec0=[compute(1), compute(1), compute(9), compute(1)]), issue_cycles=4)
     assert trace.work.begin.tolist() == [0, 4, 8, 17]
-    assert pipe_times(trace)["vec0.V"] == (12, {"issue": 6})
+    assert pipe_times(trace.launch)["vec0.V"] == (12, {"issue": 6})
 
 
 def test_transfers_share_the_pool_in_proportion():
     trace = run(program(vec0=[fetch(10)], vec1=[fetch(30)]), pool_rate=256)
     assert work(trace) == [("vec0.MTE2", 0, 20), ("vec1.MTE2", 0, 40)]
-    assert (trace.saturated, trace.slowed.sum()) == (20, 20)
+    assert (trace.launch.saturated, trace.launch.slowed.sum()) == (20, 20)
 
 
 def test_a_late_transfer_slows_one_under_way():
@@ -132,7 +132,7 @@ def test_a_flag_reaches_both_vectors_and_holds_their_scalar_units():
     hand_over = program([fetch(10, "L1"), set_flag("MTE2", 0)], waiting, waiting)
     trace = run(hand_over, flag_service_cycles=4, flag_delivery_cycles=100)
     assert work(trace)[1:] == [("vec0.MTE2", 114, 115), ("vec0.V", 0, 3), ("vec1.MTE2", 114, 115), ("vec1.V", 0, 3)]
-    assert pipe_times(trace)["vec0.MTE2"] == (1, {"flag service": 104, "data": 10})
+    assert pipe_times(trace.launch)["vec0.MTE2"] == (1, {"flag service": 104, "data": 10})
 
 
 def test_the_cube_needs_a_flag_from_each_vector():
@@ -151,8 +151,8 @@ def test_a_point_to_point_flag_holds_one_pipe_of_one_core():
 def test_one_flag_server_takes_the_groups_in_turn(shared, ends):
     hand_over = program([set_flag("FIX", 0)], [wait_flag("", 0)], blocks=3)
     trace = run(hand_over, flag_service_cycles=7, shared_flag_service=shared)
-    assert sorted(trace.blocks.end) == ends
-    assert trace.flag_service == ends[-1]
+    assert sorted(trace.launch.blocks.end) == ends
+    assert trace.launch.flag_service == ends[-1]
 
 
 def test_the_unit_flag_lets_an_mmad_and_its_neighbouring_store_overlap():
@@ -166,13 +166,13 @@ def test_an_mmad_trails_a_slow_store():
 
 
 def test_blocks_start_in_order_on_the_first_free_group():
-    blocks = run(program(vec0=[compute(10)], blocks=4, groups=2), dispatch_cycles=3).blocks
+    blocks = run(program(vec0=[compute(10)], blocks=4, groups=2), dispatch_cycles=3).launch.blocks
     assert blocks.start.tolist() == [0, 3, 13, 16]
     assert blocks.group.tolist() == [0, 1, 0, 1]
 
 
 def test_the_second_phase_waits_for_every_earlier_block():
-    blocks = run(program(vec0=[compute(10)], blocks=4, second_phase=2), dispatch_cycles=3).blocks
+    blocks = run(program(vec0=[compute(10)], blocks=4, second_phase=2), dispatch_cycles=3).launch.blocks
     assert blocks.start.tolist() == [0, 3, 16, 19]
 
 
@@ -185,11 +185,11 @@ def test_no_token_is_lost_when_many_wait_in_a_channel():
 
 def test_a_deadlock_freezes_at_the_wait():
     trace = run(program(vec0=[compute(5), wait_event("MTE2", "V"), compute(5)], blocks=2, groups=1))
-    assert (trace.finished, trace.duration) == (False, 5)
+    assert (trace.launch.finished, trace.launch.duration) == (False, 5)
     assert [trace.instruction(row).op for row in frozen_waits(trace)] == ["wait"]
-    assert np.isnan(trace.blocks.start[1])
+    assert np.isnan(trace.launch.blocks.start[1])
 
 
 def test_an_empty_program_takes_no_time():
     trace = run(program())
-    assert (trace.finished, trace.duration, len(trace.work)) == (True, 0, 0)
+    assert (trace.launch.finished, trace.launch.duration, len(trace.work)) == (True, 0, 0)

@@ -3,7 +3,7 @@ import runpy
 import numba
 import pytest
 
-from sim.engine.jit import compiled
+from sim.support.jit import compiled
 
 
 def test_compiles_where_no_cache_can_be_written(tmp_path, monkeypatch):

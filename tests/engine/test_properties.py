@@ -10,6 +10,8 @@ from sim import Attention, load_chip, simulate
 from sim.analysis.stalls import stalls
 from sim.checker.proof import prove
 
+pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
+
 A2, A5 = load_chip("910B2"), load_chip("A5")
 
 
@@ -56,16 +58,16 @@ def test_busy_and_idle_time_add_up(case):
     for busy, idle in result.pipes.values():
         assert busy + sum(idle.values()) == pytest.approx(result.kernel_us)
     trace = result.trace
-    assert trace.idle.min() >= 0
-    for group, totals in enumerate(trace.busy + trace.idle.sum(axis=2)):
-        assert totals == pytest.approx(trace.blocks.end[trace.blocks.group == group].max())
+    assert trace.launch.idle.min() >= 0
+    for group, totals in enumerate(trace.launch.busy + trace.launch.idle.sum(axis=2)):
+        assert totals == pytest.approx(trace.launch.blocks.end[trace.launch.blocks.group == group].max())
 
 
 @settings(max_examples=60)
 @given(cases())
 def test_no_pipe_overlaps_itself(case):
     trace = simulate(*case).trace
-    work, blocks = trace.work, trace.blocks
+    work, blocks = trace.work, trace.launch.blocks
     same_pipe = work.lane[1:] == work.lane[:-1]
     assert (work.begin[1:] >= work.end[:-1])[same_pipe].all()
     assert (work.end - work.begin >= work.alone - 1e-9).all()
@@ -114,9 +116,9 @@ def test_runs_repeat_exactly_whichever_block_is_recorded(case):
 @given(cases(blocks=(1,)))
 def test_the_stalls_of_a_lone_block_are_the_totals(case):
     trace = simulate(*case).trace
-    found, totals = stalls(trace), np.zeros_like(trace.idle[0])
+    found, totals = stalls(trace), np.zeros_like(trace.launch.idle[0])
     np.add.at(totals, (found.lane, found.cause), found.end - found.begin)
-    assert totals == pytest.approx(trace.idle[0], abs=1e-9)
+    assert totals == pytest.approx(trace.launch.idle[0], abs=1e-9)
 
 
 @settings(max_examples=80)
@@ -127,7 +129,7 @@ def test_the_engine_freezes_exactly_when_the_checker_is_stuck(case):
     result = simulate(*case)
     program = result.trace.program
     stuck = any(finding.rule == "deadlock" for finding in prove(program, range(program.blocks)))
-    assert result.trace.finished != stuck
+    assert result.trace.launch.finished != stuck
     assert (result.verdict == "deadlock") == stuck == (result.time_us is None)
 
 

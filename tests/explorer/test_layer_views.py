@@ -39,7 +39,7 @@ def test_too_many_items_are_sampled_until_a_zoom_leaves_few(monkeypatch):
     assert chart.is_sampled
     assert len(chart.source.data["text"]) <= 20
     assert chart.item_at(trace.items.end[7] - 0.01, 0) == (0, 7)
-    chart.redraw((0, trace.duration / 5))
+    chart.redraw((0, trace.launch.duration / 5))
     assert np.isin(chart.source.data["begin"], trace.items.start).all()
 
 

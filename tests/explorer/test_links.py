@@ -5,7 +5,7 @@ import pytest
 from explorer.links import Link, Setup, edited_chip, parameters, read_parameters
 from sim import Attention, Matmul
 from sim.chips import dump_chip, preset
-from sim.chips.model import FITTED_TO_USER
+from sim.chips.chip import FITTED_TO_USER
 
 START = Setup(Attention(), preset("910B2"))
 FITTED = preset("910B3").edited({"launch_us": 9.5, "vector_cycles": 20}, FITTED_TO_USER, name="my board & more")

@@ -19,10 +19,13 @@ from explorer.views.sidebar import Sidebar
 from explorer.views.summary import SummaryView
 from sim import Attention, simulate
 from sim.analysis.stalls import stalls
+from sim.answers.run import setup_of
 from sim.chips import preset
-from sim.formats.listing_reader import parse_listing
+from sim.formats.listings import parse_listing
 from tests.attention.shapes import A2, A5, small
 from tests.checker.programs import Editor
+
+pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
 
 CHIP = preset(A2)
 
@@ -49,7 +52,7 @@ def test_every_view_follows_every_kind_of_listing():
         (small(), "ok"),
     ]
     for config, verdict in cases:
-        store.load(config)
+        store.load(setup_of(config, CHIP)[0])
         assert (store.result.verdict, store.message) == (verdict, "")
 
 
@@ -74,7 +77,9 @@ def test_the_buffer_map_marks_a_race_outside_any_buffer(pattern, replacement, la
 def test_the_inspector_names_barriers_and_lines():
     trace = simulate(rewritten(r"^wait MTE2 V 0", "barrier ALL")).trace
     idle = stalls(trace)
-    assert "barrier ALL (the core" in gap_inspection(trace, idle.where(idle.cause == trace.causes.index("barrier")))
+    assert "barrier ALL (the core" in gap_inspection(
+        trace, idle.where(idle.cause == trace.launch.causes.index("barrier"))
+    )
     assert re.search(r"&lt;b&gt;\.txt:\d+", inspection(trace, int(trace.work.row[0])))
 
 
@@ -84,13 +89,13 @@ def test_a_saved_listing_loads_and_compares_with_the_unedited_block():
     files, compare = FilesView(store), CompareView(store)
     compare.open()
     files.listings._receive({"mine.txt": files.listings.text().encode()})
-    assert (store.setup.config.name, store.result.trace.program.first_block) == ("mine.txt", 1)
+    assert (store.setup.config.program.file, store.result.trace.program.first_block) == ("mine.txt", 1)
     compare._find_original()
     assert store.baseline.time_us == store.result.time_us
 
 
 def test_a_link_claims_only_the_listing_that_the_server_opens_on():
-    default, listed = Setup(Attention(), CHIP), Setup(racing(), CHIP)
+    default, listed = Setup(Attention(), CHIP), Setup(*setup_of(racing(), CHIP))
     assert parameters(Link(listed, listed), default) == {"listing": "upload"}
     link, (message,) = read_parameters({"listing": "a.txt"}, default, ["timeline"])
     assert (link.setup, "cannot hold a listing" in message) == (default, True)

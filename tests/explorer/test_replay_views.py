@@ -120,8 +120,8 @@ def test_only_the_part_past_the_capacity_is_marked():
 def test_the_longest_block_is_marked_and_a_hang_has_none():
     chart, trace = Overview(), simulate(Attention(s0=512, causal_mask=True)).trace
     chart.show(trace)
-    us = trace.blocks.end - trace.blocks.start
+    us = trace.launch.blocks.end - trace.launch.blocks.start
     assert chart.labels.data["text"] == [f"block {block}: {us[block]:.2f} µs" for block in range(4)]
-    assert chart.longest.data["end"] == [trace.blocks.end[us.argmax()]]
+    assert chart.longest.data["end"] == [trace.launch.blocks.end[us.argmax()]]
     chart.show(simulate(Attention(s1=6144, qk_preload=13)).trace)
     assert (chart.figure.title.text, chart.longest.data["end"]) == ("No block ends", [])

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sim.errors import InputError
 from sim.formats.cases import Case, parse_case_string, parse_cases
 from sim.formats.table import csv_line
 from sim.kernels.attention.attention import Attention
-from sim.kernels.forms import MAX_CASES
+from sim.offers.forms import MAX_CASES
+from sim.support.errors import InputError
 
 BASE = Attention(qk_preload=3)
 FIRST = BASE.replace({"head_size": 64, "s0": 512, "s1": 2048})

@@ -9,13 +9,15 @@ import pytest
 
 from explorer.report import report_html
 from sim import InputError, Matmul, simulate, verify
-from sim.checker.validity import OPERATIONS
+from sim.answers.advice import cost_of_edits
 from sim.formats.chrome_trace import chrome_trace
-from sim.formats.listing_reader import parse_listing
+from sim.formats.listings import parse_listing
 from sim.numerics.quant import MODES
-from sim.search.advice import cost_of_edits
+from sim.program.validity import OPERATIONS
 from tests.attention.shapes import A2, A5, small
 from tests.checker.programs import Editor
+
+pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
 
 TILES = {"m": 32, "n": 32, "k": 32, "tile_m": 16, "tile_n": 32, "tile_k": 16, "cores": 1}
 SOURCES = [
@@ -154,4 +156,4 @@ def test_a_store_into_an_input_leaves_the_input_alone():
     spoiled = verify(edited(2, "store o@", "store x@"))
     sound = verify(parse_listing("\n".join(source_lines(2))))
     assert spoiled.verdict == "wrong"
-    assert spoiled.experiment.inputs["x"].tobytes() == sound.experiment.inputs["x"].tobytes()
+    assert spoiled.experiment.inputs["x"].rows().tobytes() == sound.experiment.inputs["x"].rows().tobytes()

@@ -7,18 +7,17 @@ import numpy as np
 import pytest
 
 from explorer.cli import main
-from sim import Attention, InputError, Matmul, check, load_chip, read_listing, simulate, verify
+from sim import Attention, InputError, Matmul, check, load_chip, read_listing, record, simulate, verify
 from sim.checker.proof import prove
-from sim.checker.schedules import CUBE_AHEAD
-from sim.engine.replay import replay
-from sim.files import MAX_FILE_BYTES
-from sim.formats.listing_reader import MAX_LINES, parse_listing
-from sim.kernels.model import Sampling
-from sim.kernels.registry import kernel_of
-from sim.program.listing import listing as plain_listing
-from sim.trial import trial
+from sim.engine.run import run_program
+from sim.formats.listings import parse_listing
+from sim.frontends.listing.reader import MAX_LINES
+from sim.program.spelling import listing as plain_listing
+from sim.support.files import MAX_FILE_BYTES
 from tests.attention.shapes import A2, A5, pipeline, small
 from tests.checker.programs import Editor
+
+pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
 
 OWN_CHIP = load_chip(A2).edited({"mhz": 1234, "ub_bytes": 131072}, "a test", "My <board>")
 
@@ -54,19 +53,24 @@ def told(findings):
 
 @pytest.mark.parametrize(("config", "chip", "block"), BLOCKS.values(), ids=BLOCKS)
 def test_a_listing_is_the_block_that_it_was_written_from(config, chip, block):
-    chip, kernel = load_chip(chip), kernel_of(config)
-    program, listing = kernel.build(config, chip), Editor(config, chip, block).listing
+    chip = load_chip(chip)
+    program, listing = record(config, chip), Editor(config, chip, block).listing
     assert (listing.origin, listing.chip.name, listing.chip.values()) == (config, chip.name, chip.values())
-    assert list(plain_listing(listing.program, 0)) == list(plain_listing(program, block))
+    assert list(plain_listing(listing, 0)) == list(plain_listing(program, block))
 
     read_back = verify(listing, listing.chip)
     assert (read_back.verdict, read_back.passed) == ("ok", True)
     assert sorted(told(read_back.findings)) == sorted(told(prove(program, [block])))
-    original = trial(kernel.experiment(config, chip, Sampling("normal", only=block)), CUBE_AHEAD, chip.arch)
-    assert np.array_equal(read_back.output, original.output)
+    if not program.second_phase:  # the other blocks come from the kernel
+        whole = verify(config, chip, all_blocks=True)
+        assert np.array_equal(
+            read_back.output, np.where(read_back.experiment.judged, whole.output[read_back.experiment.rows], 0)
+        )
 
     alone = dataclasses.replace(program, spans=program.spans[block : block + 1], groups=1, second_phase=None)
-    assert simulate(listing, listing.chip).kernel_us == pytest.approx(replay(alone, chip, 0).duration, rel=1e-9)
+    assert simulate(listing, listing.chip).kernel_us == pytest.approx(
+        run_program(alone, chip, 0).launch.duration, rel=1e-9
+    )
 
 
 def test_a_listing_of_the_only_block_takes_the_kernels_time():
@@ -114,12 +118,12 @@ def test_a_listing_gives_a_report_and_a_trace(files):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_an_editors_habits_change_nothing(tmp_path, encoding):
     editor = Editor(small())
-    expected = list(plain_listing(editor.listing.program, 0))
+    expected = list(plain_listing(editor.listing, 0))
     editor.cores["cube"] = [f"\t{line.upper()}  # noted\n" for line in editor.cores["cube"]]
     (tmp_path / "a.txt").write_text(editor.text, encoding, newline="\r\n")
     result = simulate(listing := read_listing(tmp_path / "a.txt"))
-    assert list(plain_listing(listing.program, 0)) == expected
-    assert (result.verdict, listing.program.stages) == ("ok", ("QK", "P", "PV", "GU"))
+    assert list(plain_listing(listing, 0)) == expected
+    assert (result.verdict, listing.stages) == ("ok", ("QK", "P", "PV", "GU"))
     assert result.rings == simulate(small()).rings
 
 

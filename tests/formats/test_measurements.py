@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sim.errors import InputError
 from sim.formats.measurements import parse_measurements
 from sim.kernels.attention.attention import Attention
+from sim.support.errors import InputError
 
 BASE = Attention(qk_preload=3)
 NAMED = Attention(s0=512, head_size=64, s1=2048, qk_preload=2, causal_mask=True)

@@ -7,13 +7,8 @@ from pathlib import Path
 import pytest
 
 from sim import Attention, Matmul, load_chip, read_listing, verify
-from sim.accuracy.gemm import gemm_rows
-from sim.board import compare as board_compare
-from sim.board import fit as board_fit
 from sim.formats.cases import parse_cases
 from sim.formats.tiling import parse_tiling
-from sim.search import compare as search_compare
-from sim.search import fit as search_fit
 
 FILES = Path(__file__).parent / "released"
 
@@ -82,14 +77,9 @@ def test_a_tiling_of_version_1():
 
 def test_a_listing_of_version_1():
     listing = read_listing(FILES / "listing-1.txt")
-    assert (listing.origin.s1, listing.chip.name, listing.program.first_block) == (32, "910B2", 1)
+    assert (listing.origin.s1, listing.chip.name, listing.first_block) == (32, "910B2", 1)
     result = verify(listing)
     assert (result.verdict, result.passed) == ("ok", True)
-
-
-def test_the_import_paths_of_release_1():
-    assert (search_compare.compare, search_fit.fit) == (board_compare.compare, board_fit.fit)
-    assert {type(row.config) for row in gemm_rows()} == {Matmul}
 
 
 def test_an_a5_chip_of_version_1_takes_the_later_figures_from_its_arch(tmp_path):

@@ -1,23 +1,26 @@
 import json
-from dataclasses import dataclass
 from typing import ClassVar
 
 import pytest
 
 from sim.chips import preset
-from sim.errors import InputError
 from sim.formats.cases import Case, parse_cases
 from sim.formats.saved import dump_config
 from sim.kernels.attention.attention import Attention
-from sim.lang.config import Config, constant
+from sim.lang import Constants, Kernel
+from sim.lang.config import constant
+from sim.support.errors import InputError
 
 CONFIG = Attention(s0=1024, causal_mask=True, fifo_mode=2)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Copy(Config):
+class Copy(Constants):
     kernel: ClassVar[str] = "copy"
     size: int = constant(1, "SIZE", "Bytes.", "Problem")
+
+
+class Copying(Kernel[Copy]):
+    pass
 
 
 def test_layout():

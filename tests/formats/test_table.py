@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sim.errors import InputError
 from sim.formats.table import csv_line, read_table
+from sim.support.errors import InputError
 
 CLEAN = "name,s0,time_us\na,128,14.25\nb,256,1500.5\n"
 

@@ -5,8 +5,9 @@ import pytest
 from explorer import Explorer
 from explorer.cli import main
 from sim import InputError, check, load_chip, load_kernel, simulate, verify
-from sim.kernels.registry import STARTING_POINTS, kernel_of
-from sim.program.listing import listing
+from sim.frontends import record
+from sim.kernels.registry import STARTING_POINTS
+from sim.program.spelling import listing
 from sim.search.sweep import sweep
 from tests.attention.shapes import rules
 
@@ -33,7 +34,7 @@ def test_each_version_is_faster_than_the_last():
         ("v2", "c.wait(self.tile_done)"),
         ("v3", 'c.sync("FIX", "S")'),
         ("v4", 'c.sync("MTE2", "MTE1", s)'),
-        ("v8", "c.wait(self.k_loaded[t])"),
+        ("v8", "c.wait(self.k_free[t])"),
     ],
 )
 def test_its_waits_are_needed(edited, version, wait):
@@ -43,7 +44,7 @@ def test_its_waits_are_needed(edited, version, wait):
 def test_v0_takes_its_rows_lap_by_lap_and_the_others_block_by_block():
     for version, blocks, loads_of_q in (("v0", 2, 3), ("v1", 5, 1)):
         config = Lite(version=version, s0=640, s1=128, groups=2)
-        program = kernel_of(config).build(config, load_chip("A5"))
+        program = record(config, load_chip("A5"))
         loads = sum(line.split()[:1] == ["load"] for line in map(str.strip, listing(program, 0)))
         assert (program.blocks, loads) == (blocks, loads_of_q * (8 if version == "v0" else 4))
 

@@ -5,11 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim import Attention, check, load_chip, simulate, verify
+from sim.frontends import record
+from sim.frontends.python.recorder import Recorder
 from sim.lang import Constants, Event, Kernel, fp32, stage, vector_function
-from sim.lang.recorder import Recorder, declared, record
+from sim.lang.declaring import declared
 from sim.lang.signals import Ring
 from sim.lang.symbols import Symbol
-from sim.program.listing import listing
+from sim.program.formulas import evaluate
+from sim.program.spelling import listing
 from tests.attention.test_properties import cases
 from tests.checker.programs import Editor
 
@@ -21,7 +24,7 @@ def streams(program):
 
 
 def plainly(config, chip=CHIP):
-    return Recorder(declared(config, chip), repeats=False, audited=False).run(None, lambda: None)
+    return Recorder(declared(config, chip), repeats=False).run(None, lambda: None)
 
 
 @settings(max_examples=25)
@@ -61,10 +64,13 @@ def test_where_its_guards_hold_a_symbol_computes_what_a_number_would(steps, a, b
 
     guards, others = {}, {"a": other_a, "b": other_b}
     traced = compute(Symbol.named("a", a, guards), Symbol.named("b", b, guards))
-    source = traced.source if isinstance(traced, Symbol) else str(traced)
-    assert eval(source, {"a": a, "b": b}) == compute(a, b)
+
+    def formula(values):
+        return evaluate(traced.terms, values.get) + traced.constant if isinstance(traced, Symbol) else traced
+
+    assert formula({"a": a, "b": b}) == compute(a, b)
     if all(eval(guard, dict(others)) == answer for guard, answer in guards.items()):
-        assert eval(source, others) == compute(other_a, other_b)
+        assert formula(others) == compute(other_a, other_b)
 
 
 @pytest.mark.parametrize(

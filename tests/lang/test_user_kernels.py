@@ -16,6 +16,8 @@ from sim.kernels.registry import STARTING_POINTS
 from sim.lang import guard
 from tests.attention.shapes import A5, rules, small
 
+pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
+
 LOAD, EXP = "c.load(self.tiles[slot], self.x[top : top + cfg.tile_rows])", "c.exp(self.tiles[slot], self.tiles[slot])"
 
 
@@ -169,3 +171,21 @@ def test_a_fix_does_not_grow_the_problem_until_its_numbers_go_unchecked(edited):
     space = '{"block_rows": (32, 64, 128, 256), "tile_rows": (8, 16, 32), "slots": (1, 2, 3)}'
     result = check(edited("minimal", EXP, "pass", space, '{"rows": (2**20,)}')())
     assert (result.verdict, result.fix) == ("wrong", None)
+
+
+def test_a_users_kernel_can_offer_rules(edited):
+    rules = """
+from sim.offers.rules import Finding, Rules
+
+
+class Few(Rules):
+    def hazards(self):
+        if self.cfg.slots > 2:
+            yield Finding("many-slots", "wrong", "Too many.")
+
+
+class Exponential(Kernel[Exp]):
+    offers = (Few,)
+"""
+    result = check(edited("minimal", "class Exponential(Kernel[Exp]):", rules)(slots=3))
+    assert (result.verdict, [f.rule for f in result.findings], result.fix) == ("wrong", ["many-slots"], {"slots": 2})

@@ -107,4 +107,4 @@ def test_a_long_list_is_proved_in_part_and_says_so():
     config = Layer(heads=20, s0=2048, s1=2048, causal_mask=True)
     some, every = check(config), check(config, all_blocks=True)
     assert "items of groups 0," in dict(some.summary())["checked"]
-    assert (every.proof.items, len(every.proof.blocks), rules(every, "warning")) == (0, 24, rules(some, "warning"))
+    assert (every.proof.excerpt, len(every.proof.blocks), rules(every, "warning")) == (None, 24, rules(some, "warning"))

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim import Layer, check, load_chip, simulate, verify
-from sim.lang.recorder import record
+from sim.frontends import record
 from tests.attention.shapes import rules
 from tests.lang.test_recorder import plainly, streams
 

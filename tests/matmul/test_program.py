@@ -4,23 +4,24 @@ import csv
 
 import pytest
 
-from sim import Matmul, check, load_chip, simulate
+from sim import Matmul, check, load_chip, record, simulate
 from sim.board.gemm import gemm_rows
-from sim.kernels.registry import KERNELS
-from sim.program.listing import listing
+from sim.offers.facts import Facts
+from sim.offers.forms import Forms
+from sim.program.spelling import listing
 
-CHIP, KERNEL = load_chip("910B2"), KERNELS["matmul"]
+CHIP = load_chip("910B2")
 TWO_TILES = Matmul(m=256, n=256, k=512, cores=1)
 
 
 def lines(config, block=0):
-    return list(listing(KERNEL.build(config, CHIP), block))
+    return list(listing(record(config, CHIP), block))
 
 
 def loads(config, tensor):
     return [
         i.sources[0].stored_shape
-        for i in KERNEL.build(config, CHIP).stream(0, 0)
+        for i in record(config, CHIP).stream(0, 0)
         if i.op == "load" and i.sources[0].space == tensor
     ]
 
@@ -71,7 +72,7 @@ OTHER_VALUES = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in KERNEL.tiling_struct.fields if name != "tiling_key"])
+@pytest.mark.parametrize("name", [name for name in Forms.kind_for(Matmul).tiling_struct.fields if name != "tiling_key"])
 def test_every_field_of_the_tiling_changes_the_instructions(name):
     config = Matmul(m=512, n=768, k=512, cores=2, epilogue="add")
     assert lines(config.replace({name: OTHER_VALUES[name]}), 1) != lines(config, 1)
@@ -112,7 +113,7 @@ def test_each_slot_of_l1_has_an_event_of_its_own(changes):
 
 def test_split_k_reduces_after_every_slice_is_stored():
     result = simulate(Matmul(m=128, n=256, k=8192, split_k=8))
-    blocks = result.trace.blocks
+    blocks = result.trace.launch.blocks
     assert blocks.start[8:].min() >= blocks.end[:8].max()
     assert result.time_us < simulate(Matmul(m=128, n=256, k=8192)).time_us
 
@@ -137,7 +138,7 @@ def test_the_shipped_timings_are_the_published_ones(shared):
 
 def test_evidence_is_measured_only_near_the_published_runs():
     large, measured_chip = Matmul(m=8192, n=8192, k=8192), load_chip("910B1")
-    assert KERNEL.evidence(large, measured_chip) == "measured"
-    assert KERNEL.evidence(large, CHIP) == "unvalidated"
+    assert Facts.of(large, measured_chip).evidence() == "measured"
+    assert Facts.of(large, CHIP).evidence() == "unvalidated"
     for changes in ({"k": 1024}, {"split_k": 2}, {"mode": "basic-block"}, {"cores": 20}, {"tile_n": 128}):
-        assert KERNEL.evidence(large.replace(changes), measured_chip) == "extrapolated"
+        assert Facts.of(large.replace(changes), measured_chip).evidence() == "extrapolated"

@@ -8,11 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sim import InputError, Matmul, check, load_chip, load_kernel, simulate, verify
-from sim.kernels.matmul import matmul
-from sim.kernels.matmul.matmul import MODES, OUTPUT_TYPES
-from sim.kernels.matmul.model import MatmulModel
-from sim.kernels.matmul.replay import output_errors
+from sim import InputError, Matmul, check, load_chip, record, simulate, verify
+from sim.kernels.matmul.constants import MODES, OUTPUT_TYPES
+from sim.offers.numerics import Numerics
+from sim.program.program import Template
 
 RAGGED = Matmul(m=97, n=70, k=150, tile_m=32, tile_n=48, tile_k=64, process_k=32, cores=2, swizzle_count=2)
 SMALL = Matmul(m=33, n=40, k=70, tile_m=32, tile_n=32, tile_k=32, cores=2)
@@ -25,8 +24,8 @@ A5 = "3510"
 def test_ragged_shapes_pass(mode, epilogue, split_k, swizzle_dir):
     config = RAGGED.replace({"mode": mode, "epilogue": epilogue, "split_k": split_k, "swizzle_dir": swizzle_dir})
     replayed = verify(config)
-    assert (replayed.verdict, replayed.passed, replayed.output.shape) == ("ok", True, (97, 70))
-    assert 0 < replayed.max_abs_error <= replayed.experiment.tolerance < 0.02
+    assert (replayed.verdict, replayed.passed, replayed.experiment.share) == ("ok", True, 1)
+    assert 0 < replayed.max_abs_error <= replayed.replay.tolerance < 0.02
 
 
 def test_the_users_tensors_give_numpys_product():
@@ -53,28 +52,28 @@ def test_every_output_type_passes_from_fixpipe_and_from_the_vector_cores(out_dty
     ],
     ids=str,
 )
-def test_the_file_alone_is_a_kernel_with_the_same_instructions(changes):
+def test_its_program_passes_without_its_rules(changes):
     ours = RAGGED.replace(changes)
-    copy = load_kernel(matmul.__file__)(**ours.as_dict())
+    copy = record(ours)
     result = simulate(copy)
     assert (result.verdict, verify(copy).passed) == ("ok", True)
     assert result.trace.program.instruction_count == simulate(ours).trace.program.instruction_count
 
 
 def test_output_errors_follow_the_type_and_the_arch():
-    errors = {error.out_dtype: error for error in output_errors(Matmul(), load_chip(A5))}
+    errors = {error.out_dtype: error for error in Numerics.of(Matmul(), load_chip(A5)).output_errors()}
     assert all(error.tolerance / 50 < error.max_abs_error <= error.tolerance for error in errors.values())
     by_error = sorted(["int8", "fp16", "fp8", "fp32", "bf16"], key=lambda name: errors[name].max_abs_error)
     assert by_error == ["fp32", "fp16", "bf16", "int8", "fp8"]
-    on_a2 = output_errors(Matmul(quant_per_column=True), load_chip("910B2"))
+    on_a2 = Numerics.of(Matmul(quant_per_column=True), load_chip("910B2")).output_errors()
     assert [error.quant_mode for error in on_a2] == ["F322F16", "F322BF16", "NoQuant", "VQF322B8_PRE", "VQF322B8_PRE"]
 
 
-def test_a_large_problem_replays_the_first_tiles_and_the_far_corner():
-    replayed = verify(Matmul(m=5000, n=3000, k=64, epilogue="gelu"))
+def test_a_large_problem_replays_a_spread_of_tiles():
+    replayed = verify(Matmul(m=4000, n=4000, k=2048, epilogue="add"))
     assert replayed.passed
-    assert replayed.experiment.coverage[1].startswith("5 of 480: o[0:128, 0:256], ")
-    assert "o[4992:5000, 2816:3000]" in replayed.experiment.coverage[1]
+    assert 0 < replayed.experiment.share < 0.2
+    assert len(np.unique(replayed.experiment.rows // 1000)) == 4
 
 
 @pytest.mark.parametrize(
@@ -82,19 +81,16 @@ def test_a_large_problem_replays_the_first_tiles_and_the_far_corner():
     [("wait", ("MTE1", "MTE2")), ("wait", ("M", "MTE1")), ("wait", ("FIX", "M")), ("xwait", ("", ""))],
     ids=["L1", "L0", "L0C", "workspace"],
 )
-def test_the_replay_catches_a_missing_wait(monkeypatch, dropped):
-    intact = MatmulModel.experiment
+def test_the_replay_catches_a_missing_wait(dropped):
+    program = record(RAGGED.replace({"epilogue": "add"}))
 
-    def without_the_wait(*arguments):
-        experiment = intact(*arguments)
-        templates = [
-            t._replace(instructions=tuple(i for i in t.instructions if (i.op, i.event) != dropped)) if t.on_cube else t
-            for t in experiment.program.templates
-        ]
-        return dataclasses.replace(experiment, program=dataclasses.replace(experiment.program, templates=templates))
+    def without_the_wait(template):
+        kept = [not template.on_cube or (i.op, i.event) != dropped for i in template.instructions]
+        lines = (tuple(itertools.compress(each, kept)) for each in template[2:])
+        return Template(*template[:2], *lines)
 
-    monkeypatch.setattr(MatmulModel, "experiment", without_the_wait)
-    assert not verify(RAGGED.replace({"epilogue": "add"})).passed
+    assert verify(program).passed
+    assert not verify(dataclasses.replace(program, templates=list(map(without_the_wait, program.templates)))).passed
 
 
 CONSTANTS = st.fixed_dictionaries(
@@ -134,8 +130,7 @@ def test_any_constants_once_fixed_finish_and_pass(constants):
 
 
 @pytest.mark.parametrize(("out_dtype", "scale"), [("fp32", 1), ("int8", 16)])
-def test_all_of_a_given_output_is_compared(monkeypatch, out_dtype, scale):
-    monkeypatch.setattr("sim.kernels.matmul.replay._BUDGET", 1)
+def test_all_of_a_given_output_is_compared(out_dtype, scale):
     random = np.random.default_rng(0)
     x, y = ((0.2 * random.standard_normal((rows, 32))).astype(np.float16) for rows in (600, 520))
     board = x.astype(np.float64) @ y.astype(np.float64).T
@@ -143,4 +138,4 @@ def test_all_of_a_given_output_is_compared(monkeypatch, out_dtype, scale):
     result = verify(Matmul(m=600, n=520, k=32, out_dtype=out_dtype), inputs={"x": x, "y": y, "o_out": board * scale})
     assert result.given_errors == {"o_out": pytest.approx(2)}
     assert (result.given["o_out"].row, result.given["o_out"].column) == (550, 7)
-    assert result.differences["o_out"] <= result.experiment.tolerance
+    assert result.differences["o_out"] <= result.replay.tolerance

@@ -1,7 +1,7 @@
 import pytest
 
 from sim import Attention, InputError, Matmul, check, load_chip, simulate
-from sim.kernels.registry import KERNELS
+from sim.offers.facts import Facts
 
 CHIP = load_chip("910B2")
 
@@ -79,7 +79,7 @@ def test_no_constant_shares_a_name_with_attentions():
 
 def test_the_derived_predicates():
     def facts(**constants):
-        return KERNELS["matmul"].facts(Matmul(**constants), CHIP).items()
+        return Facts.of(Matmul(**constants), CHIP).derived().items()
 
     assert facts() >= {"GetKIter": 16, "IsBasic": False, "NoTailK": True, "IsAFullLoad": False, "depthB1": 8}.items()
     assert facts(m=130, k=64) >= {"IsBasic": True, "NoTailM": False, "IsAFullLoad": True}.items()

@@ -2,14 +2,18 @@ import numpy as np
 import pytest
 
 from sim import Matmul, load_chip
-from sim.kernels.registry import KERNELS
-from sim.lang.recorder import declared
+from sim.lang.declaring import declared
+from sim.offers.facts import Facts
 
-CHIP, tile_map = load_chip("910B2"), KERNELS["matmul"].tile_map
+CHIP = load_chip("910B2")
+
+
+def tile_map(config, chip):
+    return Facts.of(config, chip).tile_map()
 
 
 def all_tasks(config):
-    return [task for tasks in declared(config, CHIP).tasks for task in tasks]
+    return [task for tasks in declared(config, CHIP).plan.tasks for task in tasks]
 
 
 @pytest.mark.parametrize(("count", "busiest", "rows"), [(3, [1, 2, 5, 6], 288), (4, [12, 13, 14, 15], 256)])

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sim.errors import InputError
 from sim.numerics.fixpipe import FixpipeParams, fixpipe, to_nz
 from sim.numerics.quant import MODES, quant_word
+from sim.support.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

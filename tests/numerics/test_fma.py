@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sim.errors import InputError
 from sim.numerics.fma import fma
+from sim.support.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

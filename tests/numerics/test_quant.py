@@ -2,9 +2,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from sim.errors import InputError
 from sim.numerics.fixpipe import FixpipeParams, fixpipe, to_nz
 from sim.numerics.quant import MODES, effective_scale, modes_for, output_dtype, quant_word, supports
+from sim.support.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -2,8 +2,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from sim.errors import InputError
 from sim.numerics.rounding import narrow, to_half_ties_away
+from sim.support.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

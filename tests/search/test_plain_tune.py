@@ -2,7 +2,7 @@
 
 import pytest
 
-from sim import InputError, Matmul, check, load_kernel, simulate, verdict, verify
+from sim import InputError, Matmul, check, load_kernel, simulate, verify
 from sim.kernels.registry import STARTING_POINTS
 from sim.search.ranking import UNLISTED
 from sim.search.sweep import grid
@@ -39,13 +39,10 @@ def test_the_fastest_of_the_grid_is_found_and_every_point_is_counted(edited):
     assert tuning.dropped[UNLISTED] > 0
 
 
-@pytest.mark.parametrize("replayed_by_check", [True, False])
-def test_a_point_that_is_fast_because_it_is_wrong_is_never_returned(edited, monkeypatch, replayed_by_check):
-    if not replayed_by_check:
-        monkeypatch.setattr(verdict, "_MOST_REPLAYED", 1)
+def test_a_point_that_is_fast_because_it_is_wrong_is_never_returned(edited):
     exp = "c.exp(self.tiles[slot], self.tiles[slot])"
     config = edited({"slots": (1, 2, 3)}, (exp, f"if cfg.slots != 3 or t < 2: {exp}"))()
-    assert simulate(config.replace({"slots": 3})).trace.duration < simulate(config).trace.duration
+    assert simulate(config.replace({"slots": 3})).trace.launch.duration < simulate(config).trace.launch.duration
     tuning = tune(config, "910B2")
     assert {candidate.config.slots for candidate in tuning.simulated} == {2}
     assert tuning.dropped["wrong (replay-failed)"] == 1

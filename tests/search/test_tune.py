@@ -1,10 +1,11 @@
 import pytest
 
 from sim import Attention, InputError, check, load_chip, simulate, verify
+from sim.answers.fixing import TIE
 from sim.checker.findings import Finding
 from sim.kernels.attention import tilings as tilings_module
 from sim.kernels.attention.tilings import PIPELINES, tilings
-from sim.search.ranking import TIE, TOO_SLOW
+from sim.search.ranking import TOO_SLOW
 from sim.search.tune import Candidate, Tuning, tune
 
 CHIP = load_chip("910B2")

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from sim import Attention, InputError, Layer, Matmul, check, load_chip, load_kernel, simulate
-from sim.kernels.registry import kernel_of
-from sim.progress import stoppable
+from sim.answers.results import unproved_time_us
+from sim.frontends import record
+from sim.offers.rules import Rules
 from sim.steady.plan import plan
-from sim.timing import with_longest_first
-from sim.verdict import unproved_time_us
+from sim.support.progress import stoppable
 
 LARGE = Attention(s0=128 * 600, s1=128 * 600, causal_mask=True)
 _MOST_INSTRUCTIONS = 20_000_000  # so that the exact runs stay quick
@@ -33,10 +33,10 @@ def layer(draw):
 
 def has_a_shortcut(config, chip):
     try:
-        found = not kernel_of(config).rejections(config, chip) and plan(config, chip)
+        found = not Rules.of(config, chip).rejections() and plan(config, chip)
     except InputError:
         return False
-    return found and found.instructions * len(found.kind) < _MOST_INSTRUCTIONS
+    return found and found.instructions * len(found.units.kind) < _MOST_INSTRUCTIONS
 
 
 def assert_agree(config, chip):
@@ -89,19 +89,23 @@ def test_the_result_says_so_and_the_flag_turns_it_off(command):
 
 
 def test_the_block_on_show_is_real_instructions_at_its_place_in_the_run():
-    trace, real = large().trace, kernel_of(LARGE).build(LARGE, large().chip, [37])
+    trace, real = large().trace, record(LARGE, large().chip, {37: None})
     assert [list(stream) for stream in trace.streams] == [list(real.stream(37, core)) for core in range(3)]
-    assert trace.window[0] == pytest.approx(trace.blocks.start[37])
-    assert trace.window[1] - trace.window[0] == pytest.approx(trace.blocks.end[37] - trace.blocks.start[37], rel=0.25)
+    assert trace.window[0] == pytest.approx(trace.launch.blocks.start[37])
+    assert trace.window[1] - trace.window[0] == pytest.approx(
+        trace.launch.blocks.end[37] - trace.launch.blocks.start[37], rel=0.25
+    )
     assert np.isfinite(trace.to_frame()["end"]).all()
 
 
 def test_a_persistent_group_waits_for_its_dispatch_only_once():
     config = Layer(heads=32, kv_heads=8, s0=16384, s1=16384, causal_mask=True)
     trace = simulate(config).trace
-    assert trace.shortcut
-    assert trace.idle[..., trace.causes.index("dispatch")].max() < 10
-    assert trace.busy + trace.idle.sum(axis=-1) == pytest.approx(trace.blocks.end[:, None].repeat(10, axis=1))
+    assert trace.launch.shortcut
+    assert trace.launch.idle[..., trace.launch.causes.index("dispatch")].max() < 10
+    assert trace.launch.busy + trace.launch.idle.sum(axis=-1) == pytest.approx(
+        trace.launch.blocks.end[:, None].repeat(10, axis=1)
+    )
 
 
 def test_a_fault_in_a_large_launch_is_still_found():
@@ -111,7 +115,7 @@ def test_a_fault_in_a_large_launch_is_still_found():
 def test_a_carried_run_can_be_explained():
     assert sum(large().breakdown.values()) == large().time_us
     ideal = large().kernel_us * large().occupancy  # with no group ever empty
-    assert ideal * 0.99 < with_longest_first(large().trace) < large().kernel_us
+    assert ideal * 0.99 < large().timing.with_longest_first() < large().kernel_us
 
 
 @pytest.mark.parametrize("exact", [False, True])

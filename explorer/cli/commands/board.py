@@ -22,11 +22,11 @@ from explorer.cli.output import print_heading, print_json, print_lines, print_no
 from sim import Chip, InputError
 from sim.board.compare import Comparison, each_comparison
 from sim.chips import dump_chip
-from sim.files import write_atomically
 from sim.formats.measurements import Measurements, parse_measurements
 from sim.formats.subjects import KERNEL
-from sim.kernels.model import EVIDENCE_NOTES
-from sim.progress import counted
+from sim.offers.facts import EVIDENCE_NOTES
+from sim.support.files import write_atomically
+from sim.support.progress import counted
 
 _FILES = "report.csv, a CSV with time_us, or the profiler's op_summary, kernel_details, OpBasicInfo or PipeUtilization"
 

@@ -10,8 +10,8 @@ from explorer.cli.output import print_json, print_table, progress_bar
 from sim.board import a5
 from sim.board.published import CALIBRATE, DATA, LOOSE, PublishedRow, published_rows
 from sim.chips import Chip, preset
-from sim.files import protect_input, write_atomically
 from sim.lang.config import spell_value
+from sim.support.files import protect_input, write_atomically
 
 
 class _Fit(NamedTuple):

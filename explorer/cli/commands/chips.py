@@ -5,7 +5,7 @@ import argparse
 from explorer.cli.options import Commands, add_command, add_json
 from explorer.cli.output import print_json, print_table
 from sim.chips import load_chip, presets
-from sim.chips.model import ESTIMATE, INHERITED
+from sim.chips.chip import ESTIMATE, INHERITED
 from sim.program.instructions import ON_CHIP
 
 

@@ -17,9 +17,9 @@ from explorer.cli.options import (
 from explorer.cli.output import named, print_heading, print_json, print_lines, print_table, progress_bar
 from sim import Explanation, InputError, simulate
 from sim.analysis.breakdown import level_of
+from sim.answers.explanation import baseline_of, explain
+from sim.answers.run import check_sizes
 from sim.checker.findings import OK
-from sim.explanation import baseline_of, explain
-from sim.run import check_sizes
 
 
 def register(commands: Commands) -> None:

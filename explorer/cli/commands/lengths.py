@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from explorer.cli.options import Job
 from explorer.cli.output import print_lines, print_table, printable
-from sim.kernels.model import EVIDENCE_NOTES
 from sim.lang.config import spell_value
+from sim.offers.facts import EVIDENCE_NOTES
 
 if TYPE_CHECKING:
     from sim.search.lengths import Length

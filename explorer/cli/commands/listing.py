@@ -9,11 +9,12 @@ from explorer.cli.options import Commands, Job, add_cases, add_command, add_cons
 from explorer.cli.output import named, print_heading, print_json, print_lines, print_note, printable
 from sim import check
 from sim.checker.findings import OK, REJECTED
-from sim.formats.full_listing import full_listing
-from sim.kernels.registry import CONFIGS, kernel_of
+from sim.frontends import record
+from sim.frontends.listing.writer import full_listing
 from sim.lang.config import SOURCE, Config, spell_value
-from sim.program.listing import listing
+from sim.offers.forms import Forms
 from sim.program.program import check_block
+from sim.program.spelling import listing
 
 
 def register(commands: Commands) -> None:
@@ -30,11 +31,9 @@ def _program(args: argparse.Namespace) -> int:
         checked, lines = check(job.config, job.chip), None
         status |= checked.verdict != OK
         if checked.verdict != REJECTED:
-            check_block(args.block, checked.proof.of if checked.proof else 0)
-            program = kernel_of(job.config).build(job.config, job.chip, [args.block])
-            body = (
-                full_listing(program, args.block, job.config, job.chip) if args.full else listing(program, args.block)
-            )
+            check_block(args.block, checked.proof.program.blocks if checked.proof else 0)
+            program = record(job.config, job.chip, {args.block: None})
+            body = full_listing(program, args.block) if args.full else listing(program, args.block)
             lines = [_flags_line(job, args.block, args.kernel), *body]
         if args.json:
             print_json(named(job, checked.to_dict() | {"listing": lines}))
@@ -52,25 +51,25 @@ def _program(args: argparse.Namespace) -> int:
 
 def _flags_line(job: Job, block: int, kernel: str | None) -> str:
     """The flags that give this listing."""
-    model = kernel_of(job.config)
-    kernel = kernel or (job.config.kernel if model.listed_constants else None)
+    forms = Forms.kind_for(job.config)
+    kernel = kernel or (job.config.kernel if forms.listed_constants else None)
     words = [] if kernel is None else ["--kernel", kernel]
-    if job.config.kernel in CONFIGS:
+    if job.config.is_builtin:
         words += _constant_flags(job.config, sources=False)
     elif values := job.config.as_dict():
         words += ["--set", *(f"{name}={spell_value(value)}" for name, value in values.items())]
     if job.chip.name != job.config.default_chip:
         words += ["--chip", job.chip.name]
     words += [
-        f"--{model.block_word}",
+        f"--{forms.block_word}",
         str(block),
-        *(_constant_flags(job.config, sources=True) if job.config.model else ()),
+        *(_constant_flags(job.config, sources=True) if job.config.is_builtin else ()),
     ]
     return printable(f"# {shlex.join(words)}")
 
 
 def _constant_flags(config: Config, sources: bool) -> Iterator[str]:
-    always = kernel_of(config).listed_constants
+    always = Forms.kind_for(config)().listed_constants
     for name, spec in config.constants().items():
         value = getattr(config, name)
         if sources or spec.group == SOURCE:

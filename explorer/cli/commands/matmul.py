@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from explorer.cli.commands.verdicts import add_replay_flags, add_trace_flags, report_each, simulate_and_trace
 from explorer.cli.options import (
     Commands,
@@ -18,10 +20,10 @@ from explorer.cli.options import (
 )
 from explorer.cli.output import print_note, progress_bar
 from sim import Matmul, Result, Verification, verify
-from sim.files import read_bytes, write_atomically
 from sim.formats.tiling import notes_on_loading, notes_on_saving, parse_tiling, tiling_json, tiling_struct
-from sim.kernels.registry import kernel_of
 from sim.lang.config import spell_value
+from sim.offers.facts import Facts
+from sim.support.files import read_bytes, write_atomically
 
 _MAX_TILING_BYTES = 2**20
 
@@ -34,12 +36,17 @@ class _Outcome(Result):
 
     @property
     def _facts(self) -> dict[str, Any]:
-        return kernel_of(self.config).facts(self.config, self.chip)
+        return self.facts.derived()
 
     @property
     def _tiles(self) -> str | None:
-        experiment = self.verification and self.verification.experiment
-        return experiment.coverage[1] if experiment else None
+        if not (experiment := self.verification and self.verification.experiment):
+            return None
+        rows, cols = experiment.judged.nonzero()
+        config: Any = self.config
+        count = len(np.unique(experiment.rows[rows] // config.tile_m * config.n + cols // config.tile_n))
+        total = -(-config.m // config.tile_m) * -(-config.n // config.tile_n)
+        return f"all {total:,}" if count >= total else f"{count:,} of {total:,}"
 
     def to_dict(self) -> dict[str, Any]:
         replay = self.verification.to_dict() | {"tiles": self._tiles} if self.verification else {}
@@ -50,7 +57,7 @@ class _Outcome(Result):
         if self.verification:
             lines += self.verification.numerical_summary()
         derived = ", ".join(f"{label} = {spell_value(value)}" for label, value in self._facts.items())
-        return [*lines, ("derived", derived), ("caveat", kernel_of(self.config).caveat)]
+        return [*lines, ("derived", derived), ("caveat", Facts.kind_for(self.config).caveat)]
 
 
 def register(commands: Commands) -> None:
@@ -77,7 +84,9 @@ def _matmul(args: argparse.Namespace) -> int:
         write_atomically(args.write_tiling, tiling_json(config) if as_json else tiling_struct(config))
         for note in notes_on_saving(config):
             print_note(f"{args.write_tiling}: {note}")
-    outcome = _Outcome(config, job.chip, result.findings, result.trace, verification, proof=result.proof)
+    outcome = _Outcome(
+        config, job.chip, (verification or result).findings, result.trace, verification, proof=result.proof
+    )
     return report_each([job], args.json, lambda _: outcome) | bool(verification and not verification.passed)
 
 

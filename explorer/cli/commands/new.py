@@ -7,8 +7,8 @@ import shlex
 from explorer.cli.options import Commands, add_command
 from explorer.cli.output import printable
 from sim import InputError
-from sim.files import write_atomically
 from sim.kernels.registry import STARTING_POINTS
+from sim.support.files import write_atomically
 
 
 def register(commands: Commands) -> None:

@@ -25,10 +25,10 @@ from explorer.cli.origins import LOOPBACK, allowed_origins, url_host
 from explorer.cli.output import named, print_json, print_note
 from explorer.inputs import Inputs
 from sim import InputError, simulate
-from sim.explanation import baseline_of
-from sim.files import as_text, write_atomically
+from sim.answers.explanation import baseline_of
 from sim.formats.tensors import read_tensor_files
-from sim.lang.files import source_of
+from sim.lang.modules import source_of
+from sim.support.files import as_text, write_atomically
 
 
 def register(commands: Commands) -> None:

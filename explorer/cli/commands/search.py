@@ -18,8 +18,9 @@ from explorer.cli.output import (
     progress_bar,
 )
 from sim import Check, InputError, simulate
-from sim.kernels.registry import forms_of, kernel_of
+from sim.kernels.registry import forms_of
 from sim.lang.config import spell_value
+from sim.offers.search import Search
 
 if TYPE_CHECKING:
     from sim.search.lengths import Length
@@ -60,7 +61,7 @@ def _tune(args: argparse.Namespace) -> int:
     launches = _launches(args)
     asked = jobs(args)
     for job in asked:
-        kernel_of(job.config).grid(job.config, job.chip).check()
+        Search.of(job.config, job.chip).grid().check()
     kinds = {type(job.config) for job in asked}
     is_table = bool(args.cases or args.case[1:]) and len(kinds) == 1 and forms_of(asked[0].config).is_of_layers
     top, rows = args.top or (1 if is_table else 10), []

@@ -22,13 +22,13 @@ from explorer.cli.options import (
 )
 from explorer.cli.output import named, print_json, print_note, print_table, printable, progress_bar
 from sim import load_chip
+from sim.answers.run import check_sizes
 from sim.formats.sweep_file import Entry, SweepFile, locked
-from sim.kernels.model import EVIDENCE_NOTES
 from sim.lang.config import spell_value
-from sim.progress import counted
-from sim.run import check_sizes
+from sim.offers.facts import EVIDENCE_NOTES
 from sim.search.axes import CHIP, parse_axes
 from sim.search.sweep import Point, Row, as_finished, check_point_count, combinations, in_order
+from sim.support.progress import counted
 
 _OUTCOME = ("verdict", "time µs", "TFLOPS", "workspace bytes", "evidence", "findings")
 

@@ -17,12 +17,12 @@ from explorer.cli.options import (
 from explorer.cli.output import named, print_heading, print_json, print_lines, print_note, progress_bar
 from sim import Check, Result, Verification, check, simulate, verify
 from sim.analysis.place import place_of
+from sim.answers.advice import quick_advice
 from sim.checker.findings import OK
-from sim.files import write_atomically
 from sim.formats.chrome_trace import chrome_trace
 from sim.formats.tensors import read_tensor_folder
-from sim.kernels.registry import INPUT_PATTERNS
-from sim.search.advice import quick_advice
+from sim.offers.numerics import PATTERNS
+from sim.support.files import write_atomically
 
 
 def register(commands: Commands) -> None:
@@ -42,7 +42,7 @@ def register(commands: Commands) -> None:
 
 def add_input_flags(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group()
-    source.add_argument("--pattern", choices=INPUT_PATTERNS, default=INPUT_PATTERNS[0], help="the generated inputs")
+    source.add_argument("--pattern", choices=PATTERNS, default=PATTERNS[0], help="the generated inputs")
     text = "a folder with NAME.npy or NAME.bin for each of the kernel's inputs"
     source.add_argument("--inputs", metavar="DIR", help=text)
 

@@ -20,10 +20,13 @@ from sim.lang import (
     Core,
     Events,
     Flag,
+    Guarded,
     InputError,
     Kernel,
     Matrix,
+    Multiplier,
     Softmax,
+    ahead,
     attention,
     constant,
     fp16,
@@ -144,6 +147,7 @@ class LaunchTFA(Kernel[Attention]):
         self.declare_cube()
         self.declare_vector()
         self.declare_rings()
+        self.declare_handshakes()
 
     def assert_limits(self) -> None:
         cfg, chip, require = self.cfg, self.chip, self.require
@@ -177,16 +181,14 @@ class LaunchTFA(Kernel[Attention]):
         m, n, h = self.cfg.cube_s0, self.cfg.cube_s1, self.cfg.head_size
         self.capacities["L1"] = min(self.capacities["L1"], 512 * KIB)
         self.q_tile = self.buffer("L1", "Q", m, h, fp16, "NZ")
-        self.k_tiles = self.buffers(2, "L1", "K", h, n, fp16, "ZN")
+        self.k_tiles = Guarded(self.buffers(2, "L1", "K", h, n, fp16, "ZN"), "MTE2", "MTE1", (0, 1))
         self.p_tiles = self.buffers(2, "L1", "P", m, n, fp16, "NZ")
-        self.v_tiles = self.buffers(2, "L1", "V", n, h, fp16, "NZ")
-        self.k_free, self.v_free = Events("MTE1", "MTE2", (0, 1)), Events("MTE1", "MTE2", (2, 3))
-
+        self.v_tiles = Guarded(self.buffers(2, "L1", "V", n, h, fp16, "NZ"), "MTE2", "MTE1", (2, 3))
         self.qk_depth, self.pv_depth = segment_depth(m, h, n), segment_depth(m, n, h)
         deepest, largest = max(self.qk_depth, self.pv_depth), max(n * self.qk_depth, h * self.pv_depth)
-        self.left = self.buffers(2, "L0A", "left operand", m, deepest, fp16, stride=L0_HALF)
-        self.right = self.buffers(2, "L0B", "right operand", 1, largest, fp16, stride=L0_HALF)
-        self.l0_free = Events("M", "MTE1", (0, 1))
+        left = self.buffers(2, "L0A", "left operand", m, deepest, fp16, stride=L0_HALF)
+        right = self.buffers(2, "L0B", "right operand", 1, largest, fp16, stride=L0_HALF)
+        self.l0 = Multiplier(left, right)
 
         self.accumulators = self.buffers(2, "L0C", "accumulator", m, max(n, h), fp32, "NZ", stride=L0C_HALF)
         self.accumulator_free = Events("FIX", "M", (0, 1))
@@ -255,43 +257,98 @@ class LaunchTFA(Kernel[Attention]):
         self.pv_ring = self.ring("pv", pv, ("PV", "GU"), ready, credit, **credits(self.direct))
 
         self.scores_free = flag(7, "UB score buffer freed", "V", "FIX", "FIFO credit")
-        self.guards_products = self.direct and not self.new_a5  # with these two flags
         self.product_in_ub = flag(8, "PV is in UB", "FIX", "V", "data from PV")
         self.product_free = flag(9, "UB PV buffer freed", "V", "FIX", "FIFO credit")
-        self.vectors_done = Flag(7, "vectors done", "MTE2", cause="block end")
-        self.group_ready = Flag(12, "group ready", "MTE2", cause="dispatch")
         if cfg.intermediate_check:
             self.debug = self.buffers(slots, "global", "exp_max", 1, m)
+
+    def declare_handshakes(self) -> None:
+        """Where each variant of the source waits and signals. At one point, the rows run in this order."""
+        qk, p, pv, no = self.qk_ring, self.p_ring, self.pv_ring, ""
+        direct, direct_p, shared = self.direct, self.direct_p, self.shares_rings
+        done, group = (
+            Flag(7, "vectors done", "MTE2", cause="block end"),
+            Flag(12, "group ready", "MTE2", cause="dispatch"),
+        )
+
+        def either(holds: bool, point: str, other: str = no) -> str:
+            return point if holds else other
+
+        # fmt: off
+        rows: list[Any] = [
+            # What is done, for tile t; and where: on A2/A3 in March, in August, on A5 in March, in August.
+            (lambda c, t: c.reserve(qk, t), "QK stores", "QK opens", "QK stores", no),
+            (lambda c, t: c.wait(*[self.scores_free] * (t >= 2)), no, no, *[either(direct, "QK stores")] * 2),
+            (lambda c, t: c.reserve(qk, t), no, no, no, "QK stores"),
+            (lambda c, t: c.release(qk, t), *["P has loaded"] * 3, either(direct, "P has computed", "P has loaded")),
+            (lambda c, t: c.set(self.scores_free), no, no, *[either(direct, "P has computed")] * 2),
+            (lambda c, t: c.reserve(p, t), *["P stores"] * 3, either(direct_p, "P inserts", "P stores")),
+            (lambda c, t: c.wait(p.ready), "PV loads P", "PV opens", "PV loads P", "PV loads P"),
+            (lambda c, t: c.release(p, t), *["PV has loaded"] * 3, either(direct_p, "PV stores", "PV has loaded")),
+            (lambda c, t: c.reserve(pv, t), *["PV stores"] * 4),
+            (lambda c, t: c.wait(*[self.product_free] * (t >= 2)), no, no, either(direct, "PV stores"), no),
+            (lambda c, t: c.set(self.product_in_ub), no, no, either(direct, "PV has stored"), no),
+            (lambda c, t: c.wait(pv.ready), "GU loads", "GU loads", "GU opens", "GU loads"),
+            (lambda c, t: c.wait(self.product_in_ub), no, no, either(direct, "GU loads"), no),
+            (lambda c, t: c.release(pv, t), "GU has loaded", "GU has computed", "GU ends",
+             either(direct, "GU has computed", "GU has loaded")),
+            (lambda c, t: c.set(self.product_free), no, no, either(direct, "GU has computed"), no),
+            # A block's opening, and its exit after t tiles.
+            (lambda c, t: c.set(group), *[either(shared, "cube is announced")] * 2, no, no),
+            (lambda c, t: c.set(p.credit), no, no, no, "cube opens"),  # a credit that no formula counts
+            (lambda c, t: c.barrier(), no, "cube exits", no, no),
+            (lambda c, t: c.drain(qk, t), "cube exits", no, "cube exits", "cube exits"),
+            (lambda c, t: c.drain(pv, t), *["cube exits"] * 4),
+            (lambda c, t: c.drain(qk, t), no, "cube exits", no, no),
+            (lambda c, t: c.wait(*[self.scores_free] * min(t, 2)), no, no, *[either(direct, "cube exits")] * 2),
+            (lambda c, t: c.wait(*[self.product_free] * min(t, 2)), no, no, either(direct, "cube exits"), no),
+            (lambda c, t: c.wait(done), "cube exits", no, no, no),
+            (lambda c, t: c.barrier(), "cube exits", no, "cube exits", "cube exits"),
+            (lambda c, t: c.wait(pv.credit, qk.credit), no, no, no, "cube exits"),
+            (lambda c, t: c.wait(group), *[either(shared, "vector is announced")] * 2, no, no),
+            (lambda c, t: c.set(qk.credit, pv.credit), no, no, no, "vector opens"),
+            (lambda c, t: c.barrier(), no, "vector exits", no, no),
+            (lambda c, t: c.drain(p, t), *["vector exits"] * 4),
+            (lambda c, t: c.set(done), "vector exits", no, no, no),
+            (lambda c, t: c.barrier(), "vector exits", no, "vector exits", "vector exits"),
+            (lambda c, t: c.wait(p.credit), no, no, no, "vector exits"),
+        ]
+        # fmt: on
+        variant = 2 * self.a5 + REVISIONS.index(self.cfg.revision)
+        self.handshakes = [(points[variant], action) for action, *points in rows]
+        self.mends_addresses = self.ready_before_free = self.new_a5
+
+    def at(self, c: Core, point: str, t: int = 0) -> None:
+        for where, action in self.handshakes:
+            if where == point:
+                action(c, t)
 
     # The loops
 
     def cube(self, c: Core) -> None:
-        tiles, lead, sub_tiles = self.tiles(c), self.cfg.qk_preload, range(self.cfg.sub_tiles)
+        tiles, sub_tiles = self.tiles(c), range(self.cfg.sub_tiles)
         self.open_cube(c)
-        for t in range(min(lead, tiles)):
-            for j in sub_tiles:
-                self.qk(c, t, j, c.turn(self.qk_toggle))
-        for t in range(tiles):
-            looks_ahead = t + lead < tiles
-            qk_half = c.turn(self.qk_toggle) if looks_ahead else 0
+        for early, late in ahead(range(tiles), self.cfg.qk_preload):
+            if late is None:
+                for j in sub_tiles:
+                    self.qk(c, early, j, c.turn(self.qk_toggle))
+                continue
+            qk_half = 0 if early is None else c.turn(self.qk_toggle)
             pv_half = c.turn(self.pv_toggle)
             for j in sub_tiles:
-                if looks_ahead:
-                    self.qk(c, t + lead, j, qk_half)
-                self.pv(c, t, j, pv_half)
+                if early is not None:
+                    self.qk(c, early, j, qk_half)
+                self.pv(c, late, j, pv_half)
         self.close_cube(c, tiles)
 
     def vector(self, c: Core) -> None:
-        tiles, lead, slices = self.tiles(c), self.cfg.qk_preload, range(self.cfg.sub_tiles)
+        tiles, slices = self.tiles(c), range(self.cfg.sub_tiles)
         self.open_vector(c)
-        for t in range(min(lead, tiles)):
-            for i in slices:
-                self.p(c, t, i)
-        for t in range(tiles):
-            if t + lead < tiles:
-                for i in slices:
-                    self.p(c, t + lead, i)
-            self.gu(c, t, t == tiles - 1)
+        for early, late in ahead(range(tiles), self.cfg.qk_preload):
+            for i in () if early is None else slices:
+                self.p(c, early, i)
+            if late is not None:
+                self.gu(c, late, late == tiles - 1)
         self.close_vector(c, tiles)
 
     def size(self, block: int) -> tuple[int, int]:
@@ -318,36 +375,32 @@ class LaunchTFA(Kernel[Attention]):
 
         # A fault, mended on the new A5: a segment's offset is added to the last one's, and L1 addresses never go back.
         segments = h // depth
-        drift = 0 if self.new_a5 else depth * segments * (segments - 1)
+        drift = 0 if self.mends_addresses else depth * segments * (segments - 1)
         q, k = self.q_tile.moved(index * drift * m), self.k_tiles[slot].moved(index // 2 * drift * n)
-        if j == 0 and self.new_a2:
-            c.reserve(ring, t)
-        c.wait(self.k_free[slot])
+        if j == 0:
+            self.at(c, "QK opens", t)
+        c.claim(self.k_tiles, slot)
         if index == 0:
             c.load(self.q_tile, self.q[c.block * m : (c.block + 1) * m])
         c.load(k, self.k[index * n : (index + 1) * n].T)
-        c.sync("MTE2", "MTE1")
+        c.hand_over(self.k_tiles, slot)
 
         scores = self.claim_accumulator(c, half, first=True).reshape(m, n)
         for s in range(segments):
-            start = depth * (s if self.new_a5 else s * (s + 1) // 2)
+            start = depth * (s if self.mends_addresses else s * (s + 1) // 2)
             left, right = q[:, start : start + depth], k[start : start + depth]
-            self.multiply(c, scores, left, right, init=s == 0, final=True)
-        c.set(self.k_free[slot])
+            self.l0.multiply(c, scores, left, right, init=s == 0)
+        c.free(self.k_tiles, slot)
 
         if self.a5:
             c.sync("M", "FIX")
-        if j == 0 and not (self.new_a2 or self.new_a5):
-            c.reserve(ring, t)
-        if j == 0 and self.direct and t >= 2:
-            c.wait(self.scores_free)
-        if j == 0 and self.new_a5:
-            c.reserve(ring, t)
+        if j == 0:
+            self.at(c, "QK stores", t)
         if self.direct:
             c.move_split(ring[t].reshape(m // 2, cfg.tile_s1)[:, j * n : (j + 1) * n], scores)
         else:
             c.store(ring[t][j * m : (j + 1) * m], scores)
-        self.hand_over(c, half, [ring.ready] * last)
+        self.pass_on(c, half, [ring.ready] * last)
 
     @stage("P")
     def p(self, c: Core, t: int, i: int) -> None:
@@ -362,8 +415,8 @@ class LaunchTFA(Kernel[Attention]):
             c.wait(self.qk_ring.ready)
         for j in range(0 if self.direct else cfg.sub_tiles):
             c.load(x.part(rows, n, left=j * n), self.qk_ring[t].part(rows, n, top + j * m))
-        if last and not (self.new_a5 and self.direct):
-            c.release(self.qk_ring, t)
+        if last:
+            self.at(c, "P has loaded", t)
         c.sync("MTE2", "V")
         c.wait(self.half_free[turn])
 
@@ -372,17 +425,15 @@ class LaunchTFA(Kernel[Attention]):
         columns = self.local_max, self.running_max, self.local_sum, self.running_sum, self.factors[t]
         state = Softmax(*columns, 1 / math.sqrt(cfg.head_size)).rows(i * rows, rows)
         online_softmax(c, p, x, state, first_tile=t == 0, barriers=not self.a5)
-        if last and self.direct:
-            if self.new_a5:
-                c.release(self.qk_ring, t)
-            c.set(self.scores_free)
+        if last:
+            self.at(c, "P has computed", t)
         c.probe("max", state.running_max)
         c.probe("sum", state.running_sum)
         c.set(self.input_free[turn])
 
         c.sync("V", "MTE3")
-        if i == 0 and not (self.new_a5 and self.direct_p):
-            c.reserve(self.p_ring, t)
+        if i == 0:
+            self.at(c, "P stores", t)
         for j in range(cfg.sub_tiles):
             if self.direct_p:
                 self.insert_p(c, t, top, p.part(rows, n, left=j * n))
@@ -406,43 +457,37 @@ class LaunchTFA(Kernel[Attention]):
             return
 
         p, v = self.p_tiles[slot], self.v_tiles[slot]
-        late_credit = self.new_a5 and self.direct_p
-        if j == 0 and self.new_a2:
-            c.wait(self.p_ring.ready)
-        c.wait(self.v_free[slot])
+        if j == 0:
+            self.at(c, "PV opens", t)
+        c.claim(self.v_tiles, slot)
         c.load(v, self.v[index * n : (index + 1) * n])
-        if j == 0 and not self.new_a2:
-            c.wait(self.p_ring.ready)
+        if j == 0:
+            self.at(c, "PV loads P", t)
         if not self.direct_p:
             c.load(p, self.p_ring[t][j * m : (j + 1) * m])
-        if last and not late_credit:
-            c.release(self.p_ring, t)
-        c.sync("MTE2", "MTE1")
-
+        if last:
+            self.at(c, "PV has loaded", t)
+        c.hand_over(self.v_tiles, slot)
         product = self.claim_accumulator(c, half, first=j == 0).reshape(m, h)
         complete = last or self.is_masked(c, index + 1)
         for s in range(n // depth):
-            start = depth * s * self.new_a5  # elsewhere, a fault makes every segment the first
+            start = depth * s * self.mends_addresses  # elsewhere, a fault makes every segment the first
             left, right = p[:, start : start + depth], v[start : start + depth]
-            self.multiply(c, product, left, right, j == 0 and s == 0, complete, probe=p if s == 0 else None)
-        c.set(self.v_free[slot])
+            self.l0.multiply(c, product, left, right, j == 0 and s == 0, complete)
+        c.probe("P", p)
+        c.free(self.v_tiles, slot)
         if not complete:
             return
 
         if self.a5:
             c.sync("M", "FIX")
-        if late_credit:
-            c.release(self.p_ring, t)
-        c.reserve(ring, t)
-        if self.guards_products and t >= 2:
-            c.wait(self.product_free)
+        self.at(c, "PV stores", t)
         if self.direct:
             c.move_split(self.running_output if t == 0 else ring[t], product)
         else:
             c.store(ring[t], product)
-        if self.guards_products:
-            c.set(self.product_in_ub)
-        self.hand_over(c, half, [ring.ready])
+        self.at(c, "PV has stored", t)
+        self.pass_on(c, half, [ring.ready])
 
     @stage("GU")
     def gu(self, c: Core, t: int, last_tile: bool) -> None:
@@ -451,20 +496,13 @@ class LaunchTFA(Kernel[Attention]):
         slot = t if self.a5 else turn
         product = output if t == 0 else self.products[slot].reshape(rows, cfg.head_size)
 
-        old_a5 = self.a5 and not self.new_a5
-        early_credit = not self.direct if self.new_a5 else not (self.a5 or self.new_a2)
-        if old_a5:
-            c.wait(ring.ready, self.input_free[slot])
-        else:
-            c.wait(self.input_free[slot], ring.ready)
-        if self.guards_products:
-            c.wait(self.product_in_ub)
+        self.at(c, "GU opens", t)
+        c.wait(self.input_free[slot])
+        self.at(c, "GU loads", t)
         if not self.direct:
             c.load(product, ring[t][c.half * rows : (c.half + 1) * rows])
-            if early_credit:
-                c.release(ring, t)
+            self.at(c, "GU has loaded", t)
             c.sync("MTE2", "V")
-
         c.probe("PV", product)
         if t > 0:
             c.probe("rescale", self.factors[t])
@@ -476,14 +514,10 @@ class LaunchTFA(Kernel[Attention]):
         if last_tile and (t > 0 or cfg.causal_mask):
             c.rowdiv(output, output, self.running_sum)
 
-        if not (early_credit or old_a5):
-            c.release(ring, t)
+        self.at(c, "GU has computed", t)
         c.probe("O", output)
-        if self.guards_products:
-            c.set(self.product_free)
         c.set(self.input_free[slot])
-        if old_a5:
-            c.release(ring, t)
+        self.at(c, "GU ends", t)
         if last_tile:
             c.sync("V", "MTE3")
             c.store(self.o.part(rows, cfg.head_size, c.block * cfg.cube_s0 + c.half * rows), output)
@@ -495,23 +529,9 @@ class LaunchTFA(Kernel[Attention]):
             c.wait(self.accumulator_free[half])
         return self.accumulators[int(half)]
 
-    def hand_over(self, c: Core, half: int, ready: list[Flag]) -> None:
+    def pass_on(self, c: Core, half: int, ready: list[Flag]) -> None:
         freed: list[Any] = [self.accumulator_free[half]] if self.a5 else []
-        c.set(*([*ready, *freed] if self.new_a5 else [*freed, *ready]))
-
-    def multiply(
-        self, c: Core, result: Matrix, a: Matrix, b: Matrix, init: bool, final: bool, probe: Matrix | None = None
-    ) -> None:
-        side = c.turn(self.left)
-        left, right = self.left[side].reshape(a.rows, a.cols), self.right[side].reshape(b.rows, b.cols)
-        c.wait(self.l0_free[side])
-        if probe:
-            c.probe("P", probe)
-        c.extract(left, a)
-        c.extract(right, b)
-        c.sync("MTE1", "M", side)
-        c.mmad(result, left, right, init, final)
-        c.set(self.l0_free[side])
+        c.set(*([*ready, *freed] if self.ready_before_free else [*freed, *ready]))
 
     def apply_mask(self, c: Core, x: Matrix, diagonal: int) -> None:
         mask = self.mask.reshape(x.rows, x.cols)
@@ -531,59 +551,35 @@ class LaunchTFA(Kernel[Attention]):
         rows = -(-panel.rows // 16) * 16
         cols = panel.cols if panel.cols <= 128 else -(-panel.cols // 128) * 128
         staged = self.staging[0].reshape(rows, cols, pitch=rows + 1)
-        c.nd_to_nz(staged.part(panel.rows, panel.cols) if self.new_a5 else staged, panel)
+        c.nd_to_nz(staged.part(panel.rows, panel.cols) if self.mends_addresses else staged, panel)
         c.sync("V", "MTE3")
-        if self.new_a5:
-            c.reserve(self.p_ring, t)
+        self.at(c, "P inserts", t)
         c.insert(self.p_tiles[t].part(panel.rows, panel.cols, top), staged.part(panel.rows, panel.cols))
 
     # A block's opening and exit
 
     @stage()
     def open_cube(self, c: Core) -> None:
-        c.set(*self.l0_free)
-        if self.shares_rings and not self.a5:
-            c.set(self.group_ready)
-        c.set(*self.k_free, *self.v_free, *self.accumulator_free)
-        if self.new_a5:  # every hand-over starts with a credit that no formula counts
-            c.set(self.p_ring.credit)
+        c.set(*self.l0.free)
+        self.at(c, "cube is announced")
+        c.set(*self.k_tiles.free, *self.v_tiles.free, *self.accumulator_free)
+        self.at(c, "cube opens")
 
     @stage()
     def close_cube(self, c: Core, tiles: int) -> None:
-        c.wait(*self.l0_free, *self.k_free, *self.v_free, *self.accumulator_free)
-        if self.new_a2:
-            c.barrier()
-        for ring in (self.pv_ring, self.qk_ring) if self.new_a2 else (self.qk_ring, self.pv_ring):
-            c.drain(ring, tiles)
-        if self.direct:
-            c.wait(*[self.scores_free] * min(tiles, 2), *[self.product_free] * min(tiles, 2) * self.guards_products)
-        if not (self.a5 or self.new_a2):
-            c.wait(self.vectors_done)
-        if not self.new_a2:
-            c.barrier()
-        if self.new_a5:
-            c.wait(self.pv_ring.credit, self.qk_ring.credit)
+        c.wait(*self.l0.free, *self.k_tiles.free, *self.v_tiles.free, *self.accumulator_free)
+        self.at(c, "cube exits", tiles)
 
     @stage()
     def open_vector(self, c: Core) -> None:
-        if self.shares_rings and not self.a5:
-            c.wait(self.group_ready)
+        self.at(c, "vector is announced")
         c.set(*self.input_free, *self.half_free)
-        if self.new_a5:
-            c.set(self.qk_ring.credit, self.pv_ring.credit)
+        self.at(c, "vector opens")
 
     @stage()
     def close_vector(self, c: Core, tiles: int) -> None:
         c.wait(*self.input_free, *self.half_free)
-        if self.new_a2:
-            c.barrier()
-        c.drain(self.p_ring, tiles)
-        if not (self.a5 or self.new_a2):
-            c.set(self.vectors_done)
-        if not self.new_a2:
-            c.barrier()
-        if self.new_a5:
-            c.wait(self.p_ring.credit)
+        self.at(c, "vector exits", tiles)
 
     def reference(self, rows: slice, inputs: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
         last_keys = np.arange(rows.start, rows.stop) if self.cfg.causal_mask else None

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from sim.chips import Chip
-from sim.engine.costs import cycles, pool_bytes
+from sim.engine.costs import pool_bytes
+from sim.frontends import record
 from sim.kernels.attention.attention import Attention
-from sim.kernels.model import declaration
-from sim.lang.recorder import record
+from sim.lang.declaring import declaration
 from sim.program.instructions import CUBE_PIPES, SECOND_VECTOR, VECTOR_PIPES
+from sim.program.operations import cycles
 from sim.program.program import Floats, Program
+from sim.program.sampling import evenly
 
 _SAMPLED_BLOCKS = 32
 _ROUNDING = 1 - 1e-9  # the engine adds the same costs in another order
@@ -26,10 +28,9 @@ class TilingBound:
 
     def __init__(self, tiling: Attention, chip: Chip) -> None:
         self._chip, self._groups = chip, min(chip.cube_cores, tiling.blocks)
-        count = min(tiling.blocks, _SAMPLED_BLOCKS) if tiling.causal_mask else 1
-        sampled = np.linspace(0, tiling.blocks - 1, count).round().astype(np.int64).tolist()
+        sampled = evenly(tiling.blocks, _SAMPLED_BLOCKS if tiling.causal_mask else 1)
         eager = tiling.replace({"cv_fifo_size": 3, "cons_sync_period": 1})  # a period of 1 in either revision
-        program, kernel = record(eager, chip, only=sampled), declaration(eager, chip)
+        program, kernel = record(eager, chip, dict.fromkeys(sampled)), declaration(eager, chip)
         # A ring with a period of its own, as A5's direct hand-overs have, sets the same flags in every pipeline.
         varying = {ring.credit.id for ring in (kernel.qk_ring, kernel.p_ring, kernel.pv_ring) if ring.period == 1}
         costs = _template_costs(program, chip, varying)

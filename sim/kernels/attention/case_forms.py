@@ -6,15 +6,15 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 
 from sim.chips import Chip
-from sim.errors import InputError, at_line
-from sim.files import lines_of
 from sim.kernels.attention import cpp_cases, upstream
 from sim.kernels.attention.attention import Attention
 from sim.kernels.attention.run_lines import A5_DEFAULTS, COMMAND, RunLine, run_lines
 from sim.kernels.attention.upstream import CASE_ORDER, TEMPLATE_ORDER
-from sim.kernels.forms import Forms, OtherChip, Reading, RunReport, Spelt, within_limit
 from sim.lang.config import Config, Value
-from sim.numerals import is_number, whole_number
+from sim.offers.forms import Forms, OtherChip, Reading, RunReport, Spelt, within_limit
+from sim.support.errors import InputError, at_line
+from sim.support.files import lines_of
+from sim.support.numerals import is_number, whole_number
 
 _CASE_STRING = "HEAD_SIZE,S0,S1,CUBE_S0[,TILE_S1]"
 _SYNTAX_REMINDER = re.compile(r"#.*HEAD_SIZE, ?S0, ?S1, ?CUBE_S0\W*(?:TILE_S1\W*)?\n")
@@ -147,7 +147,7 @@ def _settled(stated: Iterable[str], own_defaults: bool) -> set[str]:
 
 
 def _upstream_base(base: Config, own_defaults: bool) -> Config:
-    is_another_of_ours = base.model is not None and not isinstance(base, Attention)
+    is_another_of_ours = base.is_builtin and not isinstance(base, Attention)
     if not _has_constants(base) or (own_defaults and is_another_of_ours):
         if not own_defaults:
             raise InputError(f"upstream's cases are for attention, not for {base.kernel}")

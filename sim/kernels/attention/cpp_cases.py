@@ -4,11 +4,11 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from sim.errors import InputError, at_line
 from sim.kernels.attention.attention import Attention
 from sim.kernels.attention.upstream import TEMPLATE_ORDER
-from sim.kernels.forms import MAX_CASES
 from sim.lang.config import Value
+from sim.offers.forms import MAX_CASES
+from sim.support.errors import InputError, at_line
 
 # The line, the constants and the name of a case.
 Entry = tuple[int, dict[str, Value], str]

@@ -8,12 +8,14 @@ from contextlib import suppress
 
 from sim.checker.findings import Finding
 from sim.chips import Chip
-from sim.errors import InputError, PastLimit
+from sim.frontends import record
 from sim.kernels.attention import rules
 from sim.kernels.attention.attention import L0C_HALF, Attention
-from sim.kernels.model import Changes, combinations, cost, declaration
-from sim.lang.recorder import record
+from sim.lang.config import Changes
+from sim.lang.declaring import declaration
+from sim.offers.search import combinations, cost
 from sim.program.instructions import FLAG_LIMIT, padded
+from sim.support.errors import InputError, PastLimit
 
 _LARGEST_SIDE = L0C_HALF // (4 * 16)  # of an accumulator
 _USUAL_TILINGS = (
@@ -30,12 +32,12 @@ def rounds(config: Attention, chip: Chip) -> Iterator[Iterable[Changes]]:
     if (mode := min(config.fifo_mode, 2) * chip.direct_paths) != config.fifo_mode:
         forced["fifo_mode"] = mode
     problem = config.replace(forced)
-    if _is_sound(problem, chip):
+    if _is_sound(problem, chip) and not is_too_fine(problem, chip):
         yield from ((forced | each for each in _retunings(problem, chip, count)) for count in range(4))
     sound = [problem.replace(tiling) for tiling in sound_tilings(problem, chip)]
     likely = dict.fromkeys([*_likeliest(problem, sound), *_padded(problem, chip)])
     for tilings in (likely, [each for each in sound if each not in likely]):
-        retuned = (_retuned(each, chip) for each in tilings if can_simulate(each))
+        retuned = (_retuned(each, chip) for each in tilings if can_simulate(each) and not is_too_fine(each, chip))
         yield (each.changes_from(config) for each in retuned if each)
 
 
@@ -65,8 +67,17 @@ def _padded(problem: Attention, chip: Chip) -> Iterator[Attention]:
 
 def _is_sound(config: Attention, chip: Chip) -> bool:
     """Whether some pipeline makes this tiling pass the rules."""
-    gentle = {"qk_preload": min(max(config.sub_tiles, 1), 2), "cv_fifo_size": 3, "cons_sync_period": 1}
-    return passes_rules(config.replace(gentle), chip)
+    return passes_rules(gentlest(config), chip)
+
+
+def is_too_fine(config: Attention, chip: Chip) -> bool:
+    """Whether the instructions of a sound tiling are so short that they overlap on their pipe."""
+    return any(finding.rule == "pipe-hazard" for finding in proved_briefly(gentlest(config), chip))
+
+
+def gentlest(tiling: Attention) -> Attention:
+    """With a pipeline that passes the rules if any does."""
+    return tiling.replace({"qk_preload": min(max(tiling.sub_tiles, 1), 2), "cv_fifo_size": 3, "cons_sync_period": 1})
 
 
 def _retuned(tiled: Attention, chip: Chip) -> Attention | None:
@@ -122,7 +133,7 @@ def proved_briefly(config: Attention, chip: Chip) -> list[Finding]:
     horizon = 3 * (config.cv_fifo_size + declaration(config, chip).p_ring.period) + config.qk_preload + 12
     block = min(config.blocks - 1, horizon * config.tile_s1 // config.cube_s0) if config.causal_mask else 0
     short = config if config.causal_mask else config.replace({"s1": min(config.s1, horizon * config.tile_s1)})
-    return prove_block(record(short, chip, [block]), block)
+    return prove_block(record(short, chip, {block: None}), block)
 
 
 def _retunings(tiled: Attention, chip: Chip, count: int) -> Iterator[Changes]:

@@ -6,7 +6,8 @@ from sim.checker.findings import REJECTED, verdict_of
 from sim.chips import Chip
 from sim.kernels.attention import fixes, rules
 from sim.kernels.attention.attention import REVISIONS, Attention
-from sim.kernels.model import Changes, declaration
+from sim.lang.config import Changes
+from sim.lang.declaring import declaration
 
 
 def on_revisions(config: Attention, chip: Chip, verdict: str) -> Iterator[str]:

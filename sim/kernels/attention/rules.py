@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Iterator
 
 from sim.checker.findings import OK, REJECTED, WRONG, Finding, Overwrite
-from sim.errors import PastLimit
 from sim.kernels.attention.attention import KIB, L0C_HALF, Attention, LaunchTFA, segment_depth
-from sim.kernels.placement import overflows
+from sim.offers.rules import overflows
 from sim.program.memory_map import itemise, placed_bytes
+from sim.support.errors import PastLimit
 
 MAX_SUB_TILES, MAX_SUB_TILES_A_ROW = 2**24, 2**14
 _L1_LIMIT = 512 * KIB

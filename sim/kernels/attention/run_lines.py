@@ -7,10 +7,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sim.errors import InputError
 from sim.kernels.attention.upstream import A2_FOLDER, A2_SOC, A5_SOC
 from sim.lang.config import Value
-from sim.numerals import whole_number
+from sim.support.errors import InputError
+from sim.support.numerals import whole_number
 
 # Not in a comment or a cell of a table.
 COMMAND = re.compile(r"""^[ \t]*+(?!["'\d]|//)(?:[^\n,#\t]*[ /;])?run\.sh(?:[ \t]|\\\n)++-""", re.MULTILINE)

@@ -8,10 +8,10 @@ from sim.chips import Chip
 from sim.kernels.attention import rules, upstream
 from sim.kernels.attention.attention import Attention
 from sim.kernels.attention.bounds import TilingBound
-from sim.kernels.attention.fixes import sound_tilings
-from sim.kernels.grid import Grid, Part
-from sim.kernels.model import Changes, declaration
-from sim.lang.config import Config, Value
+from sim.kernels.attention.fixes import gentlest, sound_tilings
+from sim.lang.config import Changes, Config, Value
+from sim.lang.declaring import declaration
+from sim.offers.grid import Grid, Patch
 
 TILING = ("cube_s0", "cube_s1", "tile_s1", "fifo_mode")
 PIPELINE = ("qk_preload", "cv_fifo_size", "cons_sync_period")
@@ -42,29 +42,31 @@ class TilingGrid(Grid):
     def check(self) -> None:
         """Any shape has a grid."""
 
-    def parts(self) -> Sequence[Part]:
+    def parts(self) -> Sequence[Patch]:
         # A dead period stays as given. The header's own is tried too, as only that can be built without an edit.
         kept = [each | {"cons_sync_period": self.config.cons_sync_period} for each in PIPELINES]
         kept += filter(_is_the_headers, PIPELINES)
         dead = list({tuple(each.values()): each for each in kept}.values())
         matters = [self._period_matters(self.config.replace({"fifo_mode": mode})) for mode in range(3)]
-        return [Part(each, PIPELINES if matters[each.fifo_mode] else dead) for each in tilings(self.config, self._chip)]
+        return [
+            Patch(each, PIPELINES if matters[each.fifo_mode] else dead) for each in tilings(self.config, self._chip)
+        ]
 
-    def gentlest(self, part: Part) -> Attention:
+    def gentlest(self, part: Patch) -> Attention:
         return gentlest(part.base)
 
-    def split(self, part: Part, with_bounds: bool) -> Sequence[Part]:
+    def split(self, part: Patch, with_bounds: bool) -> Sequence[Patch]:
         bound = TilingBound(gentlest(part.base), self._chip) if with_bounds else None
         by_period = defaultdict(list)
         for each in part.variations:
             _, period = self._ring(part.base.fifo_mode, int(each["cv_fifo_size"]), int(each["cons_sync_period"]))
             by_period[period].append(each)
-        return [Part(part.base, each, bound.time_us(period) if bound else 0) for period, each in by_period.items()]
+        return [Patch(part.base, each, bound.time_us(period) if bound else 0) for period, each in by_period.items()]
 
     def needs_edit(self, config: Attention) -> bool:
         return not upstream.run_sh(config, self._chip)[0]
 
-    def maybe_unedited(self, part: Part) -> Sequence[Mapping[str, Value]]:
+    def maybe_unedited(self, part: Patch) -> Sequence[Mapping[str, Value]]:
         return [] if upstream.forced_cube_s1(part.base) else list(filter(_is_the_headers, part.variations))
 
     def family(self, config: Attention) -> tuple[int, ...]:
@@ -104,11 +106,6 @@ def tilings(config: Attention, chip: Chip) -> Iterator[Attention]:
     sizes |= {(m, n, n * f) for m, n, f in itertools.product(_USUAL_SIDES, _USUAL_SIDES, _USUAL_SUB_TILES)}
     for size, mode in itertools.product(sorted(sizes), (0, 1, 2) if chip.direct_paths else (0,)):
         yield config.replace(dict(zip(TILING, (*size, mode), strict=True)))
-
-
-def gentlest(tiling: Attention) -> Attention:
-    """With the pipeline of the grid that passes the rules if any does."""
-    return tiling.replace(dict(zip(PIPELINE, (min(tiling.sub_tiles, 2), FIFO_SIZES[0], 1), strict=True)))
 
 
 def _is_the_headers(pipeline: Mapping[str, Value]) -> bool:

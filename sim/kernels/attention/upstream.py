@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from sim.chips import Chip
 from sim.kernels.attention import rules
 from sim.kernels.attention.attention import Attention
-from sim.kernels.model import declaration
+from sim.lang.declaring import declaration
 
 TEMPLATE_ORDER = (
     "s0",

@@ -1,7 +1,7 @@
 """What the public fork builds, and what lies beyond it."""
 
 from sim.kernels.layer.layer import Layer
-from sim.kernels.model import Changes
+from sim.lang.config import Changes
 
 FORKS_CONSTANTS = ("batch", "heads", "kv_heads", "s0", "s1", "qk_preload", "causal_mask")
 

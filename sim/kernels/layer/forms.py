@@ -4,10 +4,13 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from sim.chips import Chip
-from sim.kernels.forms import Forms, Rival
+from sim.kernels.layer import profiled
+from sim.kernels.layer.fork import FORKS_CONSTANTS
 from sim.kernels.layer.layer import Layer
 from sim.kernels.layer.model_file import read_model
-from sim.lang.config import Config, Value
+from sim.lang.config import Changes, Config, Value
+from sim.offers.forms import Forms, Rival
+from sim.offers.operators import Operator, Problem
 
 _PROBLEM = {name for name, spec in Layer.constants().items() if spec.group == "Problem"}
 _LENGTH = ("length", "seq_len", "seq_length", "sequence_length")  # of a prefill, so both S0 and S1
@@ -25,6 +28,10 @@ class LayerForms(Forms):
         "causal_mask": ("causal",),
     }
     is_of_layers = True
+    block_word, listed_constants, operator_types = "group", FORKS_CONSTANTS, profiled.TYPES
+
+    def problem_of(self, operator: Operator, given: Changes) -> Problem:
+        return profiled.problem_of(operator, given)
 
     def suits(self, config: Config) -> bool:
         return config.constants().keys() >= _PROBLEM

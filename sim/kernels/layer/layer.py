@@ -21,10 +21,13 @@ from sim.lang import (
     Event,
     Events,
     Flag,
+    Guarded,
     InputError,
     Kernel,
     Matrix,
+    Multiplier,
     Softmax,
+    ahead,
     attention,
     bf16,
     constant,
@@ -213,15 +216,20 @@ class MultiHead(Kernel[Layer]):
         cfg, rows, half = self.cfg, self.vector_rows, self.half
         m, n, h, hv = cfg.cube_s0, cfg.cube_s1, cfg.head_size, cfg.v_size
         self.q_tile = self.buffer("L1", "Q", m, h, half, "NZ")
-        self.k_tiles = self.buffers(2, "L1", "K", h, n, half, "ZN")
+        self.k_tiles = Guarded(self.buffers(2, "L1", "K", h, n, half, "ZN"), "MTE2", "MTE1", (0, 1))
         self.p_tiles = self.buffers(2, "L1", "P", m, n, half, "NZ")
-        self.v_tiles = self.buffers(2, "L1", "V", n, hv, half, "NZ")
-        self.left = self.buffers(2, "L0A", "left operand", 1, L0_HALF // 2, half)
-        self.right = self.buffers(2, "L0B", "right operand", 1, L0_HALF // 2, half)
+        self.v_tiles = Guarded(self.buffers(2, "L1", "V", n, hv, half, "NZ"), "MTE2", "MTE1", (2, 3))
+        left = self.buffers(2, "L0A", "left operand", 1, L0_HALF // 2, half)
+        right = self.buffers(2, "L0B", "right operand", 1, L0_HALF // 2, half)
         self.accumulators = self.buffers(2, "L0C", "accumulator", m, max(n, hv), fp32, "NZ", stride=L0C_HALF)
-        self.q_free, self.l0_free = Event("MTE1", "MTE2", 4), Events("M", "MTE1", (0, 1))
-        self.k_free, self.v_free = Events("MTE1", "MTE2", (0, 1)), Events("MTE1", "MTE2", (2, 3))
-        self.cube_events = [*self.l0_free, *self.k_free, *self.v_free, *Events("FIX", "M", (0, 1)), self.q_free]
+        self.q_free, self.l0 = Event("MTE1", "MTE2", 4), Multiplier(left, right)
+        self.cube_events = [
+            *self.l0.free,
+            *self.k_tiles.free,
+            *self.v_tiles.free,
+            *Events("FIX", "M", (0, 1)),
+            self.q_free,
+        ]
 
         self.running_output = self.buffer("UB", "running output", rows, hv)
         self.inputs = self.buffers(2, "UB", "input", rows, max(n, hv))
@@ -273,48 +281,45 @@ class MultiHead(Kernel[Layer]):
             done += cfg.tiles(block)
 
     def cube(self, c: Core) -> None:
-        lead, sub_tiles, u = self.cfg.qk_preload, range(self.sub_tiles), -1
+        sub_tiles, end = range(self.sub_tiles), 0
         c.set(*self.cube_events)
         for work, tiles in self.work(c):
-            first, end = work.first_tile, work.first_tile + tiles
+            end = work.first_tile + tiles
             c.restart(self.k_tiles, self.v_tiles)
             self.pass_q(c, True)
-            for u in range(first, min(first + lead, end)):
-                for j in sub_tiles:
-                    self.qk(c, u, j, c.turn(self.accumulators), work)
-            for u in range(first, end):
-                looks_ahead = u + lead < end
-                qk_half = c.turn(self.accumulators) if looks_ahead else 0
+            for early, late in ahead(range(work.first_tile, end), self.cfg.qk_preload):
+                if late is None:
+                    for j in sub_tiles:
+                        self.qk(c, early, j, c.turn(self.accumulators), work)
+                    continue
+                qk_half = 0 if early is None else c.turn(self.accumulators)
                 pv_half = c.turn(self.accumulators)
                 for j in sub_tiles:
-                    if looks_ahead:
-                        self.qk(c, u + lead, j, qk_half, work)
-                    self.pv(c, u, j, pv_half, work)
+                    if early is not None:
+                        self.qk(c, early, j, qk_half, work)
+                    self.pv(c, late, j, pv_half, work)
             self.pass_q(c, False)
         c.wait(*self.cube_events)
         c.barrier()
-        c.drain(self.pv_ring, u + 1)
-        c.drain(self.qk_ring, u + 1)
+        c.drain(self.pv_ring, end)
+        c.drain(self.qk_ring, end)
 
     def vector(self, c: Core) -> None:
-        lead, slices, u = self.cfg.qk_preload, range(self.sub_tiles), -1
+        slices, end = range(self.sub_tiles), 0
         if self.cfg.causal_mask:
             self.build_table(c)
         c.set(*self.vector_events)
         for work, tiles in self.work(c):
-            first, end = work.first_tile, work.first_tile + tiles
+            end = work.first_tile + tiles
             c.restart(self.inputs)
-            for u in range(first, min(first + lead, end)):
-                for i in slices:
-                    self.p(c, u, i, work)
-            for u in range(first, end):
-                if u + lead < end:
-                    for i in slices:
-                        self.p(c, u + lead, i, work)
-                self.gu(c, u, 0, u == end - 1, work)
+            for early, late in ahead(range(work.first_tile, end), self.cfg.qk_preload):
+                for i in () if early is None else slices:
+                    self.p(c, early, i, work)
+                if late is not None:
+                    self.gu(c, late, 0, late == end - 1, work)
         c.wait(*self.vector_events)
         c.barrier()
-        c.drain(self.p_ring, u + 1)
+        c.drain(self.p_ring, end)
 
     # The stages
 
@@ -325,14 +330,14 @@ class MultiHead(Kernel[Layer]):
             c.reserve(self.qk_ring, u)
         if keys := self.keys_of(t, j, work):
             q, k = self.q_tile[: work.rows], self.k_tiles[slot][:, :keys]
-            c.wait(self.k_free[slot])
+            c.claim(self.k_tiles, slot)
             if t == 0 and j == 0:
                 c.load(q, self.q[work.top : work.top + work.rows])
             c.load(k, self.k.part(keys, cfg.head_size, work.key_top + t * cfg.tile_s1 + j * cfg.cube_s1).T)
-            c.sync("MTE2", "MTE1")
+            c.hand_over(self.k_tiles, slot)
             scores = self.accumulators[int(half)].reshape(q.rows, keys)
             self.multiply(c, scores, q, k, init=True, final=True)
-            c.set(self.k_free[slot])
+            c.free(self.k_tiles, slot)
             c.store(self.qk_ring[t].part(q.rows, keys, j * cfg.cube_s0), scores)
         if j == self.sub_tiles - 1:
             c.set(self.qk_ring.ready)
@@ -379,20 +384,20 @@ class MultiHead(Kernel[Layer]):
             c.wait(self.p_ring.ready)
         if keys := self.keys_of(t, j, work):
             p, v = self.p_tiles[slot][: work.rows, :keys], self.v_tiles[slot][:keys]
-            c.wait(self.v_free[slot])
+            c.claim(self.v_tiles, slot)
             c.load(v, self.v.part(keys, cfg.v_size, work.key_top + t * cfg.tile_s1 + j * cfg.cube_s1))
             c.load(p, self.p_ring[t].part(p.rows, keys, j * cfg.cube_s0))
         if last:
             c.release(self.p_ring, u)
         if not keys:
             return
-        c.sync("MTE2", "MTE1")
+        c.hand_over(self.v_tiles, slot)
         product, complete = (
             self.accumulators[int(half)].reshape(p.rows, v.cols),
             last or not self.keys_of(t, j + 1, work),
         )
         self.multiply(c, product, p, v, init=j == 0, final=complete)
-        c.set(self.v_free[slot])
+        c.free(self.v_tiles, slot)
         if complete:
             c.reserve(self.pv_ring, u)
             c.store(self.pv_ring[u][: p.rows], product)
@@ -460,15 +465,7 @@ class MultiHead(Kernel[Layer]):
     def multiply(self, c: Core, result: Matrix, a: Matrix, b: Matrix, init: bool, final: bool) -> None:
         """In segments that fit half of L0A and of L0B."""
         depth = L0_HALF // 2 // max(self.cfg.cube_s0, -(-b.cols // 16) * 16) // 16 * 16
-        for start in range(0, a.cols, depth):
-            side, end = c.turn(self.left), min(start + depth, a.cols)
-            left, right = self.left[side].reshape(a.rows, end - start), self.right[side].reshape(end - start, b.cols)
-            c.wait(self.l0_free[side])
-            c.extract(left, a[:, start:end])
-            c.extract(right, b[start:end])
-            c.sync("MTE1", "M", side)
-            c.mmad(result, left, right, init and start == 0, final and end == a.cols)
-            c.set(self.l0_free[side])
+        self.l0.in_segments(c, result, a, b, depth, init, final)
 
     def apply_mask(self, c: Core, x: Matrix, t: int, top: int) -> None:
         """`top` is the row of Q behind the first row of x."""

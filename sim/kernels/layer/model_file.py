@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from sim.errors import InputError
-from sim.files import decode
 from sim.kernels.layer.layer import Layer
 from sim.kernels.layer.model_layers import layer_kinds
 from sim.kernels.layer.model_mask import Facts, family_of, mask_of
 from sim.lang.config import Value
+from sim.support.errors import InputError
+from sim.support.files import decode
 
 _HEADS = (
     "num_attention_heads", "n_head", "n_heads", "num_heads", "attention_heads", "decoder_attention_heads",

@@ -4,8 +4,8 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 
-from sim.kernels.operators import Argument, Operator, Problem, Unmodelled, half_type
 from sim.lang.config import Value
+from sim.offers.operators import Argument, Operator, Problem, Unmodelled, half_type
 
 TYPES = re.compile("FlashAttentionScore", re.IGNORECASE)
 

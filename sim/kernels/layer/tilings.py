@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from sim.chips import Chip
-from sim.kernels.grid import Grid, Part
 from sim.kernels.layer.fork import what_ifs
 from sim.kernels.layer.layer import Layer
-from sim.kernels.model import Changes
-from sim.lang.config import Config, Value
-from sim.progress import local_cores
+from sim.lang.config import Changes, Config, Value
+from sim.offers.grid import Grid, Patch
+from sim.offers.rules import Rules
+from sim.support.progress import local_cores
 
 _SHOWN = ("cube_s0", "cube_s1", "tile_s1", "qk_preload", "groups", "ragged", "pack_heads")
 _HEIGHTS, _WIDTHS, _TILES = (128, 64, 32, 16), (256, 128, 64), (128, 256, 512, 1024)
@@ -28,7 +28,7 @@ class LayerGrid(Grid):
     def check(self) -> None:
         """Any shape has a grid."""
 
-    def parts(self) -> Sequence[Part]:
+    def parts(self) -> Sequence[Patch]:
         plain: Layer = self.default
         points: list[Changes] = [{"qk_preload": preload} for preload in _FORKS_PRELOADS]
         # Packing gains only where a head's rows leave an item part empty.
@@ -37,7 +37,7 @@ class LayerGrid(Grid):
                 if preload == _PRELOADS[0] or tiled.most_tiles > _PRELOADS[0]:
                     points.append(tiled.changes_from(plain) | {"qk_preload": preload})
         points, size = list({frozenset(each.items()): each for each in points}.values()), local_cores()
-        return [Part(plain, points[at : at + size]) for at in range(0, len(points), size)]
+        return [Patch(plain, points[at : at + size]) for at in range(0, len(points), size)]
 
     def _tilings(self, shape: Layer) -> Iterator[Layer]:
         """The two tallest items that fit, and lower ones if cores would stand idle. Each with its widest matmul."""
@@ -46,7 +46,7 @@ class LayerGrid(Grid):
             fitting = []
             for t in _TILES:
                 widths = (self._tiled(shape, m, n, t) for n in _WIDTHS if n <= t)
-                if found := next((each for each in widths if not each.model.rejections(each, self._chip)), None):
+                if found := next((each for each in widths if not Rules.of(each, self._chip).rejections()), None):
                     fitting.append(found)
                     if t >= shape.s1:
                         break

@@ -28,10 +28,13 @@ from sim.lang import (
     Constants,
     Core,
     Events,
+    Fed,
     Flag,
     Flags,
     Kernel,
     Matrix,
+    Multiplier,
+    ahead,
     attention,
     bf16,
     constant,
@@ -172,7 +175,8 @@ class FlashAttnLite(Kernel[Lite]):
         self.k_free = Events("MTE1", "MTE2", (0, 1))
         self.v_free = Events("MTE1", "MTE2", (2, 3, 4, 5) if version == 8 else (0, 1))
         self.k_loaded, self.v_loaded = Events("MTE2", "MTE1", (0, 1)), Events("MTE2", "MTE1", (2, 3, 4, 5))
-        self.operands_free = Events("M", "MTE1", (0, 1))
+        self.l0 = Multiplier(self.left, self.right)
+        self.operands_free = self.l0.free
         self.accumulator_free = Events("FIX", "M", range(self.accumulators.count))
         self.staging_free = Events("MTE3", "V", (0, 1))
 
@@ -206,41 +210,25 @@ class FlashAttnLite(Kernel[Lite]):
     def cube(self, c: Core) -> None:
         for lap in range(self.laps(c)):
             self.open_cube(c, lap)
-            if self.version == 8:
-                for step in range(self.tiles + LEAD):
-                    if step < self.tiles:
-                        self.qk(c, step)
-                    if step >= LEAD:
-                        self.pv(c, step - LEAD)
-            else:
-                for batch in self.batches():
-                    for t in batch:
-                        self.qk(c, t)
-                    for t in batch:
-                        self.pv(c, t)
+            for is_early, t in self.order():
+                (self.qk if is_early else self.pv)(c, t)
             self.close_cube(c)
 
     def vector(self, c: Core) -> None:
         for lap in range(self.laps(c)):
             self.open_vector(c)
-            if self.version == 8:
-                for step in range(self.tiles + LEAD):
-                    if step < self.tiles:
-                        self.p(c, step)
-                    if step >= LEAD:
-                        self.gu(c, step - LEAD)
-            else:
-                for batch in self.batches():
-                    for t in batch:
-                        self.p(c, t)
-                    for t in batch:
-                        self.gu(c, t)
+            for is_early, t in self.order():
+                (self.p if is_early else self.gu)(c, t)
             self.close_vector(c, lap)
 
-    def batches(self) -> list[range]:
-        """Single tiles, or from v3 on pairs. This order protects the slots of UB and of P, so they need no credits."""
-        size = self.scores.count
-        return [range(t, min(t + size, self.tiles)) for t in range(0, self.tiles, size)]
+    def order(self) -> list[tuple[bool, int]]:
+        """Each tile twice: for a core's early stage, and for its late one."""
+        if self.version == 8:
+            steps = ahead(range(self.tiles), LEAD)
+            return [(not late, t) for step in steps for late, t in enumerate(step) if t is not None]
+        # Single tiles, or from v3 on pairs. This order protects the slots of UB and of P, so they need no credits.
+        batches = (range(t, min(t + self.scores.count, self.tiles)) for t in range(0, self.tiles, self.scores.count))
+        return [(is_early, t) for batch in batches for is_early in (True, False) for t in batch]
 
     def laps(self, c: Core) -> int:
         return len(range(c.block, self.cfg.s0 // SIDE, self.groups)) if self.persistent else 1
@@ -395,29 +383,16 @@ class FlashAttnLite(Kernel[Lite]):
         self.load_v(c, t)
         c.set(self.v_loaded[t])
 
-        side = c.turn(self.left)
-        c.wait(self.operands_free[side])
-        c.extract(self.left[side], self.q_tile)
-        c.wait(self.k_loaded[t])
-        c.extract(self.right[side], self.k_tiles[t])
-        c.set(self.k_free[t])
-        self.multiply_rolling(c, side, self.scores[t], self.scores_free[t], self.scores_ready[t])
+        k = Fed(self.k_tiles[t], [self.k_loaded[t]], [self.k_free[t]])
+        self.multiply_rolling(c, self.q_tile, k, self.scores[t], self.scores_free[t], self.scores_ready[t])
 
     def pv_rolling(self, c: Core, t: int) -> None:
-        side = c.turn(self.left)
-        c.wait(self.operands_free[side])
-        c.extract(self.left[side], self.p_tiles[t])
-        c.wait(self.v_loaded[t])
-        c.extract(self.right[side], self.v_tiles[t])
-        c.set(self.v_free[t])
-        self.multiply_rolling(c, side, self.products[t], self.product_free[t], self.product_ready[t])
+        v = Fed(self.v_tiles[t], [self.v_loaded[t]], [self.v_free[t]])
+        self.multiply_rolling(c, self.p_tiles[t], v, self.products[t], self.product_free[t], self.product_ready[t])
 
-    def multiply_rolling(self, c: Core, side: int, target: Matrix, free: Flag, ready: Flag) -> None:
+    def multiply_rolling(self, c: Core, a: Matrix, b: Fed, target: Matrix, free: Flag, ready: Flag) -> None:
         slot = c.turn(self.accumulators)
-        c.sync("MTE1", "M")
-        c.wait(self.accumulator_free[slot])
-        c.mmad(self.accumulators[slot], self.left[side], self.right[side])
-        c.set(self.operands_free[side])
+        self.l0.multiply(c, self.accumulators[slot], a, b, after=[self.accumulator_free[slot]])
         c.sync("M", "FIX")
         c.wait(free)
         c.move_split(target, self.accumulators[slot])

@@ -1,15 +1,17 @@
 """The changes worth trying for a fix: many values of one constant, round values of two, and then fresh starts."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from sim.chips import Chip
-from sim.errors import InputError
-from sim.kernels.matmul.matmul import BASIC_BLOCK, IB_SHARE, NORM, STRIP, Matmul
+from sim.kernels.matmul.constants import BASIC_BLOCK, IB_SHARE, NORM, Matmul
 from sim.kernels.matmul.rules import dense_strides, offered_outputs
-from sim.kernels.model import Changes, combinations, declaration
-from sim.lang.config import Value
+from sim.lang.config import Changes, Value
+from sim.lang.declaring import declaration
+from sim.offers.search import Search, combinations
+from sim.program.instructions import STRIP
 from sim.program.memory_map import placed_bytes
+from sim.support.errors import InputError
 
 _OPTIONS = (
     *("process_m", "process_n", "process_k", "step_ka", "step_kb", "depth_a1", "depth_b1"),
@@ -18,7 +20,7 @@ _OPTIONS = (
 _ROUND_SIZES = (256, 128, 64, 32, 16)
 
 
-def rounds(config: Matmul, chip: Chip, may_be_ok: Callable[[Matmul, Chip], bool]) -> Iterator[Iterable[Changes]]:
+def rounds(config: Matmul, chip: Chip) -> Iterator[Iterable[Changes]]:
     forced = _forced(config, chip)
     config = config.replace(forced)
     rounded = _round_values(config)
@@ -26,7 +28,7 @@ def rounds(config: Matmul, chip: Chip, may_be_ok: Callable[[Matmul, Chip], bool]
 
     def passes(changes: Changes) -> bool:
         try:
-            return may_be_ok(config.replace(changes), chip)
+            return Search.of(config.replace(changes), chip).may_be_ok()
         except InputError:
             return False
 

@@ -3,9 +3,9 @@
 import math
 import re
 
-from sim.kernels.matmul.matmul import OUTPUT_TYPES
-from sim.kernels.operators import Operator, Problem, Unmodelled, half_type
+from sim.kernels.matmul.constants import OUTPUT_TYPES
 from sim.lang.config import Value
+from sim.offers.operators import Operator, Problem, Unmodelled, half_type
 
 TYPES = re.compile(r"(Batch)?MatMul(V\d+)?", re.IGNORECASE)
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from sim.checker.findings import OK, REJECTED, Finding
 from sim.chips import Chip
-from sim.errors import InputError
-from sim.kernels.matmul.matmul import BASIC_BLOCK, MDL, OUTPUT_TYPES, FusedMatmul, Matmul, pieces
-from sim.kernels.placement import unsplit_chip
-from sim.numerics.interpreter import fixpipe_arch
+from sim.kernels.matmul.constants import BASIC_BLOCK, MDL, OUTPUT_TYPES, Matmul
+from sim.kernels.matmul.matmul import FusedMatmul
+from sim.kernels.matmul.plan import pieces
 from sim.numerics.quant import supports
 from sim.program.instructions import ON_CHIP, STRIP
 from sim.program.memory_map import itemise, placed_bytes
+from sim.support.errors import InputError
 
 MAX_TASKS, MAX_VECTOR_LOADS_A_CORE = 2**18, 2**16
 MAX_MMADS, MAX_MMADS_A_CORE, MAX_MMADS_A_PANEL = 2**23, 2**18, 2**9
@@ -20,18 +20,18 @@ Broken = Iterator[tuple[str, str]]  # a rule's name, and the message
 
 
 def rejections(kernel: FusedMatmul) -> Iterator[Finding]:
-    yield from unsplit_chip(kernel.chip)
     for rules in (_launch, _tiles, _panels, _memory):
         yield from (Finding(rule, REJECTED, message) for rule, message in rules(kernel))
 
 
 def warnings(kernel: FusedMatmul) -> Iterator[Finding]:
     config = kernel.cfg
-    if (kernel.m, kernel.n, kernel.k) != (config.m, config.n, config.k):
-        extra = kernel.m * kernel.n * kernel.k / (config.m * config.n * config.k) - 1
+    if (kernel.plan.m, kernel.plan.n, kernel.plan.k) != (config.m, config.n, config.k):
+        extra = kernel.plan.m * kernel.plan.n * kernel.plan.k / (config.m * config.n * config.k) - 1
         message = (
             f"basic-block has no tails, so the caller must pad {config.m} × {config.n} × {config.k} with zeros to "
-            f"{kernel.m} × {kernel.n} × {kernel.k}. The time includes that {extra:.1%} more work, not the copying."
+            f"{kernel.plan.m} × {kernel.plan.n} × {kernel.plan.k}. "
+            f"The time includes that {extra:.1%} more work, not the copying."
         )
         yield Finding("no-tails", OK, message)
     if config.mode != MDL and (config.step_ka or config.step_kb):
@@ -46,7 +46,7 @@ def warnings(kernel: FusedMatmul) -> Iterator[Finding]:
 
 
 def offered_outputs(chip: Chip) -> list[str]:
-    return [name for name, output in OUTPUT_TYPES.items() if supports(fixpipe_arch(chip.arch), output.quant)]
+    return [name for name, output in OUTPUT_TYPES.items() if supports(chip.fixpipe_arch, output.quant)]
 
 
 def dense_strides(config: Matmul) -> dict[str, int]:
@@ -93,16 +93,16 @@ def _tiles(kernel: FusedMatmul) -> Broken:
 
 def _panels(kernel: FusedMatmul) -> Broken:
     config = kernel.cfg
-    for feed, name in ((kernel.a, "depth_a1"), (kernel.b, "depth_b1")):
-        if 0 < getattr(config, name) < feed.blocks_a_slot and feed.name != kernel.shared:
+    for feed, name in ((kernel.plan.a, "depth_a1"), (kernel.plan.b, "depth_b1")):
+        if 0 < getattr(config, name) < feed.blocks_a_slot and feed.name != kernel.plan.shared:
             yield (
                 "shallow-l1",
                 f"{_spell(config, name)} is less than the {feed.blocks_a_slot} base blocks of a panel of {feed.name}.",
             )
-    if kernel.long_panel % kernel.step:
+    if kernel.plan.long_panel % kernel.plan.step:
         yield (
             "uneven-panels",
-            f"A's panels take {kernel.a.panel} of K and B's take {kernel.b.panel}: "
+            f"A's panels take {kernel.plan.a.panel} of K and B's take {kernel.plan.b.panel}: "
             "stepKa and stepKb must make one a multiple of the other.",
         )
 
@@ -112,7 +112,11 @@ def _memory(kernel: FusedMatmul) -> Broken:
     for space in ON_CHIP:
         needed, room = placed_bytes(regions, space), chip.capacity(space)
         if needed > room:
-            why = f" ib-share keeps all of K for {kernel.shared} there." if space == "L1" and kernel.shared else ""
+            why = (
+                f" ib-share keeps all of K for {kernel.plan.shared} there."
+                if space == "L1" and kernel.plan.shared
+                else ""
+            )
             sizes = f"{space} needs {needed:,} bytes and has {room:,}: {itemise(regions, space)}."
             yield f"{space.lower()}-overflow", sizes + why
     if config.mode != MDL and (needed := 2 * (config.tile_m + config.tile_n) * config.tile_k) > chip.l1_bytes:
@@ -132,16 +136,16 @@ def _memory(kernel: FusedMatmul) -> Broken:
 def check_size(kernel: FusedMatmul) -> None:
     """Arithmetic only, so that a refusal comes at once."""
     config = kernel.cfg
-    rows, cols = min(config.tile_m, kernel.m), min(config.tile_n, kernel.n)
+    rows, cols = min(config.tile_m, kernel.plan.m), min(config.tile_n, kernel.plan.n)
     across = pieces(rows, config.base_m) * pieces(cols, config.base_n)
-    a_panel = across * pieces(min(kernel.step, kernel.last_slice_k), config.base_k)
-    a_core = kernel.most_tasks * pieces(kernel.last_slice_k, kernel.step) * a_panel
-    _refuse_past(kernel.most_tasks * kernel.cores, MAX_TASKS, "tasks")
+    a_panel = across * pieces(min(kernel.plan.step, kernel.plan.last_slice_k), config.base_k)
+    a_core = kernel.plan.most_tasks * pieces(kernel.plan.last_slice_k, kernel.plan.step) * a_panel
+    _refuse_past(kernel.plan.most_tasks * kernel.plan.cores, MAX_TASKS, "tasks")
     _refuse_past(a_panel, MAX_MMADS_A_PANEL, "base blocks in one L1 tile")
     _refuse_past(a_core, MAX_MMADS_A_CORE, "base blocks on one core")
-    _refuse_past(a_core * kernel.cores, MAX_MMADS, "base blocks")
-    if kernel.reduces or kernel.hands_over:
-        loads = kernel.most_tasks * pieces(rows, 2 * kernel.pass_rows)
+    _refuse_past(a_core * kernel.plan.cores, MAX_MMADS, "base blocks")
+    if kernel.plan.reduces or kernel.plan.hands_over:
+        loads = kernel.plan.most_tasks * pieces(rows, 2 * kernel.plan.pass_rows)
         _refuse_past(loads, MAX_VECTOR_LOADS_A_CORE, "loads on one vector core")
 
 

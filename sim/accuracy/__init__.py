@@ -1,1 +1,0 @@
-"""A released import path. The code is in sim.board."""

@@ -1,0 +1,1 @@
+"""check, simulate, verify and explain, and their results."""

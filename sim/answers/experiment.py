@@ -1,0 +1,183 @@
+"""Sets up a replay: which instructions, on which numbers, and against which part of the reference."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.frontends import record
+from sim.interpreter.tensors import Tensor, Tensors, finite, holding
+from sim.offers.numerics import Numerics
+from sim.program.instructions import ELEMENT_BYTES
+from sim.program.program import Floats, GlobalTensor, Ints, Program
+from sim.program.steps import spread
+from sim.support.errors import InputError
+
+if TYPE_CHECKING:
+    from sim.answers.selection import Run, Selection
+    from sim.checker.footprints import Footprints
+
+_BUDGET = 30_000  # instructions
+_ROWS_AT_ONCE = 256  # of the reference
+_MOST_NAMED = 12  # blocks in a sentence
+
+
+class Sampling(NamedTuple):
+    """What to replay."""
+
+    inputs: str | Tensors  # a pattern, or the user's own tensors
+    seed: int = 0
+    all_blocks: bool = False
+    among: Sequence[int] | None = None  # the blocks that were recorded, if not all
+    also: Collection[int] = ()  # blocks that must be run whole
+    budget: int = _BUDGET
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Experiment:
+    """A replay, ready to run."""
+
+    numerics: Numerics[Any]
+    program: Program
+    runs: Sequence["Run"]  # in order
+    inputs: Mapping[str, Tensor]
+    make_input: Callable[[str], Tensor]
+    rows: Ints  # of the output
+    judged: NDArray[np.bool_]  # [one of those rows, column]
+
+    @property
+    def blocks(self) -> list[int]:
+        return [run.program.first_block + run.block for run in self.runs]
+
+    @property
+    def output(self) -> str:
+        return self.numerics.output or ""
+
+    @property
+    def share(self) -> float:
+        """Of the output, that is judged."""
+        return float(self.judged.mean()) * len(self.rows) / self.program.tensors[self.output].rows
+
+    @property
+    def coverage(self) -> str:
+        blocks, count = self.blocks, self.program.blocks
+        if len(blocks) == count:
+            named = f"all {count} blocks" if count > 1 else "the only block"
+        else:
+            listed = f"blocks {', '.join(map(str, blocks))}" if len(blocks) <= _MOST_NAMED else f"{len(blocks)} blocks"
+            named = f"{listed} of {count}"
+        is_cut = any(run.needed is not None for run in self.runs)
+        return f"{'parts of ' * is_cut}{named}, {100 * self.share:.3g}% of the output"
+
+    def new_tensors(self) -> dict[str, Tensor]:
+        """An input that something stores into must not spoil the next replay."""
+        written = {
+            each.space for p in {run.program for run in self.runs} for line, _ in p.lines() for each in line.writes
+        }
+        return {
+            name: (self.make_input(name) if name in written else self.inputs[name])
+            if form.given
+            else Tensor(name, form)
+            for name, form in self.program.tensors.items()
+        }
+
+    def judged_part(self, rows: NDArray[Any]) -> Floats:
+        """From the values of `self.rows`."""
+        return np.where(self.judged, rows.astype(np.float64) / self.numerics.scales(self.inputs), 0)
+
+    @functools.cached_property
+    def expected(self) -> tuple[Floats, Floats]:
+        """The judged part in fp64, and each row's tolerance."""
+        reference, tolerance = np.zeros(self.judged.shape), np.zeros((len(self.rows), 1))
+        differs = (np.diff(self.rows) > 1) | (self.rows[1:] % _ROWS_AT_ONCE == 0)
+        for run in np.split(np.arange(len(self.rows)), np.flatnonzero(differs) + 1):
+            used = np.flatnonzero(self.judged[run].any(axis=0))
+            rows, cols = slice(int(self.rows[run[0]]), int(self.rows[run[-1]]) + 1), slice(used[0], used[-1] + 1)
+            reference[run, cols], tolerance[run] = self.numerics.expected(self.inputs, rows, cols)
+        return np.where(self.judged, reference, 0), tolerance
+
+    @property
+    def reference(self) -> Floats:
+        return self.expected[0]
+
+    def in_fp64(self, rows: int, cols: int) -> Iterator[tuple[Floats, Floats | float]]:
+        """All of the output and its tolerance, some rows at a time."""
+        for top in range(0, rows, _ROWS_AT_ONCE):
+            yield self.numerics.expected(self.inputs, slice(top, min(top + _ROWS_AT_ONCE, rows)), slice(0, cols))
+
+
+def experiment(numerics: Numerics[Any], program: Program, sampling: Sampling) -> Experiment:
+    from sim.answers import selection  # loads numba, which `--help` must not wait for
+
+    if not (output := numerics.output) or not numerics.has_reference:
+        why = program.origin if isinstance(program.origin, str) else "it has no output or no method `reference`"
+        raise InputError(f"{program.file or numerics.cfg.kernel} cannot be verified: {why}, so there is no reference")
+    if program.cut_at is not None:
+        program, chosen = _in_its_launch(numerics, program, output)
+    elif sampling.all_blocks:
+        chosen = selection.whole(program, output, range(program.blocks))
+    else:
+        chosen = selection.telling(program, output, sampling.budget, sampling.among, sampling.also)
+    is_whole = sampling.among is None and sum(run.needed is None for run in chosen.runs) == program.blocks
+    rows, judged = _judged(program.tensors[output], None if is_whole else chosen.stores)
+    make = _input_maker(numerics, program, sampling)
+    inputs = {name: make(name) for name, form in program.tensors.items() if form.given}
+    return Experiment(
+        numerics=numerics, program=program, runs=chosen.runs, inputs=inputs, make_input=make, rows=rows, judged=judged
+    )
+
+
+def _in_its_launch(numerics: Numerics[Any], cut: Program, output: str) -> tuple[Program, "Selection"]:
+    """One block is judged by what the kernel's own would store, among the kernel's other blocks."""
+    from sim.answers import selection
+
+    block, phases = cut.first_block, numerics.kernel.second_phase
+    launch = record(numerics.cfg, numerics.chip, None if phases else {block: None})
+    chosen = selection.whole(launch, output, range(launch.blocks) if block < (phases or 0) else [block])
+    stand_in = selection.Run(dataclasses.replace(cut, tensors={**cut.tensors, **launch.tensors}), 0)
+    return launch, chosen._replace(runs=[stand_in if run.block == block else run for run in chosen.runs])
+
+
+def _judged(form: GlobalTensor, stores: "Footprints | None") -> tuple[Ints, NDArray[np.bool_]]:
+    """The rows that these stores reach, and the elements. Where nothing is stored, every element is at fault."""
+    if stores is not None:
+        _, start, end = stores._replace(tensor=0 * stores.tensor).runs()
+        start, end = (
+            np.clip(each // ELEMENT_BYTES[form.dtype] - form.offset, 0, form.rows * form.pitch) for each in (start, end)
+        )
+        start, end = start[start < end], end[start < end]
+        rows = np.unique(spread(start // form.pitch, (end - 1) // form.pitch - start // form.pitch + 1)[1])
+        first = np.searchsorted(rows, start // form.pitch) * form.pitch + start % form.pitch
+        edges = np.zeros(len(rows) * form.pitch + 1, np.int32)
+        np.add.at(edges, first, 1)
+        np.add.at(edges, first + end - start, -1)
+        judged = (edges.cumsum(dtype=np.int32)[:-1] > 0).reshape(-1, form.pitch)[:, : form.cols]
+        if (used := judged.any(axis=1) & form.is_real(rows)).any():
+            return rows[used], judged[used]
+    rows = np.flatnonzero(form.is_real(np.arange(form.rows)))[: None if stores is None else _ROWS_AT_ONCE]
+    return rows, np.ones((len(rows), form.cols), bool)
+
+
+def _input_maker(numerics: Numerics[Any], program: Program, sampling: Sampling) -> Callable[[str], Tensor]:
+    given, own = sampling.inputs, {}
+    if not isinstance(given, str):
+        for name, form in (each for each in numerics.tensors().items() if each[1].given):
+            if name not in given:
+                raise InputError(f"the inputs have no {name}")
+            if (shape := np.shape(given[name])) != (form.rows, form.cols):
+                raise InputError(f"{name} has shape {shape}, and this configuration needs {form.rows, form.cols}")
+            own[name] = finite(name, given[name], form.dtype)
+
+    def make(name: str) -> Tensor:
+        def values(rows: range) -> NDArray[Any]:
+            random = np.random.default_rng([sampling.seed, list(program.tensors).index(name), rows.start])
+            return numerics.values(name, rows, random, given if isinstance(given, str) else "")
+
+        form = program.tensors[name]
+        return holding(name, form, own[name]) if name in own else Tensor(name, form, values)
+
+    return make

@@ -1,0 +1,58 @@
+"""A change that gives `ok`, for any kernel: the smallest if the pipeline's constants will do, else the quickest."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+
+from sim.chips import Chip
+from sim.lang.config import Changes, Config
+from sim.offers.search import Search, cost
+from sim.support.errors import InputError
+
+_MOST_TIMED = 16
+TIE = 0.04  # between the model's mean and worst error (docs/accuracy.md): it cannot rank closer times
+_WORTH_PADDING = 2  # another problem must be so many times quicker than the user's own
+
+Timer = Callable[[Config], float | None]
+
+
+def best_fix(config: Config, chip: Chip, is_ok: Callable[[Config], bool], time_of: Timer) -> Changes | None:
+    """`is_ok` is the full check, which has the last word."""
+    for changes in itertools.islice(_likely(config, chip, time_of), Search.kind_for(config).most_fix_trials):
+        with suppress(InputError):  # also of a problem that is too large to check
+            if is_ok(config.replace(changes)):
+                return {name: changes[name] for name in config.constants() if name in changes}
+    return None
+
+
+def _likely(config: Config, chip: Chip, time_of: Timer) -> Iterator[Changes]:
+    def passes(changes: Changes) -> bool:
+        with suppress(InputError):
+            return Search.of(config.replace(changes), chip).may_be_ok()
+        return False
+
+    for candidates in Search.of(config, chip).fix_rounds():
+        nearest = filter(passes, sorted(candidates, key=functools.partial(cost, config)))
+        for first in nearest:
+            if _groups(config, first) == {"Pipeline"}:
+                yield first
+            else:
+                yield from _by_time(config, [first, *itertools.islice(nearest, _MOST_TIMED - 1)], time_of)
+
+
+def _groups(config: Config, changes: Changes) -> set[str]:
+    return {config.constants()[name].group for name in changes}
+
+
+def _by_time(config: Config, nearest: list[Changes], time_of: Timer) -> Iterable[Changes]:
+    """Of those that are about as quick, the nearest comes first."""
+    if len(nearest) == 1:
+        return nearest
+    timed = []
+    for changes in nearest:
+        with suppress(InputError):
+            if time := time_of(config.replace(changes)):
+                timed.append((time * (_WORTH_PADDING if "Problem" in _groups(config, changes) else 1), changes))
+    tie = (1 + TIE) * min((time for time, _ in timed), default=0)
+    return (changes for _, changes in sorted(timed, key=lambda each: max(each[0], tie)))

@@ -1,0 +1,85 @@
+"""What no one block shows: races between blocks, and output that none of them writes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sim.checker import passes
+from sim.checker.findings import MOST_OF_A_KIND, WRONG, Finding, Line, line_of
+from sim.checker.footprints import SPACE_BITS, Footprints, footprints
+from sim.checker.passes import NONE
+from sim.program.instructions import ELEMENT_BYTES
+from sim.program.program import GlobalTensor, Ints, Program
+from sim.program.steps import steps_of
+
+_VERBS = ("reads", "writes", "adds to")
+
+
+def between_blocks(program: Program) -> Iterator[Finding]:
+    """Of a program that holds every block."""
+    rows = footprints(program)
+    # A ring's slot is used again and again, and once is enough.
+    key = np.stack([rows.block, rows.tensor, rows.writes, *rows[-4:]])
+    order = np.lexsort(key)
+    rows = rows.where(np.sort(order[np.diff(key[:, order], prepend=-1).any(axis=0)]))
+    is_late = rows.block >= (program.second_phase or 0)
+    for phase in (~is_late, is_late):
+        yield from _races(program, rows.where(phase))
+    for number, (name, tensor) in enumerate(program.tensors.items()):
+        if tensor.role == "output":
+            yield from _gaps(name, tensor, rows.where((rows.tensor == number) & (rows.writes > 0)))
+
+
+def _races(program: Program, rows: Footprints) -> Iterator[Finding]:
+    row, start, end = rows.runs()
+    partner, order = np.full(len(row), NONE), start.argsort(kind="stable")
+    passes.find_sharing(order, start, end, rows.block[row], rows.writes[row], np.full((3, 2), NONE), partner)
+    if not len(racing := np.flatnonzero(partner != NONE)):
+        return
+    pairs, steps = np.stack([row[partner[racing]], row[racing]]), steps_of(program)
+    sites = steps.sites[steps.starts[program.calls["template"][rows.call[pairs]]] + rows.position[pairs]]
+    for first in np.unique(np.sort(sites, axis=0), axis=1, return_index=True)[1][:MOST_OF_A_KIND].tolist():
+        one, other = sorted(pairs[:, first].tolist())
+        name, byte = list(program.tensors)[rows.tensor[one]], start[racing[first]] & (1 << SPACE_BITS) - 1
+        lines, blocks = (_line(program, rows, one), _line(program, rows, other)), rows.block[[one, other]].tolist()
+        told = (
+            f"block {b} {_VERBS[rows.writes[at]]} it with {line}"
+            for b, at, line in zip(blocks, (one, other), lines, strict=True)
+        )
+        message = (
+            f"A race between blocks on byte {byte:,} of {name}: {', and '.join(told)}. Nothing orders two blocks, so "
+            "give each its own bytes."
+        )
+        yield Finding(
+            "race-between-blocks", WRONG, message, blocks[0], space=name, instructions=lines, other_block=blocks[1]
+        )
+
+
+def _line(program: Program, rows: Footprints, at: int) -> Line:
+    return line_of(program, *(int(column[at]) for column in rows[:4]))
+
+
+def _gaps(name: str, tensor: GlobalTensor, stores: Footprints) -> Iterator[Finding]:
+    size = ELEMENT_BYTES[tensor.dtype]
+
+    def before(byte: Ints) -> Ints:
+        """The output's elements, less the gaps between its rows."""
+        row, column = np.divmod(np.maximum(byte // size - tensor.offset, 0), tensor.pitch)
+        return np.asarray(np.minimum(row * tensor.cols + np.minimum(column, tensor.cols), tensor.rows * tensor.cols))
+
+    _, start, end = stores._replace(tensor=0 * stores.tensor).runs()
+    spare = np.array([*tensor.padding, (tensor.rows, tensor.rows)]).T * tensor.cols
+    start, end = np.append(before(start), spare[0]), np.append(before(end), spare[1])
+    order = start.argsort()
+    reached = np.append(0, np.maximum.accumulate(end[order])[:-1])
+    if (missing := np.maximum(np.minimum(start[order], spare[0, -1]) - reached, 0)).any():
+        first = int(missing.nonzero()[0][0])
+        (row, column), last = (
+            divmod(int(reached[first]), tensor.cols),
+            (reached[first] + missing[first] - 1) // tensor.cols,
+        )
+        message = (
+            f"No block writes {missing.sum():,} of the {tensor.rows * tensor.cols:,} elements of {name}. The first "
+            f"such stretch runs from row {row:,}, column {column:,}, into row {last:,}."
+        )
+        yield Finding("output-incomplete", WRONG, message, space=name)

@@ -1,0 +1,17 @@
+"""A listing's file, of our kernels or of the user's."""
+
+from sim.frontends.listing import reader
+from sim.kernels.registry import CONFIGS
+from sim.lang.config import Config
+from sim.program.program import Program
+from sim.support.files import PathLike, as_text, decode, read_bytes
+
+
+def read_listing(path: PathLike, kernel: type[Config] | None = None) -> Program:
+    """`kernel` is the user's own that it was written from, which has the reference."""
+    return parse_listing(decode(read_bytes(path), str(path)), as_text(str(path)), kernel)
+
+
+def parse_listing(text: str, name: str = "listing", kernel: type[Config] | None = None) -> Program:
+    """Raises InputError with the number of a bad line. A kernel's name in a listing never runs a file."""
+    return reader.parse(text, name, lambda named: kernel or CONFIGS.get(named))

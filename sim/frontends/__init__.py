@@ -1,0 +1,21 @@
+"""Each front end makes programs, and everything else reads those."""
+
+from collections.abc import Callable
+
+from sim.chips import Chip
+from sim.frontends.python.recorder import Recording
+from sim.frontends.recorded import Recorded
+from sim.lang.config import Config
+from sim.program.program import Program
+from sim.program.sampling import Excerpt
+
+Recorder = Callable[[Excerpt | None], Program]  # what an excerpt leaves out may be left empty
+
+
+def recorder_for(config: Config, chip: Chip) -> Recorder:
+    """For a configuration that compiles. What it has learnt from one excerpt speeds up the next."""
+    return (lambda _: config.on(chip)) if isinstance(config, Recorded) else Recording(config, chip)
+
+
+def record(config: Config, chip: Chip, only: Excerpt | None = None) -> Program:
+    return recorder_for(config, chip)(only)

@@ -1,0 +1,1 @@
+"""A block as text that loses nothing, out and back in."""

@@ -1,0 +1,1 @@
+"""Runs a Python kernel's loops, and keeps what they issue."""

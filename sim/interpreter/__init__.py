@@ -1,0 +1,1 @@
+"""Runs a program's instructions on real bytes."""

@@ -1,0 +1,78 @@
+"""Byte buffers, read and written as the matrices that operands describe."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.interpreter.tensors import Tensor, garbage
+from sim.numerics.dtypes import dtype_named
+from sim.program.instructions import CORES, ELEMENT_BYTES, STRIP, Operand, padded
+from sim.program.program import Program
+
+_NAN_BYTE = 0xFF  # repeated, it is NaN in every floating-point type
+
+
+class Memory:
+    """What one block can reach: the launch's tensors, and buffers of its own that hold garbage."""
+
+    def __init__(self, program: Program, block: int, tensors: Mapping[str, Tensor]) -> None:
+        self.program, self.block, self._tensors, self.faults = program, block, tensors, list[str]()
+        self._origins = {r.space: (program.first_block + block) * r.end for r in program.private_regions}
+        shared = {name: tensor.bytes for name, tensor in tensors.items()}
+        shared |= {region.space: garbage(region.end) for region in program.private_regions}
+        shared |= {space: garbage(size) for space, size in program.capacities.items()}
+        self._spaces = [shared, shared, shared | {"UB": garbage(program.capacities["UB"])}]
+
+    def flat(self, core: int, operand: Operand, writing: bool = False) -> NDArray[Any] | None:
+        """The elements from an operand's first to its last, or None if they are out of bounds."""
+        space = self._spaces[core][operand.space]
+        start = operand.address - self._origins.get(operand.space, 0)
+        end = start + _extent(operand) * ELEMENT_BYTES[operand.dtype]
+        if operand.space in self._tensors:
+            self._tensors[operand.space].reach(start, end)
+        if start >= 0 and end <= len(space):
+            return space[start:end].view(dtype_named(operand.dtype))
+        self.faults.append(
+            f"{CORES[core]} {'writes' if writing else 'reads'} bytes {start:,} to {end:,} of {operand.space}, "
+            f"which has {len(space):,}"
+        )
+        if writing:
+            space[max(start, 0) : max(end, 0)] = _NAN_BYTE
+        return None
+
+    def read(self, core: int, operand: Operand) -> NDArray[Any]:
+        flat = self.flat(core, operand)
+        if flat is None:
+            return np.full((operand.rows, operand.cols), np.nan, dtype_named(operand.dtype))
+        rows, cols = operand.stored_shape
+        matrix = _strided(flat, operand).reshape(rows, -1)[:, :cols]
+        return matrix.T if operand.layout in ("DN", "ZN") else matrix
+
+    def write(self, core: int, operand: Operand, matrix: NDArray[Any]) -> None:
+        flat = self.flat(core, operand, writing=True)
+        if flat is None:
+            return
+        target = _strided(flat, operand)
+        stored = matrix.T if operand.layout in ("DN", "ZN") else matrix
+        if target.size > stored.size:
+            stored = np.pad(stored, ((0, 0), (0, target[0].size - stored.shape[1])))
+        target[...] = stored.reshape(target.shape)
+
+
+def _extent(operand: Operand) -> int:
+    rows, cols = operand.stored_shape
+    if operand.layout in ("ND", "DN"):
+        return (rows - 1) * operand.pitch + cols
+    return (padded(cols) - STRIP) * operand.pitch + rows * STRIP
+
+
+def _strided(flat: NDArray[Any], operand: Operand) -> NDArray[Any]:
+    """[row, column], or [row, strip, column] for the layouts in strips."""
+    (rows, cols), size = operand.stored_shape, flat.itemsize
+    raw = flat.view(np.uint8)
+    if operand.layout in ("ND", "DN"):
+        return np.ndarray((rows, cols), flat.dtype, raw, strides=(operand.pitch * size, size))
+    strides = (STRIP * size, operand.pitch * STRIP * size, size)
+    return np.ndarray((rows, padded(cols) // STRIP, STRIP), flat.dtype, raw, strides=strides)

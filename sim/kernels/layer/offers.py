@@ -1,0 +1,187 @@
+"""What we know of the layer kernel beyond its file."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from sim.checker.findings import OK, WRONG, Finding, Overwrite
+from sim.chips import Chip
+from sim.kernels.layer.fork import what_ifs
+from sim.kernels.layer.forms import LayerForms
+from sim.kernels.layer.layer import ITEM_OVERHEAD, Layer, work_lists
+from sim.kernels.layer.tilings import LayerGrid
+from sim.lang.config import Changes, Config
+from sim.lang.declaring import declaration
+from sim.offers.facts import Facts
+from sim.offers.numerics import Numerics
+from sim.offers.rules import Rules
+from sim.offers.search import Fusion, Search, combinations, other_values
+from sim.program.instructions import padded
+from sim.support.errors import InputError
+
+_OF_A_HEAD, _FEWEST_FUSED = ("s0", "s1", "head_size", "causal_mask"), 8
+_SPARE_BYTES = 4096  # of each group's workspace
+_FIX_VALUES = {
+    "qk_preload": range(2, 15),
+    "cv_fifo_size": (2, 4, 8, 12, 16),
+    "cons_sync_period": (1, 2, 4, 8),
+    "cube_s0": (16, 32, 64, 128),
+    "cube_s1": (32, 64, 128),
+    "tile_s1": (64, 128, 256, 512, 1024),
+}
+
+
+class LayerRules(Rules[Layer]):
+    cover_the_numbers = True
+
+    def hazards(self) -> list[Finding]:
+        config, chip = self.cfg, self.chip
+        return [*_overwrites(config), *_of_the_mask(config), *_beyond_the_fork(config, chip), *_waves(config, chip)]
+
+    def notes(self, verdict: str, fix: Changes | None) -> Iterator[str]:
+        config = self.cfg
+        if fix and fix.get("ragged") and not (config.pack_heads or fix.get("pack_heads")):
+            sizes = {"s0": padded(config.s0, config.cube_s0), "s1": padded(config.s1, config.tile_s1)}
+            grown = {name: size for name, size in sizes.items() if size != getattr(config, name)}
+            hidden = config.causal_mask and config.mask_align == "top-left" and config.s0 <= config.s1
+            is_exact = hidden or ("s1" not in grown and not (config.causal_mask and config.mask_align != "top-left"))
+            yield (
+                f"The fix is a what-if. For the fork as it is, pad to {config.spell(grown)}: that is "
+                f"{sizes['s0'] * sizes['s1'] / (config.s0 * config.s1) - 1:.1%} more scores, and "
+                f"{'exact' if is_exact else 'not exact, since rows would see other keys than they should'}."
+            )
+        if fix and {"head_size", "v_head_size"} & fix.keys():
+            yield f"Padding a head with zeros is exact only with the old scale, 1/sqrt({config.head_size})."
+        if fix and "heads" in fix:
+            yield "The fix adds query heads, whose output is to be dropped. Check KV_HEADS first."
+
+
+class LayerSearch(Search[Layer]):
+    most_fix_trials = None
+
+    def grid(self) -> LayerGrid:
+        return LayerGrid(self.cfg, self.chip)
+
+    def fix_rounds(self) -> Iterator[Iterable[Changes]]:
+        """A shape that the fork rejects gets `ragged`, which keeps the problem. Heads can only be padded."""
+        config = self.cfg
+        sizes = {"heads": padded(config.heads, config.kv_heads), "head_size": max(padded(config.head_size), 64)}
+        sizes["v_head_size"] = config.v_head_size and max(padded(config.v_head_size), 64)
+        grown: Changes = {name: size for name, size in sizes.items() if size != getattr(config, name)}
+        if max(sizes["head_size"], sizes["v_head_size"]) > 256 or (config.causal_mask and config.diagonal < 0):
+            return
+        shape = config.replace(grown)
+        others = other_values(config, _FIX_VALUES)
+        # Packing gains only where a head's rows leave an item part empty.
+        packs = config.heads > config.kv_heads and config.s0 % config.cube_s0 and not config.pack_heads
+
+        def variants(changes: Changes) -> Iterator[Changes]:
+            for packing in ({}, {"pack_heads": True}) if packs else ({},):
+                with suppress(InputError):
+                    tiled = shape.replace(changes | packing)
+                    is_whole = config.ragged or not (tiled.stack_rows % tiled.cube_s0 or tiled.s1 % tiled.tile_s1)
+                    yield grown | changes | packing | ({} if is_whole else {"ragged": True})
+
+        for count in range(len(others) + 1):
+            yield (each for changes in combinations(others, count) for each in variants(changes))
+
+    def neighbours(self) -> Iterator[Changes]:
+        config, chip = self.cfg, self.chip
+        for name in ("tile_s1", "cube_s0", "qk_preload"):
+            yield from ({name: new} for new in (2 * getattr(config, name), getattr(config, name) // 2))
+        if config.groups != chip.cube_cores:
+            yield {"groups": chip.cube_cores}
+        if config.heads > config.kv_heads:
+            yield {"pack_heads": not config.pack_heads}
+
+    @classmethod
+    def fusion_of(cls, other: Config, chip: Chip) -> Fusion | None:
+        """The fork on enough heads to give each group an item. It has no variant for the direct paths."""
+        given = other.as_dict()
+        if "heads" in given or not given.keys() >= {*_OF_A_HEAD, "qk_preload"} or chip.direct_paths:
+            return None
+        head = Layer(groups=chip.cube_cores).replace({name: given[name] for name in _OF_A_HEAD})
+        heads = max(_FEWEST_FUSED, -(-chip.cube_cores // head.blocks))
+        ragged = bool(head.s0 % head.cube_s0 or head.s1 % head.tile_s1)
+        return Fusion(head.replace({"heads": heads, "kv_heads": heads, "ragged": ragged}), heads, "head")
+
+
+class LayerFacts(Facts[Layer]):
+    title = "Attention for a layer"
+    caveat = "Models the multi-head fork of pto-kernels at abe6ecbd. No timing of it is published."
+
+    def workspace_bytes(self) -> int:
+        return len(self.kernel.blocks) * (self.private_bytes + _SPARE_BYTES)
+
+    def derived(self) -> dict[str, Any]:
+        config, chip = self.cfg, self.chip
+        groups = len(self.kernel.blocks)
+        return {
+            "items": config.item_count,
+            "groups": groups,
+            "waves": -(-groups // chip.cube_cores),
+            "tiles in the longest item": config.most_tiles,
+        }
+
+
+class LayerNumerics(Numerics[Layer]):
+    def yardstick(self) -> Changes | None:
+        return {"dtype": "fp16"} if self.cfg.dtype != "fp16" else None
+
+
+CONSTANTS, OFFERS = Layer, (LayerRules, LayerSearch, LayerFacts, LayerNumerics, LayerForms)
+
+
+def _overwrites(config: Layer) -> Iterator[Finding]:
+    slots = config.cv_fifo_size
+    if config.qk_preload == slots and config.most_tiles > slots + 1:
+        clash = Overwrite("exp_max ring", 1, "P", slots + 1, "GU", 1)
+        message = (
+            f"QK_PRELOAD = {slots} is not below the {slots} slots of rescale factors in UB, which no flag protects. "
+            f"In every item of {slots + 2} tiles or more, {clash}."
+        )
+        yield Finding("exp-max-overwritten", WRONG, message, 0, overwrite=clash)
+
+
+def _of_the_mask(config: Layer) -> Iterator[Finding]:
+    if config.causal_mask and config.tile_s1 > config.cube_s1:
+        message = (
+            "With the mask, P does not load the panels that QK skipped, and masks whatever UB held there: nothing yet, "
+            "or another item's values. That is harmless unless they are NaN, infinite or far above 1e9."
+        )
+        yield Finding("stale-columns", OK, message, space="UB", explains="unwritten-read")
+    if config.causal_mask and config.mask_align == "top-left" and config.s1 > padded(config.s0, config.tile_s1):
+        message = (
+            f"The mask is aligned top-left, so the keys from {config.s0} on are never used. Chunked prefill and "
+            "decoding need mask_align = bottom-right."
+        )
+        yield Finding("keys-never-read", OK, message, unavoidable=True)
+
+
+def _beyond_the_fork(config: Layer, chip: Chip) -> Iterator[Finding]:
+    if changed := what_ifs(config):
+        message = f"No public source builds this: {config.spell(changed)} is our own design, beyond the fork."
+        yield Finding("what-if", OK, message, unavoidable=True)
+    if chip.direct_paths:
+        message = (
+            f"No public source builds this: the fork is for A2/A3, whose instructions run here at {chip.name}'s rates."
+        )
+        yield Finding("what-if-chip", OK, message, unavoidable=True)
+
+
+def _waves(config: Layer, chip: Chip) -> Iterator[Finding]:
+    if len(declaration(config, chip).blocks) <= chip.cube_cores:
+        return
+    lists, costs = work_lists(config), [config.tiles(block) + ITEM_OVERHEAD for block in range(config.blocks)]
+    ends = [0] * chip.cube_cores
+    for items in lists:
+        heapq.heapreplace(ends, ends[0] + sum(costs[item.block] for item in items))
+    fitting = work_lists(config.replace({"groups": chip.cube_cores}))
+    ratio = max(ends) / max(sum(costs[item.block] for item in items) for items in fitting)
+    message = (
+        f"The launch starts {len(lists)} groups, and {chip.name} has {chip.cube_cores} cores, so "
+        f"{len(lists) - chip.cube_cores} of them wait for others to end. By the work list, the busiest core has "
+        f"{ratio:.2f} times the load that it has with groups = {chip.cube_cores}."
+    )
+    yield Finding("more-groups-than-cores", OK, message)

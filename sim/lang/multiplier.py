@@ -1,0 +1,52 @@
+"""The multiply from L1 through L0A and L0B."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sim.lang.core import Core
+from sim.lang.memory import Buffers, Matrix
+from sim.lang.signals import Event, Guarded
+
+
+class Fed(NamedTuple):
+    """An operand in L1, with what its extract must wait for and what it then sets."""
+
+    matrix: Matrix
+    ready: Sequence[Event] = ()
+    free: Sequence[Event] = ()
+
+
+class Multiplier:
+    """Takes turns among the slots of L0A and L0B. A block sets `free` as it opens, and waits for it at its exit."""
+
+    def __init__(self, left: Buffers, right: Buffers) -> None:
+        ids = range(left.count)
+        self._left, self._right = Guarded(left, "MTE1", "M", ids, ids), right
+        self.free = self._left.free
+
+    def multiply(
+        self, c: Core, result: Matrix, a: Matrix | Fed, b: Matrix | Fed, init: bool = True, final: bool = True,
+        after: Sequence[Event] = (),
+    ) -> None:  # fmt: skip
+        """One mmad, which also waits for `after`."""
+        a, b = (each if isinstance(each, Fed) else Fed(each) for each in (a, b))
+        side = c.turn(self._left)
+        left = self._left[side].reshape(a.matrix.rows, a.matrix.cols)
+        right = self._right[side].reshape(b.matrix.rows, b.matrix.cols)
+        c.wait(*a.ready)
+        c.claim(self._left, side)
+        c.extract(left, a.matrix)
+        c.set(*a.free)
+        c.wait(*b.ready)
+        c.extract(right, b.matrix)
+        c.set(*b.free)
+        c.hand_over(self._left, side)
+        c.wait(*after)
+        c.mmad(result, left, right, init, final)
+        c.free(self._left, side)
+
+    def in_segments(self, c: Core, result: Matrix, a: Matrix, b: Matrix, depth: int, init: bool, final: bool) -> None:
+        """An mmad for each `depth` of the inner dimension."""
+        for start in range(0, a.cols, depth):
+            end = min(start + depth, a.cols)
+            self.multiply(c, result, a[:, start:end], b[start:end], init and start == 0, final and end == a.cols)

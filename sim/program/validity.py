@@ -1,0 +1,69 @@
+"""Whether an instruction exists: its core, pipes, spaces and operands."""
+
+from collections.abc import Iterator
+
+from sim.numerics.quant import MODES
+from sim.program.instructions import ELEMENT_BYTES, SCALAR_UNIT, SECOND_VECTOR, Instruction, Operand, pipes_of
+from sim.program.operations import GLOBAL, OPERATIONS
+from sim.program.signatures import spell_shape
+
+MAX_SIDE, MAX_ADDRESS, MAX_EVENT = 2**24, 2**42, 2**16
+MAX_ELEMENTS = 2**22  # of one matrix: many times what any on-chip buffer holds
+
+
+def faults(instruction: Instruction, on_cube: bool, point_to_point: bool) -> Iterator[str]:
+    """Why no core could run it. Only the first can be relied on."""
+    op, core = instruction.op, "the cube core" if on_cube else "a vector core"
+    if instruction.dst is None:
+        yield from _of_synchronisation(instruction, on_cube, point_to_point, core)
+        return
+    operation = OPERATIONS[op]
+    if on_cube not in operation.routes:
+        yield f"{core} has no {op}"
+    if instruction.quant not in MODES:
+        yield f"Fixpipe has no mode {instruction.quant!r}"
+    spaces, mode = list(operation.routes[on_cube].spaces), MODES[instruction.quant]
+    if instruction.scalar is None and operation.number == "must":
+        yield f"{op} takes a number"
+    elif instruction.scalar is not None and operation.number:
+        spaces.pop()
+    elif instruction.scalar is not None and not (instruction.pipe == "FIX" and mode.scaled and not mode.per_column):
+        yield f"{op} takes no number"
+    if "function" in operation.options:
+        spaces *= len(instruction.operands)
+        if instruction.function is None:
+            yield f"{op} ends in its function, as fn=NAME:CYCLES:RESULTS"
+    spaces += [GLOBAL] * (mode.per_column and instruction.pipe == "FIX")
+    if len(spaces) != len(instruction.operands):
+        yield f"{op} takes {len(spaces)} operands here, the destination first, not {len(instruction.operands)}"
+    for number, (operand, space) in enumerate(zip(instruction.operands, spaces, strict=True)):
+        if (GLOBAL if operand.is_global else operand.space) not in space.split("|"):
+            wanted = space.replace("|", " or ").replace(GLOBAL, "global memory")
+            yield f"on {core}, {op} {'reads from' if number else 'writes to'} {wanted}, not {operand.space}"
+        yield from operand_faults(operand)
+    yield from filter(None, (check(instruction) for check in operation.checks))
+
+
+def operand_faults(operand: Operand) -> Iterator[str]:
+    name = operand.buffer or operand.space
+    if min(operand.rows, operand.cols) < 1 or operand.rows * operand.cols > MAX_ELEMENTS:
+        yield f"a matrix has 1 to {MAX_ELEMENTS:,} elements, and this one of {name} is {spell_shape(operand)}"
+    least = operand.stored_shape[operand.layout in ("ND", "DN")]
+    if not least <= operand.pitch <= MAX_SIDE:
+        yield f"the pitch of {name} must be between {least} and {MAX_SIDE:,}, not {operand.pitch}"
+    if abs(operand.address) > MAX_ADDRESS or operand.address % ELEMENT_BYTES[operand.dtype]:
+        yield f"{operand.address} is not the address of a {operand.dtype} in {name}"
+
+
+def _of_synchronisation(instruction: Instruction, on_cube: bool, point_to_point: bool, core: str) -> Iterator[str]:
+    op, pipes = instruction.op, pipes_of(on_cube)
+    if op in ("set", "wait"):
+        named = [(instruction.event[0], ()), (instruction.event[1], (SCALAR_UNIT,))]
+    else:
+        named = [(instruction.pipe, {"barrier": ("ALL",), "xwait": ("",)}.get(op, ()))]
+    for pipe, others in named:
+        if pipe not in (*pipes, *others):
+            yield f"{core} has the pipes {', '.join(pipes)}, and no {pipe[:20] or 'other'} for {op}"
+    ids = MAX_EVENT if op in ("set", "wait") else SECOND_VECTOR * (1 + (on_cube and point_to_point))
+    if not 0 <= instruction.flag < ids:
+        yield f"the ids of {op} on {core} run from 0 to {ids - 1}, not to {instruction.flag}"

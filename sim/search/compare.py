@@ -1,5 +1,0 @@
-"""A released import path."""
-
-from sim.board.compare import Comparison, compare
-
-__all__ = ["Comparison", "compare"]

@@ -1,0 +1,77 @@
+"""Each row of the table: through the language, the checker, the engine, the interpreter and a listing."""
+
+import numpy as np
+import pytest
+
+from sim import record, simulate, verify
+from sim.formats.listings import parse_listing
+from sim.frontends.listing.writer import full_listing
+from sim.lang import Constants, Kernel, fp32
+from sim.program.operations import OPERATIONS
+
+# The arguments after the destination, and what they make of x and y. A column is y's first.
+CASES = {
+    "add": ("x y", lambda x, y: x + y),
+    "sub": ("x row", lambda x, y: x - y[:1]),
+    "mul": ("x y", lambda x, y: x * y),
+    "div": ("x 4", lambda x, y: x / 4),
+    "max": ("x y", np.maximum),
+    "adds": ("x 3", lambda x, y: x + 3),
+    "muls": ("x 3", lambda x, y: x * 3),
+    "mins": ("x 0", lambda x, y: np.minimum(x, 0)),
+    "exp": ("x", lambda x, y: np.exp(x)),
+    "rowsub": ("x column", lambda x, y: x - y[:, :1]),
+    "rowmul": ("x column", lambda x, y: x * y[:, :1]),
+    "rowdiv": ("x column", lambda x, y: x / y[:, :1]),
+    "rowfma": ("x column y", lambda x, y: x * y[:, :1] + y),
+    "rowmax": ("x", lambda x, y: x.max(axis=1, keepdims=True)),
+    "rowsum": ("x", lambda x, y: x.sum(axis=1, keepdims=True)),
+    "cvt": ("x", lambda x, y: x),
+    "cast": ("x", lambda x, y: x),
+    "fill": ("7", lambda x, y: np.full_like(x, 7)),
+    "tri": ("2", lambda x, y: np.triu(np.ones_like(x), 2)),
+    "ramp": ("", lambda x, y: 0 * x - np.arange(64)),
+}
+IN_OUR_KERNELS = {"load", "store", "extract", "mmad", "move_split", "insert", "nd_to_nz", "fused"}
+
+
+def kernel_with(op):
+    arguments, function = CASES[op]
+    cols = function(np.ones((16, 64)), np.ones((16, 64))).shape[1]
+
+    class Nothing(Constants):
+        default_chip = "A5"
+
+    class One(Kernel[Nothing]):
+        def declare(self):
+            self.x, self.y = (self.input(name, 16, 64, fp32) for name in "xy")
+            self.o, self.result = self.output("o", 16, cols, fp32), self.buffer("UB", "result", 16, cols)
+            self.ub = {"x": self.buffer("UB", "x", 16, 64), "y": self.buffer("UB", "y", 16, 64)}
+            self.ub |= {"row": self.ub["y"][:1], "column": self.buffer("UB", "column", 16, 1)}
+
+        def vector(self, c):
+            if c.half == 0:
+                for name, source in (("x", self.x), ("y", self.y), ("column", self.y[:, :1])):
+                    c.load(self.ub[name], source)
+                c.barrier()
+                getattr(c, op)(self.result, *(self.ub.get(word) or float(word) for word in arguments.split()))
+                c.barrier()
+                c.store(self.o, self.result)
+
+        def reference(self, rows, inputs):
+            return function(inputs["x"], inputs["y"])[rows]
+
+    return Nothing()
+
+
+def test_every_operation_has_a_case():
+    assert CASES.keys() | IN_OUR_KERNELS == OPERATIONS.keys()
+
+
+@pytest.mark.parametrize("op", CASES)
+def test_an_operation(op):
+    config = kernel_with(op)
+    assert verify(config).passed
+    listing = parse_listing("\n".join(full_listing(record(config), 0)), kernel=type(config))
+    assert verify(listing).passed
+    assert simulate(listing).time_us == simulate(config).time_us
