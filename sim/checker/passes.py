@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sim.program.overlaps import HIDDEN
 from sim.program.steps import AWAIT, FOLLOW, PASS, SEND, SIGNAL, WORK
 from sim.support.jit import compiled, helper
 
@@ -9,7 +10,6 @@ NONE, NEVER = -1, -2  # a step's source: it waits for nothing, or for a token th
 FIRST_SCALAR_LANE, ALL_LANES = 10, 13
 EXPOSED, ATOMIC = 1, 2  # an access's role: it must not overlap an earlier write on its pipe; it is an atomic add
 HAZARD = -1  # in place of an excuse
-HIDDEN = 16  # repeats, after which a vector instruction's result is there for the next
 _PUT_OFF = 1 << 60
 
 

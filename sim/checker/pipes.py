@@ -8,14 +8,13 @@ from numpy.typing import NDArray
 
 from sim.checker import passes
 from sim.checker.graph import Graph, Small
-from sim.checker.passes import ALL_LANES, HIDDEN, NONE
-from sim.program.costs import repeats
-from sim.program.instructions import LANES, STRIP, Instruction, padded
+from sim.checker.passes import ALL_LANES, NONE
+from sim.program.instructions import LANES, Instruction
 from sim.program.operations import OPERATIONS
+from sim.program.overlaps import HIDDEN, is_small, repeats_of
 from sim.program.program import Program
 from sim.program.steps import steps_of
 
-_FEW_FRACTALS = 10
 # `own` and `between` count towards HIDDEN: as the first of a pair, and as one that stands between.
 _TRAITS = np.dtype([(name, np.int32) for name in ("own", "between", "bars", "ends_parted", "parts_midway")])
 _PIPES = sorted({pipe for _, pipe in LANES})
@@ -40,8 +39,8 @@ def _traits(instruction: Instruction, vectors_overlap: bool) -> tuple[int, int, 
         return 0, 0, _PIPES.index(pipe) if instruction.op == "barrier" and pipe in _PIPES else NONE, False, False
     own = between = HIDDEN
     if pipe == "V" and vectors_overlap:
-        own = between = min(max(repeats(each, each.rows * each.cols) for each in instruction.operands), HIDDEN)
-    elif pipe == "M" and padded(dst.rows) * padded(dst.cols) < _FEW_FRACTALS * STRIP**2:
+        own = between = min(max(map(repeats_of, instruction.operands)), HIDDEN)
+    elif pipe == "M" and is_small(dst):
         own = 0
     elif pipe in ("MTE2", "MTE3"):
         own = between = 0

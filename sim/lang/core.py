@@ -14,6 +14,7 @@ from sim.program import instructions as make
 from sim.program.formulas import BLOCK, HALF
 from sim.program.instructions import SECOND_VECTOR, Instruction, Operand, VectorFunction
 from sim.program.operations import OPERATIONS, Operation, pipe_of
+from sim.program.overlaps import pipe_to_drain
 from sim.support.errors import InputError
 
 Meaning = Callable[..., Any]
@@ -63,6 +64,10 @@ class Core:
     def __init__(self, recorder: Listener, on_cube: bool) -> None:
         self._recorder, self._on_cube, self._issue = recorder, on_cube, recorder.issue
         self._names = recorder.names
+
+    @property
+    def chip(self) -> Chip:
+        return self._recorder.chip
 
     @property
     def block(self) -> int:
@@ -117,6 +122,11 @@ class Core:
 
     def barrier(self, pipe: str = "ALL") -> None:
         self._issue(make.barrier(pipe))
+
+    def settle(self, result: Matrix) -> None:
+        """Before V or M reads what it has just written: a barrier, if the chip needs one after so short a write."""
+        if pipe := pipe_to_drain(operands([result])[0], self.chip):
+            self.barrier(pipe)
 
     def claim(self, buffers: Guarded, slot: int) -> None:
         """The writer, before it fills a slot: wait until that is free."""

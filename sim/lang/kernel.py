@@ -18,9 +18,10 @@ from sim.lang.memory import Buffers, Matrix, Place, Turn, fp32
 from sim.lang.modules import file_name, reduced
 from sim.lang.signals import Flag, Ring
 from sim.lang.slips import SETTINGS, check_amount, check_methods, whole
-from sim.program.instructions import ELEMENT_BYTES, LAYOUTS, ON_CHIP
+from sim.program.instructions import ALIGNMENT, ELEMENT_BYTES, LAYOUTS, ON_CHIP, padded
 from sim.program.memory_map import Region
 from sim.program.program import Assumption, Fifo, GlobalTensor
+from sim.program.scratch import library_scratch
 from sim.support.errors import InputError, PastLimit
 
 GLOBAL = "global"
@@ -126,6 +127,7 @@ class Kernel(Generic[C]):
     def __init__(self, cfg: C, chip: Chip) -> None:
         self.cfg, self.chip, self.groups = cfg, chip, chip.cube_cores
         self.capacities = {space: chip.capacity(space) for space in ON_CHIP}
+        self.library_scratch = library_scratch(chip)  # bytes of UB that rowsub, rowmul and rowdiv may overwrite
         self.declared = Declarations()
 
     def declare(self) -> None:
@@ -188,7 +190,10 @@ class Kernel(Generic[C]):
         self, slots: int, space: str, name: str, rows: int, cols: int, dtype: str = fp32, layout: str = "ND",
         *, address: int | None = None, stride: int = 0,
     ) -> Buffers:  # fmt: skip
-        """In L1, L0A, L0B, L0C or UB, after the last buffer there. In "global" memory, each block gets its own."""
+        """In L1, L0A, L0B, L0C or UB, after the last buffer there. In "global" memory, each block gets its own.
+
+        On the chip a slot starts at a multiple of 32 bytes, unless `address` or `stride` says otherwise.
+        """
         _check_choice("space", space, (*ON_CHIP, GLOBAL))
         _check_choice("type", dtype, ELEMENT_BYTES)
         _check_choice("layout", layout, LAYOUTS)
@@ -198,11 +203,13 @@ class Kernel(Generic[C]):
             raise InputError(f"there are two buffers named {name!r}")
         if space == GLOBAL:
             space = declared.new_space(name)
-        start = declared.ends.get(space, 0) if address is None else whole("address", address)
-        region = Region(space, name, start, rows * cols * ELEMENT_BYTES[dtype], slots, dtype, layout, stride)
+        start = padded(declared.ends.get(space, 0), ALIGNMENT) if address is None else whole("address", address)
+        size, pitch = _room(rows, cols, layout, is_tight=space == "UB" and address is not None)
+        size = padded(size * ELEMENT_BYTES[dtype], ALIGNMENT if space in ON_CHIP else 1)
+        region = Region(space, name, start, size, slots, dtype, layout, stride)
         declared.regions[name], declared.ends[space] = region, region.end
         place = Place(space, name, dtype, 0 if space in ON_CHIP else region.end)
-        return declared.counted(Buffers(region, Matrix(place, start, rows, cols, layout), declared.states))
+        return declared.counted(Buffers(region, Matrix(place, start, rows, cols, layout, pitch), declared.states))
 
     def buffer(self, space: str, name: str, rows: int, cols: int, dtype: str = fp32, layout: str = "ND") -> Matrix:
         """A buffer of one slot."""
@@ -266,6 +273,15 @@ class Declarations:
         self.tensors[self.new_space(name)] = tensor
         start = tensor.offset * ELEMENT_BYTES[tensor.dtype]
         return Matrix(Place(name, name, tensor.dtype), start, tensor.rows, tensor.cols, "ND", tensor.pitch)
+
+
+def _room(rows: int, cols: int, layout: str, is_tight: bool) -> tuple[int, int]:
+    """A slot's elements, and its pitch. Strips take whole fractals, though UB allows one of any height."""
+    rows, cols = (cols, rows) if layout in ("DN", "ZN") else (rows, cols)
+    if layout in ("ND", "DN"):
+        return rows * cols, cols
+    height = rows if is_tight else padded(rows)
+    return height * padded(cols), height
 
 
 def _check_choice(what: str, given: str, choices: Iterable[str]) -> None:

@@ -19,10 +19,11 @@ class Fed(NamedTuple):
 class Multiplier:
     """Takes turns among the slots of L0A and L0B. A block sets `free` as it opens, and waits for it at its exit."""
 
-    def __init__(self, left: Buffers, right: Buffers) -> None:
+    def __init__(self, left: Buffers, right: Buffers, *, settles: bool = True) -> None:
+        """Unless it `settles`, mmads into a small accumulator have no barrier between them."""
         ids = range(left.count)
         self._left, self._right = Guarded(left, "MTE1", "M", ids, ids), right
-        self.free = self._left.free
+        self.free, self._settles = self._left.free, settles
 
     def multiply(
         self, c: Core, result: Matrix, a: Matrix | Fed, b: Matrix | Fed, init: bool = True, final: bool = True,
@@ -42,6 +43,8 @@ class Multiplier:
         c.set(*b.free)
         c.hand_over(self._left, side)
         c.wait(*after)
+        if self._settles and not init:
+            c.settle(result)
         c.mmad(result, left, right, init, final)
         c.free(self._left, side)
 

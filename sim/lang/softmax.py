@@ -34,33 +34,43 @@ def online_softmax(
     state: Softmax,
     first_tile: bool,
     *,
-    barriers: bool = True,
+    barriers: bool | None = None,
     by_running_max: bool = False,
+    settles: bool = True,
 ) -> None:
     """p = exp(scale × (x − max)), which spoils x, and the running values brought up to date.
 
-    With `barriers` the order is A2/A3's, else A5's. `by_running_max` subtracts the other of two equal columns.
+    With `barriers` the order is A2/A3's, else A5's; by default it is the chip's. Unless it `settles`, it has only
+    upstream's barriers, which are too few for a short x. `by_running_max` subtracts the other of two equal columns.
     """
+    barriers = not c.chip.register_vectors if barriers is None else barriers
 
     def drain() -> None:
         if barriers:
             c.barrier("V")
 
+    def settle() -> None:
+        if barriers and settles:
+            c.settle(x)
+
     def convert() -> None:
-        c.cvt(p.reshape(1, x.rows * x.cols), x.reshape(1, x.rows * x.cols))
+        holds_x = p.rows >= x.rows and p.cols >= x.cols  # or else it only says where the weights start
+        c.cvt(*_in_one_row([(p.part if holds_x else p.reshape)(x.rows, x.cols), x]))
 
     c.probe("QK", x)
     c.rowmax(state.running_max if first_tile else state.local_max, x)
     drain()
     if first_tile:
         c.rowsub(x, x, state.running_max)
+        settle()
         c.muls(x, x, state.scale)
+        settle()
         c.exp(x, x)
         drain()
         c.rowsum(state.running_sum, x)
         convert()
         return
-    new_max, old_max, new_sum, total, factor = (column.reshape(1, x.rows) for column in state[:5])
+    new_max, old_max, new_sum, total, factor = _in_one_row([column.part(x.rows, 1) for column in state[:5]])
     c.max(new_max, new_max, old_max)
     drain()
     c.sub(factor, old_max, new_max)
@@ -70,10 +80,13 @@ def online_softmax(
     highest = state.running_max if by_running_max else state.local_max
     if barriers:
         c.rowsub(x, x, highest)
+        settle()
         c.muls(factor, factor, state.scale)
         c.muls(x, x, state.scale)
+        settle()
         c.exp(factor, factor)
         c.exp(x, x)
+        settle()
         convert()
         drain()
         c.mul(total, factor, total)
@@ -89,6 +102,13 @@ def online_softmax(
         convert()
         c.mul(total, factor, total)
     c.add(total, total, new_sum)
+
+
+def _in_one_row(matrices: list[Matrix]) -> list[Matrix]:
+    """Each as a single row, unless one has gaps between its rows."""
+    if any(each.layout != "ND" or (each.rows > 1 and each.pitch != each.cols) for each in matrices):
+        return matrices
+    return [each.reshape(1, each.rows * each.cols) for each in matrices]
 
 
 def attention(q: NDArray[Any], k: NDArray[Any], v: NDArray[Any], last_keys: NDArray[Any] | None = None) -> NDArray[Any]:

@@ -19,6 +19,7 @@ ON_CHIP = ("L1", "L0A", "L0B", "L0C", "UB")
 ELEMENT_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2, "int8": 1, "uint8": 1, "float8_e4m3fn": 1}
 LAYOUTS = ("ND", "DN", "NZ", "ZN")
 STRIP = 16  # columns of one NZ strip, and the cube's granule
+ALIGNMENT = 32  # bytes: of an on-chip operand's start, and of its rows
 EVENT_IDS, FLAG_IDS = range(8), range(11)  # for each pair of pipes; those flags that the library never uses
 FLAG_LIMIT = 15  # the most that a cross-core flag can count
 SECOND_VECTOR = 16  # added to a point-to-point flag's id to address vec1

@@ -136,6 +136,7 @@ class LaunchTFA(Kernel[Attention]):
         self.direct = self.a5 and cfg.fifo_mode in (1, 2)  # scores and PV go from L0C to UB
         self.direct_p = self.a5 and cfg.fifo_mode == 1  # P goes from UB to L1
         self.unit_flag, self.point_to_point = not self.a5, self.a5
+        self.has_barriers = not (self.a5 or self.chip.register_vectors)  # on V
         # From 25 blocks on, the rings belong to the core group, and on A2/A3 the group announces itself.
         self.shares_rings = cfg.blocks >= 25 and not cfg.intermediate_check
 
@@ -188,7 +189,7 @@ class LaunchTFA(Kernel[Attention]):
         deepest, largest = max(self.qk_depth, self.pv_depth), max(n * self.qk_depth, h * self.pv_depth)
         left = self.buffers(2, "L0A", "left operand", m, deepest, fp16, stride=L0_HALF)
         right = self.buffers(2, "L0B", "right operand", 1, largest, fp16, stride=L0_HALF)
-        self.l0 = Multiplier(left, right)
+        self.l0 = Multiplier(left, right, settles=False)  # the source has no barrier on M
 
         self.accumulators = self.buffers(2, "L0C", "accumulator", m, max(n, h), fp32, "NZ", stride=L0C_HALF)
         self.accumulator_free = Events("FIX", "M", (0, 1))
@@ -424,7 +425,7 @@ class LaunchTFA(Kernel[Attention]):
             self.apply_mask(c, x, 1 + (c.block * m + top) % cfg.tile_s1)
         columns = self.local_max, self.running_max, self.local_sum, self.running_sum, self.factors[t]
         state = Softmax(*columns, 1 / math.sqrt(cfg.head_size)).rows(i * rows, rows)
-        online_softmax(c, p, x, state, first_tile=t == 0, barriers=not self.a5)
+        online_softmax(c, p, x, state, first_tile=t == 0, barriers=self.has_barriers, settles=False)
         if last:
             self.at(c, "P has computed", t)
         c.probe("max", state.running_max)
@@ -543,7 +544,7 @@ class LaunchTFA(Kernel[Attention]):
         self.drain_vector_unit(c)
 
     def drain_vector_unit(self, c: Core) -> None:
-        if not self.a5:
+        if self.has_barriers:
             c.barrier("V")
 
     def insert_p(self, c: Core, t: int, top: int, panel: Matrix) -> None:

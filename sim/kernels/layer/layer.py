@@ -166,6 +166,7 @@ class MultiHead(Kernel[Layer]):
         self.sub_tiles, self.vector_rows = max(cfg.tile_s1 // cfg.cube_s1, 1), cfg.cube_s0 // 2
         self.slice_rows = self.vector_rows // self.sub_tiles
         self.blocks = range(min(cfg.groups, cfg.item_count))
+        self.a5 = self.chip.register_vectors  # it has no barrier on V, and no ramp of floats to build the table with
         self.search_space = {
             "cube_s0": (64, 128),
             "tile_s1": (256, 512, 1024),
@@ -241,7 +242,10 @@ class MultiHead(Kernel[Layer]):
         self.running_sum = self.buffer("UB", "global sum", rows, 1)
         self.factors = self.buffers(cfg.cv_fifo_size, "UB", "exp_max ring", rows, 1)  # no flag protects it
         self.halves = self.buffers(2, "UB", f"{cfg.dtype} P", rows, n, half)
-        self.table = self.buffer("UB", "mask table", self.slice_rows, cfg.tile_s1, fp16)  # of row − column
+        self.table = self.buffers(1, "UB", "mask table", self.slice_rows, cfg.tile_s1, fp16)  # of row − column
+        end, scratch = (self.table if cfg.causal_mask else self.halves).region.end, self.library_scratch
+        message = f"The buffers in UB end at byte {end:,}, and the library's scratch starts at {scratch.start:,}."
+        self.require(end - 1 not in scratch, message, "ub-library-scratch")
         self.input_free, self.half_free = Events("V", "MTE2", (0, 1)), Events("MTE3", "V", (0, 1))
         self.output_free = Event("MTE3", "MTE2")
         self.vector_events = [*self.input_free, *self.half_free, self.output_free]
@@ -306,7 +310,7 @@ class MultiHead(Kernel[Layer]):
 
     def vector(self, c: Core) -> None:
         slices, end = range(self.sub_tiles), 0
-        if self.cfg.causal_mask:
+        if self.cfg.causal_mask and not self.a5:
             self.build_table(c)
         c.set(*self.vector_events)
         for work, tiles in self.work(c):
@@ -348,7 +352,8 @@ class MultiHead(Kernel[Layer]):
         m, n, last = cfg.cube_s0, cfg.cube_s1, i == self.sub_tiles - 1
         top = c.half * self.vector_rows + i * self.slice_rows  # a row of the item
         rows = self.rows_from(top, self.slice_rows, work)
-        x, p = self.inputs[turn].reshape(rows, cfg.tile_s1), self.halves[turn].reshape(rows, cfg.tile_s1)
+        width = int(min(cfg.tile_s1, cfg.s1 - t * cfg.tile_s1)) if cfg.ragged else cfg.tile_s1
+        x, p = (slots[turn].reshape(rows, width, pitch=cfg.tile_s1) for slots in (self.inputs, self.halves))
 
         c.wait(self.input_free[turn])
         if i == 0:
@@ -371,8 +376,9 @@ class MultiHead(Kernel[Layer]):
         c.sync("V", "MTE3")
         if i == 0:
             c.reserve(self.p_ring, u)
-        for j in range(self.sub_tiles if rows else 0):
-            c.store(self.p_ring[t].part(rows, n, top + j * m), p.part(rows, n, left=j * n))
+        for j, left in enumerate(range(0, width if rows else 0, n)):
+            keys = min(n, width - left)
+            c.store(self.p_ring[t].part(rows, keys, top + j * m), p.part(rows, keys, left=left))
         if last:
             c.set(self.p_ring.ready)
         c.set(self.half_free[turn])
@@ -418,10 +424,10 @@ class MultiHead(Kernel[Layer]):
         c.sync("MTE2", "V")
         if rows and t > 0:
             c.rowmul(output, output, self.factors[t][:rows])
-            c.barrier("V")
+            self.drain(c)
             c.add(output, output, product)
             if last_tile:
-                c.barrier("V")
+                self.drain(c)
         if rows and last_tile:
             c.rowdiv(output, output, self.running_sum[:rows])
         c.release(self.pv_ring, u)
@@ -443,10 +449,14 @@ class MultiHead(Kernel[Layer]):
         for row in range(1, self.mask.rows):
             c.adds(self.mask[row : row + 1], self.mask[:1], row)
         c.barrier("V")
-        c.cvt(self.table, self.mask)
+        c.cvt(self.table[0], self.mask)
         c.barrier("V")
 
     # Their parts
+
+    def drain(self, c: Core) -> None:
+        if not self.a5:
+            c.barrier("V")
 
     def keys_of(self, t: int, j: int, work: Work) -> int:
         """Those of a sub-tile that exist. None, if the mask hides them all from the item."""
@@ -470,22 +480,27 @@ class MultiHead(Kernel[Layer]):
     def apply_mask(self, c: Core, x: Matrix, t: int, top: int) -> None:
         """`top` is the row of Q behind the first row of x."""
         cfg, done = self.cfg, 0
-        keys = min(cfg.tile_s1, cfg.s1 - t * cfg.tile_s1) if cfg.ragged else cfg.tile_s1
-        if keys < cfg.tile_s1:
-            c.fill(x[:, int(keys) :], MASKED)
         while cfg.causal_mask and done < x.rows:
             place = (top + done) % cfg.s0
             rows = int(min(x.rows - done, cfg.s0 - place)) if cfg.pack_heads else x.rows  # up to the end of its head
-            if (last_seen := place + cfg.diagonal - t * cfg.tile_s1) < keys - 1:
-                mask, scores = self.mask[:rows], x[done : done + rows]
-                c.cvt(mask, self.table[:rows])
-                c.barrier("V")
-                for step, operand in ((c.adds, last_seen), (c.mins, 0), (c.muls, 1e9)):
-                    step(mask, mask, operand)
-                    c.barrier("V")
+            if (last_seen := place + cfg.diagonal - t * cfg.tile_s1) < x.cols - 1:
+                mask, scores = self.mask[:rows, : x.cols], x[done : done + rows]
+                self.make_mask(c, mask, last_seen)
                 c.add(scores, scores, mask)
-                c.barrier("V")
+                self.drain(c)
             done += rows
+
+    def make_mask(self, c: Core, mask: Matrix, last_seen: int) -> None:
+        """Zero up to column `last_seen` of the first row, and one column further in each row after it."""
+        if self.a5:
+            c.tri(mask, last_seen + 1)
+            c.muls(mask, mask, MASKED)
+            return
+        c.cvt(mask, self.table[0].part(mask.rows, mask.cols))
+        c.barrier("V")
+        for step, operand in ((c.adds, last_seen), (c.mins, 0), (c.muls, 1e9)):
+            step(mask, mask, operand)
+            c.barrier("V")
 
     def reference(self, rows: slice, inputs: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
         cfg, parts = self.cfg, []

@@ -8,7 +8,7 @@ With no epilogue, Store writes the output. With split K it writes partial result
 """
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,7 @@ class FusedMatmul(Kernel[Matmul]):
     def declare_vector(self) -> None:
         cfg = self.cfg
         self.ub = {
-            name: self.buffers(slots, "UB", name, count * self.plan.pass_rows, cfg.tile_n, dtype)
+            name: self.buffers(slots, "UB", name, count * self.plan.pass_rows, self.plan.ub_pitch(dtype), dtype)
             for name, dtype, count, slots in self.plan.ub
             if count
         }
@@ -204,9 +204,10 @@ class FusedMatmul(Kernel[Matmul]):
 
     def fill(self, c: Core, feed: Feed, use: Use, panel: Matrix, source: Matrix) -> tuple[list[Event], list[Event]]:
         """Load a panel if one is due. Returns what the step has to wait for, and what it has to set."""
-        free, ready = (Event(*pipes, feed.first_event + use.slot) for pipes in (("MTE1", "MTE2"), ("MTE2", "MTE1")))
-        if use.loads:
+        free, ready = (Event(*pipes, int(use.event)) for pipes in (("MTE1", "MTE2"), ("MTE2", "MTE1")))
+        if use.claims:
             c.wait(free)
+        if use.loads:
             for rows in parts(use.width, use.width if self.cfg.mode == MDL else feed.base):
                 there, here = (window(each, rows, Span(0, use.loads)) for each in (source, panel))
                 c.load(*((here, there) if feed.name == "A" else (here.T, there.T)))
@@ -226,7 +227,7 @@ class FusedMatmul(Kernel[Matmul]):
     def finish(self, c: Core, turn: int, sources: list[Matrix], top: int, left: int) -> None:
         """From the sum of the sources to the output."""
         rows, cols = sources[0].rows, sources[0].cols
-        ub = {name: slots[turn].reshape(1 if name == "scales" else rows, cols) for name, slots in self.ub.items()}
+        ub = {name: slots[turn].part(1 if name == "scales" else rows, cols) for name, slots in self.ub.items()}
         inputs = [ub["input"].part(rows, cols, number * rows) for number in range(len(sources))]
         c.wait(self.input_free[turn])
         for target, source in zip(inputs, sources, strict=True):
@@ -248,30 +249,38 @@ class FusedMatmul(Kernel[Matmul]):
         casts, scales = ub.get("rounded", x).dtype != out.dtype, cfg.output.scaled
         # The last operation writes the output, unless a cast has to follow.
         ends_early = cfg.epilogue == "none" and not (casts or scales)
+
+        def step(operation: Callable[..., None], dst: Matrix, *sources: Any) -> None:
+            operation(dst, *sources)
+            if dst is not out:
+                c.settle(dst)
+
         for other in inputs[1:]:
-            c.add(out if ends_early and not cfg.relu and other is inputs[-1] else x, x, other)
+            step(c.add, out if ends_early and not cfg.relu and other is inputs[-1] else x, x, other)
         if cfg.relu and self.plan.reduces:
-            c.max(out if ends_early else x, x, 0)
+            step(c.max, out if ends_early else x, x, 0)
         if "rounded" in ub:
-            c.cast(ub["rounded"], x)
+            step(c.cast, ub["rounded"], x)
             x = ub["rounded"]
         if cfg.epilogue == "gelu":
-            gelu(c, x if casts or scales else out, x, ub["scratch"])
+            for operation, *sources in gelu_divisor(c, x, ub["scratch"]):
+                step(operation, ub["scratch"], *sources)
+            step(c.div, x if casts or scales else out, x, ub["scratch"])
         elif cfg.epilogue == "add":
             if "scratch" in ub:
-                c.cast(ub["scratch"], ub["v"])
-            c.add(x if casts or scales else out, x, ub.get("scratch", ub["v"]))
+                step(c.cast, ub["scratch"], ub["v"])
+            step(c.add, x if casts or scales else out, x, ub.get("scratch", ub["v"]))
         if cfg.scales_columns:
-            c.mul(x if casts else out, x, ub["scales"])
+            step(c.mul, x if casts else out, x, ub["scales"])
         elif scales:
-            c.muls(x if casts else out, x, float(fixpipe_scale(cfg.scale)))
+            step(c.muls, x if casts else out, x, float(fixpipe_scale(cfg.scale)))
         if casts:
             c.cast(out, x, cfg.output.quant)
 
     # A block's opening and exit
 
     def cube_events(self) -> list[Event]:
-        ids = (feed.first_event + slot for feed in (self.plan.a, self.plan.b) for slot in range(feed.slots))
+        ids = (*self.plan.a.events, *self.plan.b.events)
         return [*(Event("MTE1", "MTE2", id) for id in ids), *self.l0.free, *self.accumulator_free]
 
     @stage()
@@ -303,15 +312,17 @@ def window(matrix: Matrix, rows: Span, cols: Span) -> Matrix:
     return matrix.part(rows.size, cols.size, rows.start, cols.start)
 
 
-def gelu(c: Core, dst: Matrix, x: Matrix, scratch: Matrix) -> None:
-    c.mul(scratch, x, x)
-    c.mul(scratch, scratch, x)
-    c.muls(scratch, scratch, GELU_CUBIC)
-    c.add(scratch, scratch, x)
-    c.muls(scratch, scratch, GELU_SLOPE)
-    c.exp(scratch, scratch)
-    c.adds(scratch, scratch, 1)
-    c.div(dst, x, scratch)
+def gelu_divisor(c: Core, x: Matrix, so_far: Matrix) -> list[Any]:
+    """Each operation and its sources. All write `so_far`."""
+    return [
+        (c.mul, x, x),
+        (c.mul, so_far, x),
+        (c.muls, so_far, GELU_CUBIC),
+        (c.add, so_far, x),
+        (c.muls, so_far, GELU_SLOPE),
+        (c.exp, so_far),
+        (c.adds, so_far, 1),
+    ]
 
 
 def finished(cfg: Matmul, product: NDArray[Any], v: Any, scales: Any) -> NDArray[Any]:

@@ -12,7 +12,7 @@ from sim.lang import (
     fp16,
     fp32,
 )
-from sim.program.instructions import STRIP, padded
+from sim.program.instructions import ALIGNMENT, EVENT_IDS, STRIP, padded
 
 
 class Span(NamedTuple):
@@ -52,7 +52,7 @@ class Feed(NamedTuple):
     blocks_a_slot: int
     keeps_up_to: int  # a K of this length stays in L1 for the next task
     slot_bytes: int
-    first_event: int = 0  # each slot has an id of its own
+    events: range = range(0)  # an id for each slot, or fewer that the panels take in turn
 
 
 class Use(NamedTuple):
@@ -61,6 +61,8 @@ class Use(NamedTuple):
     width: int
     depth: int
     slot: int
+    event: int
+    claims: bool  # it takes the event, which a later step `frees`
     loads: int  # so much of K comes into the slot first
     frees: bool
 
@@ -71,14 +73,23 @@ def k_steps(length: int, first: int, step: int) -> list[Span]:
 
 
 @functools.lru_cache(maxsize=64)
-def task_uses(feed: Feed, width: int, along: tuple[int, int, int], slot: int, kept: bool, stays: bool) -> list[Use]:
-    """`along` is for `k_steps`. The operand was `kept` by the task before, and `stays` for the next."""
-    uses, length = [], along[0]
+def task_uses(
+    feed: Feed, width: int, along: tuple[int, int, int], slot: int, turn: int, kept: bool, stays: bool
+) -> list[Use]:
+    """`along` is for `k_steps`. The operand was `kept` by the task before, and `stays` for the next.
+
+    With fewer events than slots, every panel takes the next in `turn`, loaded or not. A load is then at most so many
+    panels ahead of the multiply, and its slot was last read before that.
+    """
+    uses, length, in_turn = [], along[0], len(feed.events) < feed.slots
     for k, depth in k_steps(*along):
-        loads = 0 if kept or k % feed.panel else min(feed.panel, length - k)
-        ends_panel = (k + depth) % feed.panel == 0 or k + depth == length
-        uses.append(Use(width, depth, slot, loads, ends_panel and not stays))
-        slot = (slot + ends_panel) % feed.slots
+        starts_panel, ends_panel = k % feed.panel == 0, (k + depth) % feed.panel == 0 or k + depth == length
+        loads = min(feed.panel, length - k) if starts_panel and not kept else 0
+        if in_turn:
+            uses.append(Use(width, depth, slot, feed.events[turn], starts_panel, loads, ends_panel))
+        else:
+            uses.append(Use(width, depth, slot, feed.events[slot], bool(loads), loads, ends_panel and not stays))
+        slot, turn = (slot + ends_panel) % feed.slots, (turn + ends_panel) % len(feed.events)
     return uses
 
 
@@ -119,7 +130,9 @@ class MatmulPlan:
             all_a, all_b = (each._replace(slots=slots, keeps_up_to=self.last_slice_k) for each in (a, b))
             self.shared = cfg.shared_operand.upper().replace("AUTO", "A" if fit(all_a, b) > fit(a, all_b) else "B")
             a, b = (all_a, b) if self.shared == "A" else (a, all_b)
-        self.a, self.b = a, b._replace(first_event=max(a.slots, 2))
+        of_a = min(a.slots, max(len(EVENT_IDS) - b.slots, len(EVENT_IDS) // 2))
+        first_of_b = max(of_a, 2)
+        self.a, self.b = a._replace(events=EVENT_IDS[:of_a]), b._replace(events=EVENT_IDS[first_of_b:][: b.slots])
         self.step, self.long_panel = sorted((a.panel, b.panel))
 
     def _plan_launch(self) -> None:
@@ -142,10 +155,15 @@ class MatmulPlan:
             ("scratch", work, cfg.epilogue == "gelu" or (cfg.epilogue == "add" and work == fp32), 1),
             ("output", cfg.output.dtype, 1, 2),
         ]
-        row_bytes = sum(cfg.tile_n * ELEMENT_BYTES[dtype] * count * slots for _, dtype, count, slots in self.ub)
+        row_bytes = sum(
+            self.ub_pitch(dtype) * ELEMENT_BYTES[dtype] * count * slots for _, dtype, count, slots in self.ub
+        )
         budget = cfg.ub_max_bits // 8 if cfg.ub_max_bits else self.chip.ub_bytes
         fitting = (budget - 8 * cfg.tile_n * cfg.scales_columns) // row_bytes
         self.pass_rows = max(min(fitting, STRIP * cfg.p_tiles or fitting, pieces(cfg.tile_m, 2)), 1)
+
+    def ub_pitch(self, dtype: str) -> int:
+        return padded(self.cfg.tile_n, ALIGNMENT // ELEMENT_BYTES[dtype])
 
     def shares(self) -> Iterator[tuple[Span, Span]]:
         """The swizzle: band by band, across the band first, and odd bands backwards."""
@@ -191,10 +209,12 @@ class MatmulPlan:
 
     def uses(self, operand: int, tasks: list[Task]) -> Iterator[list[Use]]:
         """For each task. An operand that stays in L1 is not loaded again, and is read from the same slots."""
-        feed, slot, kept = (self.a, self.b)[operand], 0, False
+        feed, slot, turn, kept = (self.a, self.b)[operand], 0, 0, False
         for task, following in itertools.zip_longest(tasks, tasks[1:]):
             rows, length = task.tile[operand], task.k.size
             same = following is not None and (following.tile[operand], following.k) == (rows, task.k)
             stays = same and length <= feed.keeps_up_to
-            yield task_uses(feed, rows.size, (length, task.first_k, self.step), slot, kept, stays)
-            slot, kept = slot if stays else (slot + pieces(length, feed.panel)) % feed.slots, stays
+            yield task_uses(feed, rows.size, (length, task.first_k, self.step), slot, turn, kept, stays)
+            panels = pieces(length, feed.panel)
+            slot, turn = slot if stays else (slot + panels) % feed.slots, (turn + panels) % len(feed.events)
+            kept = stays
