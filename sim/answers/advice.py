@@ -72,10 +72,8 @@ def advice_from(ranked: Sequence[Lever], result: Result) -> Advice:
 
 
 def _time_of(config: Config, chip: Chip, exact: bool) -> float | None:
-    """None if the rules show that it is not `ok`."""
-    if any(finding.rules_out for finding in Rules.of(config, chip).findings()):
-        return None
-    return unproved_time_us(config, chip, exact)
+    """None if it is plain that it is not `ok`."""
+    return None if Search.of(config, chip).objection() else unproved_time_us(config, chip, exact)
 
 
 def _is_sound(config: Config, chip: Chip) -> bool:

@@ -9,8 +9,11 @@ from sim.chips import Chip
 from sim.lang.config import Changes, Config
 from sim.offers.search import Search, cost
 from sim.support.errors import InputError
+from sim.support.progress import stop_if_asked
 
-_MOST_TIMED = 16
+# The search's bounds: candidates of one round that are ranked; of all that the rules see; that are timed; and checked.
+_MOST_RANKED, _MOST_SCREENED, _MOST_TIMED, _MOST_CHECKED = 20_000, 2_000, 32, 16
+_TIMED_TOGETHER = 16
 TIE = 0.04  # between the model's mean and worst error (docs/accuracy.md): it cannot rank closer times
 _WORTH_PADDING = 2  # another problem must be so many times quicker than the user's own
 
@@ -19,7 +22,7 @@ Timer = Callable[[Config], float | None]
 
 def best_fix(config: Config, chip: Chip, is_ok: Callable[[Config], bool], time_of: Timer) -> Changes | None:
     """`is_ok` is the full check, which has the last word."""
-    for changes in itertools.islice(_likely(config, chip, time_of), Search.kind_for(config).most_fix_trials):
+    for changes in itertools.islice(_likely(config, chip, time_of), _MOST_CHECKED):
         with suppress(InputError):  # also of a problem that is too large to check
             if is_ok(config.replace(changes)):
                 return {name: changes[name] for name in config.constants() if name in changes}
@@ -27,18 +30,26 @@ def best_fix(config: Config, chip: Chip, is_ok: Callable[[Config], bool], time_o
 
 
 def _likely(config: Config, chip: Chip, time_of: Timer) -> Iterator[Changes]:
+    screenings, timings = iter(range(_MOST_SCREENED)), _MOST_TIMED
+
     def passes(changes: Changes) -> bool:
+        stop_if_asked()
         with suppress(InputError):
             return Search.of(config.replace(changes), chip).may_be_ok()
         return False
 
     for candidates in Search.of(config, chip).fix_rounds():
-        nearest = filter(passes, sorted(candidates, key=functools.partial(cost, config)))
+        ranked = sorted(itertools.islice(candidates, _MOST_RANKED), key=functools.partial(cost, config))
+        nearest = (changes for changes, _ in zip(ranked, screenings, strict=False) if passes(changes))
         for first in nearest:
             if _groups(config, first) == {"Pipeline"}:
                 yield first
+            elif timings > 0:
+                batch = [first, *itertools.islice(nearest, _TIMED_TOGETHER - 1)]
+                timings -= len(batch)
+                yield from _by_time(config, batch, time_of)
             else:
-                yield from _by_time(config, [first, *itertools.islice(nearest, _MOST_TIMED - 1)], time_of)
+                return
 
 
 def _groups(config: Config, changes: Changes) -> set[str]:

@@ -33,7 +33,7 @@ def setup_of(subject: Subject, chip: ChipLike | None) -> tuple[Config, Chip]:
 
 
 def record(config: Config, chip: ChipLike | None = None) -> Program:
-    """Every block's instructions. Raises InputError if the configuration does not compile."""
+    """Every block's instructions, also where one breaks a limit. Raises InputError if the kernel's rules reject it."""
     config, chip = setup_of(config, chip)
     for rejection in Rules.of(config, chip).rejections():
         raise InputError(f"it does not compile, so it has no program. {rejection.message}")
@@ -79,6 +79,8 @@ def simulate(
     timing.check_place(last if block is None else block, item)
     with timing.started(last if block is None else block, item) as finish:
         findings, proof = judge(config, chip, timing.listed or timing.plan, all_blocks, (), progress or unreported)
+        if proof is None:
+            return Result(config, chip, findings, None)
         faulty = next((f.block for f in findings if f.verdict != OK and f.block is not None), last)
         trace = finish() if block is not None or faulty == last else None
     trace = trace or timing.trace(faulty)

@@ -8,7 +8,8 @@ import numpy as np
 
 from sim.answers.experiment import Sampling, experiment
 from sim.answers.replay import failure, replay
-from sim.checker.findings import OK, WRONG, Finding, verdict_of
+from sim.checker.findings import HAZARD_RULE, OK, WRONG, Finding, verdict_of
+from sim.checker.refusals import refusals
 from sim.checker.schedules import CUBE_AHEAD
 from sim.chips import Chip
 from sim.frontends import recorder_for
@@ -74,13 +75,18 @@ def checked(
 def judge(
     config: Config, chip: Chip, known: Program | Plan | None, all_blocks: bool, also: Sequence[int] = (),
     progress: Progress = unreported,
-) -> tuple[list[Finding], Proof]:  # fmt: skip
-    """For a configuration that compiles, with its program or the plan to sample it. Errors come first."""
+) -> tuple[list[Finding], Proof | None]:  # fmt: skip
+    """For a configuration that its rules accept, with its program or the plan to sample it. Errors come first.
+
+    There is no proof if the chip refuses an instruction.
+    """
     from sim.checker.between import between_blocks  # loads numba, which `--help` must not wait for
     from sim.checker.proof import prove
 
     rules, numerics = Rules.of(config, chip), Numerics.of(config, chip)
     whole, proof = _scope(rules, known, all_blocks, also)
+    if refused := refusals(whole or proof.program):
+        return refused, None
     hazards, found, used = rules.findings(), [], set()
     for proved in prove(proof.program, proof.blocks, progress):
         if rule := next((r for r in hazards if (r.explains, r.space) == (proved.rule, proved.space)), None):
@@ -116,7 +122,7 @@ def judge(
 
 def _spoils_a_replay(finding: Finding) -> bool:
     """The interpreter runs a pipe's instructions one by one."""
-    return finding.verdict != OK and finding.rule != "pipe-hazard"
+    return finding.verdict != OK and finding.rule != HAZARD_RULE
 
 
 def _scope(
@@ -144,7 +150,9 @@ def _scope(
     except PastLimit:
         if not (is_long and (proof := by_size())):
             raise
-        left_out = "races between blocks and gaps in the output: the launch is too long to list"
+        left_out = (
+            "races between blocks, gaps in the output, and the other blocks' limits: the launch is too long to list"
+        )
         return None, proof._replace(not_checked=[left_out], is_too_large=True)
     if all_blocks or (whole.blocks == 1 and not whole.items):
         return whole, Proof(whole, None, list(range(whole.blocks)))

@@ -2,6 +2,7 @@
 
 import copy
 import weakref
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +12,13 @@ from numpy.typing import NDArray
 from sim.checker import passes
 from sim.checker.footprints import SPACE_BITS
 from sim.checker.graph import Graph, Small
-from sim.checker.passes import ATOMIC, NONE
+from sim.checker.passes import ATOMIC, NONE, SCRATCH
 from sim.program import operations
 from sim.program.formulas import Terms
 from sim.program.instructions import CORES, Instruction, Operand
 from sim.program.operations import OPERATIONS, footprint
 from sim.program.program import Ints, Program
+from sim.program.scratch import scratch_of
 from sim.program.steps import WORK, spread, steps_of
 from sim.support.errors import InputError
 
@@ -28,7 +30,7 @@ _CUBE_SPACES = ("L1", "L0A", "L0B", "L0C")
 
 
 class _Operands:
-    """Every distinct instruction's operands, as columns. Reads come before writes."""
+    """Every distinct instruction's operands, as columns, in the order in which it uses them."""
 
     def __init__(self, program: Program) -> None:
         private = {region.space: region.end for region in program.private_regions}
@@ -45,8 +47,7 @@ class _Operands:
         counts = []
         for instruction in steps_of(program).instructions:
             before = len(rows)
-            exposed = _exposed(instruction) if instruction.dst else ()
-            for operand, writes, vector in footprint(instruction) if instruction.dst else ():
+            for operand, writes, vector, role in _uses(instruction, program) if instruction.dst else ():
                 self.operands.append(operand)
                 shift, shape = (
                     shifts.setdefault(operand.shift, len(shifts)),
@@ -54,18 +55,7 @@ class _Operands:
                 )
                 own_ub = operand.space == "UB" and instruction.pipe != "FIX"
                 space, excuse = numbers[operand.space] + vector, excuses.get(operand.buffer, 0)
-                rows.append(
-                    (
-                        space,
-                        own_ub,
-                        operand.address,
-                        shift,
-                        shape,
-                        writes,
-                        excuse,
-                        ATOMIC if writes and instruction.adds else (operand, writes) in exposed,
-                    )
-                )
+                rows.append((space, own_ub, operand.address, shift, shape, writes, excuse, role))
             counts.append(len(rows) - before)
         self.counts = np.array(counts, np.int64)
         self.first, self.shifts = self.counts.cumsum() - self.counts, list(shifts)
@@ -73,6 +63,15 @@ class _Operands:
         self.space, self.own_ub, self.address, self.shift, self.shape, self.writes, self.excuse, self.role = columns
         self.run_bytes, self.run_count, self.run_stride = np.array(list(shapes), np.int64).reshape(-1, 3).T
         self.extent = (self.run_count - 1) * self.run_stride + self.run_bytes
+
+
+def _uses(instruction: Instruction, program: Program) -> Iterator[tuple[Operand, bool, int, int]]:
+    """Its footprint and its scratch, each with its role."""
+    (before, after), exposed = scratch_of(instruction, program), _exposed(instruction)
+    yield from ((tile, True, 0, SCRATCH) for tile in before)
+    for operand, writes, vector in footprint(instruction):
+        yield operand, writes, vector, ATOMIC if writes and instruction.adds else (operand, writes) in exposed
+    yield from ((tile, True, 0, SCRATCH) for tile in after)
 
 
 def _exposed(instruction: Instruction) -> list[tuple[Operand, bool]]:
@@ -145,6 +144,9 @@ class Accesses:
     def operand(self, access: Any) -> Operand:
         """With its address counted from the start of the block's own copy."""
         return self._table.operands[int(self._operand[access])]._replace(address=int(self.start[access]), shift=())
+
+    def is_scratch(self, access: Any) -> bool:
+        return bool(self._table.role[self._operand[access]] == SCRATCH)
 
     @property
     def overruns(self) -> Ints:

@@ -10,6 +10,7 @@ from sim.program.program import SETUP, Program
 from sim.program.spelling import spell_instruction
 
 OK, REJECTED, DEADLOCK, WRONG = "ok", "rejected", "deadlock", "wrong"
+HAZARD_RULE, SCRATCH_RULE = "pipe-hazard", "scratch-overwritten"
 MOST_OF_A_KIND = 12  # findings of one rule in one space
 
 
@@ -102,8 +103,9 @@ class Finding:
 
     @property
     def rules_out(self) -> bool:
-        """Whether to keep from proposing the configuration: an error, or a race that is only a warning."""
-        return self.verdict != OK or (self.overwrite is not None and not self.unavoidable)
+        """Whether to keep from proposing the configuration: an error, or a warning that data is at risk."""
+        is_risky = self.overwrite is not None or self.explains == SCRATCH_RULE
+        return self.verdict != OK or (is_risky and not self.unavoidable)
 
     def to_dict(self) -> dict[str, Any]:
         plain: dict[str, Any] = {"rule": self.rule, "severity": self.severity, "message": self.message}

@@ -8,8 +8,9 @@ from sim.support.jit import compiled, helper
 
 NONE, NEVER = -1, -2  # a step's source: it waits for nothing, or for a token that no step gives
 FIRST_SCALAR_LANE, ALL_LANES = 10, 13
-EXPOSED, ATOMIC = 1, 2  # an access's role: it must not overlap an earlier write on its pipe; it is an atomic add
-HAZARD = -1  # in place of an excuse
+# An access's role: it must not overlap an earlier write on its pipe; it is an atomic add; it leaves only scratch.
+EXPOSED, ATOMIC, SCRATCH = 1, 2, 3
+HAZARD, SPOILT = -1, -2  # in place of an excuse: an overlap on one pipe; a read of data that scratch has replaced
 _PUT_OFF = 1 << 60
 
 
@@ -156,7 +157,7 @@ def settle(
 def _note(access: Any, keys: Any, counts: Any, pairs: Any, excuse: int, one: int, other: int) -> None:
     """Under its space, its excuse and, unless that is an assumption, its two sites. A full table drops new keys."""
     low, high = min(access[one].site, access[other].site), max(access[one].site, access[other].site)
-    key = ((access[other].space << 8) + excuse + 1 << 44) + (0 if excuse > 0 else (low << 22) + high) + 1
+    key = ((access[other].space << 8) + excuse - SPOILT << 44) + (0 if excuse > 0 else (low << 22) + high) + 1
     for probe in range(64):
         slot = (key % 1021 + probe) % len(keys)
         if keys[slot] == 0 or keys[slot] == key:
@@ -170,11 +171,11 @@ def _note(access: Any, keys: Any, counts: Any, pairs: Any, excuse: int, one: int
 @compiled
 def find_races(
     order: Any, lane: Any, clocks: Any, settled: Any, first: Any, access: Any, firsts: Any, cells: Any,
-    written: Any, readers: Any, read: Any, unwritten: Any, keys: Any, counts: Any, pairs: Any,
+    written: Any, has_data: Any, readers: Any, read: Any, unwritten: Any, keys: Any, counts: Any, pairs: Any,
 ) -> None:  # fmt: skip
     """Hold each access against its cells' last write, and a write against each lane's last read of them.
 
-    `pairs` keeps the first races under each key, with the assumption that excuses them, 0 or HAZARD.
+    `pairs` keeps the first races under each key, with the assumption that excuses them, 0, HAZARD or SPOILT.
     `unwritten` gets each cell's first read that no write precedes or races with.
     """
     for step in order:
@@ -186,12 +187,15 @@ def find_races(
                     writer = access[written[cell]].step
                     if not _precedes(writer, step, lane, clocks):
                         _note(access, keys, counts, pairs, 0, written[cell], mine)
-                    elif own.role and lane[writer] == lane[step] and settled[step] < writer < step:
+                    elif access[written[cell]].role == SCRATCH:
+                        if has_data[cell] and not own.writes:
+                            _note(access, keys, counts, pairs, SPOILT, written[cell], mine)
+                    elif 0 < own.role < SCRATCH and lane[writer] == lane[step] and settled[step] < writer < step:
                         _note(access, keys, counts, pairs, HAZARD, written[cell], mine)
                 if not own.writes:
                     read[cell, lane[step]] = mine
                     readers[cell] |= 1 << lane[step]
-                    if written[cell] == NONE and unwritten[cell] == NONE:
+                    if not has_data[cell] and unwritten[cell] == NONE:
                         unwritten[cell] = mine
                     continue
                 for each in range(ALL_LANES if readers[cell] else 0):
@@ -199,9 +203,10 @@ def find_races(
                         other = access[read[cell, each]]
                         excused = other.excuse == own.excuse and other.tile < own.tile
                         _note(access, keys, counts, pairs, own.excuse if excused else 0, read[cell, each], mine)
-                        if written[cell] == NONE:
+                        if not has_data[cell]:
                             unwritten[cell] = NONE
                 written[cell], readers[cell] = mine, 0
+                has_data[cell] |= own.role != SCRATCH
 
 
 @compiled
@@ -212,7 +217,7 @@ def trace_back(
     for at in range(len(order) - 1, -1, -1):
         step = order[at]
         line = instruction[step]
-        for mine in range(first[step + 1] - 1, first[step] - 1, -1):  # its writes come last
+        for mine in range(first[step + 1] - 1, first[step] - 1, -1):  # its results come after its sources
             own = access[mine]
             for place in range(firsts[own.footprint], firsts[own.footprint + 1]):
                 if own.writes:

@@ -7,13 +7,15 @@ import numpy as np
 
 from sim.checker import passes
 from sim.checker.accesses import Accesses
-from sim.checker.findings import MOST_OF_A_KIND, OK, WRONG, Finding, Overwrite
+from sim.checker.findings import HAZARD_RULE, MOST_OF_A_KIND, OK, SCRATCH_RULE, WRONG, Finding, Overwrite
 from sim.checker.graph import Graph, Small
-from sim.checker.passes import ALL_LANES, FIRST_SCALAR_LANE, HAZARD, NONE
+from sim.checker.passes import ALL_LANES, FIRST_SCALAR_LANE, HAZARD, NONE, SPOILT
 from sim.checker.pipes import settled
 from sim.checker.remedies import remedy
 from sim.checker.schedules import Schedule, holding, late
+from sim.program.instructions import Operand
 from sim.program.program import Assumption, Ints
+from sim.program.scratch import LIBRARY, library_scratch
 
 _KEYS, _PAIRS_KEPT, _PAIRS_REPLAYED = 1024, 2048, 4
 
@@ -37,7 +39,8 @@ def races(accesses: Accesses, order: Small, clocks: Small) -> Iterator[Finding]:
     graph, (rows, firsts, cells, count) = accesses.graph, accesses.in_cells()
     (keys, counts), pairs = np.zeros((2, _KEYS), np.int64), np.empty((_KEYS, _PAIRS_KEPT, 3), np.int32)
     written, unwritten = np.full((2, count), NONE, np.int32)
-    shadow = (written, np.zeros(count, np.int32), np.empty((count, ALL_LANES), np.int32), unwritten)
+    has_data, readers = np.zeros((2, count), np.int32)
+    shadow = (written, has_data, readers, np.empty((count, ALL_LANES), np.int32), unwritten)
     ordering = order, graph.lane, clocks, settled(graph, clocks)
     passes.find_races(*ordering, accesses.first, rows, firsts, cells, *shadow, keys, counts, pairs)
     has_race, told = np.zeros(len(accesses.spaces), bool), Counter[tuple[int, int]]()
@@ -46,12 +49,11 @@ def races(accesses: Accesses, order: Small, clocks: Small) -> Iterator[Finding]:
         has_race[space] |= excuse == 0
         told[space, excuse] += 1
         if told[space, excuse] <= MOST_OF_A_KIND:
-            found = _as_meant(accesses, pairs[slot, : counts[slot], :2])
-            yield (
-                _hazard(accesses, found[0])
-                if excuse == HAZARD
-                else _race(accesses, found, (None, *graph.program.assumptions)[excuse])
-            )
+            found = pairs[slot, : counts[slot], :2]
+            if excuse < 0:
+                yield {HAZARD: _hazard, SPOILT: _spoilt}[excuse](accesses, found[0])
+            else:
+                yield _race(accesses, _as_meant(accesses, found), (None, *graph.program.assumptions)[excuse])
     reads = np.sort(unwritten[unwritten >= 0])
     for access in _first_of_each_space(
         accesses, reads[~(accesses.counts_as_written | has_race)[accesses.space[reads]]]
@@ -67,6 +69,12 @@ def _first_of_each_space(accesses: Accesses, chosen: Ints | Small) -> list[int]:
 
 def _named(buffer: str, space: str) -> str:
     return space if buffer in ("", space) else f"{buffer} in {space}"
+
+
+def _verb(accesses: Accesses, access: int) -> str:
+    if accesses.is_scratch(access):
+        return "overwrites it with scratch"
+    return "writes it" if accesses.writes[access] else "reads it"
 
 
 def _as_meant(accesses: Accesses, pairs: Small) -> Small:
@@ -86,30 +94,50 @@ def _hazard(accesses: Accesses, pair: Small) -> Finding:
         f"{'writes' if accesses.writes[pair[1]] else 'reads'} it so soon after on {pipe} that the two may overlap. "
         f"{remedy(graph, *steps)} would part them."
     )
-    return Finding("pipe-hazard", WRONG, message, graph.block, space=operand.space, instructions=lines)
+    return Finding(HAZARD_RULE, WRONG, message, graph.block, space=operand.space, instructions=lines)
+
+
+def _spoilt(accesses: Accesses, pair: Small) -> Finding:
+    graph, (scratch, operand) = accesses.graph, map(accesses.operand, pair)
+    lines = tuple(map(graph.line, accesses.step[pair].tolist()))
+    message = (
+        f"Data in {_named(operand.buffer, operand.space)} is lost: {lines[0]} overwrites it with scratch, and then "
+        f"{lines[1]} reads it. {_keep_clear(accesses, scratch)}"
+    )
+    return Finding(SCRATCH_RULE, WRONG, message, graph.block, space=operand.space, instructions=lines)
+
+
+def _keep_clear(accesses: Accesses, scratch: Operand) -> str:
+    if scratch.buffer != LIBRARY:
+        return "Give it a scratch tile that holds nothing else."
+    kept = library_scratch(accesses.graph.program.chip)
+    return (
+        f"The library keeps bytes {kept.start:,} to {kept.stop:,} of UB for its own use, and takes {scratch.nbytes:,} "
+        "of them here. Keep your buffers below."
+    )
 
 
 def _race(accesses: Accesses, pairs: Small, excuse: Assumption | None) -> Finding:
     graph, pair = accesses.graph, pairs[0].tolist()
     steps, writes = accesses.step[pair].tolist(), accesses.writes[pair].tolist()
-    lines, verbs = tuple(map(graph.line, steps)), ["writes" if each else "reads" for each in writes]
+    lines, verbs = tuple(map(graph.line, steps)), [_verb(accesses, each) for each in pair]
     writer = 1 if writes[1] else 0
-    operand = accesses.operand(pair[writer])
+    scratch = next((each for each in pair if accesses.is_scratch(each)), None)
+    operand = accesses.operand(pair[writer] if scratch is None else pair[pair[0] == scratch])
     region = graph.program.region_at(operand)
     slot = region.slot_at(operand.address) if region else 0
     place = f"slot {slot} of " * bool(region and region.slots > 1) + _named(
         region.name if region else "", operand.space
     )
-    message = (
-        f"A race on {place}: {lines[0]} {verbs[0]} it, {lines[1]} {verbs[1]} it, and nothing orders them. "
-        f"{remedy(graph, *steps)} would."
+    message = f"A race on {place}: {lines[0]} {verbs[0]}, {lines[1]} {verbs[1]}, and nothing orders them. " + (
+        f"{remedy(graph, *steps)} would." if scratch is None else _keep_clear(accesses, accesses.operand(scratch))
     )
     exposing = _exposing(graph, accesses.step[pairs[:64]])
     if excuse:
         message = f"{message} The kernel assumes that {excuse.claim}"
         exposing = tuple(schedule._replace(keeps_assumptions=False) for schedule in exposing)
     return Finding(
-        excuse.name if excuse else "race",
+        excuse.name if excuse else "race" if scratch is None else SCRATCH_RULE,
         OK if excuse else WRONG,
         message,
         graph.block,

@@ -27,7 +27,7 @@ class _Use(NamedTuple):
 
 def survey(program: Program) -> Survey:
     spans, cores = program.spans.reshape(-1, 2), np.arange(program.blocks * len(CORES)) % len(CORES)
-    _, distinct, same_as = np.unique(np.column_stack([spans, cores]), axis=0, return_index=True, return_inverse=True)
+    distinct, same_as = program.distinct_streams
     template = program.calls["template"]
     shared = np.array([hash(template[first:end].tobytes()) for first, end in spans[distinct].tolist()], np.int64)
     own, straying = np.zeros(len(spans), np.int64), []
@@ -51,7 +51,7 @@ def _uses(program: Program) -> dict[Terms, _Use]:
         lambda: _Use(np.full(count, whole.min), np.full(count, whole.max), np.zeros(count, bool))
     )
     for number, template in enumerate(program.templates):
-        for operand in (operand for instruction in template.instructions for operand in instruction.operands):
+        for operand in (operand for instruction in template.instructions for operand in instruction.named):
             if tensor := program.tensors.get(operand.space):
                 use, (length, runs, stride) = uses[operand.shift], operand.runs
                 room = tensor.nbytes - operand.address - (runs - 1) * stride - length

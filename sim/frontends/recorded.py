@@ -1,20 +1,18 @@
 """A program that is already made, wherever constants are expected. It has none, and no rules."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from sim.checker.findings import REJECTED, Finding
+from sim.checker.findings import Finding
 from sim.chips import Chip
 from sim.lang.config import Config
 from sim.lang.kernel import Constants, Kernel
-from sim.numerics.quant import supports
 from sim.offers.facts import Facts
 from sim.offers.numerics import Numerics
 from sim.offers.rules import Rules
 from sim.program.instructions import ON_CHIP
 from sim.program.program import Program
-from sim.program.sites import spell_site
 
 
 class Recorded(Constants):
@@ -42,12 +40,9 @@ class Recorded(Constants):
 
 
 class RecordedRules(Rules[Recorded]):
-    def limits(self) -> Iterator[Finding]:
-        modes = {instruction.quant: site for instruction, site in reversed(list(self.cfg.program.lines()))}
-        for mode, site in modes.items():
-            if self.chip.split and not supports(self.chip.fixpipe_arch, mode):
-                message = f"{self.chip.name} (arch {self.chip.arch}) has no mode {mode} ({spell_site(site)})."
-                yield Finding("quant-mode", REJECTED, message)
+    def limits(self) -> Iterable[Finding]:
+        """Its buffers only name bytes. What leaves a space is an overrun."""
+        return ()
 
     def not_checked(self) -> Iterator[str]:
         if not self.cfg.origin:

@@ -10,6 +10,7 @@ from sim.interpreter.memory import Memory
 from sim.program.instructions import CORES, Instruction
 from sim.program.operations import OPERATIONS, reads
 from sim.program.program import Ints
+from sim.program.scratch import scratch_of
 from sim.support.errors import InputError
 from sim.support.progress import stop_if_asked
 
@@ -37,7 +38,12 @@ def interpret(memory: Memory, order: Ints, observe: Callable[[Sample], None] | N
                     observe(Sample(name, core, stream.tile(call), stream.sub(call), value))
             if instruction.dst is not None:
                 stop_if_asked()
+                before, after = scratch_of(instruction, memory.program)
+                for tile in before:
+                    memory.spoil(core, tile)
                 _execute(memory, core, instruction)
+                for tile in after:
+                    memory.spoil(core, tile)
 
 
 def _execute(memory: Memory, core: int, instruction: Instruction) -> None:

@@ -42,6 +42,10 @@ class Memory:
             space[max(start, 0) : max(end, 0)] = _NAN_BYTE
         return None
 
+    def spoil(self, core: int, operand: Operand) -> None:
+        """With garbage."""
+        self.write(core, operand, garbage(operand.nbytes).view(dtype_named(operand.dtype)).reshape(operand.rows, -1))
+
     def read(self, core: int, operand: Operand) -> NDArray[Any]:
         flat = self.flat(core, operand)
         if flat is None:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -104,14 +105,14 @@ class Core:
         """Raise events or flags, each once its pipe has finished what precedes."""
         for signal in signals:
             if type(signal) is Event:
-                self._issue(make.set_event(*signal))
+                self._issue(make.set_event(signal.source, signal.target, operator.index(signal.id)))
             else:
                 self._flag(signal, make.set_flag, "set_on")
 
     def wait(self, *signals: Event | Flag) -> None:
         for signal in signals:
             if type(signal) is Event:
-                self._issue(make.wait_event(*signal))
+                self._issue(make.wait_event(signal.source, signal.target, operator.index(signal.id)))
             else:
                 self._flag(signal, make.wait_flag, "waited_on")
 
@@ -195,16 +196,14 @@ class Core:
 
     def _work(self, op: str, matrices: Sequence[Matrix], **options: Any) -> None:
         found = operands(matrices)
-        if (switch := OPERATIONS[op].needs) and not getattr(chip := self._recorder.chip, switch):
-            raise InputError(f"{chip.name} has no {op}. Choose another chip, or require self.chip.{switch}")
         self._issue(Instruction(op, pipe_of(op, self._on_cube), found[0], found[1:], **options))
 
-    def _flag(self, flag: Any, instruction: Callable[[str, int], Instruction], pipe: str) -> None:
+    def _flag(self, flag: Any, instruction: Callable[..., Instruction], pipe: str) -> None:
         if type(flag) is not Flag:
             hint = ": pick one, as in free[0], or all, as in *free" * isinstance(flag, Events | Flags)
             raise InputError(f"set and wait take events and flags, not {type(flag).__name__}{hint}")
         self._recorder.flags.setdefault(flag.id, flag)
-        issue = functools.partial(instruction, getattr(flag, pipe) or "")
+        issue = functools.partial(instruction, getattr(flag, pipe) or "", library=flag.library)
         self._issue(issue(flag.id))
         if self._on_cube and self._recorder.point_to_point:
             self._issue(issue(flag.id + SECOND_VECTOR))
@@ -212,18 +211,21 @@ class Core:
 
 def _method(op: str, operation: Operation) -> Callable[..., None]:
     names = operation.parameters.split()
-    signature = inspect.Signature([inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names])
+    defaults = dict.fromkeys(names, inspect.Parameter.empty) | ({"scratch": None} if operation.scratch else {})
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    signature = inspect.Signature([inspect.Parameter(name, kind, default=each) for name, each in defaults.items()])
 
     def method(self: Core, *given: Any, **named: Any) -> None:
         if named or len(given) != len(names):
             try:
                 given = signature.bind(*given, **named).args
             except TypeError as error:
-                raise InputError(f"{op}({', '.join(names)}): {error}") from None
+                raise InputError(f"{op}{signature}: {error}") from None
         if operation.number and not isinstance(given[-1], Matrix):
             self._work(op, given[:-1], **_number(given[-1]))
         else:
-            self._work(op, given)
+            scratch = operands([each for each in given[len(names) :] if each is not None])
+            self._work(op, given[: len(names)], scratch=scratch[0] if scratch else None)
 
     return method
 

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 from sim.lang.memory import Buffers, Matrix
 from sim.lang.slips import whole
-from sim.program.validity import MAX_EVENT
 from sim.support.errors import InputError
+
+_MOST_IDS = 2**16
 
 
 def _listed(ids: Sequence[int]) -> list[int]:
-    if not hasattr(ids, "__len__") or not 0 < len(ids) <= MAX_EVENT:
+    if not hasattr(ids, "__len__") or not 0 < len(ids) <= _MOST_IDS:
         raise InputError(f"give an id for each slot, as in (0, 1) or range(2), not {ids!r:.40}")
     return [whole("an id", number) for number in ids]
 
@@ -51,6 +52,7 @@ class Flag(NamedTuple):
     """A counter from the cube core to the vector cores, or back.
 
     A wait holds the pipe `waited_on`, or else the scalar unit. `cause`, or else `meaning`, labels that idle time.
+    `library` names the call of the instruction library that it stands for, which then has the id to itself.
     """
 
     id: int
@@ -58,6 +60,7 @@ class Flag(NamedTuple):
     set_on: str
     waited_on: str | None = None
     cause: str = ""
+    library: str = ""
 
 
 class Flags:

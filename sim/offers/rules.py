@@ -37,7 +37,7 @@ class Rules(Offer[C]):
 
     def not_checked(self) -> Iterator[str]:
         if not self.cover_the_numbers:
-            yield "the compiler's limits, beyond the buffers' sizes and the kernel's own assertions"
+            yield "the library's limits on repeats and strides, and which pairs of pipes have events"
             if not self.kernel._defines("reference"):
                 yield "the numbers: the kernel has no reference, so a fault such as a dropped tail would go unseen"
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from sim.checker.findings import Finding
 from sim.chips import Chip
 from sim.lang.config import Changes, Config, Value
 from sim.offers.grid import Grid
@@ -23,7 +24,6 @@ class Fusion(NamedTuple):
 class Search(Offer[C]):
     """This much follows from a kernel's `search_space`."""
 
-    most_fix_trials: int | None = 16  # each may take a replay
     fix_undoes_edits = False  # of equal fixes, take one that leaves the defaults alone
 
     def space(self) -> dict[str, list[Value]]:
@@ -47,9 +47,12 @@ class Search(Offer[C]):
         others = other_values(self.cfg, self.space())
         return (combinations(others, count) for count in range(1, min(len(others), 3) + 1))
 
+    def objection(self) -> Finding | None:
+        """What rules it out, if that can be told much sooner than by the full check."""
+        return next((finding for finding in Rules.of(self.cfg, self.chip).findings() if finding.rules_out), None)
+
     def may_be_ok(self) -> bool:
-        """A quick answer that spares the full check."""
-        return not any(finding.rules_out for finding in Rules.of(self.cfg, self.chip).findings())
+        return self.objection() is None
 
     def neighbours(self) -> Iterator[Changes]:
         """Changes of one constant that leave the problem as it is. They need not be legal."""

@@ -92,10 +92,17 @@ class Instruction(NamedTuple):
     probes: tuple[tuple[str, Operand], ...] = ()  # values that an observer may read just before it runs
     function: VectorFunction | None = None  # of the operation "fused"
     results: tuple[Operand, ...] = ()  # what that writes besides `dst`
+    scratch: Operand | None = None  # a tile that the caller gives the library to overwrite
+    library: str = ""  # xset, xwait: the library's call that issues it, if it is not the kernel's own
 
     @property
     def operands(self) -> tuple[Operand, ...]:
         return self.sources if self.dst is None else (self.dst, *self.results, *self.sources)
+
+    @property
+    def named(self) -> tuple[Operand, ...]:
+        """With its scratch tile."""
+        return self.operands if self.scratch is None else (*self.operands, self.scratch)
 
     @property
     def writes(self) -> tuple[Operand, ...]:
@@ -135,10 +142,10 @@ def barrier(pipe: str) -> Instruction:
 
 
 @functools.cache
-def set_flag(pipe: str, flag: int) -> Instruction:
-    return Instruction("xset", pipe, flag=flag)
+def set_flag(pipe: str, flag: int, library: str = "") -> Instruction:
+    return Instruction("xset", pipe, flag=flag, library=library)
 
 
 @functools.cache
-def wait_flag(pipe: str, flag: int) -> Instruction:
-    return Instruction("xwait", pipe, flag=flag)
+def wait_flag(pipe: str, flag: int, library: str = "") -> Instruction:
+    return Instruction("xwait", pipe, flag=flag, library=library)

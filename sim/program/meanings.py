@@ -33,7 +33,7 @@ def of_values(function: Callable[..., Any]) -> Meaning:
 
     def meaning(instruction: Instruction, *values: Array) -> Any:
         number = instruction.scalar
-        return function(*values, *(() if number is None else [np.array(number, instruction.operands[0].dtype)]))
+        return function(*values, *(() if number is None else [np.array(number).astype(instruction.operands[0].dtype)]))
 
     return meaning
 
@@ -57,7 +57,7 @@ def converted(instruction: Instruction, x: Array, *scales: Array) -> Array:
     """As a mode of Fixpipe does. Without one, the write rounds to even."""
     mode, on_fixpipe = quant_mode(instruction.quant), instruction.pipe == "FIX"
     if instruction.quant == "NoQuant" and not on_fixpipe:
-        return x
+        return _whole(instruction, x, np.rint)
     signed = instruction.operands[0].dtype != "uint8"
     words = quant_word(scales[0][0] if scales else [instruction.scalar or 1], signed=signed)
     return convert(
@@ -66,7 +66,16 @@ def converted(instruction: Instruction, x: Array, *scales: Array) -> Array:
 
 
 def rounded_away(instruction: Instruction, x: Array) -> Array:
-    return ties_away(x, instruction.operands[0].dtype)
+    whole = _whole(instruction, x, lambda wide: np.trunc(wide + np.copysign(0.5, wide)))
+    return ties_away(whole, instruction.operands[0].dtype)
+
+
+def _whole(instruction: Instruction, x: Array, rounded: Callable[[Array], Array]) -> Array:
+    """Rounded and saturated, if it is converted to integers."""
+    dtype = instruction.operands[0].dtype
+    if "int" not in dtype or x.dtype == dtype:
+        return x
+    return np.clip(rounded(x.astype(np.float64)), np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def split(instruction: Instruction, x: Array) -> Iterator[Write]:

@@ -9,13 +9,15 @@ import numpy as np
 
 from sim.chips import Chip
 from sim.numerics.fma import fma
-from sim.program import costs, meanings
+from sim.program import costs, limits, meanings
 from sim.program import signatures as takes
 from sim.program.costs import vector
 from sim.program.instructions import Instruction, Operand
+from sim.program.limits import BF16, BYTES, FLOATS, FP8, I8, I32, Limit, needs, one_type
 from sim.program.meanings import of_shape, of_values
 
 GLOBAL = "global"
+SPREADS, REDUCES = "spreads", "reduces"
 
 
 class Route(NamedTuple):
@@ -28,15 +30,16 @@ class Operation:
     parameters: str  # the destination, then the sources, as the language names them
     meaning: meanings.Meaning
     cost: costs.Cost
-    checks: tuple[takes.Check, ...] = (takes.ALIKE, takes.floating)
+    limits: tuple[Limit, ...]  # besides those of every operand
+    checks: tuple[takes.Check, ...] = (takes.ALIKE,)  # what fails one is a slip
     on_cube: str | None = None  # the pipe, then the spaces
     on_vector: str | None = "V"  # UB, where no space is named
     number: str = ""  # "may" or "must": whether the last parameter is a number
     options: tuple[str, ...] = ()  # fields of an instruction
-    needs: str = ""  # a switch of the chip
     accumulates: Callable[[Instruction], bool] = lambda _: False  # it reads its destination too
     writes_both_halves: bool = False
     barrier: str = ""  # the library has one on V: "after" it, or "midway", once the last source has been read
+    scratch: str = ""  # what the library does in a scratch tile: it SPREADS the column there, or REDUCES there
 
     @functools.cached_property
     def routes(self) -> Mapping[bool, Route]:
@@ -46,40 +49,60 @@ class Operation:
         return {kind: Route(pipe.strip("S"), tuple(spaces or in_ub)) for kind, (pipe, *spaces) in words.items()}
 
 
-def _elementwise(function: Any, parameters: str, each: float, in_registers: float = 1) -> Operation:
-    number = "may" if parameters.endswith(("y", "number")) else ""
-    return Operation(parameters, of_values(function), vector(each, in_registers=in_registers), number=number)
+def _elementwise(function: Any, parameters: str, types: Limit, each: float, in_registers: float = 1) -> Operation:
+    number, cost = "may" * parameters.endswith(("y", "number")), vector(each, in_registers=in_registers)
+    return Operation(parameters, of_values(function), cost, (types, limits.row_major), number=number)
 
 
-def _by_row(function: Any, each: float, in_registers: float = 1) -> Operation:
-    cost = vector(each, costs.with_column, in_registers)
-    return Operation("dst x column", of_values(function), cost, (takes.WITH_COLUMN, takes.floating), barrier="midway")
+def _by_row(function: Any, types: Limit, each: float, in_registers: float = 1) -> Operation:
+    cost, own = vector(each, costs.with_column, in_registers), (types, limits.row_major, limits.dense_column)
+    return Operation(
+        "dst x column", of_values(function), cost, own, (takes.WITH_COLUMN,), barrier="midway", scratch=SPREADS
+    )
 
 
-def _of_rows(function: Any) -> Operation:
-    meaning = of_values(functools.partial(function, axis=1, keepdims=True))
-    return Operation("column x", meaning, vector(2, costs.reducing), (takes.REDUCED, takes.floating), barrier="after")
+def _of_rows(function: Any, types: Limit) -> Operation:
+    meaning, cost = of_values(functools.partial(function, axis=1, keepdims=True)), vector(2, costs.reducing)
+    own = types, limits.row_major
+    return Operation("column x", meaning, cost, own, (takes.REDUCED,), barrier="after", scratch=REDUCES)
 
 
-_COPIED = (takes.ALIKE, takes.keeps_type)
+_SUMS, _PRODUCTS = one_type(FLOATS + I32, BF16 + BYTES), one_type(FLOATS + I32, BF16)
+_CONVERTS = (limits.converts, limits.same_layout)
 
 OPERATIONS: dict[str, Operation] = {
-    "load": Operation("dst src", meanings.copy, costs.load, _COPIED, "MTE2 L1 global", "MTE2 UB global"),
+    "load": Operation(
+        "dst src",
+        meanings.copy,
+        costs.load,
+        (limits.copies, limits.load_layouts, limits.load_rows),
+        on_cube="MTE2 L1 global",
+        on_vector="MTE2 UB global",
+    ),
     "store": Operation(
         "dst src",
         meanings.converted,
         costs.store,
-        (*_COPIED, takes.from_accumulator, takes.conversion),
+        (limits.copies, limits.store_layouts, limits.store_size, limits.quant_mode),
+        (takes.ALIKE, takes.conversion),
         on_cube="FIX global L0C",
         on_vector="MTE3 global UB",
         options=("quant", "relu"),
     ),
-    "extract": Operation("dst src", meanings.copy, costs.move, _COPIED, "MTE1 L0A|L0B L1", None),
+    "extract": Operation(
+        "dst src",
+        meanings.copy,
+        costs.move,
+        (one_type(FLOATS + BF16 + I8, FP8), limits.from_strips),
+        on_cube="MTE1 L0A|L0B L1",
+        on_vector=None,
+    ),
     "mmad": Operation(
         "dst left right",
         meanings.mmad,
         costs.mmad,
-        (takes.PRODUCT, takes.floating),
+        (limits.mmad_types, limits.into_accumulator, limits.mmad_sides),
+        (takes.PRODUCT,),
         on_cube="M L0C L0A L0B",
         on_vector=None,
         options=("init", "final"),
@@ -89,52 +112,82 @@ OPERATIONS: dict[str, Operation] = {
         "dst src",
         meanings.split,
         costs.move,
-        (takes.HALVED, takes.from_accumulator),
+        (needs("direct_paths"), limits.from_accumulator, limits.unscaled),
+        (takes.HALVED,),
         on_cube="FIX UB L0C",
         on_vector=None,
-        needs="direct_paths",
         writes_both_halves=True,
     ),
-    "insert": Operation("dst src", meanings.copy, costs.move, _COPIED, None, "MTE3 L1 UB", needs="direct_paths"),
-    "add": _elementwise(np.add, "dst x y", 2),
-    "sub": _elementwise(np.subtract, "dst x y", 2),
-    "mul": _elementwise(np.multiply, "dst x y", 2),
-    "div": _elementwise(np.divide, "dst x y", 4, in_registers=4),  # no figure is published for registers
-    "max": _elementwise(np.maximum, "dst x y", 2),
-    "adds": _elementwise(np.add, "dst x number", 1),
-    "muls": _elementwise(np.multiply, "dst x number", 1),
-    "mins": _elementwise(np.minimum, "dst x number", 1),
-    "exp": _elementwise(np.exp, "dst x", 2, in_registers=2),
-    "rowsub": _by_row(np.subtract, 2),
-    "rowmul": _by_row(np.multiply, 2),
-    "rowdiv": _by_row(np.divide, 4, in_registers=4),
+    "insert": Operation(
+        "dst src",
+        meanings.copy,
+        costs.move,
+        (needs("direct_paths"), one_type(FLOATS + BF16 + FP8 + I8 + I32), limits.same_layout, limits.insert_rows),
+        on_vector="MTE3 L1 UB",
+    ),
+    "add": _elementwise(np.add, "dst x y", _SUMS, 2),
+    "sub": _elementwise(np.subtract, "dst x y", _SUMS, 2),
+    "mul": _elementwise(np.multiply, "dst x y", _PRODUCTS, 2),
+    "div": _elementwise(np.divide, "dst x y", one_type(FLOATS, I32), 4, 4),  # no figure is published for registers
+    "max": _elementwise(np.maximum, "dst x y", _SUMS, 2),
+    "adds": _elementwise(np.add, "dst x number", _SUMS, 1),
+    "muls": _elementwise(np.multiply, "dst x number", _PRODUCTS, 1),
+    "mins": _elementwise(np.minimum, "dst x number", _SUMS, 1),
+    "exp": _elementwise(np.exp, "dst x", one_type(FLOATS), 2, in_registers=2),
+    "rowsub": _by_row(np.subtract, _SUMS, 2),
+    "rowmul": _by_row(np.multiply, _SUMS, 2),
+    "rowdiv": _by_row(np.divide, one_type(FLOATS, BF16 + BYTES + I32), 4, in_registers=4),
     "rowfma": Operation(
         "dst x column y",
         of_values(lambda x, column, y: fma(x, np.broadcast_to(column, x.shape), y)),
         vector(2, costs.with_column),
-        (takes.WITH_COLUMN, takes.floating, takes.half_or_single),
-        needs="has_fma",
+        (needs("has_fma"), one_type(FLOATS), limits.row_major, limits.dense_column),
+        (takes.WITH_COLUMN,),
     ),
-    "rowmax": _of_rows(np.max),
-    "rowsum": _of_rows(np.sum),
-    "cvt": Operation("dst x", meanings.rounded_away, vector(1)),
+    "rowmax": _of_rows(np.max, one_type(FLOATS + I32, BYTES)),
+    "rowsum": _of_rows(np.sum, one_type(FLOATS + I32)),
+    "cvt": Operation("dst x", meanings.rounded_away, vector(1), _CONVERTS),
     "cast": Operation(
-        "dst x", meanings.converted, vector(1), (takes.ALIKE, takes.from_floating, takes.conversion), options=("quant",)
+        "dst x",
+        meanings.converted,
+        vector(1),
+        (*_CONVERTS, limits.quant_mode),
+        (takes.ALIKE, takes.conversion),
+        options=("quant",),
     ),
     "nd_to_nz": Operation(
-        "dst x", meanings.in_strips, vector(1, in_registers=0.8), (takes.INTO_STRIPS, takes.to_nz, takes.floating)
+        "dst x",
+        meanings.in_strips,
+        vector(1, in_registers=0.8),
+        (one_type(FLOATS + BF16 + I8 + I32, FP8 + BYTES), limits.into_strips),
+        (takes.INTO_STRIPS,),
     ),
-    "fill": Operation("dst number", of_shape(lambda m, n, value: np.full((m, n), value)), vector(1), number="must"),
+    "fill": Operation(
+        "dst number",
+        of_shape(lambda m, n, value: np.full((m, n), value)),
+        vector(1),
+        (one_type(FLOATS + BF16 + BYTES + I32), limits.fill_layout),
+        number="must",
+    ),
     "tri": Operation(
         "dst diagonal",
         of_shape(lambda m, n, diagonal: np.triu(np.ones((m, n), np.float32), int(diagonal))),
         vector(1, costs.two_fills_a_row),
+        (_SUMS, limits.row_major),
         number="must",
         barrier="after",
     ),
-    "ramp": Operation("dst", of_shape(lambda m, n, _: np.tile(-np.arange(n), (m, 1))), costs.scalar, (), None, "S"),
-    "fused": Operation("dst", meanings.fused, costs.stated, (), options=("function",)),
+    "ramp": Operation(
+        "dst",
+        of_shape(lambda m, n, _: np.tile(-np.arange(n), (m, 1))),
+        costs.scalar,
+        (limits.ramp_type, limits.one_row),
+        on_vector="S",
+    ),
+    "fused": Operation("dst", meanings.fused, costs.stated, (), (), options=("function",)),
 }
+_LIMITS = {op: (*row.limits, *limits.OF_OPERANDS) for op, row in OPERATIONS.items()}
+_LIMITS |= {"set": (limits.event_id,), "wait": (limits.event_id,), "barrier": (limits.vector_barrier,)}
 
 
 def pipe_of(op: str, on_cube: bool) -> str:
@@ -149,6 +202,14 @@ def cycles(instruction: Instruction, chip: Chip) -> float:
 
 def reads(instruction: Instruction) -> tuple[Operand, ...]:
     return instruction.operands if OPERATIONS[instruction.op].accumulates(instruction) else instruction.sources
+
+
+def broken_limit(instruction: Instruction, chip: Chip) -> tuple[str, str] | None:
+    """The first, as its rule and its reason."""
+    for rule, reason in _LIMITS.get(instruction.op, ()):
+        if why := reason(instruction, chip):
+            return rule, why
+    return None
 
 
 def footprint(instruction: Instruction) -> Iterator[tuple[Operand, bool, int]]:

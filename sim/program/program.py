@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from sim.chips import Chip
 from sim.program.formulas import BLOCK, HALF, POSITION, Terms, evaluate
-from sim.program.instructions import ELEMENT_BYTES, ON_CHIP, Instruction, Operand
+from sim.program.instructions import CORES, ELEMENT_BYTES, ON_CHIP, Instruction, Operand
 from sim.program.memory_map import Region
 from sim.program.sites import Site
 from sim.support.errors import InputError
@@ -217,6 +217,16 @@ class Program:
         return uses
 
     @cached_property
+    def distinct_streams(self) -> tuple[Ints, Ints]:
+        """The first of those that are one core's and share their calls, and for each stream its place among them.
+
+        Block b has the streams from 3b on.
+        """
+        spans = self.spans.reshape(-1, 2)
+        keys = np.column_stack([spans, np.arange(len(spans)) % len(CORES)])
+        return np.unique(keys, axis=0, return_index=True, return_inverse=True)[1:]
+
+    @cached_property
     def block_lengths(self) -> Ints:
         """Instructions in each block."""
         before = np.append(0, self.lengths.astype(np.int32)[self.calls["template"]].cumsum(dtype=np.int64))
@@ -315,7 +325,8 @@ class Stream:
             scalar += int(self.offset(instruction.shift)[call])
         sources = tuple(self.shifted(source, call) for source in instruction.sources)
         dst, *results = (self.shifted(result, call) for result in instruction.writes)
-        return instruction._replace(dst=dst, sources=sources, scalar=scalar, results=tuple(results))
+        scratch = instruction.scratch and self.shifted(instruction.scratch, call)
+        return instruction._replace(dst=dst, sources=sources, scalar=scalar, results=tuple(results), scratch=scratch)
 
     def shifted(self, operand: Operand, call: int) -> Operand:
         if not operand.shift:

@@ -22,7 +22,7 @@ def spell_instruction(instruction: Instruction) -> str:
     elif op == "barrier":
         words = [instruction.pipe]
     else:
-        words = [spell_operand(operand) for operand in instruction.operands]
+        words = [spell_operand(operand) for operand in instruction.named]
     if instruction.function:
         words.insert(0, instruction.function.name)
     if op == "extract":

@@ -1,4 +1,4 @@
-"""Whether an instruction exists: its core, pipes, spaces and operands."""
+"""Whether an instruction exists: its core, pipes, spaces and operands. One that does may still break a limit."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from sim.program.instructions import ELEMENT_BYTES, SCALAR_UNIT, SECOND_VECTOR, 
 from sim.program.operations import GLOBAL, OPERATIONS
 from sim.program.signatures import spell_shape
 
-MAX_SIDE, MAX_ADDRESS, MAX_EVENT = 2**24, 2**42, 2**16
+MAX_SIDE, MAX_ADDRESS = 2**24, 2**42
 MAX_ELEMENTS = 2**22  # of one matrix: many times what any on-chip buffer holds
 
 
@@ -41,17 +41,21 @@ def faults(instruction: Instruction, on_cube: bool, point_to_point: bool) -> Ite
             wanted = space.replace("|", " or ").replace(GLOBAL, "global memory")
             yield f"on {core}, {op} {'reads from' if number else 'writes to'} {wanted}, not {operand.space}"
         yield from operand_faults(operand)
+    if scratch := instruction.scratch:
+        if scratch.space != "UB":
+            yield f"the scratch tile of {op} lies in UB, not in {scratch.space}"
+        yield from operand_faults(scratch)
     yield from filter(None, (check(instruction) for check in operation.checks))
 
 
 def operand_faults(operand: Operand) -> Iterator[str]:
     name = operand.buffer or operand.space
-    if min(operand.rows, operand.cols) < 1 or operand.rows * operand.cols > MAX_ELEMENTS:
+    if min(operand.rows, operand.cols) < 0 or operand.rows * operand.cols > MAX_ELEMENTS:
         yield f"a matrix has 1 to {MAX_ELEMENTS:,} elements, and this one of {name} is {spell_shape(operand)}"
     least = operand.stored_shape[operand.layout in ("ND", "DN")]
     if not least <= operand.pitch <= MAX_SIDE:
         yield f"the pitch of {name} must be between {least} and {MAX_SIDE:,}, not {operand.pitch}"
-    if abs(operand.address) > MAX_ADDRESS or operand.address % ELEMENT_BYTES[operand.dtype]:
+    if abs(operand.address) > MAX_ADDRESS or (operand.is_global and operand.address % ELEMENT_BYTES[operand.dtype]):
         yield f"{operand.address} is not the address of a {operand.dtype} in {name}"
 
 
@@ -64,6 +68,6 @@ def _of_synchronisation(instruction: Instruction, on_cube: bool, point_to_point:
     for pipe, others in named:
         if pipe not in (*pipes, *others):
             yield f"{core} has the pipes {', '.join(pipes)}, and no {pipe[:20] or 'other'} for {op}"
-    ids = MAX_EVENT if op in ("set", "wait") else SECOND_VECTOR * (1 + (on_cube and point_to_point))
-    if not 0 <= instruction.flag < ids:
+    ids = SECOND_VECTOR * (1 + (on_cube and point_to_point))
+    if op not in ("set", "wait") and not 0 <= instruction.flag < ids:
         yield f"the ids of {op} on {core} run from 0 to {ids - 1}, not to {instruction.flag}"

@@ -76,7 +76,7 @@ class _Search:
         every = self._grid.parts()
         for part in every:
             report(0, len(every))
-            if (gentlest := self._grid.gentlest(part)) and isinstance(reason := self._ruling(gentlest), str):
+            if (gentlest := self._grid.gentlest(part)) and (reason := self._objection(gentlest)):
                 self.drop(reason, part)
             else:
                 bounded += self._grid.split(part, with_bounds=not self._exhaustive)
@@ -202,19 +202,19 @@ class _Search:
 
     def _judge(self, config: Config) -> str | tuple[Finding, ...]:
         """Why it cannot be proposed, or else its warnings."""
-        judged = self._ruling(config)
-        is_barred = not (self._edits or isinstance(judged, str)) and self._grid.needs_edit(config)
-        return "in need of a source edit" if is_barred else judged
+        if reason := self._objection(config):
+            return reason
+        if not self._edits and self._grid.needs_edit(config):
+            return "in need of a source edit"
+        return tuple(Rules.of(config, self._chip).findings())
 
-    def _ruling(self, config: Config) -> str | tuple[Finding, ...]:
-        """By the kernel's rules alone."""
+    def _objection(self, config: Config) -> str | None:
+        """Short of the full check."""
         try:
-            findings = Rules.of(config, self._chip).findings()
+            ruling = Search.of(config, self._chip).objection()
         except InputError as error:
             return self._excuse(error, config)
-        if ruling := next((finding for finding in findings if finding.rules_out), None):
-            return _reason(ruling)
-        return tuple(findings)
+        return _reason(ruling) if ruling else None
 
 
 def _reason(ruling: Finding) -> str:

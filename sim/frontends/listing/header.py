@@ -88,9 +88,9 @@ class Header:
 
     def _take(self, key: str, value: Any) -> None:
         if key == "format_version":
-            if value != FORMAT_VERSION:
+            if value not in range(1, FORMAT_VERSION + 1):
                 raise InputError(
-                    f"this release reads listings of format_version {FORMAT_VERSION}, not {str(value)[:20]}"
+                    f"this release reads listings of format_version 1 to {FORMAT_VERSION}, not {str(value)[:20]}"
                 )
         elif key == "stages":
             if not isinstance(value, list) or not all(isinstance(stage, str) for stage in value):

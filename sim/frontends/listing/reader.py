@@ -30,6 +30,7 @@ MAX_LINES = 500_000
 _MAX_TILE = 2**18
 _OPERAND = re.compile(r"(\w+)@(-?\d{1,15}):(\d{1,9})x(\d{1,9}):(\w+):(ND|DN|NZ|ZN)(\d{1,9})(?::(\S+))?", re.I | re.A)
 _FUNCTION = re.compile(r"fn=(\S{1,80}):(\d{1,9}(?:\.\d+)?):(\d{1,3})", re.I | re.A)
+_LIBRARY = re.compile(r"by=(\S{1,80})", re.I | re.A)
 _TAG = re.compile(r"\sin=", re.I)
 _PLACE = re.compile(r"(\S{1,80}):(\d{1,7}):(\d{1,7})", re.A)
 _SYNC_FORMS = {"set": "A B e", "wait": "A B e", "xset": "A g", "xwait": "[A] g", "barrier": "A"}
@@ -112,7 +113,9 @@ class _Reader:
     def _parse(self, text: str, on_cube: bool) -> Instruction:
         op, *words = text.split() or [""]
         if (op := op.lower()) in _SYNC_FORMS:
-            instruction = _synchronisation(op, [word.upper() for word in words])
+            caller = _LIBRARY.fullmatch(words[-1]) if words and op in ("xset", "xwait") else None
+            instruction = _synchronisation(op, [word.upper() for word in words[: -1 if caller else None]])
+            instruction = instruction._replace(library=unquote_plus(caller[1])) if caller else instruction
         elif op in OPERATIONS:
             instruction = self._work(op, words, on_cube)
         else:
@@ -129,7 +132,9 @@ class _Reader:
         operands = [self._operand(word) for word in words if "@" in word]
         if not operands:
             raise InputError(f"{op} needs operands")
-        instruction = Instruction(op, pipe_of(op, on_cube), operands[0], tuple(operands[1:]))
+        has_scratch = OPERATIONS[op].scratch and len(operands) > len(OPERATIONS[op].parameters.split())
+        scratch = operands.pop() if has_scratch else None
+        instruction = Instruction(op, pipe_of(op, on_cube), operands[0], tuple(operands[1:]), scratch=scratch)
         options = [word.lower() for word in words if "@" not in word]
         takes = OPERATIONS[op].options
         if "init" in takes:

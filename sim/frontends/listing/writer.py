@@ -12,7 +12,7 @@ from sim.program.instructions import CORES, Instruction, Operand
 from sim.program.program import Program
 from sim.program.spelling import option_words, spell_instruction
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 had no scratch tiles, and did not mark the library's flags
 HEADER = "#:"
 TYPE_NAMES = {
     **{"float32": "f32", "float16": "f16", "bfloat16": "bf16"},
@@ -31,7 +31,9 @@ def full_listing(program: Program, block: int) -> Iterator[str]:
             place = f"in={quote_plus(template.stage)}:{stream.tile(call)}:{stream.sub(call)}"
             for position, instruction in enumerate(template.instructions):
                 if instruction.dst is None:
-                    yield spell_instruction(instruction)
+                    yield spell_instruction(instruction) + f" by={quote_plus(instruction.library)}" * bool(
+                        instruction.library
+                    )
                 else:
                     yield f"{_spell_in_full(stream.instruction(call, position))} {place}"
 
@@ -58,7 +60,7 @@ def _header(program: Program, block: int) -> Iterator[tuple[str, Any]]:
 
 
 def _spell_in_full(instruction: Instruction) -> str:
-    words = [instruction.op, *map(_spell_operand, instruction.operands)]
+    words = [instruction.op, *map(_spell_operand, instruction.named)]
     if function := instruction.function:
         words.append(f"fn={quote_plus(function.name)}:{function.cycles!r}:{len(instruction.writes)}")
     words += option_words(instruction)

@@ -269,7 +269,7 @@ class LaunchTFA(Kernel[Attention]):
         direct, direct_p, shared = self.direct, self.direct_p, self.shares_rings
         done, group = (
             Flag(7, "vectors done", "MTE2", cause="block end"),
-            Flag(12, "group ready", "MTE2", cause="dispatch"),
+            Flag(12, "group ready", "MTE2", cause="dispatch", library="TSYNC_CVID"),
         )
 
         def either(holds: bool, point: str, other: str = no) -> str:

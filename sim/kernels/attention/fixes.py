@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
-from sim.checker.findings import Finding
+from sim.checker.findings import HAZARD_RULE, Finding
 from sim.chips import Chip
 from sim.frontends import record
 from sim.kernels.attention import rules
@@ -32,12 +32,12 @@ def rounds(config: Attention, chip: Chip) -> Iterator[Iterable[Changes]]:
     if (mode := min(config.fifo_mode, 2) * chip.direct_paths) != config.fifo_mode:
         forced["fifo_mode"] = mode
     problem = config.replace(forced)
-    if _is_sound(problem, chip) and not is_too_fine(problem, chip):
+    if _is_sound(problem, chip) and not overlap_in(problem, chip):
         yield from ((forced | each for each in _retunings(problem, chip, count)) for count in range(4))
     sound = [problem.replace(tiling) for tiling in sound_tilings(problem, chip)]
     likely = dict.fromkeys([*_likeliest(problem, sound), *_padded(problem, chip)])
     for tilings in (likely, [each for each in sound if each not in likely]):
-        retuned = (_retuned(each, chip) for each in tilings if can_simulate(each) and not is_too_fine(each, chip))
+        retuned = (_retuned(each, chip) for each in tilings if can_simulate(each) and not overlap_in(each, chip))
         yield (each.changes_from(config) for each in retuned if each)
 
 
@@ -60,7 +60,9 @@ def _padded(problem: Attention, chip: Chip) -> Iterator[Attention]:
             with suppress(InputError):
                 if problem.replace(sizes) != problem:
                     found.append(problem.replace(sizes | {"cube_s0": m, "cube_s1": n, "tile_s1": t}))
-        if found := [each for each in found if _is_sound(each, chip)]:
+        if found := [
+            each for each in found if _is_sound(each, chip) and can_simulate(each) and not overlap_in(each, chip)
+        ]:
             yield from found[:_MOST_PADDED]
             return
 
@@ -70,9 +72,14 @@ def _is_sound(config: Attention, chip: Chip) -> bool:
     return passes_rules(gentlest(config), chip)
 
 
-def is_too_fine(config: Attention, chip: Chip) -> bool:
-    """Whether the instructions of a sound tiling are so short that they overlap on their pipe."""
-    return any(finding.rule == "pipe-hazard" for finding in proved_briefly(gentlest(config), chip))
+def overlap_in(config: Attention, chip: Chip) -> Finding | None:
+    """If the instructions of a sound tiling are so short that they overlap on their pipe. No pipeline parts them."""
+    return _overlap_in(gentlest(config), chip) if rules.has_short_work(declaration(config, chip)) else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _overlap_in(tiling: Attention, chip: Chip) -> Finding | None:
+    return next((finding for finding in proved_briefly(tiling, chip) if finding.rule == HAZARD_RULE), None)
 
 
 def gentlest(tiling: Attention) -> Attention:

@@ -41,13 +41,14 @@ class AttentionRules(Rules[Attention]):
 
 
 class AttentionSearch(Search[Attention]):
-    most_fix_trials = None
-
     def grid(self) -> TilingGrid:
         return TilingGrid(self.cfg, self.chip, MEASURED_RANGES)
 
     def fix_rounds(self) -> Iterator[Iterable[Changes]]:
         return fixes.rounds(self.cfg, self.chip)
+
+    def objection(self) -> Finding | None:
+        return super().objection() or fixes.overlap_in(self.cfg, self.chip)
 
     def may_be_ok(self) -> bool:
         config, chip = self.cfg, self.chip

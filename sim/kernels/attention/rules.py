@@ -3,15 +3,16 @@
 import dataclasses
 from collections.abc import Iterator
 
-from sim.checker.findings import OK, REJECTED, WRONG, Finding, Overwrite
+from sim.checker.findings import HAZARD_RULE, OK, REJECTED, SCRATCH_RULE, WRONG, Finding, Overwrite
 from sim.kernels.attention.attention import KIB, L0C_HALF, Attention, LaunchTFA, segment_depth
 from sim.offers.rules import overflows
 from sim.program.memory_map import itemise, placed_bytes
+from sim.program.overlaps import pipe_to_drain
+from sim.program.scratch import spread_bytes
 from sim.support.errors import PastLimit
 
 MAX_SUB_TILES, MAX_SUB_TILES_A_ROW = 2**24, 2**14
 _L1_LIMIT = 512 * KIB
-_LIBRARY_SCRATCH = 184 * KIB  # on A2/A3, from here to the end of UB
 
 
 def check_size(config: Attention) -> None:
@@ -43,13 +44,22 @@ def multiplies_whole(kernel: LaunchTFA, m: int, n: int) -> bool:
     return h % depths[0] == n % depths[1] == 0 if kernel.new_a5 else depths == (h, n)
 
 
+def has_short_work(kernel: LaunchTFA) -> bool:
+    """Whether some result is so small that a pipe hazard is possible. The source has no barrier for those."""
+    config, accumulator = kernel.cfg, kernel.accumulators[0]
+    results = [accumulator.reshape(config.cube_s0, side) for side in (config.cube_s1, config.head_size)]
+    results += [kernel.running_output, kernel.mask]  # as large as GU's operands, and as P's
+    return any(pipe_to_drain(result.operand, kernel.chip) for result in results)
+
+
 def period_matters(kernel: LaunchTFA) -> bool:
     return not (kernel.new_a2 or (kernel.new_a5 and kernel.direct_p))
 
 
 def most_slots(kernel: LaunchTFA) -> int:
-    """That a ring can count, and that leave the buffers after the exp_max ring inside UB."""
+    """That a ring can count, and that leave the buffers after the exp_max ring in the free part of UB."""
     ceilings = [kernel.capacities["UB"], *([kernel.staging.region.address] if kernel.direct_p else [])]
+    ceilings += kernel.library_scratch[:1]
     spare = min(kernel.ub_limit - _checked_ub_bytes(kernel), min(ceilings) - _used_ub_bytes(kernel))
     return min(kernel.cfg.cv_fifo_size + spare // kernel.factors.region.slot_bytes, 2**16 if kernel.a5 else 255)
 
@@ -92,6 +102,8 @@ def cause(finding: Finding, kernel: LaunchTFA) -> str:
             f"With QK_PRELOAD = {config.qk_preload}, {config.qk_preload + 1} tiles can be ready; with CV_FIFO_SIZE = "
             f"{ring.depth} and a period of {ring.period}, a ring has {-(-ring.depth // ring.period)} credits."
         )
+    if finding.rule == HAZARD_RULE:
+        return "The source has no barrier here, and relies on tiles so large that the overlap cannot happen."
     if finding.rule != "deadlock":
         return ""
     if kernel.a5 and shares_accumulator(config):
@@ -300,9 +312,14 @@ def _capacity(kernel: LaunchTFA) -> Iterator[Finding]:
             f"but {chip.name} offers {chip.ub_bytes:,}."
         )
         yield Finding("ub-past-chip", OK, message)
-    elif not kernel.a5 and highest > _LIBRARY_SCRATCH:
+    elif (scratch := kernel.library_scratch) and highest > scratch.start:
         message = (
-            f"The buffers in UB end at byte {highest:,}, past {_LIBRARY_SCRATCH:,}, where the instruction "
+            f"The buffers in UB end at byte {highest:,}, past {scratch.start:,}, where the instruction "
             "library keeps its scratch for rowsub, rowmul and rowdiv (compute_p, compute_gu)."
         )
-        yield Finding("ub-library-scratch", OK, message)
+        # From three slices on, each buffer of P is still being stored while the library writes there. Short of that,
+        # it stays a warning unless the checker finds data in the way.
+        halves, end = kernel.halves.region, scratch.start + spread_bytes(kernel.cfg.slice_rows)
+        is_hit = scratch.start < halves.end and halves.address < end
+        verdict = WRONG if is_hit and kernel.cfg.most_tiles * kernel.cfg.sub_tiles > 2 else OK
+        yield Finding("ub-library-scratch", verdict, message, space="UB", explains=SCRATCH_RULE)

@@ -22,6 +22,7 @@ from sim.support.errors import InputError
 
 _OF_A_HEAD, _FEWEST_FUSED = ("s0", "s1", "head_size", "causal_mask"), 8
 _SPARE_BYTES = 4096  # of each group's workspace
+_TILING = ("cube_s0", "cube_s1", "tile_s1")
 _FIX_VALUES = {
     "qk_preload": range(2, 15),
     "cv_fifo_size": (2, 4, 8, 12, 16),
@@ -58,8 +59,6 @@ class LayerRules(Rules[Layer]):
 
 
 class LayerSearch(Search[Layer]):
-    most_fix_trials = None
-
     def grid(self) -> LayerGrid:
         return LayerGrid(self.cfg, self.chip)
 
@@ -83,8 +82,17 @@ class LayerSearch(Search[Layer]):
                     is_whole = config.ragged or not (tiled.stack_rows % tiled.cube_s0 or tiled.s1 % tiled.tile_s1)
                     yield grown | changes | packing | ({} if is_whole else {"ragged": True})
 
-        for count in range(len(others) + 1):
+        for count in range(3):
             yield (each for changes in combinations(others, count) for each in variants(changes))
+        # Then every tiling, with the pipeline as it is and with the fork's.
+        tilings = list(combinations({name: list(_FIX_VALUES[name]) for name in _TILING}, len(_TILING)))
+        pipelines: list[Changes] = [{}, {name: getattr(Layer, name) for name in _FIX_VALUES if name not in _TILING}]
+        fresh = (
+            {name: new for name, new in (tiling | pipeline).items() if new != getattr(config, name)}
+            for tiling in tilings
+            for pipeline in pipelines
+        )
+        yield (each for changes in fresh for each in variants(changes))
 
     def neighbours(self) -> Iterator[Changes]:
         config, chip = self.cfg, self.chip
