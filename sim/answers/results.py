@@ -92,7 +92,8 @@ class Check:
     @cached_property
     def notes(self) -> list[str]:
         cold = ["L2 starts empty, so the first load of each input comes from HBM."] * self.chip.starts_cold
-        return [*Rules.of(self.config, self.chip).notes(self.verdict, self.fix), *cold]
+        recording = self.proof.program.notes if self.proof else ()
+        return [*Rules.of(self.config, self.chip).notes(self.verdict, self.fix), *cold, *recording]
 
     @property
     def upstream(self) -> dict[str, Any] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from sim.chips import Chip
-from sim.frontends.python.recorder import Recording
+from sim.frontends.python.recording import Recording
 from sim.frontends.recorded import Recorded
 from sim.lang.config import Config
 from sim.program.program import Program
@@ -15,6 +15,12 @@ Recorder = Callable[[Excerpt | None], Program]  # what an excerpt leaves out may
 def recorder_for(config: Config, chip: Chip) -> Recorder:
     """For a configuration that compiles. What it has learnt from one excerpt speeds up the next."""
     return (lambda _: config.on(chip)) if isinstance(config, Recorded) else Recording(config, chip)
+
+
+def sampler_for(config: Config, chip: Chip) -> Recorder | None:
+    """None if a part of the launch, recorded alone, could differ from what it is in the whole."""
+    recorder = recorder_for(config, chip)
+    return None if isinstance(recorder, Recording) and not recorder.has_excerpts() else recorder
 
 
 def record(config: Config, chip: Chip, only: Excerpt | None = None) -> Program:

@@ -202,6 +202,7 @@ class Core:
         if type(flag) is not Flag:
             hint = ": pick one, as in free[0], or all, as in *free" * isinstance(flag, Events | Flags)
             raise InputError(f"set and wait take events and flags, not {type(flag).__name__}{hint}")
+        flag = flag if type(flag.id) is int else flag._replace(id=operator.index(flag.id))
         self._recorder.flags.setdefault(flag.id, flag)
         issue = functools.partial(instruction, getattr(flag, pipe) or "", library=flag.library)
         self._issue(issue(flag.id))

@@ -66,7 +66,16 @@ def guarded(config: Any, timed: bool = True) -> contextlib.AbstractContextManage
     """For the code of a configuration's kernel."""
     if config.is_builtin:
         return contextlib.nullcontext(_UNWATCHED)
-    return guarding(getattr(sys.modules.get(type(config).__module__), "__file__", None), timed)
+    return guarding(_path_of(config), timed)
+
+
+def _path_of(config: Any) -> str | None:
+    return getattr(sys.modules.get(type(config).__module__), "__file__", None)
+
+
+def place_of(error: BaseException, config: Any) -> str:
+    """With the colon that a cause follows."""
+    return _place(error, _path_of(config))
 
 
 @contextlib.contextmanager

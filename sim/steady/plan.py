@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sim.chips import Chip
-from sim.frontends import Recorder, recorder_for
+from sim.frontends import Recorder, sampler_for
 from sim.lang.config import Config
 from sim.lang.declaring import declaration, units_of
 from sim.program.program import Program
@@ -58,7 +58,7 @@ class Plan:
 
 
 def plan(config: Config, chip: Chip) -> Plan | None:
-    """None for a launch that is short, has two phases, or has blocks that differ and no `size` for them."""
+    """None for a launch that is short, has two phases, keeps state, or has blocks that differ and no `size`."""
     kernel = declaration(config, chip)
     has_few_blocks = isinstance(kernel.blocks, range) and len(kernel.blocks) < _LEAST_WAVES * kernel.groups
     if kernel.second_phase is not None or (has_few_blocks and not kernel.is_persistent):
@@ -67,8 +67,9 @@ def plan(config: Config, chip: Chip) -> Plan | None:
     groups = min(kernel.groups, units.blocks)
     if np.diff(units.firsts).min() < _LEAST_ITEMS if units.are_items else units.blocks < _LEAST_WAVES * groups:
         return None
-    record, block = recorder_for(config, chip), units.block[units.middle]
-    typical = record(units.excerpt([units.middle]))
+    if (record := sampler_for(config, chip)) is None:
+        return None
+    typical, block = record(units.excerpt([units.middle])), units.block[units.middle]
     if not units.are_items and (typical.spans == typical.spans[block]).all():
         units = dataclasses.replace(units, kind=np.zeros_like(units.kind), counts=np.ones((1, 1)))
     elif not kernel._defines("size") or units.counts[0, 0] <= 0 or units.are_items != bool(typical.items):

@@ -10,14 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from sim.chips import Chip
 from sim.frontends.python import stages
-from sim.frontends.python.stages import Stage, Unrepeatable
+from sim.frontends.python.stages import Stage
+from sim.frontends.python.vigil import Vigil
 from sim.lang import core
-from sim.lang.config import Config
 from sim.lang.core import Core
-from sim.lang.declaring import block_labels, declared
-from sim.lang.guard import guarded
+from sim.lang.declaring import block_labels
 from sim.lang.kernel import Kernel
 from sim.lang.memory import Turn
 from sim.lang.signals import Flag
@@ -35,35 +33,8 @@ from sim.support.progress import stop_if_asked
 MAX_WRITTEN = 2**20  # instructions in all templates
 MAX_CALL_BYTES = 9 * 2**26  # a call takes 4 for its template and for each of the most arguments that a stage has
 MAX_INSTRUCTIONS, MAX_INSTRUCTIONS_A_BLOCK = 2**33, 2**23
-_AUDITED_CALLS = 64  # at the start of a stream of the first block, and of the last
 _LONGEST_TEMPLATE = 512  # of instructions outside any stage
 _UNSEEN = {core.__file__, stages.__file__, "<recorder>"}  # in a site
-
-
-class Recording:
-    """Records excerpts of one launch. A stage that one of them has run, the next need not run."""
-
-    def __init__(self, config: Config, chip: Chip) -> None:
-        self._config, self._chip = config, chip
-        self._idle: dict[None, Recorder] = {}  # taken out while at work, so no two threads share it
-
-    def __call__(self, only: Excerpt | None) -> Program:
-        config, chip = self._config, self._chip
-        with guarded(config) as watch:
-            try:
-                recorder = self._idle.pop(None, None) or Recorder(declared(config, chip), repeats=True)
-                program = recorder.run(only, watch.restart)
-            except PastLimit:
-                raise
-            except Exception:
-                # It may keep state, or do with a number what a symbol cannot. If it is a slip, it will happen again.
-                if config.is_builtin:
-                    raise
-            else:
-                if only is not None:
-                    self._idle[None] = recorder
-                return program
-            return Recorder(declared(config, chip), repeats=False).run(only, watch.restart)
 
 
 @dataclass
@@ -75,12 +46,12 @@ class Recorder:
     def __init__(self, kernel: Kernel[Any], repeats: bool) -> None:
         self.kernel, self.chip, self.point_to_point = kernel, kernel.chip, kernel.point_to_point
         self.repeats, self._wary, self.builder = repeats, not kernel.cfg.is_builtin, Builder()
-        self._audited = self._wary and repeats
         # What the stages' functions share. _s is the state of the turns, _b the block and _h the vector core.
         self.names: dict[str, Any] = {"_s": 0, "_b": 0, "_h": 0, "_busy": False}
         self.flags: dict[int, Flag] = {}
         self.probes: list[tuple[str, Operand]] = []
-        self.in_stage, self.auditing, self._on_cube = False, 0, True
+        self.in_stage, self._on_cube = False, True
+        self.failure: Exception | None = None  # of a stage that was given symbols
         self._guards: Guards | None = None
         self._lines: list[Instruction] = []
         self._sites: list[Site] = []
@@ -92,7 +63,9 @@ class Recorder:
         self._dependences: set[tuple[bool, str]] = set()
         methods = {name: each for kind in reversed(type(kernel).__mro__) for name, each in vars(kind).items()}
         staged = (name for name, each in methods.items() if inspect.isfunction(each) and hasattr(each, "stage_name"))
-        self._stages = {name: Stage(self, name, getattr(kernel, name)) for name in staged}
+        bound, self._cores = {name: getattr(kernel, name) for name in staged}, (Core(self, False), Core(self, True))
+        self.vigil = Vigil(kernel, bound.values(), self._cores, len(self._labels)) if repeats and self._wary else None
+        self._stages = {name: Stage(self, name, method) for name, method in bound.items()}
         vars(kernel).update(self._stages)
 
     def issue(self, instruction: Instruction) -> None:
@@ -140,18 +113,15 @@ class Recorder:
         if self._guards is not None:
             self._guards.setdefault(f"_s // {turn.weight} % {turn.count}", drawn)
 
-    def audits(self) -> bool:
-        """Whether to run this call though it seems known, to catch a stage that keeps state."""
-        self.auditing = max(self.auditing - 1, 0)
-        return self.auditing > 0
-
     @contextlib.contextmanager
     def template(self, stage: str, guards: Guards | None) -> Iterator[_Run]:
         self._flush()
         self.in_stage, self.names["_busy"], self._guards = True, True, guards
-        yield (run := _Run())
-        self.in_stage, self.names["_busy"], self._guards = False, False, None
-        run.template = self._close_template(stage)
+        try:
+            yield (run := _Run())
+        finally:
+            self.in_stage, self.names["_busy"], self._guards = False, False, None
+            run.template = self._close_template(stage)
 
     def call(self, template: int, arguments: Sequence[int]) -> None:
         self._flush()
@@ -182,19 +152,21 @@ class Recorder:
         spans, places = np.zeros((len(labels), len(CORES), 2), np.int64), list(only or range(len(labels)))
         marks: dict[tuple[int, int], list[tuple[int, int]]] = {}
         for on_cube, body in ((True, self.kernel.cube), (False, self.kernel.vector)):
-            self._on_cube, core, first = on_cube, Core(self, on_cube), 0 if on_cube else 1
+            self._on_cube, core, first = on_cube, self._cores[on_cube], 0 if on_cube else 1
             for place in places:
                 next_stream()
                 self._chosen = None if only is None else only[place]
-                audited = self._audited and place in (places[0], places[-1])
-                spans[place, first : 1 + 2 * first] = self._stream(body, core, int(labels[place]), 0, audited)
+                spans[place, first : 1 + 2 * first] = self._stream(body, core, int(labels[place]), 0)
                 marks |= dict.fromkeys([(place, first), (place, 2 * first)], self._marks)
-                if (on_cube, "_h") in self._dependences or not (on_cube or self.repeats):
-                    spans[place, 2] = self._stream(body, core, int(labels[place]), 1, False)
+                if not on_cube and self._may_differ("_h"):
+                    next_stream()
+                    spans[place, 2] = self._stream(body, core, int(labels[place]), 1)
                     marks[place, 2] = self._marks
-                if self.repeats and (on_cube, "_b") not in self._dependences:
+                if not self._may_differ("_b"):
                     spans[:, first : 1 + 2 * first] = spans[place, first : 1 + 2 * first]
                     break
+        if self.vigil:
+            self.vigil.after_launch()
         items = _items(self._lists, spans, marks) if any(marks.values()) else None
         return self._program(spans, items, goes_on=only is not None)
 
@@ -202,16 +174,20 @@ class Recorder:
     def _lists(self) -> list[Sequence[Any]]:
         return [self.kernel.items(label) for label in self._labels.tolist()]
 
-    def _stream(self, body: Any, core: Core, block: int, half: int, audited: bool) -> tuple[int, int]:
+    def _may_differ(self, name: str) -> bool:
+        """Whether the loops may do otherwise for another block, or another vector core."""
+        is_stateful = self.vigil is not None and self.vigil.tells_streams_apart
+        return not self.repeats or is_stateful or (self._on_cube, name) in self._dependences
+
+    def _stream(self, body: Any, core: Core, block: int, half: int) -> tuple[int, int]:
         self.names.update(_s=int(self._on_cube), _b=block, _h=half)
-        first, before = len(self.builder), dict(vars(self.kernel)) if self._audited else {}
-        self.auditing, self._marks = _AUDITED_CALLS * audited, []
-        for stage in self._stages.values() if audited else ():
-            stage.forget()
+        first, self._marks = len(self.builder), []
         body(core)
         self._flush()
-        if before and any(before.get(k, self) is not v for k, v in vars(self.kernel).items() if k not in self._stages):
-            raise Unrepeatable
+        if self.failure:
+            raise self.failure
+        if self.vigil:
+            self.vigil.after_stream()
         self._check_calls()
         return first, len(self.builder)
 

@@ -8,15 +8,13 @@ from typing import Any, cast
 
 import numpy as np
 
+from sim.frontends.python.vigil import Unrepeatable
 from sim.lang.symbols import Guards, Symbol, compiled
 from sim.program.program import SETUP
 from sim.support.errors import InputError
 
 _MOST_REPEATS = 2**14
-
-
-class Unrepeatable(Exception):
-    """The kernel keeps state of its own, so every call of a stage has to be run."""
+_OTHER_FORMS = (TypeError, ValueError, struct.error)  # as when None comes where a number came before
 
 
 class _Question:
@@ -37,8 +35,9 @@ class Stage:
         self.name: str = cast(Any, method).stage_name
         self._signature = _signature(cast(Any, method).__func__)
         self._parameters = list(self._signature.parameters)[1:]
-        self._forms: list[Any] | None = None  # for each parameter: int, a kind of tuple of numbers, or None
-        self._guards: dict[str, None] = {}
+        self._forms: tuple[Any, ...] | None = None  # for each parameter: int, a kind of tuple of numbers, or None
+        self._guards_by_forms: dict[Any, dict[str, None]] = {}
+        self._guards: dict[str, None] = {}  # of the latest forms
         self._roots: dict[Any, Any] = {}
         self._hits: dict[Any, tuple[int, int]] = {}  # by the answers: the template, and the state after it
         self._repeats: dict[Any, tuple[bytes, int]] = {}  # the same by the very arguments, with the call as it is kept
@@ -58,44 +57,40 @@ class Stage:
         if recorder.repeats:
             return self._look_up(args[0], args[1:])
         places = [] if self.name == SETUP else [int(each) for each in args[1:] if _form_of(each) is int][:2]
-        with recorder.template(self.name, None) as run:
-            returned = self._run(args[0], args[1:])
-        recorder.call(run.template, places)
-        return returned
+        try:
+            with recorder.template(self.name, None) as run:
+                return self._run(args[0], args[1:])
+        finally:  # the loops may catch what it raises
+            recorder.call(run.template, places)
 
     def _run(self, core: Any, values: Any) -> Any:
         return self._method(core, **dict(zip(self._parameters, values, strict=True)))
 
     def _look_up(self, core: Any, values: tuple[Any, ...]) -> None:
-        recorder, names = self._recorder, self._recorder.names
-        is_first, forms = self._forms is None, list(map(_form_of, values))
-        if self._forms not in (None, forms):
-            raise Unrepeatable
-        self._forms, columns = forms, [0, 0] * (self.name == SETUP)
+        recorder, names, forms = self._recorder, self._recorder.names, tuple(map(_form_of, values))
+        is_new, self._forms, columns = self._forms != forms, forms, [0, 0] * (self.name == SETUP)
+        self._guards = self._guards_by_forms.setdefault(forms, {})
         for form, value in zip(forms, values, strict=True):
             columns += [int(value)] if form is int else map(int, value) if form else []
         arguments = {f"_a{number}": value for number, value in enumerate(columns)}
-        root = (names["_s"] % 2, *(value for form, value in zip(forms, values, strict=True) if form is None))
-        known = self._roots.get(root)
+        others = tuple(value for form, value in zip(forms, values, strict=True) if form is None)
+        if recorder.vigil:
+            recorder.vigil.before(self._attribute, (*others, *filter(None, forms)))
+        known = self._roots.get(root := (names["_s"] % 2, forms, others))
         while type(known) is _Question:
             known = known.answers.get(eval(compiled(known.expression), names, arguments))
         guards, state = len(self._guards), names["_s"]
-        if known is None or recorder.audits():
-            traced = self._trace(core, values, columns, root)
-            if known not in (None, traced):
-                raise Unrepeatable
-            known = traced
+        template, change = known or self._trace(core, values, columns, root)
         names["_s"] = state
-        recorder.call(known[0], columns)
-        if is_first or len(self._guards) > guards:
+        recorder.call(template, columns)
+        if is_new or len(self._guards) > guards:
             self.rewrite()
         answers = eval(compiled(self._key), names, arguments | dict(zip(self._parameters, values, strict=True)))
         for guard in (guard for guard in self._guards if "_h" in guard):
             if len({eval(compiled(each), names, arguments) for each in _both_halves(guard)}) > 1:
                 recorder.depends_on("_h")
-        names["_s"] += known[1]
-        if not recorder.auditing:
-            self._hits[answers] = (known[0], names["_s"])
+        names["_s"] += change
+        self._hits[answers] = (template, names["_s"])
 
     def _trace(self, core: Any, values: tuple[Any, ...], columns: list[int], root: Any) -> tuple[int, int]:
         recorder, guards, state = self._recorder, cast(Guards, {}), self._recorder.names["_s"]
@@ -106,32 +101,36 @@ class Stage:
             next(symbols) if form is int else form._make(next(symbols) for _ in value) if form else value
             for form, value in zip(self._forms or (), values, strict=True)
         ]
-        with recorder.template(self.name, guards) as run:
-            if self._run(core, given) is not None:
-                raise Unrepeatable
+        try:
+            with recorder.template(self.name, guards) as run:
+                if self._run(core, given) is not None:
+                    raise Unrepeatable(f"the stage {self._attribute} returns a value")
+        except Exception as error:
+            recorder.failure = recorder.failure or error  # the loops may catch it
+            raise
+        finally:
+            if recorder.vigil:
+                recorder.vigil.after(self._attribute, guards)
         outcome, answers, answer = (run.template, recorder.names["_s"] - state), self._roots, root
         for expression, value in guards.items():
             question = answers.setdefault(answer, _Question(expression))
             if type(question) is not _Question or question.expression != expression:
-                raise Unrepeatable
+                raise Unrepeatable(f"the stage {self._attribute} does not always do the same")
             answers, answer = question.answers, value
             if "_b" in expression:
                 recorder.depends_on("_b")
             if "_s" not in expression:  # the whole state is part of the key anyway
                 self._guards[expression] = None
         if answers.setdefault(answer, outcome) != outcome:
-            raise Unrepeatable
+            raise Unrepeatable(f"the stage {self._attribute} does not always do the same")
         return outcome
-
-    def forget(self) -> None:
-        self._hits.clear()
-        self._repeats.clear()
 
     def rewrite(self) -> None:
         """Give the kernel a function that knows the present guards."""
         if self._forms is None:
             return
-        self.forget()  # a loop may still hold the last function
+        self._hits.clear()  # a loop may still hold the last function
+        self._repeats.clear()
         self._hits, self._repeats, names = {}, {}, self._recorder.names
         count, unpacking = 2 * (self.name == SETUP), []
         columns = ["0"] * count
@@ -143,27 +142,33 @@ class Stage:
         self._key = f"({', '.join(['_s', *by_value, *(each for g in self._guards for each in _both_halves(g))])},)"
         listed = ", ".join(self._signature.parameters)
         elsewhere = (each for g in self._guards for each in _both_halves(g) if "_b" in g or "_h" in g)
+        same = ", ".join(["_s", *self._parameters, *elsewhere])
         # An item's own numbers come once in a launch, so remembering its very calls would only fill the memory.
         recurs = not (self._recorder.kernel.is_persistent and set(self._forms) - {int, None})
+        vigil = self._recorder.vigil
         source = f"""
-def make(_hits, _repeats, _pack, _add, _slowly):
+def make(_hits, _repeats, _pack, _add, _slowly, _change, _other_forms):
     def call({listed}):
         global _s
-        if not _busy:
-            {"; ".join(unpacking) or "pass"}
-            if {recurs} and (_known := _repeats.get(_same := ({", ".join(["_s", *self._parameters, *elsewhere])},))):
-                _call, _s = _known
-                return _add(_call)
-            if _known := _hits.get({self._key}):
-                _call, _s = _pack({", ".join(["_known[0]", *columns])}), _known[1]
-                if {recurs} and len(_repeats) < {_MOST_REPEATS}:
-                    _repeats[_same] = _call, _s
-                return _add(_call)
+        if not _busy{" and not _change()" * bool(vigil and vigil.at_every_call)}:
+            try:
+                {"; ".join(unpacking) or "pass"}
+                if {recurs} and (_known := _repeats.get(_same := ({same},))):
+                    _call, _s = _known
+                    return _add(_call)
+                if _known := _hits.get({self._key}):
+                    _call, _s = _pack({", ".join(["_known[0]", *columns])}), _known[1]
+                    if {recurs} and len(_repeats) < {_MOST_REPEATS}:
+                        _repeats[_same] = _call, _s
+                    return _add(_call)
+            except _other_forms:
+                pass
         return _slowly({listed})
     return call"""
         exec(compiled(source, "exec"), names, made := dict[str, Any]())
         record = struct.Struct(f"={1 + len(columns)}i{4 * (self._recorder.builder.width - 1 - len(columns))}x")
-        call = made["make"](self._hits, self._repeats, record.pack, self._recorder.builder.calls.extend, self)
+        add, change = self._recorder.builder.calls.extend, vigil and vigil.change
+        call = made["make"](self._hits, self._repeats, record.pack, add, self, change, _OTHER_FORMS)
         defaults = [each.default for each in self._signature.parameters.values() if each.default is not each.empty]
         call.__defaults__, call.__qualname__ = tuple(defaults), self._attribute
         vars(self._recorder.kernel)[self._attribute] = call
