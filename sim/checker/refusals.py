@@ -18,7 +18,7 @@ _Place = tuple[int, int, int]  # a block, a core, and a call in the program's ta
 
 
 def refusals(program: Program) -> list[Finding]:
-    """One for each source line, from the first block that shows it."""
+    """One for each source line, with a block that shows it."""
     found: dict[Any, Finding] = {}
     for template, position, rule, reason, place in _refused(program):
         key = program.templates[template].sites[position][:1] or (template, position)

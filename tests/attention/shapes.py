@@ -2,6 +2,7 @@
 
 from sim import Attention, load_chip, record
 from sim.answers.experiment import Sampling, experiment
+from sim.checker.findings import verdict_of
 from sim.lang.declaring import declaration
 from sim.offers.numerics import Numerics
 
@@ -21,6 +22,11 @@ def pipeline(preload, slots=8, period=4):
 
 def rules(result, severity="error"):
     return {finding.rule for finding in result.findings if finding.severity == severity}
+
+
+def ordering_verdict(result):
+    """As the recordings of the source have it, which know nothing of pipe hazards or of the library's scratch."""
+    return verdict_of(f for f in result.findings if f.rule not in ("pipe-hazard", "ub-library-scratch"))
 
 
 def generate(config, pattern, seed):

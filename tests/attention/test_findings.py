@@ -56,6 +56,7 @@ def test_rejection_names_its_cause(rule, config, chip, words):
         ("accumulator-too-large", small(cube_s0=96, head_size=176), A5, ["67,584", "65,536", "compute_pv"]),
         ("accumulator-overwritten", small(4, 3, head_size=32, qk_preload=3), A2, ["3 × 3 is odd", "compute_qk"]),
         ("ub-overrun", Attention(cv_fifo_size=109), A2, ["196,864", "exp_max ring 109 × 256"]),
+        ("ub-library-scratch", Attention(s1=512, cv_fifo_size=77), A2, ["188,672", "188,416", "fp16 P", "rowsub"]),
         ("direct-path-sub-tiles", small(4, 2, fifo_mode=2), A5, ["TILE_S1 = CUBE_S1", "compute_qk"]),
         ("staging-overrun", small(fifo_mode=1, qk_preload=1), A5, ["8 × 16", "compute_p"]),
         ("staging-overlap", Attention(fifo_mode=1, cv_fifo_size=60, **DIRECT), A5, ["245,504", "compute_p"]),
@@ -73,7 +74,7 @@ def test_wrong_result_is_named_and_reproduced(rule, config, chip, words):
     ("rule", "config", "chip", "words"),
     [
         ("stale-panels", small(2, 2, cube_s1=32, tile_s1=64, causal_mask=True), A2, ["qk_ring", "NaN"]),
-        ("ub-library-scratch", Attention(s1=512, cv_fifo_size=77), A2, ["188,672", "188,416"]),
+        ("ub-library-scratch", Attention(s1=256, tile_s1=128, cv_fifo_size=77), A2, ["188,672", "188,416"]),
         ("flag-counter", small(16, **pipeline(15, 16)), A2, ["QK_PRELOAD = 15", "up to 16"]),
         ("preload-past-fifo", small(5, **pipeline(4, 4)), A2, ["from 6 tiles", "compute_gu"]),
         ("preload-past-fifo", small(5, **pipeline(4, 4)), A5, ["from 6 tiles"]),

@@ -8,8 +8,6 @@ from sim.kernels.attention.fixes import passes_rules, sound_tilings
 from sim.program.instructions import padded
 from tests.attention.shapes import A2, A5, pipeline, rules, small
 
-pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
-
 
 @pytest.mark.parametrize(
     ("changes", "chip", "fix"),
@@ -18,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
         ({"s1": 6144, "qk_preload": 13}, A2, {"qk_preload": 7}),
         ({"qk_preload": 1}, A2, {"qk_preload": 2}),
         ({"s0": 3072, "s1": 128 * 37}, A2, {"tile_s1": 128}),
-        ({"cv_fifo_size": 5000}, A2, {"cv_fifo_size": 108}),
+        ({"cv_fifo_size": 5000}, A2, {"cv_fifo_size": 76}),
         ({"cv_fifo_size": 257, "cube_s0": 32, "s1": 8192}, A2, {"cv_fifo_size": 255}),
         ({"fifo_mode": 2, "fused_update": True}, A2, {"fifo_mode": 0, "fused_update": False}),
         ({"fifo_mode": 1, "tile_s1": 128, "qk_preload": 3}, A5, {"qk_preload": 1}),  # 2 would race
@@ -48,6 +46,23 @@ def test_a_padding_fix_is_about_as_quick_as_the_users_tiling_on_the_next_length(
     fixed = simulate(config.replace(checked.fix))
     assert (plain.verdict, fixed.verdict) == ("ok", "ok")
     assert checked.fix_us == fixed.time_us <= 1.1 * plain.time_us
+
+
+@pytest.mark.parametrize(
+    ("config", "chip", "spaces"),
+    [
+        (Attention(head_size=32, cube_s0=32), A2, {"UB", "L0C"}),
+        (Attention(head_size=32, cube_s0=32), A5, {"L0C"}),
+        (Attention(head_size=32, cube_s0=64, cube_s1=16, tile_s1=16), A2, {"UB"}),
+        (small(), A2, {"UB"}),  # no tile of 16 rows is large enough, so the fix pads
+    ],
+)
+def test_the_fix_for_a_pipe_hazard_is_a_larger_tile(config, chip, spaces):
+    result = check(config, chip)
+    assert {(f.rule, f.space) for f in result.findings} == {("pipe-hazard", space) for space in spaces}
+    fixed = config.replace(result.fix)
+    assert fixed.cube_s0 * fixed.cube_s1 > config.cube_s0 * config.cube_s1
+    assert check(fixed, chip).verdict == "ok"
 
 
 def test_the_fix_is_shown_with_its_time_or_said_to_be_missing():
@@ -86,7 +101,7 @@ def distance(config, changes):
         (small(17, fifo_mode=2, **pipeline(7, 8, 8)), A5),
     ],
 )
-def test_no_single_change_is_nearer_than_the_fix(config, chip):
+def test_no_single_change_is_nearer_than_the_fix(without_pipe_hazards, config, chip):
     fix = check(config, chip).fix
     assert len(fix) == 1
     assert check(config.replace(fix), chip).verdict == "ok"

@@ -62,9 +62,10 @@ def test_a_read_out_of_bounds_is_reported_and_gives_nan():
     assert result.to_dict()["out_of_bounds"][0] == "cube reads bytes 1,024 to 1,536 of k, which has 1,024"
 
 
-def test_output_that_is_never_written_holds_zeros():
+def test_output_that_is_never_written_holds_garbage():
     result = verify(small(s1=8))
-    assert not result.output.any()
+    assert np.isfinite(result.output).all()
+    assert np.abs(result.output).min() > 100
     assert not result.passed
 
 
@@ -99,15 +100,18 @@ def test_a_long_row_keeps_its_first_tiles(monkeypatch):
 
 def test_a_large_problem_replays_chosen_blocks_and_says_which():
     result = verify(small(2, s0=16 * 230))
-    assert result.to_dict()["blocks"] == [0, 229]
-    assert dict(result.summary())["blocks"] == "0, 229 of 230"
+    blocks = result.to_dict()["blocks"]
+    assert (blocks[0], blocks[-1], {block // 23 for block in blocks}) == (0, 229, set(range(10)))
+    assert len(blocks) < 115
+    assert any(f"{len(blocks)} blocks of 230" in line for _, line in result.summary())
 
 
 def test_all_blocks_on_request_with_progress(monkeypatch):
     seen = []
     result = verify(small(2, s0=48), all_blocks=True, progress=lambda *step: seen.append(step))
     assert (result.passed, result.output.shape) == (True, (48, 16))
-    assert seen == [(done, 6) for done in range(1, 7)]
+    assert seen[:9] == [(done, total) for total in (3, 6) for done in range(total)]  # the proof, then two schedules
+    assert seen[-1][0] == seen[-1][1]
 
 
 def test_given_outputs_are_compared():
@@ -157,13 +161,13 @@ def test_what_does_not_compile_or_finish_has_no_output(config):
 
 @pytest.mark.parametrize(("spoilt", "error", "not_finite"), [(np.nan, None, 1), (0.5, pytest.approx(0.5), 0)])
 def test_a_given_output_is_compared_outside_the_replayed_blocks_too(monkeypatch, spoilt, error, not_finite):
-    config = small(2, s0=18 * 16)
+    config = small(2, s0=230 * 16)
     inputs = generate(config, "normal", 0)
-    board = np.concatenate([attention(config, inputs, block) for block in range(18)])
+    board = np.concatenate([attention(config, inputs, block) for block in range(230)])
     board[260, 3] += spoilt
     result = verify(config, inputs={**inputs, "o_out": board})
     assert 260 not in result.experiment.rows
     assert result.given_errors == {"o_out": error}
-    worst = {"row": 260, "column": 3, "not_finite": not_finite, "past_tolerance": 1, "elements": 288 * 16}
+    worst = {"row": 260, "column": 3, "not_finite": not_finite, "past_tolerance": 1, "elements": 3680 * 16}
     assert result.to_dict()["given_worst"] == {"o_out": worst}
     assert "row 260, column 3" in dict(result.summary())["o_out"]

@@ -5,9 +5,7 @@ import csv
 import pytest
 
 from sim import Attention, check, verify
-from tests.attention.shapes import A2, A5, rules
-
-pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
+from tests.attention.shapes import A2, A5, ordering_verdict, rules
 
 PARTS = 4  # so that parallel runs can share the long table
 
@@ -27,11 +25,14 @@ def assert_row(row, chip):
     if expected == "compiles":  # right under some schedules only
         assert ("l1-race" if config.fifo_mode == 1 else "ring-slot-overwritten") in {f.rule for f in result.findings}
         expected = "ok" if config.fifo_mode == 1 else "wrong"
-    assert (result.verdict, result.passed) == (expected, expected == "ok"), row
+    assert (ordering_verdict(result), result.passed) == (expected, expected == "ok"), row
     if expected == "ok":
         assert result.max_abs_error < 2e-3, row
-        assert {(f.rule, f.space) for f in result.findings if f.instructions} == known_to_the_checker(config), row
-    elif result.fix is None:
+        proved = {(f.rule, f.space) for f in result.findings if f.instructions and f.rule != "pipe-hazard"}
+        assert proved == known_to_the_checker(config), row
+    if result.verdict == "ok":
+        return
+    if result.fix is None:
         assert config.head_size > 256, row  # no tiling serves it, and a fix never shrinks the problem
     else:
         fixed = check(config.replace(result.fix), chip)

@@ -6,6 +6,7 @@ from sim import load_chip
 from sim.formats.listings import parse_listing
 from sim.frontends import record
 from sim.frontends.listing.writer import full_listing
+from sim.lang import Constants, Kernel, fp32
 from sim.program.instructions import CORES, ON_CHIP
 from sim.program.memory_map import Region
 from sim.program.program import CALL, FlagLabel, GlobalTensor, Program, Template
@@ -33,6 +34,24 @@ def program_of(cube=(), vec0=(), vec1=(), blocks=1, **fields):
         "unit_flag": False,
     }
     return Program(**plain | fields)
+
+
+def kernel_of(declare=None, cube=None, vector=None, reference=None, chip="910B2"):
+    """A configuration of a kernel with these methods. It starts with an input x, and a UB tile as large."""
+
+    class Nothing(Constants):
+        default_chip = chip
+
+    class Made(Kernel[Nothing]):
+        def declare(self):
+            self.x, self.tile = self.input("x", 64, 64, fp32), self.buffer("UB", "tile", 64, 64)
+            if declare:
+                declare(self)
+
+    for name, method in (("cube", cube), ("vector", vector), ("reference", reference)):
+        if method:
+            setattr(Made, name, method)
+    return Nothing()
 
 
 class Editor:

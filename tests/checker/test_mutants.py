@@ -9,10 +9,8 @@ import pytest
 from sim import Attention, Matmul, check, simulate, verify
 from sim.answers.replay import replay
 from sim.checker.schedules import at_random
-from tests.attention.shapes import A2, A5, pipeline, small
+from tests.attention.shapes import A2, A5, ordering_verdict, pipeline, small
 from tests.checker.programs import Editor
-
-pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
 
 SYNCHRONISATION = ("set", "wait", "xset", "xwait", "barrier")
 
@@ -39,7 +37,7 @@ def test_every_recorded_mutant_gets_its_verdict_and_space(shared):
     assert mutants
     for mutant in mutants:
         result = verify(edited(mutant))
-        assert (result.verdict, result.passed) == (mutant["verdict"], mutant["verdict"] == "ok"), mutant
+        assert (ordering_verdict(result), result.passed) == (mutant["verdict"], mutant["verdict"] == "ok"), mutant
         assert mutant["space"] in ({f.space for f in result.findings if f.rule == "race"} or {None}), mutant
 
 
@@ -47,7 +45,7 @@ def test_without_qks_event_the_multiply_races_with_its_operands():
     editor = Editor(Attention())
     editor.cores["cube"] = [line for line in editor.cores["cube"] if line.split()[1:3] != ["MTE1", "M"]]
     result = verify(editor.listing)
-    assert [(f.rule, f.space) for f in result.findings] == [("race", "L0A"), ("race", "L0B")]
+    assert {(f.rule, f.space) for f in result.findings} == {("race", "L0A"), ("race", "L0B")}
     assert [(line.text.split()[0], line.stage, line.tile) for line in result.findings[0].instructions] == [
         ("extract", "QK", 0),
         ("mmad", "QK", 0),
@@ -55,7 +53,7 @@ def test_without_qks_event_the_multiply_races_with_its_operands():
     assert not result.passed
 
 
-def test_a_barrier_serves_for_an_event_and_costs_time():
+def test_a_barrier_serves_for_an_event_and_costs_time(without_pipe_hazards):
     editor = Editor(small(4))
     before = simulate(editor.listing).time_us
     kept = (line for line in editor.cores["vec0"] if line != "set MTE2 V 0")
@@ -109,7 +107,7 @@ def mutate(editor, random):
         (Matmul(m=64, n=32, k=64, tile_m=32, tile_n=32, tile_k=16, cores=1, mode="norm", depth_a1=3), A2),
     ],
 )
-def test_what_is_ok_is_bit_identical_under_random_orders(config, chip):
+def test_what_is_ok_is_bit_identical_under_random_orders(without_pipe_hazards, config, chip):
     generator, verdicts, sound = random.Random(0), [], verify(Editor(config, chip).listing, chip)
     for case in range(30):
         editor = Editor(config, chip)

@@ -104,7 +104,8 @@ def test_each_vector_core_has_its_own_ub_and_a_split_move_writes_both():
 
 
 def test_the_unit_flag_orders_final_mmads_and_stores():
-    cube = [multiply(final=False), multiply(init=False), DRAIN, multiply(), multiply(init=False), DRAIN]
+    more = [barrier("M"), multiply(init=False), DRAIN]
+    cube = [multiply(final=False), *more, multiply(), *more]
     assert errors(cube, unit_flag=True) == []
     assert errors(cube) == errors([multiply(final=False), DRAIN], unit_flag=True) == [("race", "L0C")]
     assert "tokens-left" in warnings([multiply()], unit_flag=True)
@@ -129,7 +130,7 @@ def test_an_access_covers_its_rows_and_not_the_gaps(other, shares_a_byte):
 
 
 def test_a_race_names_both_lines_and_a_remedy_that_works():
-    (race,) = found([], [FETCH, *hand_on("MTE2", "V"), EXP, FETCH])
+    (race,) = found([], [FETCH, *hand_on("MTE2", "V"), EXP, FETCH], language="listing")
     assert [line[:4] for line in race.instructions] == [("vec0", 3, "B", 1), ("vec0", 4, "B", 1)]
     assert "`set V MTE2 0` after the first and `wait V MTE2 0` before the second" in race.message
     assert found([], [FETCH, *hand_on("MTE2", "V"), EXP, *hand_on("V", "MTE2"), FETCH]) == []

@@ -118,7 +118,7 @@ def edited(source, old, new):
         (3, r"FP8_PRE \S+", "FP8_PRE 1e-44", "a normal number"),
         (0, "16x16", "16000x16000", "4,194,304 elements"),
         (0, "in=P:0", "in=P:9999999", "numbered up to"),
-        (1, r"(rowfma \S+ \S+):f32", r"\1:f16", "all float16 or all float32"),
+        (0, r"(rowmax \S+ \S+)", r"\1 L1@0:8x16:f32:ND16", "scratch tile of rowmax lies in UB"),
     ],
 )
 def test_an_instruction_that_no_core_has_gets_its_line_and_cause(source, old, new, cause):
@@ -149,7 +149,24 @@ def test_a_listing_with_no_instructions_has_a_report():
 
 def test_a_mode_that_the_chip_lacks_is_rejected():
     listing = parse_listing("\n".join(source_lines(3)))
-    assert [(f.rule, f.verdict) for f in verify(listing, A2).findings] == [("quant-mode", "rejected")]
+    assert {(f.rule, f.verdict) for f in verify(listing, A2).findings} == {("quant-mode", "rejected")}
+
+
+@pytest.mark.parametrize(
+    ("source", "old", "new", "rule"),
+    [
+        (1, r"(rowfma \S+ \S+):f32", r"\1:f16", "type"),
+        (0, "MTE2 V 0", "MTE2 V 999999", "event-id"),
+        (0, "exp UB@512:", "exp UB@513:", "alignment"),
+        (1, r"\[vec0\]", "[vec0]\nbarrier V", "vector-barrier"),
+    ],
+)
+def test_a_line_that_breaks_a_limit_is_rejected_with_its_number(source, old, new, rule):
+    result = simulate(listing := edited(source, old, new))
+    assert (result.verdict, result.time_us, {finding.rule for finding in result.findings}) == ("rejected", None, {rule})
+    for (line,) in (finding.instructions for finding in result.findings):
+        written = listing.sources["a.txt"].splitlines()[int(line.site.removeprefix("a.txt:")) - 1]
+        assert written.split()[0] == line.text.split()[0]
 
 
 def test_a_store_into_an_input_leaves_the_input_alone():

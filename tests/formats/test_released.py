@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sim import Attention, Matmul, load_chip, read_listing, verify
+from sim import Attention, Matmul, check, load_chip, read_listing, verify
 from sim.formats.cases import parse_cases
 from sim.formats.tiling import parse_tiling
 
@@ -79,7 +79,15 @@ def test_a_listing_of_version_1():
     listing = read_listing(FILES / "listing-1.txt")
     assert (listing.origin.s1, listing.chip.name, listing.first_block) == (32, "910B2", 1)
     result = verify(listing)
-    assert (result.verdict, result.passed) == ("ok", True)
+    assert ({finding.rule for finding in result.findings}, result.passed) == ({"pipe-hazard"}, True)  # tiny tiles
+
+
+def test_a_listing_of_version_2():
+    listing = read_listing(FILES / "listing-2.txt")
+    lines = [instruction for instruction, _ in listing.lines()]
+    assert [each.scratch.buffer for each in lines if each.scratch] == ["spare"]
+    assert {(each.flag, each.library) for each in lines if each.library} == {(12, "TSYNC_CVID")}
+    assert check(listing).verdict == "ok"
 
 
 def test_an_a5_chip_of_version_1_takes_the_later_figures_from_its_arch(tmp_path):

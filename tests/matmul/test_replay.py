@@ -72,7 +72,7 @@ def test_output_errors_follow_the_type_and_the_arch():
 def test_a_large_problem_replays_a_spread_of_tiles():
     replayed = verify(Matmul(m=4000, n=4000, k=2048, epilogue="add"))
     assert replayed.passed
-    assert 0 < replayed.experiment.share < 0.2
+    assert 0 < replayed.experiment.share < 0.5
     assert len(np.unique(replayed.experiment.rows // 1000)) == 4
 
 
@@ -138,4 +138,4 @@ def test_all_of_a_given_output_is_compared(out_dtype, scale):
     result = verify(Matmul(m=600, n=520, k=32, out_dtype=out_dtype), inputs={"x": x, "y": y, "o_out": board * scale})
     assert result.given_errors == {"o_out": pytest.approx(2)}
     assert (result.given["o_out"].row, result.given["o_out"].column) == (550, 7)
-    assert result.differences["o_out"] <= result.replay.tolerance
+    assert result.differences["o_out"] == pytest.approx(2, abs=result.replay.tolerance)  # all of it is replayed too

@@ -30,22 +30,22 @@ CASES = {
     "cast": ("x", lambda x, y: x),
     "fill": ("7", lambda x, y: np.full_like(x, 7)),
     "tri": ("2", lambda x, y: np.triu(np.ones_like(x), 2)),
-    "ramp": ("", lambda x, y: 0 * x - np.arange(64)),
+    "ramp": ("", lambda x, y: 0 * x[:1] - np.arange(64)),
 }
 IN_OUR_KERNELS = {"load", "store", "extract", "mmad", "move_split", "insert", "nd_to_nz", "fused"}
 
 
 def kernel_with(op):
     arguments, function = CASES[op]
-    cols = function(np.ones((16, 64)), np.ones((16, 64))).shape[1]
+    shape = function(np.ones((16, 64)), np.ones((16, 64))).shape
 
     class Nothing(Constants):
-        default_chip = "A5"
+        default_chip = "A5" if op == "rowfma" else "910B2"
 
     class One(Kernel[Nothing]):
         def declare(self):
             self.x, self.y = (self.input(name, 16, 64, fp32) for name in "xy")
-            self.o, self.result = self.output("o", 16, cols, fp32), self.buffer("UB", "result", 16, cols)
+            self.o, self.result = self.output("o", *shape, fp32), self.buffer("UB", "result", *shape)
             self.ub = {"x": self.buffer("UB", "x", 16, 64), "y": self.buffer("UB", "y", 16, 64)}
             self.ub |= {"row": self.ub["y"][:1], "column": self.buffer("UB", "column", 16, 1)}
 

@@ -46,6 +46,13 @@ def test_pruning_lists_what_the_exhaustive_search_lists(small_grid, revision, ch
     assert not any(warning.rules_out for candidate in pruned.simulated for warning in candidate.warnings)
 
 
+def test_tiles_so_small_that_they_overlap_are_not_timed(small_grid):
+    tuning = tune(Attention(s0=64, s1=256, head_size=32), CHIP, exhaustive=True)
+    assert tuning.dropped["wrong (pipe-hazard)"] > 0
+    assert {check(candidate.config).verdict for candidate in tuning.simulated} == {"ok"}
+    assert tuning.runs == len(tuning.simulated)
+
+
 def test_a_dead_period_is_left_alone(small_grid):
     tuning = tune(Attention(s0=64, s1=512, cons_sync_period=3, revision="2026-08"), CHIP)
     assert {c.config.cons_sync_period for c in tuning.simulated if c.config.cv_fifo_size != 8} == {3}
@@ -53,7 +60,7 @@ def test_a_dead_period_is_left_alone(small_grid):
     assert check(tuning.unedited.config).upstream["run_sh"]
 
 
-def test_the_best_without_an_edit_is_found_though_the_bound_rules_it_out_of_the_list(small_grid):
+def test_the_best_without_an_edit_is_found_though_the_bound_rules_it_out_of_the_list(small_grid, without_pipe_hazards):
     shape = Attention(s0=32, s1=2048, head_size=32)
     tuning = tune(shape, CHIP, top=1)
     assert [c.needs_edit for c in tuning.listed] == [True, False]

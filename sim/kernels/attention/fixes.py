@@ -74,12 +74,8 @@ def _is_sound(config: Attention, chip: Chip) -> bool:
 
 def overlap_in(config: Attention, chip: Chip) -> Finding | None:
     """If the instructions of a sound tiling are so short that they overlap on their pipe. No pipeline parts them."""
-    return _overlap_in(gentlest(config), chip) if rules.has_short_work(declaration(config, chip)) else None
-
-
-@functools.lru_cache(maxsize=1024)
-def _overlap_in(tiling: Attention, chip: Chip) -> Finding | None:
-    return next((finding for finding in proved_briefly(tiling, chip) if finding.rule == HAZARD_RULE), None)
+    found = proved_briefly(gentlest(config), chip) if rules.has_short_work(declaration(config, chip)) else ()
+    return next((finding for finding in found if finding.rule == HAZARD_RULE), None)
 
 
 def gentlest(tiling: Attention) -> Attention:

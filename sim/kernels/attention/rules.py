@@ -47,8 +47,9 @@ def multiplies_whole(kernel: LaunchTFA, m: int, n: int) -> bool:
 def has_short_work(kernel: LaunchTFA) -> bool:
     """Whether some result is so small that a pipe hazard is possible. The source has no barrier for those."""
     config, accumulator = kernel.cfg, kernel.accumulators[0]
-    results = [accumulator.reshape(config.cube_s0, side) for side in (config.cube_s1, config.head_size)]
-    results += [kernel.running_output, kernel.mask]  # as large as GU's operands, and as P's
+    results = [kernel.running_output, kernel.mask]  # as large as GU's operands, and as P's
+    results += [accumulator.reshape(config.cube_s0, config.cube_s1)] * (kernel.qk_depth < config.head_size)
+    results += [accumulator.reshape(config.cube_s0, config.head_size)] * (kernel.pv_depth < config.tile_s1)
     return any(pipe_to_drain(result.operand, kernel.chip) for result in results)
 
 
