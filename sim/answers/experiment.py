@@ -2,39 +2,30 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.answers.sampling import Sampling as Sampling
 from sim.frontends import record
-from sim.interpreter.tensors import Tensor, Tensors, finite, holding
+from sim.interpreter.tensors import Tensor, finite, holding, nudged
 from sim.offers.numerics import Numerics
 from sim.program.instructions import ELEMENT_BYTES
 from sim.program.program import Floats, GlobalTensor, Ints, Program
 from sim.program.steps import spread
-from sim.support.errors import InputError
+from sim.support.errors import InputError, PastLimit
 
 if TYPE_CHECKING:
     from sim.answers.selection import Run, Selection
     from sim.checker.footprints import Footprints
 
-_BUDGET = 30_000  # instructions
 _ROWS_AT_ONCE = 256  # of the reference
+MOST_JUDGED = 2**27  # elements of the output
+_FEW_COLUMNS = 16  # so few say little of their row's size
 _MOST_NAMED = 12  # blocks in a sentence
-
-
-class Sampling(NamedTuple):
-    """What to replay."""
-
-    inputs: str | Tensors  # a pattern, or the user's own tensors
-    seed: int = 0
-    all_blocks: bool = False
-    among: Sequence[int] | None = None  # the blocks that were recorded, if not all
-    also: Collection[int] = ()  # blocks that must be run whole
-    budget: int = _BUDGET
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,6 +37,7 @@ class Experiment:
     runs: Sequence["Run"]  # in order
     inputs: Mapping[str, Tensor]
     make_input: Callable[[str], Tensor]
+    pattern: str  # of the inputs; empty for the user's own
     rows: Ints  # of the output
     judged: NDArray[np.bool_]  # [one of those rows, column]
 
@@ -73,6 +65,10 @@ class Experiment:
         is_cut = any(run.needed is not None for run in self.runs)
         return f"{'parts of ' * is_cut}{named}, {100 * self.share:.3g}% of the output"
 
+    @property
+    def inputs_in_words(self) -> str:
+        return f"the pattern {self.pattern}" if self.pattern else "your inputs"
+
     def new_tensors(self) -> dict[str, Tensor]:
         """An input that something stores into must not spoil the next replay."""
         written = {
@@ -87,7 +83,10 @@ class Experiment:
 
     def judged_part(self, rows: NDArray[Any]) -> Floats:
         """From the values of `self.rows`."""
-        return np.where(self.judged, rows.astype(np.float64) / self.numerics.scales(self.inputs), 0)
+        part = rows.astype(np.float64)
+        part /= self.numerics.scales(self.inputs)
+        part[~self.judged] = 0
+        return part
 
     @functools.cached_property
     def expected(self) -> tuple[Floats, Floats]:
@@ -98,7 +97,17 @@ class Experiment:
             used = np.flatnonzero(self.judged[run].any(axis=0))
             rows, cols = slice(int(self.rows[run[0]]), int(self.rows[run[-1]]) + 1), slice(used[0], used[-1] + 1)
             reference[run, cols], tolerance[run] = self.numerics.expected(self.inputs, rows, cols)
-        return np.where(self.judged, reference, 0), tolerance
+        reference[~self.judged] = 0
+        return reference, np.maximum(tolerance, np.median(tolerance) * (self.judged.shape[1] < _FEW_COLUMNS))
+
+    @functools.cached_property
+    def nudged(self) -> "Experiment":
+        """On inputs that are a few rounding steps away, so that each rounding falls otherwise."""
+
+        def make(name: str) -> Tensor:
+            return nudged(self.inputs[name], 4 * self.numerics.rounding)
+
+        return dataclasses.replace(self, inputs={name: make(name) for name in self.inputs}, make_input=make)
 
     @property
     def reference(self) -> Floats:
@@ -119,16 +128,20 @@ def experiment(numerics: Numerics[Any], program: Program, sampling: Sampling) ->
     if program.cut_at is not None:
         program, chosen = _in_its_launch(numerics, program, output)
     elif sampling.all_blocks:
+        if (size := program.tensors[output].elements) > MOST_JUDGED:
+            raise PastLimit(f"to replay all blocks, {output} may have {MOST_JUDGED:,} elements, and it has {size:,}")
         chosen = selection.whole(program, output, range(program.blocks))
     else:
-        chosen = selection.telling(program, output, sampling.budget, sampling.among, sampling.also)
+        chosen = selection.telling(program, output, sampling)
     is_whole = sampling.among is None and sum(run.needed is None for run in chosen.runs) == program.blocks
     rows, judged = _judged(program.tensors[output], None if is_whole else chosen.stores)
     make = _input_maker(numerics, program, sampling)
     inputs = {name: make(name) for name, form in program.tensors.items() if form.given}
+    pattern = sampling.inputs if isinstance(sampling.inputs, str) else ""
     return Experiment(
-        numerics=numerics, program=program, runs=chosen.runs, inputs=inputs, make_input=make, rows=rows, judged=judged
-    )
+        numerics=numerics, program=program, runs=chosen.runs, inputs=inputs, make_input=make, pattern=pattern,
+        rows=rows, judged=judged,
+    )  # fmt: skip
 
 
 def _in_its_launch(numerics: Numerics[Any], cut: Program, output: str) -> tuple[Program, "Selection"]:

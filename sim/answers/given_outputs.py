@@ -44,8 +44,8 @@ class GivenOutput:
         return f"passes: {worst}"
 
 
-def given_outputs(tensors: Tensors, experiment: Experiment, progress: Progress) -> dict[str, GivenOutput]:
-    """Those among the user's tensors."""
+def given_outputs(tensors: Tensors, experiment: Experiment, slack: float, progress: Progress) -> dict[str, GivenOutput]:
+    """Those among the user's tensors. `slack` widens their tolerance as it does the replay's."""
     form, scales = experiment.numerics.tensors()[experiment.output], experiment.numerics.scales(experiment.inputs)
     names = (
         name for name in given_output_names(experiment.output) if name in tensors.keys() - experiment.inputs.keys()
@@ -66,7 +66,7 @@ def given_outputs(tensors: Tensors, experiment: Experiment, progress: Progress) 
         for name, tensor in given.items():
             values = tensor[top : top + len(expected)].astype(np.float64) / scales
             is_real = form.is_real(top + np.arange(len(expected)))[:, None]
-            found[name].take(np.where(is_real, element_errors(values, expected), 0), top, tolerance)
+            found[name].take(np.where(is_real, element_errors(values, expected), 0), top, slack * tolerance)
         top += len(expected)
         progress(top, form.rows)
     return found

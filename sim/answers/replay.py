@@ -1,20 +1,28 @@
 """Runs an experiment on real numbers, under one schedule."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.answers.experiment import Experiment
+from sim.answers.experiment import MOST_JUDGED, Experiment, experiment
+from sim.answers.sampling import Sampling
 from sim.checker.findings import WRONG, Finding, Line, line_of
-from sim.checker.schedules import Schedule
+from sim.checker.schedules import CUBE_AHEAD, Schedule
 from sim.interpreter.interpreter import interpret
 from sim.interpreter.memory import Memory
+from sim.offers.numerics import Numerics
 from sim.program.instructions import ELEMENT_BYTES
-from sim.program.program import Floats
+from sim.program.program import Floats, Program
 from sim.support.progress import Progress, unreported
+
+FAILED = "replay-failed"
+_LEAST_STRETCH, _MOST_STRETCHES = 10_000, 20  # instructions between two reports of progress, and those of a block
+_QUICK_BUDGET = 8_000  # instructions of a check's replay, beside those that the variants need
+_SPARE = 2  # a right kernel's error is so many times within the tolerance
+_OVER_NOISE = 4
 
 
 class Replay(NamedTuple):
@@ -24,6 +32,8 @@ class Replay(NamedTuple):
     tolerance: float  # in the row of that error, or in the row that is furthest past its own
     worst: tuple[int, int]  # into `output`
     faults: Sequence[str]
+    used: float  # the largest share of its tolerance that any element's error takes
+    slack: float  # by which the kernel's own rounding has widened the tolerance
 
     @property
     def passes(self) -> bool:
@@ -36,28 +46,52 @@ class Replay(NamedTuple):
 
 
 def replay(experiment: Experiment, schedule: Schedule, progress: Progress = unreported) -> Replay:
+    output, faults = _run(experiment, schedule, progress)
+    errors, tolerances = element_errors(output, experiment.reference), experiment.expected[1]
+    largest, most, slack = errors.max(axis=1, keepdims=True), experiment.numerics.most_slack, 1.0
+    with np.errstate(invalid="ignore", divide="ignore"):  # a kernel's own tolerance may be 0
+        used = float(np.where(largest > 0, largest / tolerances, 0).max())
+    if most > 1 and 1 / _SPARE < used <= most:
+        slack = min(max(_OVER_NOISE * _noise(experiment, output, schedule, progress), 1), most)
+    is_past = largest > slack * tolerances
+    row = int((np.where(is_past, largest, 0) if is_past.any() else largest).argmax())
+    worst, tolerance = (row, int(errors[row].argmax())), slack * float(tolerances[row, 0])
+    return Replay(schedule, output, float(largest.max()), tolerance, worst, faults, used / slack, slack)
+
+
+def _run(experiment: Experiment, schedule: Schedule, progress: Progress) -> tuple[Floats, list[str]]:
     from sim.checker.orders import order_of  # loads numba, which `--help` must not wait for
 
-    tensors, faults = experiment.new_tensors(), []
-    for done, (program, block, needed) in enumerate(experiment.runs):
-        progress(done, len(experiment.runs))
-        interpret(memory := Memory(program, block, tensors), order_of(program, block, schedule, needed))
-        faults += memory.faults
+    tensors, faults, done = experiment.new_tensors(), list[str](), 0
+    sizes = [int(p.block_lengths[b] if needed is None else needed.sum()) for p, b, needed in experiment.runs]
+    total = sum(sizes)
+    for (program, block, needed), size in zip(experiment.runs, sizes, strict=True):
+        memory, order = Memory(program, block, tensors), order_of(program, block, schedule, needed)
+        count = min(1 + size // _LEAST_STRETCH, _MOST_STRETCHES)
+        for number, stretch in enumerate(np.array_split(order, count)):
+            progress(done + size * number // count, total)
+            interpret(memory, stretch)
+        faults, done = faults + memory.faults, done + size
     with np.errstate(invalid="ignore"):
-        output = experiment.judged_part(tensors[experiment.output].at(experiment.rows))
-    errors, tolerances = element_errors(output, experiment.reference), experiment.expected[1]
-    is_past = errors > tolerances
-    row, column = np.unravel_index(
-        np.where(is_past, errors, 0).argmax() if is_past.any() else errors.argmax(), errors.shape
-    )
-    return Replay(schedule, output, float(errors.max()), float(tolerances[row, 0]), (int(row), int(column)), faults)
+        return experiment.judged_part(tensors[experiment.output].at(experiment.rows)), faults
+
+
+def _noise(experiment: Experiment, output: Floats, schedule: Schedule, progress: Progress) -> float:
+    """The error that is mere rounding, in tolerances. On slightly other inputs it changes, and a slip's stays."""
+    other = experiment.nudged
+    with np.errstate(invalid="ignore"):
+        change = np.abs(_run(other, schedule, progress)[0] - other.reference - output + experiment.reference)
+    return float(np.max(change / experiment.expected[1], where=np.isfinite(change), initial=0))
 
 
 def element_errors(computed: NDArray[Any], reference: NDArray[Any]) -> NDArray[Any]:
     """Infinite for NaN. Equal infinities, as of masked scores, agree."""
     with np.errstate(invalid="ignore", over="ignore"):
-        errors = np.where(computed == reference, 0, np.abs(computed - reference))
-    return np.where(np.isnan(errors), np.inf, errors)
+        errors = np.asarray(computed - reference)
+    np.abs(errors, out=errors)
+    errors[np.isnan(errors)] = np.inf
+    errors[computed == reference] = 0
+    return errors
 
 
 class Worst(NamedTuple):
@@ -97,9 +131,22 @@ def worst_of(experiment: Experiment, failed: Replay) -> Worst:
 def failure(experiment: Experiment, failed: Replay, why: str = "") -> Finding:
     worst = worst_of(experiment, failed)
     cause = why or (failed.faults[0] if failed.error <= failed.tolerance else str(failed))
-    message = (
-        f"Every access is in order, but the output is wrong: {cause} ({experiment.coverage}). It is worst at {worst}."
-    )
+    where = f"{experiment.coverage}, on {experiment.inputs_in_words}"
+    message = f"Every access is in order, but the output is wrong: {cause} ({where}). It is worst at {worst}."
     is_cut = any(run.program.cut_at is not None for run in experiment.runs)
     lines = (worst.line,) if worst.line else ()
-    return Finding("replay-failed", WRONG, message, None if is_cut else worst.block, instructions=lines)
+    return Finding(FAILED, WRONG, message, None if is_cut else worst.block, instructions=lines)
+
+
+def checking_replays(
+    numerics: Numerics[Any], program: Program, sampling: Sampling, progress: Progress, but: str = ""
+) -> Iterator[tuple[Experiment, Replay]]:
+    """Those that a verdict needs, `but` one that has been run. With no race, one schedule stands for all."""
+    first, *others = numerics.telling_patterns()
+    fits = program.tensors[numerics.output or ""].elements <= MOST_JUDGED
+    broad = sampling._replace(inputs=first, all_blocks=sampling.all_blocks and fits, budget=_QUICK_BUDGET)
+    for each in (broad, *(Sampling(pattern, sampling.seed, among=sampling.among, budget=0) for pattern in others)):
+        if each.inputs != but:
+            ran = replay(trial := experiment(numerics, program, each), CUBE_AHEAD, progress)
+            if each is broad or not np.isnan(trial.reference).any():  # the kernel may have no meaning for such inputs
+                yield trial, ran

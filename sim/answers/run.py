@@ -49,7 +49,7 @@ def check(
     """
     config, chip = setup_of(config, chip)
     findings, proof = checked(config, chip, all_blocks, progress or unreported)
-    return Check(config, chip, _timed(findings, proof, chip), proof=proof)
+    return Check(config, chip, timed(findings, proof, chip), proof=proof)
 
 
 def simulate(
@@ -95,10 +95,10 @@ def simulate(
             findings.insert(0, Finding("deadlock", DEADLOCK, f"Block {frozen} never finishes.", frozen))
         if trace.block != frozen and (block is None or math.isnan(trace.launch.blocks.start[block])):
             trace = timing.trace(frozen)
-    return Result(config, chip, _timed(findings, proof, chip), trace, proof=proof, timing=timing)
+    return Result(config, chip, timed(findings, proof, chip), trace, proof=proof, timing=timing)
 
 
-def _timed(findings: list[Finding], proof: Proof | None, chip: Chip) -> list[Finding]:
+def timed(findings: list[Finding], proof: Proof | None, chip: Chip) -> list[Finding]:
     if proof and verdict_of(findings) == WRONG:
         return with_margins(findings, proof.program, chip, proof.excerpt is None)
     return findings

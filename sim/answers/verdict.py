@@ -1,21 +1,20 @@
 """Joins what the checker proves, what a kernel's rules add and, where they do not cover the numbers, a replay."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sim.answers.experiment import Sampling, experiment
-from sim.answers.replay import failure, replay
+from sim.answers.replay import checking_replays, failure
+from sim.answers.sampling import Sampling
 from sim.checker.findings import HAZARD_RULE, OK, WRONG, Finding, verdict_of
 from sim.checker.refusals import refusals
-from sim.checker.schedules import CUBE_AHEAD
 from sim.chips import Chip
 from sim.frontends import recorder_for
 from sim.lang.config import Config
 from sim.lang.declaring import units_of
-from sim.offers.numerics import NORMAL, SPARSE, Numerics
+from sim.offers.numerics import NORMAL, Numerics
 from sim.offers.rules import Rules, rings_past_l2
 from sim.program.program import Program
 from sim.program.sampling import Excerpt, of_every_kind, of_every_succession, telling_blocks
@@ -26,7 +25,6 @@ from sim.support.progress import Progress, counted, unreported
 _MOST_NAMED = 12  # blocks in a sentence
 _SMALLEST_BLOCKS, _MOST_ITEMS = 40, 8  # sizes that are proved
 _LONGEST_PROVED = 1_500_000  # instructions of a persistent block that is proved whole
-_QUICK_BUDGET = 8_000  # instructions of a replay, beside those that the variants need
 
 
 class Proof(NamedTuple):
@@ -40,10 +38,15 @@ class Proof(NamedTuple):
     replayed: str = ""  # what a replay covered, if the check needed one
     is_ordering_only: bool = False
     is_too_large: bool = False  # for some part of the check
+    odd_items: Collection[tuple[int, int]] = ()  # of an excerpt, for the replay
 
     @property
     def recorded(self) -> list[int] | None:
         return list(self.excerpt) if self.excerpt else None
+
+    def sampling(self, findings: Sequence[Finding], all_blocks: bool) -> Sampling:
+        doubtful = {finding.block for finding in findings if finding.block is not None}
+        return Sampling(NORMAL, 0, all_blocks, self.recorded, doubtful=doubtful, odd_items=self.odd_items)
 
     def __str__(self) -> str:
         count = self.program.blocks
@@ -65,16 +68,16 @@ class Proof(NamedTuple):
 
 
 def checked(
-    config: Config, chip: Chip, all_blocks: bool = False, progress: Progress = unreported
+    config: Config, chip: Chip, all_blocks: bool = False, progress: Progress = unreported, replays: bool = True
 ) -> tuple[list[Finding], Proof | None]:
     if rejections := Rules.of(config, chip).rejections():
         return rejections, None
-    return judge(config, chip, None if all_blocks else plan(config, chip), all_blocks, progress=progress)
+    return judge(config, chip, None if all_blocks else plan(config, chip), all_blocks, (), progress, replays)
 
 
 def judge(
     config: Config, chip: Chip, known: Program | Plan | None, all_blocks: bool, also: Sequence[int] = (),
-    progress: Progress = unreported,
+    progress: Progress = unreported, replays: bool = True,
 ) -> tuple[list[Finding], Proof | None]:  # fmt: skip
     """For a configuration that its rules accept, with its program or the plan to sample it. Errors come first.
 
@@ -108,19 +111,20 @@ def judge(
     found.sort(key=lambda f: (f.severity, f.verdict == WRONG))
     left_out = [*proof.not_checked, *rules.not_checked()]
     proof = proof._replace(not_checked=left_out, is_ordering_only=not numerics.has_reference)
-    if rules.cover_the_numbers or not numerics.has_reference or any(_spoils_a_replay(f) for f in found):
+    if not replays or rules.cover_the_numbers or not numerics.has_reference or any(map(spoils_a_replay, found)):
         return found, proof
-    pattern = SPARSE if SPARSE in numerics.patterns() else NORMAL
     try:
-        trial = experiment(numerics, proof.program, Sampling(pattern, 0, all_blocks, proof.recorded, (), _QUICK_BUDGET))
-        ran = replay(trial, CUBE_AHEAD, progress)  # with no race, one schedule stands for all
+        for trial, ran in checking_replays(numerics, proof.program, proof.sampling(found, all_blocks), progress):
+            proof = proof._replace(replayed=proof.replayed or trial.coverage)
+            if not ran.passes:
+                return [failure(trial, ran), *found], proof
     except PastLimit as reason:
         left_out.append(f"the numbers: {reason}")
         return found, proof._replace(is_too_large=True, is_ordering_only=True)
-    return found if ran.passes else [failure(trial, ran), *found], proof._replace(replayed=trial.coverage)
+    return found, proof
 
 
-def _spoils_a_replay(finding: Finding) -> bool:
+def spoils_a_replay(finding: Finding) -> bool:
     """The interpreter runs a pipe's instructions one by one."""
     return finding.verdict != OK and finding.rule != HAZARD_RULE
 
@@ -129,6 +133,7 @@ def _scope(
     rules: Rules[Any], known: Program | Plan | None, all_blocks: bool, also: Sequence[int]
 ) -> tuple[Program | None, Proof]:
     """The whole launch, unless the rules vouch for it and it is dear to record; and what to prove."""
+    from sim.answers.oddities import odd_items
     from sim.checker.survey import survey
 
     config, chip, whole = rules.cfg, rules.chip, known if isinstance(known, Program) else None
@@ -161,8 +166,11 @@ def _scope(
     kinds, straying = survey(whole)
     by_successions = "they have every variant of every stage, and every succession of two"
     if whole.items and whole.block_lengths.max() > _LONGEST_PROVED and not (also or straying):
-        excerpt = of_every_succession(whole)
-        proof = Proof(record(excerpt), excerpt, list(excerpt), by_successions)
+        excerpt, odd = dict(of_every_succession(whole)), odd_items(whole)
+        for block, number in odd:
+            excerpt[block] = sorted({0, number, *(excerpt.get(block) or ())})
+        excerpt = dict(sorted(excerpt.items()))
+        proof = Proof(record(excerpt), excerpt, list(excerpt), by_successions, odd_items=odd)
         return whole, proof._replace(not_checked=["the order within the other items, which --all-blocks proves"])
     blocks, left = of_every_kind(whole, kinds)
     proof = Proof(whole, None, sorted({*blocks, *straying, *also}), by_successions if left else "the others are alike")

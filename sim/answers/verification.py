@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.answers.experiment import Experiment, Sampling, experiment
+from sim.answers.experiment import Experiment, experiment
 from sim.answers.given_outputs import GivenOutput, given_outputs
-from sim.answers.replay import Replay, Worst, element_errors, failure, replay, worst_of
+from sim.answers.replay import FAILED, Replay, Worst, checking_replays, element_errors, failure, replay, worst_of
 from sim.answers.results import Check
-from sim.answers.run import ChipLike, Subject, check
-from sim.checker.findings import DEADLOCK, OK, REJECTED
+from sim.answers.run import ChipLike, Subject, setup_of, timed
+from sim.answers.verdict import checked, spoils_a_replay
+from sim.checker.findings import DEADLOCK, OK, REJECTED, verdict_of
 from sim.checker.schedules import CUBE_AHEAD, VECTORS_AHEAD, Schedule
 from sim.frontends import record
 from sim.interpreter.interpreter import interpret
 from sim.interpreter.memory import Memory
 from sim.interpreter.tensors import Tensors
 from sim.offers.numerics import NORMAL, Numerics, StageValues
+from sim.offers.rules import Rules
 from sim.program.program import Floats
 from sim.support.errors import InputError
 from sim.support.progress import Progress, unreported
@@ -59,6 +61,8 @@ class Verification(Check):
         """Why numbers within the tolerance are no pass."""
         if any(finding.rule == "flag-overflow" for finding in self.findings):
             return "a board would lose count of a flag, which the replay never does"
+        if self.replay and self.replay.passes and not self.varies and any(f.rule == FAILED for f in self.findings):
+            return "it fails on the inputs that a check makes"
         return "the output depends on the schedule" * self.varies
 
     @property
@@ -162,7 +166,7 @@ class Verification(Check):
             *[("because", self._other_failure)] * bool(self._other_failure),
             *(("assumes", f"{name}; where it breaks, {r}") for name, r in self.if_broken.items()),
             *(("beside", f"with {name}, the largest error is {each.error:.3g}") for name, each in self.beside.items()),
-            ("covers", self.experiment.coverage),
+            ("covers", f"{self.experiment.coverage}, on {self.experiment.inputs_in_words}"),
             *[("upstream", upstream)] * self.experiment.numerics.has_upstream_test,
             *(("bounds", fault) for fault in self.replay.faults[:1]),
         ]
@@ -187,27 +191,36 @@ def verify(
     if seed < 0:
         raise InputError(f"seed must be at least 0, not {seed}")
     report = progress or unreported
-    checked = check(config, chip, all_blocks=all_blocks, progress=report)
-    config, chip, findings, proof = checked.config, checked.chip, list(checked.findings), checked.proof
+    config, chip = setup_of(config, chip)
     numerics = Numerics.of(config, chip)
+    findings, proof = checked(config, chip, all_blocks, report, replays=False)
+    findings, verdict = timed(findings, proof, chip), verdict_of(findings)
     if isinstance(inputs, str) and inputs not in numerics.patterns():
         raise InputError(f"inputs must be one of {', '.join(numerics.patterns())}, not {inputs!r}")
-    if proof is None or checked.verdict in (REJECTED, DEADLOCK):
+    if proof is None or verdict in (REJECTED, DEADLOCK):
         return Verification(config, chip, findings, proof=proof)
     races = [finding for finding in findings if finding.exposed_by]
-    faulty = {f.block for f in findings if f.block is not None and (f.verdict != OK or f.exposed_by)}
-    sampling = Sampling(inputs, seed, all_blocks, proof.recorded, faulty.intersection(proof.recorded or faulty))
+    faulty = {f.block for f in findings if f.block is not None and (spoils_a_replay(f) or f.exposed_by)}
+    sampling = proof.sampling(findings, all_blocks)._replace(
+        inputs=inputs, seed=seed, also=faulty.intersection(proof.recorded or faulty)
+    )
     trial = experiment(numerics, proof.program, sampling)
-    given = {} if isinstance(inputs, str) else given_outputs(inputs, trial, report)
     exposing = [schedule for race in races if race.verdict != OK for schedule in race.exposed_by]
     worst, varies = _worst(trial, [CUBE_AHEAD, VECTORS_AHEAD, *exposing], report)
+    given = {} if isinstance(inputs, str) else given_outputs(inputs, trial, worst.slack, report)
     if_broken = {race.rule: _worst(trial, race.exposed_by, report)[0] for race in races if race.verdict == OK}
     beside = {}
     if numerics.cfg is config and (changes := numerics.yardstick()):
         variant = config.replace(changes)
         program = record(variant, chip, proof.excerpt)
         beside[config.spell(changes)] = replay(experiment(Numerics.of(variant, chip), program, sampling), CUBE_AHEAD)
-    if checked.verdict == OK and (varies or not worst.passes):
+    is_orderly = not any(map(spoils_a_replay, findings))
+    if is_orderly and worst.passes and not (varies or Rules.of(config, chip).cover_the_numbers):
+        others = checking_replays(numerics, proof.program, sampling, report, inputs if isinstance(inputs, str) else "")
+        if failed := next((each for each in others if not each[1].passes), None):
+            findings.insert(0, failure(*failed))
+            trial, worst = (trial, worst) if given else failed
+    elif is_orderly and (varies or not worst.passes):
         findings.insert(0, failure(trial, worst, "it depends on the schedule" * varies))
     return Verification(config, chip, findings, trial, worst, given, varies, if_broken, beside, proof=proof)
 

@@ -1,6 +1,8 @@
 """Global memory for a replay. Rows are made when something first reaches them, so a large tensor costs little."""
 
 import functools
+import math
+import tempfile
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,16 +15,22 @@ from sim.program.program import GlobalTensor
 from sim.support.errors import InputError, PastLimit
 
 Tensors = Mapping[str, NDArray[Any]]  # the user's own
-MAX_BYTES = 2**33  # of one tensor
+_MOST_IN_MEMORY = 2**30  # bytes of one tensor. A larger one is a sparse file, which takes room only where it is made
 _CHUNK = 2**16  # elements that are made at once
-_MOST_AT_ONCE = 2**22  # elements; a larger input reaches a reference as it is sliced
+_MOST_AT_ONCE = 2**20  # elements; a larger input reaches a reference as it is sliced
+_LARGEST_SLICE, _MOST_WIDENED = 2**24, 2**29  # elements
 _SHORT_NAMES = {"float16": "fp16", "bfloat16": "bf16", "float32": "fp32"}
 
 
 @functools.cache
 def _garbage() -> NDArray[np.uint8]:
-    """Either sign. As fp16 it lies between 4 and 6, and as fp32 or bf16 between 512 and 8192."""
-    return (np.random.default_rng(0).integers(2**16, size=2**15, dtype=np.uint16) & 0x81FF | 0x4400).view(np.uint8)
+    """As fp16 it lies between 4 and 6, and as fp32 or bf16 between 512 and 8192.
+
+    It has either sign, but is positive where a buffer may start: a negative maximum of one row would pass for none.
+    """
+    words = np.random.default_rng(0).integers(2**16, size=(2**11, 16), dtype=np.uint16) & 0x81FF | 0x4400
+    words[:, :2] &= 0x7FFF
+    return words.reshape(-1).view(np.uint8)
 
 
 def garbage(nbytes: int) -> NDArray[np.uint8]:
@@ -30,16 +38,21 @@ def garbage(nbytes: int) -> NDArray[np.uint8]:
     return np.resize(_garbage(), nbytes)
 
 
+def _zeros(nbytes: int) -> NDArray[np.uint8]:
+    if nbytes <= _MOST_IN_MEMORY:
+        return np.zeros(nbytes, np.uint8)
+    with tempfile.TemporaryFile() as file:
+        return np.asarray(np.memmap(file, np.uint8, "w+", shape=nbytes))
+
+
 class Tensor:
     def __init__(self, name: str, form: GlobalTensor, make: Callable[[range], Any] | None = None) -> None:
         """`make` gives some rows. Without it, they hold garbage."""
-        if form.nbytes > MAX_BYTES:
-            raise PastLimit(f"a replay takes tensors of up to {MAX_BYTES:,} bytes, and {name} has {form.nbytes:,}")
-        self.form, self._make, self._size = form, make, ELEMENT_BYTES[form.dtype]
-        self.bytes = np.zeros(form.nbytes, np.uint8)
+        self.name, self.form, self._make, self._size = name, form, make, ELEMENT_BYTES[form.dtype]
+        self.bytes = _zeros(form.nbytes)
         rows = self.bytes.view(dtype_named(form.dtype))[form.offset :].reshape(form.rows, form.pitch)
         self._matrix, self._rows_at_once = rows[:, : form.cols], max(_CHUNK // max(form.pitch, 1), 1)
-        self._is_made = [False] * -(-form.rows // self._rows_at_once)
+        self._made: set[int] = set()
 
     def reach(self, start: int, end: int) -> None:
         """Make the rows that hold these bytes."""
@@ -50,12 +63,13 @@ class Tensor:
         """A view."""
         step, end = self._rows_at_once, self.form.rows if end is None else min(end, self.form.rows)
         for chunk in range(top // step, -(-end // step)):
-            if not self._is_made[chunk]:
-                self._is_made[chunk], target = True, self._matrix[chunk * step : (chunk + 1) * step]
+            if chunk not in self._made:
+                target = self._matrix[chunk * step : (chunk + 1) * step]
                 if self._make:
                     target[...] = self._make(range(chunk * step, chunk * step + len(target)))
                 else:
                     target[...] = garbage(target.nbytes).view(target.dtype).reshape(target.shape)
+                self._made.add(chunk)
         return self._matrix[top:end]
 
     def at(self, rows: NDArray[Any]) -> NDArray[Any]:
@@ -65,10 +79,12 @@ class Tensor:
 
     def widened(self) -> Any:
         """For a reference: in fp64, or in a type of whole numbers as it is."""
-        return _Sliced(self) if self.form.elements > _MOST_AT_ONCE else self._whole
+        shape = self.form.rows, self.form.cols
+        return _Sliced(self, 0, shape) if math.prod(shape) > _MOST_AT_ONCE else self.whole.copy()
 
     @functools.cached_property
-    def _whole(self) -> NDArray[Any]:
+    def whole(self) -> NDArray[Any]:
+        """Widened."""
         return _wide(self.rows())
 
 
@@ -77,26 +93,53 @@ def _wide(values: NDArray[Any]) -> NDArray[Any]:
 
 
 class _Sliced(np.lib.mixins.NDArrayOperatorsMixin):
-    """Acts as the whole array, and makes only the rows that it is indexed by."""
+    """Acts as an array of a tensor's rows from `top` on, and makes only those that it is indexed by."""
 
-    def __init__(self, tensor: Tensor) -> None:
-        self._tensor, self.shape = tensor, (tensor.form.rows, tensor.form.cols)
+    def __init__(self, tensor: Tensor, top: int, shape: tuple[int, ...]) -> None:
+        self._tensor, self._top, self.shape, self.ndim, self.size = tensor, top, shape, len(shape), math.prod(shape)
 
     def __len__(self) -> int:
         return self.shape[0]
 
+    def _part(self, first: int, shape: tuple[int, ...], index: tuple[Any, ...] = ()) -> Any:
+        top = self._top + first * math.prod(self.shape[1:-1])
+        if not index and math.prod(shape) > _LARGEST_SLICE:
+            return _Sliced(self._tensor, top, shape)
+        return _wide(self._tensor.rows(top, top + math.prod(shape[:-1])).reshape(shape)[index])
+
     def __getitem__(self, index: Any) -> Any:
         down, *across = index if type(index) is tuple and index else (index,)
         if type(down) is slice and down.step is None:
-            return _wide(self._tensor.rows(*down.indices(len(self))[:2])[:, *across])
-        if not across and np.asarray(down).dtype.kind == "i":
-            return _wide(self._tensor.at(np.asarray(down)))
-        return np.asarray(self)[index]
+            rows = range(len(self))[down]
+            return self._part(rows.start, (len(rows), *self.shape[1:]), (slice(None), *across) * bool(across))
+        if isinstance(down, int | np.integer) and self.ndim > 2 and all(type(each) in (int, slice) for each in across):
+            inner = _Sliced(
+                self._tensor, self._top + range(len(self))[down] * math.prod(self.shape[1:-1]), self.shape[1:]
+            )
+            return inner[tuple(across) or slice(None)]
+        if self.ndim == 2 and not across and np.asarray(down).dtype.kind == "i":
+            return _wide(self._tensor.at(self._top + np.arange(len(self))[down]))
+        return np.asarray(self)[index].copy()
+
+    def reshape(self, *shape: Any) -> Any:
+        """Into heads, say."""
+        new = np.broadcast_to(0, self.size).reshape(*shape).shape
+        keeps_rows = len(new) > 1 and new[-1] == self.shape[-1]
+        return _Sliced(self._tensor, self._top, new) if keeps_rows else np.asarray(self).reshape(new)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self._tensor._whole, dtype)
+        tensor, rows = self._tensor, math.prod(self.shape[:-1])
+        if self.size > _MOST_WIDENED:
+            raise PastLimit(
+                f"the reference takes {self.size:,} elements of {tensor.name} at once, which is past the limit of "
+                f"{_MOST_WIDENED:,}. Slice its rows first"
+            )
+        values = tensor.whole if rows == tensor.form.rows else _wide(tensor.rows(self._top, self._top + rows))
+        return values.reshape(self.shape).astype(dtype or values.dtype, copy=bool(copy))
 
     def __array_ufunc__(self, ufunc: Any, method: str, *values: Any, **options: Any) -> Any:
+        if any(isinstance(each, _Sliced) for each in options.get("out", ())):  # as in x -= 1
+            del options["out"]
         return getattr(ufunc, method)(*(np.asarray(v) if isinstance(v, _Sliced) else v for v in values), **options)
 
     def __getattr__(self, name: str) -> Any:
@@ -118,6 +161,16 @@ def holding(name: str, form: GlobalTensor, values: NDArray[Any]) -> Tensor:
         return np.pad(part, ((0, len(rows) - len(part)), (0, form.cols - part.shape[1])))
 
     return Tensor(name, form, make)
+
+
+def nudged(tensor: Tensor, by: float) -> Tensor:
+    """With each value moved by a random share of up to so much."""
+
+    def make(rows: range) -> NDArray[Any]:
+        values = tensor.rows(rows.start, rows.stop).astype(np.float32)
+        return values * (1 - by * np.random.default_rng(rows.start).random(values.shape, np.float32))
+
+    return tensor if "int" in tensor.form.dtype else Tensor(tensor.name, tensor.form, make)
 
 
 def finite(name: str, values: NDArray[Any], dtype: str) -> NDArray[Any]:

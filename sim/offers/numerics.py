@@ -15,10 +15,12 @@ from sim.offers.offer import C, Offer
 from sim.program.program import Floats, GlobalTensor
 from sim.support.errors import InputError
 
-NORMAL, SPARSE = "normal", "sparse-values"
-PATTERNS = (NORMAL, "large-logits", "rising-max", "constant-rows", SPARSE)
+NORMAL, SPARSE, EVERY_KEY = "normal", "sparse-values", "every-key"
+PATTERNS = (NORMAL, "large-logits", "rising-max", "constant-rows", SPARSE, EVERY_KEY)
 _ROLES = (("q", "query"), ("k", "key", "k_cache", "cache"), ("v", "value", "v_cache"))
+_SCALES = {("large-logits", "q"): 4, ("large-logits", "k"): 4, (SPARSE, "q"): 1 / 4, (EVERY_KEY, "q"): 0}
 _LEAST_ROUNDING, _ROUNDINGS = 1e-5, 2
+_MOST_SLACK, _LOOSEST = 16, (2.0**-8, 2.0**-3)  # of the tolerance: as a multiple, but within these shares of a row
 _FAINT = 2.0**-6
 
 
@@ -67,24 +69,32 @@ class Numerics(Offer[C]):
 
     @property
     def roles(self) -> dict[str, str]:
-        """Which inputs are attention's q, k and v: by their names, or else by their order if there are three."""
-        tensors = self.kernel.declared.tensors
-        inputs = [name for name, each in tensors.items() if each.role == "input" and "int" not in each.dtype]
+        """Which inputs are attention's q, k and v: by their names, or else by the order of three that a cube reads."""
+        made = self.kernel.declared
+        inputs = [name for name, each in made.tensors.items() if each.role == "input" and "int" not in each.dtype]
         named = {name: names[0] for name in inputs for names in _ROLES if name.lower() in names}
-        return named if "q" in named.values() else dict(zip(inputs, "qkv", strict=True)) if len(inputs) == 3 else {}
+        if "q" in named.values():
+            return named
+        multiplies = any(region.space == "L0C" for region in made.regions.values())
+        fits = len(inputs) == 3 and multiplies and len({made.tensors[name].rows for name in inputs[1:]}) == 1
+        return dict(zip(inputs, "qkv", strict=True)) if fits else {}
 
     def patterns(self) -> tuple[str, ...]:
         return PATTERNS if self.roles else PATTERNS[:1]
 
+    def telling_patterns(self) -> tuple[str, ...]:
+        """Those of a check. A kernel's own tolerance is meant for values of the deviations that it states."""
+        return (SPARSE, EVERY_KEY) if "v" in self.roles.values() and self.kernel.tolerance is None else (NORMAL,)
+
     def values(self, name: str, rows: range, random: np.random.Generator, pattern: str) -> NDArray[Any]:
         """Some rows of an input."""
-        tensor, role = self.kernel.declared.tensors[name], self.roles.get(name)
+        tensor, role = self.kernel.declared.tensors[name], self.roles.get(name, "")
+        if (pattern, role) == (EVERY_KEY, "v"):
+            return _differences(rows, tensor.cols, random)
         if (pattern, role) == ("constant-rows", "k"):  # every score of a row is the same, so O is the mean of V
             return np.tile(tensor.deviation * np.sin(np.arange(tensor.cols) ** 2), (len(rows), 1))
         x = random.standard_normal((len(rows), tensor.cols), np.float32)
-        x *= tensor.deviation * {("large-logits", "q"): 4, ("large-logits", "k"): 4, (SPARSE, "q"): 1 / 4}.get(
-            (pattern, role or ""), 1
-        )
+        x *= tensor.deviation * _SCALES.get((pattern, role), 1)
         if pattern == "rising-max" and role in ("q", "k"):  # later keys score higher, so every tile rescales
             rise = min(max(tensor.rows / 85, 24), 1000) * np.array(rows) / tensor.rows
             x[:, 0] = tensor.cols**0.5 if role == "q" else rise
@@ -105,16 +115,29 @@ class Numerics(Offer[C]):
                 found = f"{' × '.join(map(str, part.shape))} of {part.dtype}" if part.shape else f"{returned!r:.40}"
                 with at(site_of(kernel.reference)):
                     raise InputError(f"for {count} rows, reference must return {count} × {width} reals, not {found}")
-        return part[:, cols].astype(np.float64), kernel.tolerance or self._tolerance(part)
+        own = kernel.tolerance
+        return part[:, cols].astype(np.float64), self._tolerance(part) if own is None else float(own)
 
-    def _tolerance(self, reference: NDArray[Any]) -> Floats:
-        """Roundings in the narrowest type in use, at the size of each row. A row that cancels has its neighbours'."""
+    @property
+    def rounding(self) -> float:
+        """The default tolerance, as a share of a row's size: some steps of the narrowest type in use."""
         made = self.kernel.declared
         types = {each.dtype for each in (*made.tensors.values(), *made.regions.values()) if "int" not in each.dtype}
-        rounding = max([_LEAST_ROUNDING, *(_ROUNDINGS * float(float_info(name).eps) for name in types)])
+        return max([_LEAST_ROUNDING, *(_ROUNDINGS * float(float_info(name).eps) for name in types)])
+
+    @property
+    def most_slack(self) -> float:
+        """How far the tolerance may grow, for a kernel whose rounding errors add up."""
+        is_default = self.kernel.tolerance is None and type(self).expected is Numerics.expected
+        return max(float(np.clip(_MOST_SLACK * self.rounding, *_LOOSEST)) / self.rounding, 1) if is_default else 1
+
+    def _tolerance(self, reference: NDArray[Any]) -> Floats:
+        """A row that cancels has its neighbours' size."""
         sizes = np.abs(np.where(np.isfinite(reference), reference, 0)).max(axis=1, keepdims=True).astype(np.float64)
         usual = float(np.median(sizes)) or float(sizes.max()) or 1.0
-        return np.asarray(rounding * np.maximum(sizes, usual))
+        dtype = self.kernel.declared.tensors[self.output].dtype
+        step = 1.0 if "int" in dtype else float(float_info(dtype).smallest_subnormal)
+        return np.asarray(self.rounding * np.maximum(sizes, usual) + step)
 
     def scales(self, inputs: Mapping[str, Tensor]) -> Floats | float:
         """On each column of the stored output. `expected` leaves them out."""
@@ -133,3 +156,14 @@ class Numerics(Offer[C]):
     def output_errors(self, seed: int = 0) -> list[OutputError]:
         """If the kernel can write several types: the error of each."""
         return []
+
+
+def _differences(rows: range, cols: int, random: np.random.Generator) -> NDArray[Any]:
+    """Of whole numbers, so that any stretch of rows, or of columns, sums exactly to about as little as one of them.
+
+    Where all keys weigh the same, one key more or less then changes the output by as much as it is large.
+    """
+    sums = random.integers(-4, 5, (len(rows) + 1, cols + 1), np.int8)
+    for edge, row in ((0, rows.start), (-1, rows.stop)):  # shared with the rows before and after
+        sums[edge] = np.random.default_rng(row).integers(-4, 5, cols + 1)
+    return np.diff(np.diff(sums, axis=0), axis=1)

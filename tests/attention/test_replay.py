@@ -110,7 +110,8 @@ def test_all_blocks_on_request_with_progress(monkeypatch):
     seen = []
     result = verify(small(2, s0=48), all_blocks=True, progress=lambda *step: seen.append(step))
     assert (result.passed, result.output.shape) == (True, (48, 16))
-    assert seen[:9] == [(done, total) for total in (3, 6) for done in range(total)]  # the proof, then two schedules
+    assert seen[:3] == [(done, 3) for done in range(3)]  # the proof, then three blocks under two schedules
+    assert [done / total for done, total in seen[3:9]] == pytest.approx([done / 6 for done in range(6)])
     assert seen[-1][0] == seen[-1][1]
 
 

@@ -116,7 +116,8 @@ PLAIN = [
     ("vector_function", {"stage": "c.apply(vector_function(9)(lambda x: x + t), [self.tile], [self.tile])"}),
     ("reused", {"stage": "n = np.minimum(t, 3)"}),
     ("reused", {"given": "[t]", "stage": "n = t[0]"}),
-    ("reused", {"stage": "if t == 68: raise KeyError", "loop": "try: self.mark(c, t)\n            except KeyError: break"}),
+    ("reused", {"stage": "if t == 68: raise KeyError",
+                "loop": "try: self.mark(c, t)\n            except KeyError: break"}),
     ("returns", {"stage": "if t == 68: return 1"}),
 ]  # fmt: skip
 
@@ -204,7 +205,7 @@ def test_a_notebooks_state_is_put_back(monkeypatch):
 
 
 def test_state_that_cannot_be_put_back_is_refused(loaded):
-    with pytest.raises(InputError, match="step would run on .* make it in declare"):
+    with pytest.raises(InputError, match=r"step would run on .* make it in declare"):
         record(loaded({"module": "step = itertools.count().__next__", "stage": "n = step()"})())
 
 

@@ -86,9 +86,11 @@ def print_advice(outcome: Check) -> None:
 
 def simulate_place(job: Job, args: argparse.Namespace) -> Result:
     """With the timeline that --block and --item choose."""
-    result = simulate(
-        job.config, job.chip, block=args.block, item=args.item, all_blocks=args.all_blocks, exact=args.exact
-    )
+    place = {"block": args.block, "item": args.item}
+    with progress_bar("checking") as progress:
+        result = simulate(
+            job.config, job.chip, progress=progress, all_blocks=args.all_blocks, exact=args.exact, **place
+        )
     if result.trace and args.block not in (None, result.trace.block):
         print_note(f"block {args.block} never starts, so the timeline is that of block {result.trace.block}")
     return result
@@ -107,10 +109,8 @@ def simulate_and_trace(job: Job, args: argparse.Namespace) -> Result:
 
 def _check(args: argparse.Namespace) -> int:
     def examine(job: Job) -> Check:
-        if not args.all_blocks:
-            return check(job.config, job.chip)
-        with progress_bar("proving blocks") as progress:
-            return check(job.config, job.chip, all_blocks=True, progress=progress)
+        with progress_bar("checking") as progress:
+            return check(job.config, job.chip, all_blocks=args.all_blocks, progress=progress)
 
     return report_each(jobs(args), args.json, examine)
 
@@ -123,7 +123,7 @@ def _run(args: argparse.Namespace) -> int:
 def _verify(args: argparse.Namespace) -> int:
     def examine(job: Job) -> Verification:
         inputs = args.pattern if args.inputs is None else read_tensor_folder(args.inputs, job.config, job.chip)
-        with progress_bar("replaying blocks") as progress:
+        with progress_bar("verifying") as progress:
             return verify(
                 job.config,
                 job.chip,

@@ -42,7 +42,7 @@ _FIXED = (
     VectorFunction,
 )  # whose meaning only a replay runs
 _CONTAINERS = (list, dict, set, deque, bytearray, array.array, np.ndarray)
-_CACHE, _TWIN = type(functools.cache(len)), type(itertools.tee(())[0])
+_CACHE, _TWIN = type(functools.cache(len)), type(itertools.tee("")[0])
 _MADE_AT_RUN_TIME = 1 << 9  # among the flags of a class
 _NOT_RUN = {"declare", "reference", "__init__", "declared"}  # of a kernel, by its loops
 _SEE_THROUGH_SYMBOLS = {id(type): "type", id(id): "id", id(vector_function): "vector_function"}

@@ -18,7 +18,8 @@ from sim.program.program import Floats, GlobalTensor
 from sim.support.errors import InputError
 
 _ACCUMULATION_ROUNDINGS = 8  # of fp32, at the size of the largest sum that the inputs could make
-_EPILOGUE_ROUNDINGS = {"none": 0, "add": 1, "gelu": 4}
+_EPILOGUE_ROUNDINGS = {"none": 0, "add": 2, "gelu": 4}
+_OUTPUT_ROUNDINGS = 2  # so that a right kernel has a factor of two to spare
 _SAMPLE_SIDE, _SAMPLE_K = 256, 512  # the product has deviation 1 whatever K is, so more would only take longer
 
 
@@ -84,7 +85,7 @@ def _expected(config: Matmul, x: NDArray[Any], y: NDArray[Any], v: Any, scales: 
     error = _ACCUMULATION_ROUNDINGS * _rounding("float32", largest_sum)
     error += _EPILOGUE_ROUNDINGS[config.epilogue] * _rounding(config.epilogue_dtype, largest_product)
     error += _rounding("float32", np.abs(values).max())  # applying the scale
-    error += _rounding(config.output.dtype, np.abs(values).max() * scales.min()) / scales.min()
+    error += _OUTPUT_ROUNDINGS * _rounding(config.output.dtype, np.abs(values).max() * scales.min()) / scales.min()
     return values, float(error)
 
 

@@ -1,0 +1,17 @@
+"""What a replay is asked to run."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from sim.interpreter.tensors import Tensors
+
+
+class Sampling(NamedTuple):
+    inputs: str | Tensors  # a pattern, or the user's own tensors
+    seed: int = 0
+    all_blocks: bool = False
+    among: Sequence[int] | None = None  # the blocks that were recorded, if not all
+    also: Collection[int] = ()  # blocks that must be run whole
+    budget: int = 30_000  # instructions. With none, only what the variants need is run
+    doubtful: Collection[int] = ()  # blocks of which something must be run
+    odd_items: Collection[tuple[int, int]] = ()  # if not all were recorded: a block, and a place in its list
