@@ -31,7 +31,6 @@ from explorer.views.widgets import apply_theme, column, control, html, row
 from explorer.views.window import Window
 from sim import InputError, Result
 from sim.answers.run import ChipLike, Subject, setup_of
-from sim.frontends.recorded import Recorded
 from sim.support.errors import suggestion
 
 TABS: dict[str, type[View]] = {
@@ -47,8 +46,8 @@ TABS: dict[str, type[View]] = {
     "Model accuracy": AccuracyView,
     "Files": FilesView,
 }
-_TITLES = {title.lower().split()[-1]: title for title in TABS}  # by the name in a link
-_VIEWS = {name: TABS[title] for name, title in _TITLES.items()} | {"summary": SummaryView, "constants": Sidebar}
+TITLES = {title.lower().split()[-1]: title for title in TABS}  # by the name in a link
+_VIEWS = {name: TABS[title] for name, title in TITLES.items()} | {"summary": SummaryView, "constants": Sidebar}
 
 
 class Explorer(pn.viewable.Viewer):
@@ -65,21 +64,21 @@ class Explorer(pn.viewable.Viewer):
         base, chip = setup_of(config or DEFAULT_KERNEL(), chip)
         start = Setup(base.replace(constants), chip)
         start.check_size()
-        self._store = Store(start, dark=dark, tab=next(iter(TABS)))
+        self.store = Store(start, dark=dark, tab=next(iter(TABS)))
         self._window: Window | None = None
-        if self._store.jobs.document:
+        if self.store.jobs.document:
             self._open_link()
         else:
             _prepare_notebook()
-            self._store.load()
+            self.store.load()
 
     @property
     def result(self) -> Result | None:
         """Of the configuration on show. On a server it is None until the first run has finished."""
-        return self._store.result
+        return self.store.result
 
     def _following(self, file: KernelFile) -> "Explorer":
-        stop = file.tell(self._store)
+        stop = file.tell(self.store)
         pn.state.on_session_destroyed(lambda _: stop())
         return self
 
@@ -87,10 +86,10 @@ class Explorer(pn.viewable.Viewer):
         """One view alone, live with this explorer: 'timeline', 'buffers', 'summary', 'constants'…"""
         if name.lower() not in _VIEWS:
             raise InputError(f"there is no view {name!r}; choose from {', '.join(_VIEWS)}.{suggestion(name, _VIEWS)}")
-        return self._shown(column(_VIEWS[name.lower()](self._store).open()))
+        return self._shown(column(_VIEWS[name.lower()](self.store).open()))
 
     def __panel__(self) -> pn.viewable.Viewable:
-        store, served = self._store, bool(self._store.jobs.document)
+        store, served = self.store, bool(self.store.jobs.document)
         sidebar = column(Sidebar(store).open(), css_classes=["fa-sidebar"], width=256, sizing_mode=None)
         summary = SummaryView(store)
         summary.open()
@@ -100,15 +99,15 @@ class Explorer(pn.viewable.Viewer):
         return self._shown(page, "fa-served" if served else "fa-embedded")
 
     def _shown(self, layout: pn.Column, *css_classes: str) -> pn.Column:
-        if not self._store.jobs.document:
-            self._store.jobs.displayed = True
+        if not self.store.jobs.document:
+            self.store.jobs.displayed = True
             notebook_outputs.add(layout)
-        apply_theme(layout, self._store, css_classes)
+        apply_theme(layout, self.store, css_classes)
         return layout
 
     def _tabs(self) -> Any:
         """A tab's view is built when it is first opened, and follows the store only while it is open."""
-        store, names, views = self._store, list(TABS), dict[str, View]()
+        store, names, views = self.store, list(TABS), dict[str, View]()
         tabs = control(
             pn.Tabs, objects=[(name, column()) for name in names], dynamic=True, sizing_mode="stretch_width", margin=0
         )
@@ -121,21 +120,24 @@ class Explorer(pn.viewable.Viewer):
             tabs.active = names.index(store.tab)
 
         def content() -> Any:
-            if TABS[store.tab].needs_constants and isinstance(store.setup.config, Recorded):
-                return html(note(f"“{store.tab}” does not apply to a listing, which has no constants. Pick a kernel."))
+            if TABS[store.tab].needs_constants and not store.setup.config.constants():
+                return html(note(f"“{store.tab}” does not apply, since this program has no constants. Pick a kernel."))
             if store.tab not in views:
                 views[store.tab] = TABS[store.tab](store)
             return views[store.tab].open()
 
         def follow_kernel(event: Any) -> None:
-            if TABS[store.tab].needs_constants and event.old.config.kernel != event.new.config.kernel:
+            had, has = (bool(setup.config.constants()) for setup in (event.old, event.new))
+            if TABS[store.tab].needs_constants and had != has:
                 switch()
 
         def dim() -> None:
             # Bokeh keeps a style that is merely left out.
-            tabs.styles = {"opacity": "0.45" if store.stale and store.result else "1"}
+            tabs.styles = {"opacity": "0.45" if store.is_waiting and store.result else "1"}
 
-        store.param.watch(lambda event: store.jobs.later(dim, BEFORE_DIMMING) if event.new else dim(), "stale")
+        store.param.watch(
+            lambda *_: store.jobs.later(dim, BEFORE_DIMMING) if store.is_waiting else dim(), ["stale", "reloading"]
+        )
         store.param.watch(switch, "tab")
         store.param.watch(follow_kernel, "setup")
         tabs.param.watch(lambda event: store.param.update(tab=names[event.new]), "active")
@@ -143,8 +145,8 @@ class Explorer(pn.viewable.Viewer):
         return tabs
 
     def _open_link(self) -> None:
-        store = self._store
-        self._window = Window(store, _TITLES)
+        store = self.store
+        self._window = Window(store, TITLES)
         self._window.visit({name: each[-1].decode(errors="replace") for name, each in pn.state.session_args.items()})
         pn.state.on_session_destroyed(lambda _: store.jobs.abandon_all())
         ignore_closed_tabs()

@@ -21,7 +21,7 @@ AFTER_THE_PAINT = 0.05  # seconds in which the browser has the Gantt chart to it
 _REPORT_EVERY = 0.25
 
 
-class _Superseded(BaseException):
+class Superseded(BaseException):
     """Not an Exception, so that it is not taken for a slip in a kernel's file."""
 
 
@@ -31,6 +31,19 @@ def cause_of(error: Exception, work: object) -> str:
         return str(error)
     logging.getLogger(__name__).error("%s failed", work, exc_info=error)
     return f"{work} failed: {error!r}. This is a fault in fa-explorer."
+
+
+def now_and_then(report: Callable[[float], object]) -> Progress:
+    """Passes on the share that is done, a few times a second at most."""
+    due = time.monotonic() + _REPORT_EVERY
+
+    def progress(count: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            due = time.monotonic() + _REPORT_EVERY
+            report(count / max(total, 1))
+
+    return progress
 
 
 class Jobs(param.Parameterized):
@@ -47,6 +60,7 @@ class Jobs(param.Parameterized):
         self._latest: dict[Hashable, object] = {}
         self.document = served_document()
         self.displayed = False  # in a notebook; until then, a cell that asks for a result gets it at once
+        self._last_loop: asyncio.AbstractEventLoop | None = None  # for other threads, which cannot ask for it
 
     def start(
         self,
@@ -58,7 +72,7 @@ class Jobs(param.Parameterized):
         """`work` gets a progress function, which ends it once it is cancelled or replaced."""
         ticket = self._latest[key] = object()
         loop, report = self._loop(), failed or self._report_error
-        next_report = time.monotonic() + _REPORT_EVERY
+        show = now_and_then(lambda share: when_current(lambda: self.announce(key, share)))
 
         def when_current(action: Action) -> None:
             if loop is None:
@@ -73,14 +87,11 @@ class Jobs(param.Parameterized):
 
         def stop_if_replaced() -> None:
             if self._latest.get(key) is not ticket or is_ending():
-                raise _Superseded
+                raise Superseded
 
         def progress(count: int, total: int) -> None:
-            nonlocal next_report
             stop_if_replaced()
-            if time.monotonic() > next_report:
-                next_report = time.monotonic() + _REPORT_EVERY
-                when_current(lambda: self.announce(key, count / max(total, 1)))
+            show(count, total)
 
         def end(finish: Callable[[Any], object], outcome: object) -> None:
             def action() -> None:
@@ -93,7 +104,7 @@ class Jobs(param.Parameterized):
             try:
                 with stoppable(stop_if_replaced):
                     outcome = work(progress)
-            except _Superseded:
+            except Superseded:
                 return
             except Exception as error:
                 if not is_ending():
@@ -118,10 +129,10 @@ class Jobs(param.Parameterized):
     def for_threads(self, action: Action) -> Callable[[], None]:
         """`action`, made safe to call from any thread."""
         ticket = self._latest[action] = object()
-        loop = self._loop()
+        self._loop()
 
         def call() -> None:
-            if loop is None:
+            if (loop := self._last_loop) is None:
                 action()
             elif not loop.is_closed():
                 loop.call_soon_threadsafe(self._deliver, action, ticket, action)
@@ -141,8 +152,10 @@ class Jobs(param.Parameterized):
         self.running = self.running | {key: share}
 
     def _loop(self) -> asyncio.AbstractEventLoop | None:
-        with contextlib.suppress(RuntimeError):
-            return asyncio.get_running_loop() if self.document or self.displayed else None
+        if self.document or self.displayed:
+            with contextlib.suppress(RuntimeError):
+                self._last_loop = asyncio.get_running_loop()
+                return self._last_loop
         return None
 
     def _deliver(self, key: Hashable, ticket: object, action: Action) -> None:

@@ -7,13 +7,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from explorer.jobs import cause_of
+from explorer.jobs import Superseded, cause_of, now_and_then
 from explorer.links import Setup
 from explorer.state import Store, examined
 from explorer.versions import VERSIONS, Version, with_what_fits
 from sim import Result, load_kernel
 from sim.lang.config import Config
 from sim.lang.modules import source_of
+from sim.support.progress import stoppable
 
 _POLL = 0.1  # seconds. Unlike the system's notifications, polling works on network and container mounts
 
@@ -33,7 +34,7 @@ class KernelFile:
         self._path, self._given, self._count = path, given, 0
         self.saved = Saved(start)
         self._tabs: list[Callable[[], None]] = []
-        self._is_loading = False
+        self._loading: tuple[bool, float | None] = False, None  # whether it is, and the share that is done
         self._number(start.config)
 
     def start_watching(self) -> None:
@@ -44,24 +45,39 @@ class KernelFile:
         label = f"Reloading {Path(self._path).name}"
 
         def catch_up() -> None:
-            is_loading, saved = self._is_loading, self.saved
-            (store.jobs.announce if is_loading else store.jobs.cancel)(label)
+            (is_loading, share), saved = self._loading, self.saved
+            if is_loading:
+                store.jobs.announce(label, share)
+            else:
+                store.jobs.cancel(label)
             if saved.start != store.start:
                 store.reload(saved.start, saved.result)
-            store.broken_save = saved.error
+            store.param.update(broken_save=saved.error, reloading=is_loading)
 
         self._tabs.append(listener := store.jobs.for_threads(catch_up))
         catch_up()
         return lambda: self._tabs.remove(listener)
 
-    def reload(self) -> None:
-        """Blocks for as long as the user's code runs."""
-        self._set_loading(True)
-        self.saved = self._loaded()
-        self._set_loading(False)
+    def reload(self) -> bool:
+        """Blocks for as long as the user's code runs. False if a newer save ends it, which must then be loaded."""
+        stamp = self._stamp()
 
-    def _set_loading(self, is_loading: bool) -> None:
-        self._is_loading = is_loading
+        def stop_if_saved_again() -> None:
+            if self._stamp() != stamp:
+                raise Superseded
+
+        self._set_loading(True)
+        try:
+            with stoppable(stop_if_saved_again):
+                self.saved = self._loaded()
+            stop_if_saved_again()
+        except Superseded:
+            return False
+        self._set_loading(False)
+        return True
+
+    def _set_loading(self, is_loading: bool, share: float | None = None) -> None:
+        self._loading = is_loading, share
         for listener in list(self._tabs):
             listener()
 
@@ -71,7 +87,7 @@ class KernelFile:
             start = Setup(with_what_fits(load_kernel(self._path)(), self._given)[0], chip)
             if start.config == before and self.saved.result:
                 return self.saved._replace(error="")
-            result = examined(start)
+            result = examined(start, progress=now_and_then(lambda share: self._set_loading(True, share)))
         except Exception as error:
             return self.saved._replace(error=cause_of(error, f"Reloading {self._path}"))
         if start.config != before:
@@ -91,8 +107,7 @@ class KernelFile:
         while True:
             time.sleep(_POLL)
             if (now := self._stamp()) == last != loaded:
-                loaded = now
-                self.reload()
+                loaded = now if self.reload() else ()
             last = now
 
     def _stamp(self) -> tuple[int, ...] | None:

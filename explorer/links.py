@@ -8,7 +8,6 @@ from sim import Chip, InputError
 from sim.chips import preset, presets
 from sim.chips.catalog import find_preset
 from sim.chips.chip import FITTED_TO_USER
-from sim.frontends.recorded import Recorded
 from sim.kernels.registry import config_class
 from sim.lang.config import Config, Constant, plain_name
 from sim.offers.rules import Rules
@@ -92,7 +91,7 @@ def edited_chip(chip: Chip, changes: Mapping[str, object]) -> Chip:
 
 
 def _is_upload(setup: Setup, start: Setup) -> bool:
-    return isinstance(setup.config, Recorded) and setup.config != start.config
+    return not setup.config.constants() and setup.config != start.config
 
 
 def _differing(chip: Chip, base: Chip) -> dict[str, object]:

@@ -27,6 +27,7 @@ from explorer.inputs import Inputs
 from explorer.markup import summary, tables
 from explorer.markup.elements import legend, note
 from explorer.palette import DARK, LIGHT
+from explorer.replays import Replays
 from sim import InputError, Result, Verification
 from sim.analysis.breakdown import difference
 from sim.analysis.place import place_of
@@ -45,6 +46,11 @@ class _Section(NamedTuple):
     rows: list[Row]
 
 
+class _Replay(NamedTuple):
+    outcome: Verification | None
+    why_not: Markup = Markup()
+
+
 def report_html(
     result: Result,
     baseline: Result | None = None,
@@ -52,8 +58,14 @@ def report_html(
     dark: bool = False,
     *,
     inputs: Inputs | None = None,
+    replays: Replays | None = None,
 ) -> str:
-    sections = list(_sections(result, baseline, inputs or Inputs()))
+    """The replays come first, since one that fails changes the verdict. `replays` learns of that."""
+    inputs, replays = inputs or Inputs(), replays or Replays()
+    replay = _replay(replays, result, inputs)
+    before = _replay(replays, baseline, inputs, "the baseline") if baseline and replay.outcome else _Replay(None)
+    result, baseline = replays.judged(result), baseline and replays.judged(baseline)
+    sections = list(_sections(result, baseline, inputs, replay, before))
     charts = [chart for section in sections for row in section.rows if isinstance(row, list) for chart in row]
     document = Document()  # or Bokeh would consult the current one, which on a server may be a closed tab's
     with document.models.freeze():
@@ -70,7 +82,7 @@ def report_html(
         headline=summary.headline(result, baseline),
         explanation=summary.explanation(result, quick_advice(result)),
         findings=summary.findings(result) + summary.remarks(result.notes) + summary.proof(result),
-        fix=result.fix_in_words,
+        fix=summary.fix_sentence(result),
         sections=sections,
         placed={chart: Markup(div) for chart, div in zip(charts, divs, strict=True)},
         caveat=Facts.kind_for(result.config).caveat,
@@ -85,7 +97,9 @@ def _title(result: Result) -> str:
     )
 
 
-def _sections(result: Result, baseline: Result | None, inputs: Inputs) -> Iterator[_Section]:
+def _sections(
+    result: Result, baseline: Result | None, inputs: Inputs, replay: _Replay, before: _Replay
+) -> Iterator[_Section]:
     if result.trace:
         yield _Section(f"Timeline of {place_of(result.trace)}", _timeline(result, result.trace))
     if result.breakdown:
@@ -108,24 +122,22 @@ def _sections(result: Result, baseline: Result | None, inputs: Inputs) -> Iterat
         tiles.show(result)
         yield _Section("Blocks", [[overview], legend(OVERVIEW_LEGEND), [tiles] * tiles.figure.visible])
     yield _Section("Buffers", _buffers(result))
-    replay, why_not = _replay(result, inputs)
-    yield _Section("Numerical results", _numerics(replay, inputs) if replay else [why_not])
+    yield _Section("Numerical results", _numerics(replay.outcome, inputs) if replay.outcome else [replay.why_not])
     if baseline:
-        before, why_not = _replay(baseline, inputs, "the baseline") if replay else (None, Markup())
-        compared = tables.comparison(baseline, result, (before, replay) if before and replay else None, inputs)
+        errors = (before.outcome, replay.outcome) if before.outcome and replay.outcome else None
+        compared = tables.comparison(baseline, result, errors, inputs)
         yield _Section(
             "Against the baseline",
-            [*_attribution(baseline, result), *_side_by_side(baseline, result), compared, why_not],
+            [*_attribution(baseline, result), *_side_by_side(baseline, result), compared, before.why_not],
         )
     yield _Section(f"Constants, on {result.chip.name}", [summary.constants(result), summary.facts(result)])
 
 
-def _replay(result: Result, inputs: Inputs, whose: str = "this run") -> tuple[Verification | None, Markup]:
-    """A replay, or why there is none."""
+def _replay(replays: Replays, result: Result, inputs: Inputs, whose: str = "this run") -> _Replay:
     try:
-        return inputs.replay(result.config, result.chip), Markup()
+        return _Replay(replays.run(result, inputs))
     except InputError as error:
-        return None, note(f"No replay of {whose} on the inputs ({inputs}): {error}.")
+        return _Replay(None, note(f"No replay of {whose} on the inputs ({inputs}): {error}."))
 
 
 def _timeline(result: Result, trace: Trace) -> list[Row]:

@@ -1,7 +1,6 @@
 """The store: a configuration in, its result out. Views depend on it and never on one another."""
 
 import contextlib
-import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,18 +9,20 @@ import param
 from explorer.inputs import Inputs
 from explorer.jobs import Jobs
 from explorer.links import Setup
+from explorer.markup.summary import fix_sentence
 from explorer.palette import DARK, LIGHT, Theme
+from explorer.replays import Replays
 from explorer.versions import carried, is_other_version
 from sim import Chip, InputError, Result, simulate
-from sim.answers.advice import Advice, advice
+from sim.answers.advice import Advice, advice, quick_advice
 from sim.checker.findings import OK
 from sim.chips import preset, presets
-from sim.frontends.recorded import Recorded
 from sim.lang.config import Config
 from sim.program.program import NoSuchBlock
+from sim.support.progress import Progress
 
-SIMULATING, ADVISING, PINNING = "Simulating", "Trying the neighbours", "Simulating the baseline"
-NOTING = "Writing the notes"
+SIMULATING, ADVISING, PINNING = "Checking and simulating", "Trying the neighbours", "Simulating the baseline"
+NOTING, FIXING = "Writing the notes", "Looking for a fix"
 _WHAT_IF = "fused_update"  # switching it on asks what it would change
 BEFORE_DIMMING = 0.2  # seconds; most answers come sooner, and dimming the last for them would flicker
 AFTER_THE_REPAINT = 0.15  # seconds; further simulations would compete with the repaint for the interpreter
@@ -35,8 +36,10 @@ class Store(param.Parameterized):
     item: int | None = param.Parameter(doc="Of that block, if only one is shown.")  # type: ignore[assignment]
     pinned: Setup | None = param.Parameter(doc="The baseline that was asked for.")  # type: ignore[assignment]
     stale: bool = param.Boolean(True, doc="`result` does not answer `setup` yet.")  # type: ignore[assignment]
+    reloading: bool = param.Boolean(doc="A newer save of the served file is being judged.")  # type: ignore[assignment]
     result: Result | None = param.Parameter(doc="Of the latest setup that has finished.")  # type: ignore[assignment]
     advice: Advice | None = param.Parameter()  # type: ignore[assignment]
+    fix: Advice | None = param.Parameter(doc="Or why there is none, once that is known.")  # type: ignore[assignment]
     notes: list[str] = param.List(doc="`result`'s, which come a little later.")  # type: ignore[assignment]
     baseline: Result | None = param.Parameter()  # type: ignore[assignment]
     message: str = param.String(doc="Why the last input was refused, or what was assumed.")  # type: ignore[assignment]
@@ -48,6 +51,7 @@ class Store(param.Parameterized):
     def __init__(self, setup: Setup, **params: Any) -> None:
         super().__init__(setup=setup, **params)  # type: ignore[no-untyped-call]
         self.jobs = Jobs(self.say)
+        self.replays = Replays(self.jobs.for_threads(self._overrule))
         self.start = setup  # what the page opens with, in the newest version of its kernel
         self.own_chips: dict[str, Chip] = {}  # edited, loaded or fitted in this browser tab
         self.scene = 0  # counts the fresh starts, at which charts forget their zoom
@@ -55,6 +59,11 @@ class Store(param.Parameterized):
     @property
     def theme(self) -> Theme:
         return DARK if self.dark else LIGHT
+
+    @property
+    def is_waiting(self) -> bool:
+        """For a verdict that will replace `result`'s."""
+        return self.stale or self.reloading
 
     def say(self, message: str) -> None:
         self.message = message
@@ -121,11 +130,10 @@ class Store(param.Parameterized):
         setup.check_size()
         if setup.chip not in presets():
             self.own_chips[setup.chip.name] = setup.chip
-        self.jobs.cancel(ADVISING, NOTING, self._follow_up)
-        self.param.update(
-            setup=setup, block=block, item=item, stale=True, advice=None, notes=[], message=" ".join(lost)
+        self._drop_follow_up(setup=setup, block=block, item=item, stale=True, message=" ".join(lost))
+        self.jobs.start(
+            SIMULATING, lambda progress: known or examined(setup, block, item, progress), self._arrived, self._failed
         )
-        self.jobs.start(SIMULATING, lambda _: known or examined(setup, block, item), self._arrived, self._failed)
 
     def _failed(self, cause: str) -> None:
         """Go back to the last setup that ran."""
@@ -135,7 +143,7 @@ class Store(param.Parameterized):
         self.say(f"{cause}{'.' * (cause[-1:] not in '.?')} The last result is kept." if result else cause)
 
     def _arrived(self, result: Result) -> None:
-        shown = {"result": result, "stale": False}
+        shown = {"result": self.replays.judged(result), "stale": False}
         if self.block is not None and result.trace and self.block >= result.trace.program.blocks:
             gone = f"There is no block {self.block} here, so block {result.trace.block} is shown."
             shown |= {"block": None, "item": None, "message": f"{self.message} {gone}".strip()}
@@ -145,21 +153,52 @@ class Store(param.Parameterized):
         self.param.update(**shown)
         self.jobs.later(self._follow_up, AFTER_THE_REPAINT)
 
+    def _overrule(self) -> None:
+        """A replay has failed."""
+        if self.baseline:
+            self._set_baseline(self.baseline)
+        if self.result and not self.stale and (judged := self.replays.judged(self.result)) is not self.result:
+            self._drop_follow_up(result=judged)
+            self._follow_up()
+
     def _follow_up(self) -> None:
+        """What may take much longer than the verdict."""
         if (result := self.result) is None:
             return
-        self.jobs.start(NOTING, lambda _: result.notes, lambda notes: self.param.update(notes=notes))
-        if result.verdict == OK or isinstance(result.config, Recorded):  # any edit has a cost
-            self.jobs.start(ADVISING, functools.partial(advice, result), lambda a: self.param.update(advice=a))
+
+        def write_notes(fix: Advice | None = None) -> None:
+            self.fix = fix
+            self.jobs.start(NOTING, lambda _: result.notes, lambda notes: self.param.update(notes=notes))
+
+        def advise(progress: Progress) -> Advice:
+            return advice(result, progress) if result.verdict == OK else Advice(None, quick_advice(result))
+
+        if result.verdict == OK:
+            write_notes()
+        else:  # the notes speak of the fix
+            self.jobs.start(
+                FIXING,
+                lambda _: Advice(result.fix, fix_sentence(result)),
+                write_notes,
+                lambda cause: self.param.update(fix=Advice(None, cause)),
+            )
+        self.jobs.start(ADVISING, advise, lambda found: self.param.update(advice=found))
+
+    def _drop_follow_up(self, **changes: object) -> None:
+        self.jobs.cancel(ADVISING, FIXING, NOTING, self._follow_up)
+        self.param.update(**changes, advice=None, fix=None, notes=[])
 
     def pin(self, setup: Setup | None, known: Result | None = None) -> None:
         """Set the baseline, or drop it. `known` is its result."""
         self.jobs.cancel(PINNING)
-        self.param.update(pinned=setup, baseline=known)
+        self.param.update(pinned=setup, baseline=known and self.replays.judged(known))
         if setup is not None and known is None:
             self.jobs.start(
-                PINNING, lambda _: examined(setup), lambda result: self.param.update(baseline=result), self._unpin
+                PINNING, lambda progress: examined(setup, progress=progress), self._set_baseline, self._unpin
             )
+
+    def _set_baseline(self, result: Result) -> None:
+        self.baseline = self.replays.judged(result)
 
     def _unpin(self, cause: str) -> None:
         self.param.update(pinned=None, message=f"The baseline is dropped: {cause}")
@@ -168,15 +207,18 @@ class Store(param.Parameterized):
         """The result and the baseline of what is asked for now, even if they are still on their way. May block."""
         setup, block, item, pinned = self.setup, self.block, self.item, self.pinned
         result, baseline = None if self.stale else self.result, self.baseline
-        return result or examined(setup, block, item), baseline or (examined(pinned) if pinned else None)
+        result = self.replays.judged(result or examined(setup, block, item))
+        return result, baseline or (self.replays.judged(examined(pinned)) if pinned else None)
 
 
-def examined(setup: Setup, block: int | None = None, item: int | None = None) -> Result:
+def examined(
+    setup: Setup, block: int | None = None, item: int | None = None, progress: Progress | None = None
+) -> Result:
     try:
-        result = simulate(setup.config, setup.chip, block=block, item=item)
+        result = simulate(setup.config, setup.chip, block=block, item=item, progress=progress)
     except NoSuchBlock:
-        return examined(setup, None if item is None else block)
+        return examined(setup, None if item is None else block, progress=progress)
     # Cached here, off the event loop.
-    _ = result.fix_in_words, result.bottleneck, result.workspace_bytes
+    _ = result.bottleneck, result.workspace_bytes
     _ = result.trace and (result.trace.work, result.trace.items)
     return result

@@ -6,11 +6,14 @@ from typing import Any
 from bokeh.models import Range1d
 
 from explorer.charts.chart import INKED, WARNING, Chart, empty_source, fill, name_ticks
+from explorer.faults import BETWEEN_BLOCKS, Slot, kind_of, marked, ops_of, slot_of
 from explorer.palette import BLUE, GREEN, ORANGE, PINK, SKY, VERMILLION
 from sim import Check
+from sim.checker.findings import HAZARD_RULE, Finding
 from sim.offers.facts import Facts
 from sim.program.instructions import ON_CHIP
 from sim.program.memory_map import Region, placed_bytes
+from sim.support.progress import counted
 
 _COLOURS = (SKY, ORANGE, GREEN, PINK, BLUE)
 _MOST_SLOTS = 32  # drawn apart; a longer ring is one bar
@@ -51,9 +54,9 @@ class BufferMap(Chart):
         regions = Facts.of(checked.config, checked.chip).regions
         sizes = {space: checked.chip.capacity(space) for space in ON_CHIP}
         sizes |= {region.space: max(region.end, 1) for region in regions if region.space not in ON_CHIP}
-        raced = [finding for finding in checked.findings if finding.overwrite]
-        tensors = [finding.space for finding in raced if finding.space and finding.space not in sizes]
-        rows = [*sizes, *dict.fromkeys(tensors)]  # a shared tensor has a row only to show a race
+        faults = [(finding, slot) for finding in marked(checked) if (slot := slot_of(checked, finding))]
+        tensors = [finding.space for finding, _ in faults if finding.space and finding.space not in sizes]
+        rows = [*sizes, *dict.fromkeys(tensors)]  # a shared tensor has a row only to show a fault
         widest = max(100 * placed_bytes(regions, space) / size for space, size in sizes.items())
         widest = max(widest, 100)
         slots: list[dict[str, Any]] = []
@@ -68,21 +71,42 @@ class BufferMap(Chart):
                 x = max(right, widest * (len(text) + 4) / _LETTERS_ACROSS)
                 overflows.append({"row": row, "right": right, "x": x, "y": row - 0.48, "text": text})
         fill(self.overflows, overflows)
-        clashes: dict[int, dict[str, Any]] = {}
-        for clash, where in ((finding.overwrite, finding.space) for finding in raced if finding.overwrite):
-            if named := next((r for r in regions if r.name == clash.buffer and where in (None, r.space)), None):
+        clashes: list[dict[str, Any]] = []
+        for finding, slot in faults:
+            if named := next((r for r in regions if r.name == slot.buffer and finding.space in (None, r.space)), None):
                 row, scale = rows.index(named.space), 100 / sizes[named.space]
-                left, width = scale * named.slot_address(clash.slot), scale * named.slot_bytes
+                left, width = scale * named.slot_address(slot.number), scale * named.slot_bytes
             else:
-                row, left, width = rows.index(where or clash.buffer), 0, 100
+                row, left, width = rows.index(finding.space or slot.buffer), 0, 100
             x, align = (left, "left") if left < 25 else (widest, "right")
             place = {"row": row, "left": left, "right": left + width, "x": x, "y": row - 0.48}
-            clashes.setdefault(row, place | {"text": str(clash), "align": align})  # errors come first
-        fill(self.clashes, list(clashes.values()))
+            clashes.append(place | {"text": _words(finding, slot), "align": align})
+        fill(self.clashes, list(_one_label_a_row(clashes)))
         self._capacities.data = {"y": list(range(len(rows)))}
         labels = [_label(space, placed_bytes(regions, space), size) for space, size in sizes.items()]
         name_ticks(self.figure.yaxis[0], [*labels, *(f"{name} (shared tensor)" for name in rows[len(sizes) :])])
         self.frame((-0.01 * widest, 1.01 * widest), (len(rows) - 0.5, -0.7))
+
+
+def _one_label_a_row(clashes: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Each place is outlined once. The first of a row, an error if there is one, speaks for the others."""
+    for row in dict.fromkeys(clash["row"] for clash in clashes):
+        first, *others = (clash for clash in clashes if clash["row"] == row)
+        yield first | {"text": first["text"] + f", and {counted(len(others), 'more finding')}" * bool(others)}
+        places = {(each["left"], each["right"]): each for each in others}
+        places.pop((first["left"], first["right"]), None)
+        yield from (each | {"text": ""} for each in places.values())
+
+
+def _words(finding: Finding, slot: Slot) -> str:
+    ops = ops_of(finding.instructions)
+    if clash := finding.overwrite:
+        is_within_a_stage = (clash.writer, clash.written_tile) == (clash.reader, clash.read_tile)
+        return f"{ops} race on slot {clash.slot} of {clash.buffer}" if ops and is_within_a_stage else str(clash)
+    return {
+        HAZARD_RULE: f"{ops} may overlap on {slot.buffer}",
+        BETWEEN_BLOCKS: f"blocks {finding.block} and {finding.other_block} race on {slot.buffer}",
+    }.get(kind_of(finding), f"no block writes part of {slot.buffer}")
 
 
 def _label(space: str, used: int, size: int) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from markupsafe import Markup
 
+from sim import Check
 from sim.offers.facts import MEASURED
 
 _MOST_ROWS = 300
@@ -50,8 +51,9 @@ def legend(colours: Mapping[str, str], title: str = "", thin: bool = False) -> M
     return tag("div", "fa-legend", tag("b", "", title) if title else "", *items)
 
 
-def verdict_chip(verdict: str) -> Markup:
-    return tag("span", f"fa-chip fa-{verdict}", verdict)
+def verdict_chip(checked: Check) -> Markup:
+    caveat = tag("span", "fa-note", f" ({checked.caveat})") if checked.caveat else ""
+    return tag("span", f"fa-chip fa-{checked.verdict}", checked.verdict) + caveat
 
 
 def evidence_words(evidence: str) -> str:

@@ -1,10 +1,13 @@
 """What one instruction did, and all that a pipe waited for in a gap."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 from markupsafe import Markup
 
 from explorer.markup.elements import join, key_button, note, table, tag
 from sim.analysis.stalls import Stalls, gap_before
+from sim.checker.findings import OK, Finding, Line
 from sim.engine.tables import BLOCK_END, ISSUE
 from sim.engine.trace import Trace
 from sim.program.instructions import LANE_NAMES, SECOND_VECTOR, Operand
@@ -26,7 +29,7 @@ def awaited(trace: Trace, row: int) -> str:
     return "the accumulator's unit flag"
 
 
-def inspection(trace: Trace, row: int) -> Markup:
+def inspection(trace: Trace, row: int, findings: Sequence[Finding] = ()) -> Markup:
     steps, instruction = trace.steps, trace.instruction(row)
     took, alone = steps.end[row] - steps.begin[row], steps.alone[row]
     lost = f", {took - alone:.3f} of them lost to shared bandwidth" if took - alone > 5e-4 else ""
@@ -34,12 +37,29 @@ def inspection(trace: Trace, row: int) -> Markup:
     rows = [
         ("where", _where(trace, row)),
         *[("line", site)] * bool(site),
+        *_faults(findings, site, instruction.op),
         ("time", f"{took:.3f} µs from {steps.begin[row] - trace.window[0]:.3f}{lost}"),
         ("writes", _operand(instruction.operands[0])),
         *(("reads", _operand(source)) for source in instruction.sources),
         ("waited for", _causes(trace, gap) if len(gap) else "nothing but its turn on the pipe"),
     ]
     return _box(tag("code", "", spell_instruction(instruction)), rows)
+
+
+def _faults(findings: Sequence[Finding], site: str, op: str) -> Iterator[tuple[str, str]]:
+    """The findings that name this source line, each with its other side."""
+    for finding in findings:
+        sides = [(line.text.split()[0], _site_of(line)) for line in finding.instructions]
+        if site and (op, site) in sides:
+            sides.remove((op, site))
+            blocks = "" if finding.other_block is None else " in another block"
+            others = "".join(f", with the {other} at {where}{blocks}" for other, where in sides)
+            rule = tag("b", f"fa-{finding.verdict}" * (finding.verdict != OK), finding.rule)
+            yield f"line's {finding.severity}", rule + others
+
+
+def _site_of(line: Line) -> str:
+    return " from ".join([line.site, *line.callers])
 
 
 def gap_inspection(trace: Trace, gap: Stalls) -> Markup:

@@ -1,5 +1,6 @@
 """The answer at the top: verdict, time, and why."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from markupsafe import Markup
@@ -9,29 +10,36 @@ from explorer.versions import is_other_version, version_of
 from sim import Check, Result
 from sim.analysis.change import attribution
 from sim.answers.what_ifs import NO_SUCH_CHIP, WhatIf, sentence
+from sim.checker.findings import OK
 from sim.lang.config import SOURCE, spell_value
 from sim.offers.facts import EVIDENCE_NOTES, MEASURED, Facts
 from sim.support.progress import counted
 
 
-def headline(result: Result, baseline: Result | None = None) -> Markup:
+def headline(result: Result, baseline: Result | None = None, pending: str = "") -> Markup:
+    """`pending` takes the verdict's place, while a newer one is on its way."""
     timed, wrong = result.time_us is not None, result.verdict == "wrong"
     support = "a prediction" if result.evidence == MEASURED else EVIDENCE_NOTES[result.evidence]
     evidence = join([tag("b", f"fa-evidence fa-{result.evidence}", evidence_words(result.evidence)), f": {support}"])
-    warnings = sum(finding.severity == "warning" for finding in result.findings)
+    counts = Counter(finding.severity for finding in result.findings)
     config = result.config
     sources = (
         f"{spec.label} {spell_value(getattr(config, name))}"
         for name, spec in config.constants().items()
         if spec.group == SOURCE
     )
-    beside = ", ".join(str(each) for each in (version_of(config), warnings and counted(warnings, "warning")) if each)
+    version = [str(found)] if (found := version_of(config)) else []
+    beside = ", ".join(
+        counted(count, severity) for severity, count in counts.items() if (severity, count) != ("error", 1)
+    )
+    word = tag("span", f"fa-verdict fa-{result.verdict}", result.verdict)
+    caveat = tag("span", "fa-caveat", result.caveat) if result.caveat and not pending else Markup()
     cards = [
         _card(
             "verdict",
-            tag("span", f"fa-verdict fa-{result.verdict}", result.verdict),
-            ", ".join([f"on {result.chip.name}", *sources]),
-            tag("span", "fa-note", beside),
+            tag("span", "fa-pending", pending) if pending else word,
+            ", ".join([f"on {result.chip.name}", *sources, *version]),
+            caveat + tag("span", "fa-note", beside),
         ),
         _card(
             "time, for a wrong result" if wrong else "time",
@@ -52,7 +60,7 @@ def _before(result: Result, baseline: Result) -> Markup:
     """The baseline's time, and the change from it."""
     name = (is_other_version(baseline.config, result.config) and version_of(baseline.config)) or "the baseline"
     old, new = baseline.time_us, result.time_us
-    was = ", ".join(filter(None, [microseconds(old), baseline.verdict * (baseline.verdict != "ok")]))
+    was = ", ".join(filter(None, [microseconds(old), baseline.verdict * (baseline.verdict != OK)]))
     if not (old and new):
         return tag("span", "fa-before", f"{name}: {was}")
     change = "the same as" if new == old else f"{new / old - 1:+.1%} against"
@@ -65,17 +73,23 @@ def _card(label: str, value: object, detail: str, beside: str = "") -> Markup:
 
 
 def findings(checked: Check, folded: bool = False) -> Markup:
-    """`folded` cuts each warning to one line, until it is clicked."""
+    """`folded` cuts all but the first error to one line each, until it is clicked."""
     parts = []
-    for finding in checked.findings:
+    for number, finding in enumerate(checked.findings):
         css_class, text = f"fa-finding fa-{finding.severity}", (tag("b", "", finding.rule), " ", finding.message)
-        folds = folded and finding.severity == "warning"
+        folds = folded and (number > 0 or finding.severity == "warning")
         parts.append(tag("details", css_class, tag("summary", "", *text)) if folds else tag("p", css_class, *text))
     return join(parts)
 
 
-def fix(checked: Check) -> Markup:
-    return tag("p", "fa-finding fa-remark", f"Fix: {words}.") if (words := checked.fix_in_words) else Markup()
+def fix_sentence(checked: Check) -> str:
+    """Empty if none is needed. May take long."""
+    if checked.verdict == OK:
+        return ""
+    if checked.fix:
+        return f"Fix: {checked.fix_in_words}."
+    why = checked.fix_in_words.removeprefix("none, ") or "since it has no constants"
+    return f"There is no fix to offer, {why}."
 
 
 def remarks(lines: Iterable[str]) -> Markup:

@@ -12,7 +12,6 @@ from explorer.palette import cause_colour, stage_colour
 from explorer.versions import is_other_version, version_of
 from sim import Check, Result, Verification
 from sim.engine.trace import Trace
-from sim.frontends.recorded import Recorded
 from sim.lang.config import spell_value
 from sim.offers.facts import Facts
 from sim.offers.numerics import Numerics
@@ -64,7 +63,7 @@ def compared_titles(baseline: Result, current: Result) -> list[str]:
         own = list(result.config.changes_from(other.config).items()) if same_kernel else []
         parts = [_kernel(result, other) * (type(result.config) is not type(other.config))]
         parts += [result.config.spell(dict(own[:2])), "…" * (len(own) > 2)]
-        parts += [result.config.program.file] if isinstance(result.config, Recorded) else []
+        parts += [result.proof.program.file] if result.proof else []
         time = f"{microseconds(result.time_us)} ({evidence_words(result.evidence)})" if result.time_us else ""
         parts += [
             time,
@@ -86,7 +85,7 @@ def comparison(
     )
     changed = [(name, old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)]
     figures: list[tuple[object, ...]] = [
-        ("verdict", *(verdict_chip(r.verdict) for r in sides), ""),
+        ("verdict", *(verdict_chip(r) for r in sides), ""),
         ("time", *(microseconds(r.time_us) for r in sides), _change(baseline.time_us, current.time_us)),
         ("evidence", *(evidence_words(r.evidence) for r in sides), ""),
     ]
@@ -130,8 +129,8 @@ def _kernel(result: Result, other: Result) -> str:
 
 
 def _labelled(result: Result) -> dict[str, str]:
-    if isinstance(result.config, Recorded):
-        return {"listing": result.config.program.file}
+    if not result.config.constants():
+        return {name: spell_value(value) for name, value in result.facts.derived().items()}
     return {spec.label: spell_value(getattr(result.config, name)) for name, spec in result.config.constants().items()}
 
 

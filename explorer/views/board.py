@@ -87,7 +87,9 @@ class BoardView(View):
         self._compare()
 
     def refresh(self, result: Result) -> None:
-        if not self.compared.stands:
+        if self.compared.stands:
+            self._show(self.compared.value)  # a replay may have overruled a verdict
+        else:
             self._compare()
 
     def _compare(self) -> None:
@@ -124,7 +126,7 @@ class BoardView(View):
         totals = (
             (
                 _name(row),
-                verdict_chip(row.result.verdict),
+                verdict_chip(self.store.replays.judged(row.result)),
                 microseconds(row.measured_us),
                 microseconds(row.predicted_us),
                 None if row.error is None else f"{row.error:+.1%}",

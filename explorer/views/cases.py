@@ -17,7 +17,6 @@ from sim import Chip, InputError, Result, simulate
 from sim.answers.run import check_sizes
 from sim.chips import preset
 from sim.formats.cases import Case, parse_cases
-from sim.frontends.recorded import Recorded
 from sim.lang.config import Config
 from sim.offers.forms import OtherChip
 from sim.search.sweep import Point
@@ -59,7 +58,10 @@ class Cases:
 
     def run(self) -> None:
         """Work out the times, unless they stand."""
-        if not self._cases or self._times.stands:
+        if not self._cases:
+            return
+        if self._times.stands:
+            self._draw(self._times.value)  # a replay may have overruled a verdict
             return
         cases, chip = self._cases, self._store.setup.chip
 
@@ -78,8 +80,9 @@ class Cases:
 
     def _parse(self, text: str, origin: str, base: Config, chip: Chip) -> tuple[str, list[Case]]:
         read = functools.partial(_read, text, origin, chip)
+        base = base if base.constants() else DEFAULT_KERNEL()
         try:
-            cases = read(DEFAULT_KERNEL() if isinstance(base, Recorded) else base)
+            cases = read(base)
         except InputError:
             own = self._store.start.config  # the file may have been saved from the user's kernel
             if own.is_builtin or own.kernel == base.kernel or own.kernel not in text:
@@ -119,7 +122,7 @@ class Cases:
         rows = (
             (
                 f"{number + 1}. {case.name or case.config.describe()}",
-                *(_outcome(results[number]) if results else ["…"] * 4),
+                *(_outcome(self._store.replays.judged(results[number])) if results else ["…"] * 4),
                 notes(remark for remark in remarks[number] if remark not in shared),
             )
             for number, case in enumerate(self._cases)
@@ -143,7 +146,7 @@ def _read(text: str, origin: str, chip: Chip, base: Config) -> list[Case]:
 
 def _outcome(result: Result) -> tuple[str, Markup, str | None, str | None]:
     evidence = evidence_words(result.evidence) if result.time_us else None
-    return result.chip.name, verdict_chip(result.verdict), microseconds(result.time_us), evidence
+    return result.chip.name, verdict_chip(result), microseconds(result.time_us), evidence
 
 
 def _supplied(case: Case) -> list[str]:

@@ -102,6 +102,7 @@ class ChipsView(View):
 
     def refresh(self, result: Result) -> None:
         if self._results.stands:
+            self._draw()  # a replay may have overruled a verdict
             return
         chips = self._chips()
 
@@ -116,6 +117,7 @@ class ChipsView(View):
 
     def _draw(self) -> None:
         self._listed, results = self._chips(), (self._results.value if self._results.stands else None) or []
+        results = list(map(self.store.replays.judged, results))
         self.times.show([chip.name for chip in self._listed], results)
         rows = (
             (
@@ -131,7 +133,7 @@ class ChipsView(View):
 
 def _outcome(result: Result) -> tuple[object, ...]:
     return (
-        verdict_chip(result.verdict),
+        verdict_chip(result),
         microseconds(result.time_us),
         evidence_words(result.evidence) if result.time_us else None,
         result.bottleneck if result.verdict == "ok" else note(result.findings[0].message),

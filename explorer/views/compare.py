@@ -13,13 +13,11 @@ from explorer.views.view import View
 from explorer.views.widgets import button, column, html
 from sim import InputError, Result, Verification
 from sim.analysis.breakdown import difference
+from sim.answers.run import setup_of
 from sim.frontends.listing.reader import unedited
-from sim.frontends.recorded import Recorded
 from sim.support.progress import Progress
 
 Errors = tuple[Verification, Verification]
-_HOW = "Pin a baseline with the button above, then change a constant."
-_HOW_FOR_LISTINGS = "Pin the unedited block, or pin this listing and load another."
 
 
 class CompareView(View):
@@ -54,7 +52,7 @@ class CompareView(View):
 
     def refresh(self, result: Result) -> None:
         baseline = self.store.baseline
-        self._pin_unedited.visible = isinstance(result.config, Recorded)
+        self._pin_unedited.visible = bool(result.proof and result.proof.program.cut_at is not None)
         self._timelines.visible = baseline is not None
         self._sides = (baseline, result) if baseline else None
         ours, theirs = result.breakdown, baseline and baseline.breakdown
@@ -63,7 +61,9 @@ class CompareView(View):
             self.change.show(difference(ours, theirs))
             self._why.object = summary.change(result, baseline)
         if baseline is None:
-            how = _HOW_FOR_LISTINGS if isinstance(result.config, Recorded) else _HOW
+            how = (
+                f"Pin a baseline, then {'change a constant' if result.config.constants() else 'load another program'}."
+            )
             self._table.object = note("Simulating the baseline…" if self.store.pinned else how)
             return
         for gantt, shown, title in zip(
@@ -80,7 +80,7 @@ class CompareView(View):
 
         def replay_both(progress: Progress) -> Errors:
             before, after = (
-                inputs.suiting(r.config, r.chip).replay(r.config, r.chip, progress) for r in (baseline, result)
+                self.store.replays.run(r, inputs.suiting(r.config, r.chip), progress) for r in (baseline, result)
             )
             return before, after
 
@@ -90,12 +90,14 @@ class CompareView(View):
             self.errors.ask(replay_both)
 
     def _find_original(self) -> None:
-        config, chip = self.store.setup
+        result = self.store.result
+        if self.store.stale or result is None:
+            return
 
         def work(_: Progress) -> Setup:
-            if not (isinstance(config, Recorded) and (original := unedited(config.program))):
+            if not (result.proof and (original := unedited(result.proof.program))):
                 raise InputError("the listing's header names no block of our kernels")
-            return Setup(Recorded(program=original), chip)
+            return Setup(*setup_of(original, result.chip))
 
         self._original.ask(work)
 

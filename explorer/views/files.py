@@ -6,7 +6,7 @@ from explorer.markup.elements import heading, notes
 from explorer.state import Store
 from explorer.views.cases import Cases
 from explorer.views.listings import Listings
-from explorer.views.models import model_upload
+from explorer.views.models import ModelUpload
 from explorer.views.saved_report import page_report
 from explorer.views.upload import Files, upload
 from explorer.views.view import View
@@ -15,7 +15,6 @@ from sim import Check, InputError, Result
 from sim.formats.chrome_trace import chrome_trace
 from sim.formats.saved import dump_config
 from sim.formats.tiling import notes_on_loading, parse_tiling, tiling_json, tiling_struct
-from sim.frontends.recorded import Recorded
 from sim.offers.forms import Forms
 
 
@@ -48,7 +47,7 @@ class FilesView(View):
         self.layout = column(
             *(html(heading("Save")), saving, self._upstream, self._tiling, self._tiling_notes),
             *(html(heading("One block's instructions, to edit")), self.listings.layout),
-            *(html(heading("Load")), model_upload(store), self.cases.layout),
+            *(html(heading("Load")), ModelUpload(store).layout, self.cases.layout),
         )
         store.param.watch(self._follow, "setup")
         self._follow()
@@ -73,8 +72,8 @@ class FilesView(View):
             )
 
     def _configuration(self) -> str:
-        if isinstance(self.store.setup.config, Recorded):
-            raise InputError("a listing has no constants: use “Save full listing”")
+        if not self.store.setup.config.constants():
+            raise InputError("this program has no constants: use “Save full listing”")
         return dump_config(*self.store.setup)
 
     def _report(self) -> str:

@@ -12,7 +12,7 @@ from explorer.state import Store
 from explorer.views.answer import Answer
 from explorer.views.clickable import Clickable
 from explorer.views.field import Field
-from explorer.views.models import model_upload
+from explorer.views.models import ModelUpload
 from explorer.views.upload import Files, upload
 from explorer.views.widgets import button, column, html, row, toolbar
 from sim import InputError
@@ -41,7 +41,7 @@ class Lengths:
             hint="A number is a prefill, with S0 = S1. 512x8192 is 512 rows on 8192 keys.",
             width=220,
         )
-        self.picker, self.model = upload(store, "Or a CSV of lengths", self._receive), model_upload(store)
+        self.picker, self.model = upload(store, "Or a CSV of lengths", self._receive), ModelUpload(store).layout
         self.times = LengthChart("Time against length", "time (µs)")
         self.shares = LengthChart("Share of the cubes' peak", "%")
         self.table, self._legend = Clickable(self._load), html()

@@ -1,17 +1,11 @@
 """A model's config.json, by upload."""
 
-from typing import Any
-
 from explorer.state import Store
 from explorer.views.field import Field
 from explorer.views.upload import Files, upload
 from explorer.views.widgets import column
 from sim import InputError
 from sim.formats.models import layer_kind, parse_flags, parse_model, takes_models
-
-
-def model_upload(store: Store) -> Any:
-    return ModelUpload(store).layout
 
 
 class ModelUpload:

@@ -84,7 +84,7 @@ class NumericsView(View):
             self._held.object = note(f"Your own inputs would be {'; '.join(missing)}.") if missing else ""
 
         def replay(progress: Progress) -> Replayed:
-            replayed = inputs.replay(config, chip, progress)
+            replayed = self.store.replays.run(result, inputs, progress)
             _ = replayed.departure  # cached here, off the event loop
             return replayed, tables.replay_table(replayed, inputs) + tables.output_modes(replayed, inputs.seed)
 

@@ -116,7 +116,8 @@ class SearchView(View):
             why_not.append(f"{error}.")
         else:
             self._searched, self._tune.disabled = grid.names, False
-        self._hint.object = notes([*why_not, _HINT])
+        caveats = [f"Where a point is ok, {result.caveat}."] * bool(result.caveat)
+        self._hint.object = notes([*why_not, _HINT, *caveats])
         self.tuned.review()
 
     def _follow_kernel(self, *_: object) -> None:

@@ -14,11 +14,10 @@ from explorer.views.clickable import Clickable
 from explorer.views.field import Field
 from explorer.views.view import View
 from explorer.views.widgets import button, column, control, explained_switch, html, on_edit, row
-from sim import Chip, Result
+from sim import Result
 from sim.chips import featured, presets
-from sim.frontends.recorded import Recorded
 from sim.kernels.registry import CONFIGS
-from sim.lang.config import GROUPS, SOURCE, Config, Constant, Value, spell_value
+from sim.lang.config import GROUPS, SOURCE, Changes, Config, Constant, Value, spell_value
 from sim.offers.facts import Facts
 
 _NARROW, _HALF, _WHOLE = 90, 104, 220  # widths
@@ -32,6 +31,7 @@ class Sidebar(View):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self._forms: dict[str, _Form] = {}
+        self._in_force: dict[str, Changes] = {}  # by kernel, from its last result: a user's code runs only in a job
         self._latest: dict[str, Config] = {}
         self._titles = {Facts.kind_for(kind).title: name for name, kind in CONFIGS.items()}
         self._offer(store.start.config)
@@ -46,6 +46,9 @@ class Sidebar(View):
         self._follow()
 
     def refresh(self, result: Result) -> None:
+        if (in_force := result.facts.in_force()) != self._in_force.get(result.config.kernel, {}):
+            self._in_force[result.config.kernel] = in_force
+            self._follow()
         facts = summary.facts(result)
         self._facts.object = (heading("Derived") + facts if facts else "") + note(Facts.kind_for(result.config).caveat)
 
@@ -63,10 +66,10 @@ class Sidebar(View):
         if config.kernel not in self._forms or self._forms[config.kernel].specs != list(config.constants().items()):
             self._forms[config.kernel] = _Form(type(config), self.store)
         form = self._forms[config.kernel]
-        form.show(config, chip)
+        form.show(config, self._in_force.get(config.kernel, {}))
         if self._form.objects != [form.layout]:
             self._source.objects, self._form.objects = form.sources, [form.layout]
-        self._reset.visible = not isinstance(config, Recorded)
+        self._reset.visible = bool(config.constants())
         self._set_kernel(config.kernel, options=dict(self._titles))
         names = [*self.store.own_chips, *featured(), *(each.name for each in presets()), chip.name]
         self._set_chip(chip.name, options=list(dict.fromkeys(names)))
@@ -123,8 +126,7 @@ class _Form:
     def _edit(self, name: str, value: object) -> None:
         self._store.change({name: value})
 
-    def show(self, config: Config, chip: Chip) -> None:
-        in_force = Facts.of(config, chip).in_force()
+    def show(self, config: Config, in_force: Changes) -> None:
         for name, setter in self._setters.items():
             value = getattr(config, name)
             if field := self._fields.get(name):

@@ -1,5 +1,7 @@
 """One block's pipeline: the Gantt chart and its strips, with a cursor and an inspector."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from bokeh.events import Tap
 
@@ -18,6 +20,7 @@ from explorer.views.view import View
 from explorer.views.widgets import column, html, on_edit, row, switch
 from sim import Result
 from sim.analysis.stalls import gap_at
+from sim.checker.findings import Finding
 from sim.engine.trace import Trace
 from sim.lang.config import Constant
 
@@ -35,8 +38,9 @@ class TimelineView(View):
         for chart in (self.gantt, self.fifos, self.traffic):
             self.axis.follow(chart)
         self.gantt.figure.on_event(Tap, self._tapped)
+        self._findings: Sequence[Finding] = ()
         self.cursor = Cursor(self.gantt, self.axis)
-        self._legend, self._nothing = html(), html(note("A rejected kernel has no timeline. See Buffers."))
+        self._legend, self._nothing = html(), html(note("A rejected kernel has no timeline."))
         self.inspector = Clickable(lambda _: self._inspect(""), sizing_mode=None, width=300, visible=False)
         self._block = Field("Block", self._choose_block, width=110, margin=(0, 6))
         self._item = Field("Item", self._choose_item, placeholder="all", width=110, margin=(0, 6), visible=False)
@@ -54,7 +58,7 @@ class TimelineView(View):
 
     def refresh(self, result: Result) -> None:
         """The Gantt chart goes to the browser alone, and the rest once it is painted."""
-        trace = result.trace
+        trace, self._findings = result.trace, result.findings
         self._nothing.visible, self._charts_column.visible = trace is None, trace is not None
         self.inspector.visible = False
         self.gantt.show(result)
@@ -77,7 +81,7 @@ class TimelineView(View):
             self.gantt.figure.xaxis.axis_label = self.fifos.figure.xaxis.axis_label = label
             self._legend.object = tables.gantt_legend(trace)
             ladder = [*range(0, blocks - 1, -(-blocks // _MOST_STEPS)), blocks - 1]
-            self._block.visible = bool(self.store.setup.config.constants())  # a listing is one block
+            self._block.visible = trace.program.cut_at is None
             self._block.put(trace.block, label=f"{'Group' if trace.items else 'Block'} (0–{blocks - 1})", ladder=ladder)
             self._item.visible = (count := _item_count(trace)) > 0
             if count:
@@ -110,7 +114,7 @@ class TimelineView(View):
         reach = _REACH * (self.axis.range.end - self.axis.range.start)
         nearest = work.where(np.argsort(distance)[:1])
         if len(nearest) and distance.min() <= (reach if nearest.end[0] - nearest.begin[0] < reach else 0):
-            self._inspect(inspection(trace, int(nearest.row[0])))
+            self._inspect(inspection(trace, int(nearest.row[0]), self._findings))
             self.gantt.follow_tile(int(nearest.tile[0]))
         else:
             self._inspect(gap_inspection(trace, gap) if len(gap) else "")

@@ -15,7 +15,7 @@ class View(ABC):
 
     follows: ClassVar[tuple[str, ...]] = ("result",)  # the store's parameters
     deferred: ClassVar[bool] = False  # it stands beside the tabs, and lets the open one be painted first
-    needs_constants: ClassVar[bool] = False  # so it does not apply to a listing
+    needs_constants: ClassVar[bool] = False
     layout: Any
 
     def __init__(self, store: Store) -> None:

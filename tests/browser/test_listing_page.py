@@ -29,7 +29,7 @@ def test_a_saved_listing_is_edited_and_its_race_is_marked(tab, app):
     tab.show("Buffers")
     tab.until("clashes", "model.data.row.length == 2")
     tab.show("Search")
-    expect(tab.page.get_by_text("does not apply to a listing")).to_be_visible()
+    expect(tab.page.get_by_text("does not apply, since this program has no constants")).to_be_visible()
     tab.page.get_by_label("Kernel").select_option(index=0)
     expect(verdict).to_have_text("ok")
     expect(tab.page.get_by_text("Tune this shape")).to_be_visible()

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from benchmarks.browser import free_port, serving
 from sim import load_kernel, simulate
 from sim.kernels.registry import STARTING_POINTS
+from tests.explorer.test_verdicts import CLIPPING
 
 pytestmark = pytest.mark.browser
 
@@ -63,3 +64,30 @@ def test_a_save_shows_the_new_time_beside_the_old(new_tab, tmp_path):
         assert first.page.url == f"{url}/app?cube_s0=32&tab=compare"
         for tab in (first, second):
             tab.page.goto("about:blank")
+
+
+def test_ok_waits_for_the_replay_of_a_save_and_yields_to_one_that_fails(tab, tmp_path):
+    path, hold, port = tmp_path / "clip.py", tmp_path / "hold", free_port()
+    waiting = f"while __import__('os').path.exists({str(hold)!r}): __import__('time').sleep(0.02)\n        return"
+    path.write_text(CLIPPING)
+    command = [sys.executable, "-m", "explorer", "serve", "--no-browser", f"--port={port}", f"--kernel={path}"]
+    with serving(command, port) as url:
+        verdict = tab.page.locator(".fa-verdict")
+        tab.open(f"{url}/app")
+        expect(verdict).to_have_text("ok")
+        tab.settle()
+
+        hold.touch()
+        path.write_text(CLIPPING.replace("return", waiting))
+        expect(tab.page.locator(".fa-outdated")).to_contain_text("previous version")
+        expect(tab.page.locator(".fa-activity progress")).to_be_visible()
+        expect(verdict).to_have_count(0)
+        hold.unlink()
+        expect(verdict).to_have_text("ok")
+
+        tab.show("Numerics")
+        tab.page.get_by_label("Inputs", exact=True).select_option("large-logits")
+        expect(verdict).to_have_text("wrong")
+        expect(tab.page.locator(".fa-finding").first).to_contain_text("pattern large-logits")
+        expect(tab.page.get_by_text("There is no fix")).to_be_in_viewport()
+        tab.page.goto("about:blank")

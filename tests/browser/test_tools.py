@@ -74,8 +74,8 @@ def test_a_map_loads_its_cells_and_goes_with_its_shape(tab, app):
 
 
 def test_the_recommended_point_and_a_row_load_themselves(tab, app):
-    tuning = tune(Attention(s0=32, s1=256, head_size=32), "910B2")
-    tab.open(f"{app}?s0=32&s1=256&head_size=32")
+    tuning = tune(Attention(s0=64, s1=256, head_size=64), "910B2")
+    tab.open(f"{app}?s0=64&s1=256&head_size=64")
     tab.show("Search")
     tab.click("Tune this shape")
 

@@ -65,6 +65,7 @@ def test_a_slow_run_marks_the_old_figures_and_dims_the_tabs_until_a_newer_change
         (tmp_path / "hold").touch()
         tab.enter("S1", 4096)
         expect(tab.page.locator(".fa-outdated")).to_contain_text("previous configuration")
+        expect(tab.page.locator(".fa-verdict")).to_have_count(0)
         expect(tabs).to_have_css("opacity", "0.45")
         tab.enter("S0", 512)
         expect(tab.page).to_have_url(re.compile("s0=512"))

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from explorer.charts import items as items_module
 from explorer.charts.items import ItemMap
 from explorer.links import Setup
 from explorer.state import Store
@@ -32,12 +31,11 @@ def test_an_item_stays_chosen_until_it_is_gone():
     assert "no item 2" in store.message
 
 
-def test_too_many_items_are_sampled_until_a_zoom_leaves_few(monkeypatch):
-    monkeypatch.setattr(items_module, "_MOST_ITEMS", 20)
-    trace, chart = simulate(Layer(heads=60, s1=512, groups=2)).trace, ItemMap()
+def test_too_many_items_are_sampled_until_a_zoom_leaves_few():
+    trace, chart = simulate(Layer(batch=100, heads=120, s1=512, groups=2)).trace, ItemMap()
     chart.show(trace)
     assert chart.is_sampled
-    assert len(chart.source.data["text"]) <= 20
+    assert len(chart.source.data["text"]) < len(trace.items.end)
     assert chart.item_at(trace.items.end[7] - 0.01, 0) == (0, 7)
     chart.redraw((0, trace.launch.duration / 5))
     assert np.isin(chart.source.data["begin"], trace.items.start).all()

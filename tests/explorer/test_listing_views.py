@@ -13,17 +13,16 @@ from explorer.links import Link, Setup, parameters, read_parameters
 from explorer.markup.inspector import gap_inspection, inspection
 from explorer.state import Store
 from explorer.views.accuracy import AccuracyView
-from explorer.views.compare import CompareView
-from explorer.views.files import FilesView
 from explorer.views.sidebar import Sidebar
 from explorer.views.summary import SummaryView
-from sim import Attention, simulate
+from sim import Attention, record, simulate
 from sim.analysis.stalls import stalls
 from sim.answers.run import setup_of
 from sim.chips import preset
 from sim.formats.listings import parse_listing
 from tests.attention.shapes import A2, A5, small
 from tests.checker.programs import Editor
+from tests.explorer.page import Page
 
 pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
 
@@ -84,14 +83,26 @@ def test_the_inspector_names_barriers_and_lines():
 
 
 def test_a_saved_listing_loads_and_compares_with_the_unedited_block():
-    store = Store(Setup(small(s0=32), CHIP))
-    store.load(block=1)
-    files, compare = FilesView(store), CompareView(store)
-    compare.open()
-    files.listings._receive({"mine.txt": files.listings.text().encode()})
-    assert (store.setup.config.program.file, store.result.trace.program.first_block) == ("mine.txt", 1)
-    compare._find_original()
-    assert store.baseline.time_us == store.result.time_us
+    page = Page(small(s0=32), chip=CHIP)
+    page.enter("Block (0–1)", 1)
+    page.show("files").upload("Load a full listing", {"mine.txt": page.save("Save full listing")})
+    program = page.store.result.trace.program
+    assert (program.file, program.first_block) == ("mine.txt", 1)
+    assert (page.save("Save configuration"), page.widget("Reset constants")) == (None, None)
+    assert "has no constants" in page.styled("fa-error")[0]
+    page.show("compare").click("Pin the unedited block")
+    assert page.store.baseline.time_us == page.store.result.time_us
+    assert page.table("baseline") == [{"": "file", "baseline": "unedited", "current": "mine.txt"}]
+
+
+def test_a_whole_program_has_its_blocks_and_no_unedited_one():
+    page = Page(record(small(s0=32), CHIP))
+    page.enter("Block (0–1)", 0)
+    assert page.store.result.trace.block == 0
+    assert page.show("compare").widget("Pin the unedited block") is None
+    assert "has no constants" in page.show("board").text
+    page.enter("Kernel", "matmul")
+    assert page.widget("Measurements")
 
 
 def test_a_link_claims_only_the_listing_that_the_server_opens_on():

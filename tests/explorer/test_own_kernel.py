@@ -1,29 +1,24 @@
-"""A user's kernel on the page, and its file saved again. With no browser, every job runs at once."""
+"""A user's kernel on the page, and its file saved again."""
 
 import json
 
 import pytest
 
 from explorer.cli import main
-from explorer.dashboard import TABS
+from explorer.dashboard import TITLES
 from explorer.kernel_file import KernelFile
 from explorer.links import Link, Setup, parameters, read_parameters
-from explorer.markup import summary, tables
 from explorer.markup.inspector import inspection
-from explorer.report import report_html
-from explorer.state import Store
-from explorer.views.accuracy import AccuracyView
-from explorer.views.files import FilesView
-from explorer.views.numerics import NumericsView
-from explorer.views.search import SearchView
-from explorer.views.sidebar import Sidebar
-from sim import Attention, load_kernel
+from sim import Attention, load_kernel, verify
 from sim.chips import preset
 from sim.formats.saved import dump_config
 from sim.kernels.registry import STARTING_POINTS
+from sim.offers.numerics import PATTERNS
+from tests.explorer.page import Page
 
 MINIMAL = STARTING_POINTS["minimal"].read_text()
 TWICE = "        c.exp(self.tiles[slot], self.tiles[slot])\n"
+CASES = "A saved configuration, CSV, or generated_cases"
 BARE = """
 from sim.lang import Constants, Kernel, fp32
 
@@ -45,14 +40,15 @@ class Served:
         self.path.write_text(text)
         config = load_kernel(self.path)().replace(given)
         self.file = KernelFile(str(self.path), Setup(config, preset(config.default_chip)), given)
-        self.store = self.new_tab()
+        self.page = self.new_tab()
+        self.store = self.page.store
 
     def new_tab(self):
-        store = Store(self.file.saved.start)
-        store.load()
-        assert not store.message
-        self.file.tell(store)
-        return store
+        config, chip = self.file.saved.start
+        page = Page(config, chip=chip)
+        assert not page.store.message
+        self.file.tell(page.store)
+        return page
 
     def save(self, old, new):
         text = self.path.read_text()
@@ -62,11 +58,6 @@ class Served:
 
     def line_of(self, part):
         return next(number for number, line in enumerate(self.path.read_text().splitlines(), 1) if part in line)
-
-    def view(self, kind):
-        view = kind(self.store)
-        view.open()
-        return view
 
 
 @pytest.fixture
@@ -78,60 +69,70 @@ def served(tmp_path):
 def test_every_view_and_the_report_take_a_users_kernel(start, tmp_path):
     served = Served(tmp_path, BARE if start == "bare" else STARTING_POINTS[start].read_text())
     store = served.store
-    store.pin(store.setup)
-    for kind in {Sidebar, *TABS.values()} - {AccuracyView}:
-        kind(store).open()
     served.save("\nclass ", "\n# saved again\nclass ")
-    assert (store.result.verdict, store.message, store.broken_save) == ("ok", "", "")
-    assert "Mine.py, version 1" in report_html(store.result, store.baseline)
+    for view in TITLES.keys() - {"accuracy"}:
+        assert (served.page.show(view).verdict, store.message, store.broken_save) == ("ok", "", "")
+    assert "Mine.py, version 1" in served.page.show("files").save("Save report")
     assert "Mine.py:" in inspection(store.result.trace, int(store.result.trace.work.row[0]))
 
 
 def test_views_say_what_a_kernel_lacks(tmp_path):
     served = Served(tmp_path, BARE)
-    assert "needs an output and a reference" in served.view(NumericsView).replay.status.object
-    hint = served.view(SearchView)._hint.object
-    assert "A map needs two constants" in hint
-    assert "no search space" in hint
+    assert "no output or no method `reference`" in served.page.show("numerics").text
+    assert "has no constants" in served.page.show("search").text
+    served.save("    pass", "    spare: int = 1")
+    assert "A map needs two constants" in served.page.text
+    assert "no search space" in served.page.text
 
 
 def test_a_users_kernel_is_replayed_mapped_and_tuned(served):
-    numerics, search = served.view(NumericsView), served.view(SearchView)
-    assert numerics.verification.passed
-    assert "only its output and error" in numerics._outcome.object
-    search._start_map()
-    assert list(search.mapped.value.axes) == ["SLOTS", "BLOCK_ROWS"]
-    search._start_tuning()
-    served.store.load(search.tuned.value.best[0].config)
-    assert served.store.result.time_us == search.tuned.value.best[0].time_us
+    page = served.page.show("numerics")
+    assert "replaypassed" in page.text
+    assert "only its output and error" in page.text
+    page.show("search").click("Map")
+    (chart,) = page.charts("SweepMap")
+    assert [axis.axis_label for axis in chart.axis] == ["SLOTS", "BLOCK_ROWS"]
+    page.click("Tune this shape")
+    page.click("Load the recommended")
+    (row,) = (row for row in page.table("gain") if "recommended" in row[""])
+    assert page.styled("fa-time") == [row["time"]]
     served.save("range(cfg.rows // cfg.block_rows)", "range(cfg.rows // cfg.block_rows)[::-1]")
-    assert search.tuned.value is None
+    assert not page.table("gain")
+
+
+def test_input_patterns_serve_a_users_attention(tmp_path):
+    page = Served(tmp_path, STARTING_POINTS["attention"].read_text(), s1=512).page.show("numerics")
+    assert tuple(page.widget("Inputs").options) == PATTERNS
+    page.enter("Inputs", "rising-max")
+    replayed = verify(page.store.setup.config, inputs="rising-max")
+    assert f"passed: largest error {replayed.max_abs_error:.3g} " in page.text
 
 
 def test_a_save_keeps_the_constants_and_pins_the_version_before(served):
-    store, other = served.store, served.new_tab()
+    store, other = served.store, served.new_tab().store
     store.change({"tile_rows": 8})
     before = store.result
     served.save(TWICE, TWICE * 2)
     assert store.baseline is before
     assert (store.setup.config.rows, store.setup.config.tile_rows, other.setup.config.tile_rows) == (512, 8, 16)
     assert store.result.instructions > before.instructions
-    assert other.result.verdict == served.new_tab().result.verdict == "wrong"
-    assert f"against</b> version 1: {before.time_us:.2f} µs" in summary.headline(store.result, before)
-    old, new = tables.compared_titles(before, store.result)
+    assert other.result.verdict == served.new_tab().verdict == "wrong"
+    assert f"against version 1: {before.time_us:.2f} µs" in served.page.text
+    old, new = (chart.title.text for chart in served.page.show("compare").charts("Gantt"))
     assert old.startswith("Baseline: Mine.py, version 1")
     assert new.startswith("Current: Mine.py, version 2")
     assert parameters(Link(store.setup, store.pinned), store.start) == {"tile_rows": "8"}
 
 
 def test_constants_come_and_go_and_a_new_default_shows(served):
-    store, sidebar = served.store, served.view(Sidebar)
+    store, page = served.store, served.page
     served.save("    slots: int", "    spare: int = 3\n    slots: int")
-    store.change({"spare": 5, "slots": 3})
-    assert "spare" in sidebar._forms["Mine.py"]._setters
+    page.enter("SPARE", 5)
+    page.enter("SLOTS", 3)
     served.save("    spare: int = 3\n", "")
     assert "spare = 5 is not kept" in store.message
-    assert "SPARE" in tables.comparison(store.baseline, store.result, None)
+    assert page.widget("SPARE") is None
+    assert {"": "SPARE", "baseline": "5", "current": "–"} in page.show("compare").table("baseline")
     served.save('constant(256, "COLS"', 'constant(128, "COLS"')
     assert (store.result.config.cols, store.result.config.slots) == (128, 3)
 
@@ -162,7 +163,7 @@ def test_a_broken_save_shows_its_line_and_keeps_the_result(served, old, slip, ca
     served.save(old, slip)
     assert f"Mine.py, line {served.line_of('slip')}: " in store.broken_save
     assert (store.result, store.stale, store.pinned) == (before, False, None)
-    assert served.new_tab().result.config == before.config
+    assert served.new_tab().store.result.config == before.config
     served.save(slip, old)
     assert (store.broken_save, store.pinned, caplog.text) == ("", None, "")
 
@@ -179,7 +180,7 @@ def test_no_link_upload_or_saved_configuration_runs_a_file(served, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     ran, other = tmp_path / "ran", tmp_path / "other.py"
     other.write_text(f"open({str(ran)!r}, 'w').close()\n{MINIMAL}")
-    store, files = served.store, served.view(FilesView)
+    store, page = served.store, served.page.show("files")
     for name in ("other.py", str(other)):
         for key in ("kernel", "baseline.kernel"):
             link, (message,) = read_parameters({key: name}, store.start, ["timeline"])
@@ -187,14 +188,14 @@ def test_no_link_upload_or_saved_configuration_runs_a_file(served, tmp_path, mon
             assert (link.baseline or link.setup) == store.start
         store.load(Attention())
         saved = json.loads(dump_config(*store.start)) | {"kernel": name}
-        files.cases._receive({"saved.json": json.dumps(saved).encode()})
-        assert "runs only if --kernel names it" in files.cases._reading.status.object
-    for reader in (files.cases, files.listings):
-        reader._receive({"other.py": other.read_bytes()})
-        assert "fa-error" in reader._reading.status.object
+        page.upload(CASES, {"saved.json": json.dumps(saved)})
+        assert "runs only if --kernel names it" in page.text
+    for label in (CASES, "Load a full listing"):
+        page.upload(label, {"other.py": other.read_bytes()})
+    assert ["other.py" in error for error in page.styled("fa-error")] == [True, True]
     assert not ran.exists()
 
-    files.cases._receive({"saved.json": dump_config(*store.start).encode()})
+    page.upload(CASES, {"saved.json": dump_config(*store.start)})
     assert store.result.config == store.start.config
     assert read_parameters({"kernel": "Mine.py"}, store.start, ["timeline"]) == (Link(store.start), [])
     load_kernel(other)

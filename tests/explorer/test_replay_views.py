@@ -1,5 +1,7 @@
 """The inputs of a replay, from the page and the command line to the report, and the figures of the charts."""
 
+import asyncio
+
 import numpy as np
 import pytest
 
@@ -7,30 +9,19 @@ from explorer.charts.buffer_map import BufferMap
 from explorer.charts.numerics import TileSeries
 from explorer.charts.overview import Overview
 from explorer.cli import main
-from explorer.inputs import Inputs
 from explorer.links import Setup
-from explorer.state import Store
-from explorer.views.compare import CompareView
-from explorer.views.numerics import NumericsView
-from explorer.views.saved_report import page_report
 from sim import Attention, InputError, Matmul, check, simulate, verify
 from sim.chips import preset
 from sim.formats.tensors import parse_tensors, with_files
+from tests.explorer.page import Page
 
 SMALL = Attention(s0=32, cube_s0=32, s1=512, head_size=32, qk_preload=2)
 FLAGS = ["--s0", "32", "--cube-s0", "32", "--s1", "512", "--head-size", "32", "--qk-preload", "2"]
+TENSORS = "Add your tensors, as .bin or .npy"
 FILES = {
     name: np.random.default_rng(seed).normal(size=size * 32).astype("<f2").tobytes()
     for seed, (name, size) in enumerate({"q.bin": 32, "kt.bin": 512, "v.bin": 512}.items())
 }
-
-
-def opened(kind):
-    store = Store(Setup(SMALL, preset("910B2")))
-    store.load()
-    view = kind(store)
-    view.open()
-    return view
 
 
 def error_line(**inputs):
@@ -38,46 +29,50 @@ def error_line(**inputs):
 
 
 def test_the_saved_report_replays_what_numerics_does():
-    view = opened(NumericsView)
-    view._seed.enter("5")
-    view._inputs.value = "rising-max"
-    report = page_report(view.store, "title")
+    page = Page(SMALL, "numerics")
+    page.enter("Seed", 5)
+    page.enter("Inputs", "rising-max")
+    report = page.show("files").save("Save report")
     assert "pattern rising-max, seed 5" in report
     assert error_line(inputs="rising-max", seed=5) in report
 
     for name, data in FILES.items():
-        view._receive({name: data})
-    report = page_report(view.store, "title")
+        page.show("numerics").upload(TENSORS, {name: data})
+    report = page.show("files").save("Save report")
     assert "your files: q.bin, kt.bin, v.bin" in report
     assert error_line(inputs=parse_tensors(FILES, SMALL)) in report
 
 
 def test_another_kernel_sets_the_files_aside():
-    view = opened(NumericsView)
-    view._receive(FILES)
-    view.store.load(Matmul(m=128, n=256, k=256))
-    assert (view._inputs.value, view.verification.passed) == ("normal", True)
-    view.store.load(SMALL)
-    assert view._inputs.value == "your files"
+    page = Page(SMALL, "numerics")
+    page.upload(TENSORS, FILES)
+    page.store.load(Matmul(m=128, n=256, k=256))
+    assert (page.widget("Inputs").value, "replaypassed" in page.text) == ("normal", True)
+    page.store.load(SMALL)
+    assert page.widget("Inputs").value == "your files"
 
 
 def test_a_replay_is_dropped_with_its_setup_even_in_a_closed_view():
-    view = opened(NumericsView)
-    view.close()
-    view.store.change({"s1": 1024})
-    assert view.verification is None
-    view.open()
-    assert view.verification.config.s1 == 1024
+    page = Page(SMALL, "numerics")
+    page.show("files").enter("S1", 1024)
+
+    async def reopen():
+        assert "largest error" not in page.show("numerics").text
+        while "largest error" not in page.text:
+            await asyncio.sleep(0.01)
+
+    asyncio.run(asyncio.wait_for(reopen(), 60))
+    assert f"largest error {verify(SMALL.replace({'s1': 1024})).max_abs_error:.3g} " in page.text
 
 
 def test_compare_replays_the_chosen_inputs_and_drops_their_error():
-    view = opened(CompareView)
-    view.store.inputs = Inputs(files=FILES)
-    view.store.pin(Setup(SMALL.replace({"s1": 1024}), preset("910B2")))
-    assert "kt.bin has the wrong size" in view.errors.status.object
-    view.store.pin(view.store.setup)
-    assert view.errors.status.object == ""
-    assert "your files: q.bin" in view._table.object
+    page = Page(SMALL, "numerics")
+    page.upload(TENSORS, FILES)
+    page.show("compare").store.pin(Setup(SMALL.replace({"s1": 1024}), preset("910B2")))
+    assert "kt.bin has the wrong size" in page.text
+    page.store.pin(page.store.setup)
+    assert "wrong size" not in page.text
+    assert "your files: q.bin" in page.text
 
 
 def test_an_added_file_is_checked_and_replaces_its_tensors_other_file():

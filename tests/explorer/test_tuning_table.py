@@ -1,29 +1,51 @@
 """The page's table of a tuning says all that a click on a row would load."""
 
 import dataclasses
-import re
 
-from markupsafe import escape
+import pytest
 
-from explorer.views.search import SearchView, _tuning_markup
 from sim import Attention
 from sim.checker.findings import OK, Finding
-from tests.explorer.test_views import opened
+from sim.search.tune import tune
+from tests.explorer.page import Page
+
+SMALL = Attention(s0=32, s1=256, head_size=32, cube_s0=32)
+
+pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
 
 
-def cells(markup, tag):
-    return [re.findall(f"<{tag}[^>]*>(.*?)</{tag}>", row) for row in re.findall("<tr.*?</tr>", markup)]
+def tuned(config, chip="910B2"):
+    page = Page(config, "search", chip)
+    page.click("Tune this shape")
+    return page
 
 
-def test_on_a5_each_row_has_its_mode_and_its_warnings():
-    search = opened(SearchView, Attention(s0=32, s1=512, head_size=32, cube_s0=32, fifo_mode=1), "A5")
-    search._start_tuning()
-    tuning, warning = search.tuned.value, Finding("some-rule", OK, "It may <hang>.")
+def test_a_point_loads_itself_and_of_those_that_overlap_the_recommended_one():
+    page = tuned(SMALL)
+    rows, times = page.table("gain"), page.data("points")["y"]
+    page.tap("points", 0)
+    assert page.store.result.time_us == pytest.approx(times[0])
+    page.tap("points", *range(len(times)))
+    assert (page.store.setup.config, page.table("gain")) == (tune(SMALL, "910B2").recommended.config, rows)
+    page.enter("CAUSAL_MASK", True)
+    assert not page.table("gain")
+
+
+def test_the_rows_that_need_a_source_edit_are_marked():
+    tuning, rows = tune(SMALL, "910B2"), tuned(SMALL).table("gain")
+    assert [tuning.grid.edit_mark in row[""] for row in rows] == [found.needs_edit for found in tuning.best]
+    assert any(found.needs_edit for found in tuning.best)
+
+
+def test_on_a5_each_row_has_its_mode_and_its_warnings(monkeypatch):
+    config, warning = SMALL.replace({"s1": 512, "fifo_mode": 1}), Finding("some-rule", OK, "It may <hang>.")
+    tuning = tune(config, "A5")
     for modes in ({0, 1, 2}, {0}):
         first, *others = (each for each in tuning.simulated if each.config.fifo_mode in modes)
         shown = dataclasses.replace(tuning, simulated=[dataclasses.replace(first, warnings=(warning,)), *others])
-        markup = _tuning_markup(shown)
-        column, rows = cells(markup, "th")[0].index("FIFO_MODE"), cells(markup, "td")[1:]
-        assert [row[column] for row in rows] == [str(each.config.fifo_mode) for each in shown.best]
-        assert ["warning: some-rule" in row[-1] for row in rows] == [True] + [False] * (len(rows) - 1)
-        assert escape(warning.message) in markup
+        monkeypatch.setattr("explorer.views.search.tune", lambda *_, shown=shown, **__: shown)
+        page = tuned(config, "A5")
+        rows = page.table("gain")
+        assert [row["FIFO_MODE"] for row in rows] == [str(each.config.fifo_mode) for each in shown.best]
+        assert ["warning: some-rule" in row[""] for row in rows] == [True] + [False] * (len(rows) - 1)
+        assert warning.message in page.text

@@ -1,4 +1,4 @@
-"""The views on a store with no browser, where every job runs at once."""
+"""Each view, on our own kernels."""
 
 import numpy as np
 import pytest
@@ -6,24 +6,19 @@ from bokeh.document import Document
 from bokeh.models import ColumnDataSource
 
 from explorer import Explorer
+from explorer.charts.gantt import Gantt
+from explorer.charts.time_axis import TimeAxis
 from explorer.dashboard import TABS
 from explorer.examples import EXAMPLES
 from explorer.links import Setup
 from explorer.markup.diagram import Diagram
 from explorer.state import Store
 from explorer.views.accuracy import AccuracyView
-from explorer.views.board import BoardView
-from explorer.views.buffers import BuffersView
-from explorer.views.compare import CompareView
-from explorer.views.numerics import NumericsView
-from explorer.views.search import SearchView
-from explorer.views.sidebar import Sidebar
-from explorer.views.stalls import StallsView
-from explorer.views.timeline import TimelineView
 from sim import Attention, InputError, Matmul, simulate
 from sim.analysis.snapshot import Snapshots
 from sim.analysis.traffic import Traffic
 from sim.chips import preset
+from tests.explorer.page import Page
 
 OVERWRITE = Attention(s0=32, cube_s0=32, s1=3072, qk_preload=8)
 
@@ -34,6 +29,11 @@ def opened(kind, config, chip="910B2"):
     view = kind(store)
     view.open()
     return view
+
+
+def drawn(page, kind, title):
+    (chart,) = (each for each in page.charts(kind) if each.title.text.startswith(title))
+    return chart.renderers[0].data_source.data
 
 
 def test_every_view_follows_every_kind_of_result():
@@ -57,51 +57,52 @@ def test_every_view_follows_every_kind_of_result():
 
 
 def test_bad_input_leaves_the_result_and_says_why():
-    store = opened(BuffersView, Attention()).store
-    store.change({"s1": "many"})
-    assert "s1 must be a whole number" in store.message
-    assert store.result.config == Attention()
+    page = Page(Attention())
+    page.enter("S1", "many")
+    assert "s1 must be a whole number" in page.widget("S1").error
+    assert (page.store.result.config, page.verdict) == (Attention(), "ok")
 
 
 def test_a_closed_view_waits_until_it_is_opened():
-    view = opened(BuffersView, Attention())
-    view.close()
-    view.store.change({"head_size": 64})
-    assert "Q: 32,768 bytes at 0" in view.map.slots.data["what"]
-    view.open()
-    assert "Q: 16,384 bytes at 0" in view.map.slots.data["what"]
+    page = Page(Attention(), "buffers")
+    (source,) = page.sources("buffers")
+    page.show("files").enter("HEAD_SIZE", 64)
+    assert "Q: 32,768 bytes at 0" in source.data["what"]
+    page.show("buffers")
+    assert "Q: 16,384 bytes at 0" in source.data["what"]
 
 
-def test_no_update_has_more_than_20000_bars():
-    view = opened(CompareView, Attention(s1=6144, qk_preload=13))
-    long_row = Attention(s0=16, cube_s0=16, s1=65536, cube_s1=32, tile_s1=32)
-    for gantt in view.gantts:
-        gantt.show(simulate(long_row))
-    view.axis.fit(view.gantts[0].length)
-    sources = [source for gantt in view.gantts for source in gantt.figure.select(ColumnDataSource)]
-    assert len(view.gantts[0].trace.work) > 50_000
+def test_no_update_has_more_than_20000_bars(without_pipe_hazards):
+    result, axis = simulate(Attention(s0=16, cube_s0=16, s1=65536, cube_s1=32, tile_s1=32)), TimeAxis()
+    gantts = Gantt(axis), Gantt(axis)  # as in Compare
+    for gantt in gantts:
+        gantt.show(result)
+    axis.fit(gantts[0].length)
+    sources = [source for gantt in gantts for source in gantt.figure.select(ColumnDataSource)]
+    assert len(result.trace.work) > 50_000
     assert 2000 < sum(len(next(iter(source.data.values()))) for source in sources) <= 20_000
 
 
 def test_an_overwrite_is_marked_on_the_timeline_and_on_the_buffer_map():
-    marks = opened(TimelineView, OVERWRITE).gantt.marks.data
+    page = Page(OVERWRITE)
+    marks = page.data("marks")
     assert marks["text"] == ["P 9 writes slot 1 of exp_max ring", "GU 1 reads that slot"]
     assert marks["end"][0] <= marks["begin"][1]
-    assert "slot 1 of exp_max ring" in opened(BuffersView, OVERWRITE).map.clashes.data["text"][0]
+    assert "slot 1 of exp_max ring" in page.show("buffers").data("clashes")["text"][0]
 
 
 def test_the_numerics_open_where_a_wrong_run_departs():
-    charts = opened(NumericsView, OVERWRITE).charts
-    assert charts.tile[0].figure.title.text == "O of tile 1"
-    rescale = charts.running["rescale"].source.data
+    page = Page(OVERWRITE, "numerics")
+    assert (page.widget("Stage").value, page.widget("Tile").text) == ("O", "1")
+    rescale = drawn(page, "TileSeries", "Rescale")
     assert abs(rescale["kernel"][1] - rescale["fp64"][1]) > 0.01
-    assert charts.error.source.data["image"][0].max() > 0.01
+    assert drawn(page, "Matrix", "Error against fp64")["image"][0].max() > 0.01
 
 
 def test_the_breakdown_of_each_pipe_fills_the_run():
-    view = opened(StallsView, Attention(s0=3072))
-    parts = view.breakdown.source.data
-    assert np.bincount(parts["lane"], parts["us"]) == pytest.approx([view.store.result.kernel_us] * 10)
+    page = Page(Attention(s0=3072), "stalls")
+    parts = page.data("breakdown")
+    assert np.bincount(parts["lane"], parts["us"]) == pytest.approx([page.store.result.kernel_us] * 10)
     assert "slowed by shared bandwidth" in parts["part"]
 
 
@@ -126,28 +127,19 @@ def test_the_snapshot_follows_tiles_and_credits():
     assert "load → Q" in Diagram(trace).at(0.1)
 
 
-def test_tuning_lists_its_best_and_a_point_loads_it():
-    view = opened(SearchView, Attention(s0=32, s1=256, head_size=32))
-    view._start_tuning()
-    assert "recommended" in view._tuning.object
-    points = view.trade_off.source
-    points.selected.indices = [0]
-    assert view.store.result.time_us == pytest.approx(points.data["y"][0])
-
-
 def test_measurements_are_compared_and_fitted():
-    view = opened(BoardView, Attention())
+    page = Page(Attention(), "board")
+    before = page.store.result.time_us
     rows = "".join(f"{s1},{1.2 * simulate(Attention(s1=s1)).time_us}\n" for s1 in (512, 1024, 2048, 4096))
-    view._receive({"board.csv": f"s1,time_us\n{rows}".encode()})
-    assert "-16.7%" in view._rows.object
-    view._start_fit()
-    assert simulate(Attention(), view.fitted.value.chip).time_us == pytest.approx(
-        1.2 * view.store.result.time_us, rel=0.03
-    )
+    page.upload("Measurements", {"board.csv": f"s1,time_us\n{rows}"})
+    assert [row["error"] for row in page.table("measured")] == ["-16.7%"] * 4
+    page.click("Fit the chip to them")
+    page.click("Use the fitted chip")
+    assert page.store.result.time_us == pytest.approx(1.2 * before, rel=0.03)
 
 
 def test_the_accuracy_view_plots_every_published_row():
-    points = opened(AccuracyView, Attention()).chart.source.data
+    points = Page(Attention(), "accuracy").data("points")
     assert len(points["x"]) == 70
     assert len(set(points["colour"])) == 5
     assert np.median(np.abs(np.divide(points["y"], points["x"]) - 1)) < 0.05
@@ -175,20 +167,18 @@ def test_the_explorer_takes_constants_and_shows_a_view_alone():
 
 
 def test_the_fma_switch_shows_what_it_changes():
-    view = opened(CompareView, Attention(), "3510")
-    view.store.change({"fused_update": True})
-    assert view.store.tab == "Compare"
-    assert view.store.result.time_us < view.store.baseline.time_us
-    assert "Fma update" in view._table.object
-    assert "largest error" in view._table.object
+    page = Page(Attention(), chip="3510")
+    page.enter("Fma update", True)
+    assert page.store.result.time_us < page.store.baseline.time_us
+    assert page.table("baseline") == [{"": "Fma update", "baseline": "off", "current": "on"}]
+    assert "largest error" in page.text
 
 
 def test_the_sidebar_keeps_an_edited_chip_when_a_preset_is_picked():
-    view = opened(Sidebar, Attention())
-    edited = preset("910B4").edited({"mhz": 900}, name="mine")
-    view.store.load(chip=edited)
-    assert (view._chip.value, view.store.setup.chip) == ("mine", edited)
-    view._chip.value = "910B3"
-    assert (view.store.result.chip.name, view.store.message) == ("910B3", "")
-    view._chip.value = "mine"
-    assert view.store.result.chip == edited
+    page, edited = Page(Attention()), preset("910B4").edited({"mhz": 900}, name="mine")
+    page.store.load(chip=edited)
+    assert (page.widget("Chip").value, page.store.setup.chip) == ("mine", edited)
+    page.enter("Chip", "910B3")
+    assert (page.store.result.chip.name, page.store.message) == ("910B3", "")
+    page.enter("Chip", "mine")
+    assert page.store.result.chip == edited

@@ -24,6 +24,7 @@ from explorer.cli.options import (
 from explorer.cli.origins import LOOPBACK, allowed_origins, url_host
 from explorer.cli.output import named, print_json, print_note
 from explorer.inputs import Inputs
+from explorer.replays import Replays
 from sim import InputError, simulate
 from sim.answers.explanation import baseline_of
 from sim.formats.tensors import read_tensor_files
@@ -125,11 +126,14 @@ def _report(args: argparse.Namespace) -> int:
     result = simulate_place(job, args)
     from explorer.report import report_html  # loads Bokeh
 
-    write_atomically(args.output, report_html(result, baseline, args.title or job.name, args.dark, inputs=inputs))
+    title, replays = args.title or job.name, Replays()
+    write_atomically(args.output, report_html(result, baseline, title, args.dark, inputs=inputs, replays=replays))
+    result = replays.judged(result)
     if args.json:
         print_json(named(job, result.to_dict()))
     else:
         for note in job.notes:
             print_note(note)
-        print(f"{result.verdict}: wrote {args.output}")
+        caveat = f" ({result.caveat})" * bool(result.caveat)
+        print(f"{result.verdict}{caveat}: wrote {args.output}")
     return 0
