@@ -2,7 +2,6 @@
 
 import copy
 import weakref
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +11,7 @@ from numpy.typing import NDArray
 from sim.checker import passes
 from sim.checker.footprints import SPACE_BITS
 from sim.checker.graph import Graph, Small
-from sim.checker.passes import ATOMIC, NONE, SCRATCH
-from sim.program import operations
+from sim.checker.passes import ATOMIC, EXPOSED, NONE, SCRATCH
 from sim.program.formulas import Terms
 from sim.program.instructions import CORES, Instruction, Operand
 from sim.program.operations import OPERATIONS, footprint
@@ -42,6 +40,7 @@ class _Operands:
         numbers = {space: number for number, space in reversed(list(enumerate(self.spaces)))}
         excuses = {assumption.buffer: number for number, assumption in enumerate(program.assumptions, 1)}
         shifts, shapes = dict[Terms, int]({(): 0}), dict[tuple[int, int, int], int]()
+        forms: dict[Any, int] = {}  # many operands have one size, type, pitch and layout
         self.operands: list[Operand] = []
         rows: list[tuple[int, ...]] = []
         counts = []
@@ -49,10 +48,9 @@ class _Operands:
             before = len(rows)
             for operand, writes, vector, role in _uses(instruction, program) if instruction.dst else ():
                 self.operands.append(operand)
-                shift, shape = (
-                    shifts.setdefault(operand.shift, len(shifts)),
-                    shapes.setdefault(operand.runs, len(shapes)),
-                )
+                shift = shifts.setdefault(operand.shift, len(shifts))
+                if (shape := forms.get(form := operand[2:7])) is None:
+                    shape = forms[form] = shapes.setdefault(operand.runs, len(shapes))
                 own_ub = operand.space == "UB" and instruction.pipe != "FIX"
                 space, excuse = numbers[operand.space] + vector, excuses.get(operand.buffer, 0)
                 rows.append((space, own_ub, operand.address, shift, shape, writes, excuse, role))
@@ -65,22 +63,20 @@ class _Operands:
         self.extent = (self.run_count - 1) * self.run_stride + self.run_bytes
 
 
-def _uses(instruction: Instruction, program: Program) -> Iterator[tuple[Operand, bool, int, int]]:
-    """Its footprint and its scratch, each with its role."""
-    (before, after), exposed = scratch_of(instruction, program), _exposed(instruction)
-    yield from ((tile, True, 0, SCRATCH) for tile in before)
-    for operand, writes, vector in footprint(instruction):
-        yield operand, writes, vector, ATOMIC if writes and instruction.adds else (operand, writes) in exposed
-    yield from ((tile, True, 0, SCRATCH) for tile in after)
+def _uses(instruction: Instruction, program: Program) -> list[tuple[Operand, bool, int, int]]:
+    """Its footprint and its scratch, each with its role.
 
-
-def _exposed(instruction: Instruction) -> list[tuple[Operand, bool]]:
-    """The accesses that must not overlap an earlier write on their own pipe."""
-    if instruction.pipe in ("MTE2", "MTE3"):
-        return [(each, True) for each in instruction.writes]
-    return [
-        (each, False) for each in operations.reads(instruction)[-(OPERATIONS[instruction.op].barrier == "midway") :]
-    ]
+    A transfer's writes must not overlap an earlier write on their pipe, and nor must the reads of any other.
+    """
+    operation, is_transfer = OPERATIONS[instruction.op], instruction.pipe in ("MTE2", "MTE3")
+    roles = (0 if is_transfer else EXPOSED, ATOMIC if instruction.adds else EXPOSED * is_transfer)
+    uses = [(operand, writes, vector, roles[writes]) for operand, writes, vector in footprint(instruction)]
+    if operation.barrier == "midway":
+        uses[0] = (*uses[0][:3], 0)  # it is read after the library's barrier
+    if operation.scratch:
+        before, after = ([(tile, True, 0, SCRATCH) for tile in tiles] for tiles in scratch_of(instruction, program))
+        uses = [*before, *uses, *after]
+    return uses
 
 
 _known: weakref.WeakKeyDictionary[Program, _Operands] = weakref.WeakKeyDictionary()

@@ -23,8 +23,9 @@ def between_blocks(program: Program) -> Iterator[Finding]:
     order = np.lexsort(key)
     rows = rows.where(np.sort(order[np.diff(key[:, order], prepend=-1).any(axis=0)]))
     is_late = rows.block >= (program.second_phase or 0)
-    for phase in (~is_late, is_late):
-        yield from _races(program, rows.where(phase))
+    for phase in (~is_late, is_late) if program.blocks > 1 else ():
+        if phase.any():
+            yield from _races(program, rows.where(phase))
     for number, (name, tensor) in enumerate(program.tensors.items()):
         if tensor.role == "output":
             yield from _gaps(name, tensor, rows.where((rows.tensor == number) & (rows.writes > 0)))
@@ -59,6 +60,13 @@ def _line(program: Program, rows: Footprints, at: int) -> Line:
     return line_of(program, *(int(column[at]) for column in rows[:4]))
 
 
+def _joined(start: Ints, end: Ints) -> tuple[Ints, Ints]:
+    """Stretches that touch become one."""
+    start, end = np.sort(start), np.sort(end)
+    apart = np.flatnonzero(start[1:] > end[:-1])
+    return np.append(start[:1], start[apart + 1]), np.append(end[apart], end[-1:])
+
+
 def _gaps(name: str, tensor: GlobalTensor, stores: Footprints) -> Iterator[Finding]:
     size = ELEMENT_BYTES[tensor.dtype]
 
@@ -67,7 +75,7 @@ def _gaps(name: str, tensor: GlobalTensor, stores: Footprints) -> Iterator[Findi
         row, column = np.divmod(np.maximum(byte // size - tensor.offset, 0), tensor.pitch)
         return np.asarray(np.minimum(row * tensor.cols + np.minimum(column, tensor.cols), tensor.rows * tensor.cols))
 
-    _, start, end = stores._replace(tensor=0 * stores.tensor).runs()
+    start, end = _joined(*stores._replace(tensor=0 * stores.tensor).runs()[1:])
     spare = np.array([*tensor.padding, (tensor.rows, tensor.rows)]).T * tensor.cols
     start, end = np.append(before(start), spare[0]), np.append(before(end), spare[1])
     order = start.argsort()

@@ -64,13 +64,16 @@ def calls_to(program: Program, wanted: NDArray[np.bool_], streams: Ints | None =
 
 
 def _of_every_block(program: Program) -> Footprints:
-    written = {result.space for instruction in steps_of(program).instructions for result in instruction.writes}
+    work = [each for each in steps_of(program).instructions if each.dst and each.pipe != "V"]  # V stays within UB
+    written = {result.space for instruction in work for result in instruction.writes}
     numbers = {name: number for number, name in enumerate(program.tensors) if name in written}
-    touching = {id(each) for each in steps_of(program).instructions if any(o.space in numbers for o in each.operands)}
+    touching = {id(each) for each in work for operand in each.operands if operand.space in numbers}
     shifts, rows = dict[Terms, int](), list[tuple[int, ...]]()
     for number, template in enumerate(program.templates):
         for position, instruction in enumerate(template.instructions):
-            for operand, writes, _ in footprint(instruction) if id(instruction) in touching else ():
+            if id(instruction) not in touching:
+                continue
+            for operand, writes, _ in footprint(instruction):
                 if operand.space in numbers:
                     shift, how = shifts.setdefault(operand.shift, len(shifts)), writes + (writes and instruction.adds)
                     rows.append((number, shift, position, numbers[operand.space], how, operand.address, *operand.runs))

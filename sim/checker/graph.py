@@ -108,10 +108,15 @@ class Graph:
         passes.clock(order, self.lane, self.source, self.gate, np.full(ALL_LANES, NONE, np.int32), clocks)
         return clocks
 
+    @property
+    def cores(self) -> Ints:
+        """[instruction] -> its core."""
+        return np.repeat(np.arange(len(CORES)), np.diff(self.first_lines))
+
     @cached_property
     def places(self) -> Ints:
         """[instruction] -> its core, its call in that core's stream, and its position in that call."""
-        core = np.repeat(np.arange(len(CORES)), np.diff(self.first_lines))
+        core = self.cores
         position = self._place - self.steps.starts[self.calls["template"][self.call]]
         return np.stack([core, self.call - self.first_calls[core], position], axis=1)
 

@@ -51,7 +51,7 @@ def _traits(instruction: Instruction, vectors_overlap: bool) -> tuple[int, int, 
 def settled(graph: Graph, clocks: Small) -> Small:
     """For each step: the last one of its pipe that has surely ended, or that enough work hides, when it starts."""
     table, found = traits(graph.program), np.empty(len(graph.lane), np.int32)
-    barred = _LANE_OF[graph.places[:, 0], table["bars"][graph.distinct]]
+    barred = _LANE_OF[graph.cores, table["bars"][graph.distinct]]
     last, latest = np.full((2, ALL_LANES), NONE, np.int32)
     work = np.empty(len(graph.lane), np.int32)
     links = graph.instruction, graph.lane, graph.kind, graph.source, graph.gate

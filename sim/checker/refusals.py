@@ -9,9 +9,10 @@ from sim.checker.findings import MOST_OF_A_KIND, REJECTED, Finding, line_of
 from sim.checker.footprints import calls_to
 from sim.program.formulas import BLOCK, POSITION, mentions
 from sim.program.instructions import ALIGNMENT, CORES, ON_CHIP, SECOND_VECTOR, Instruction, Operand
-from sim.program.limits import aligned, misaligned
+from sim.program.limits import of_operand
 from sim.program.operations import broken_limit
 from sim.program.program import Program
+from sim.program.steps import steps_of
 from sim.support.progress import stop_if_asked
 
 _Place = tuple[int, int, int]  # a block, a core, and a call in the program's table
@@ -33,15 +34,14 @@ def refusals(program: Program) -> list[Finding]:
 
 def _refused(program: Program) -> Iterator[tuple[int, int, str, str, _Place | None]]:
     """A template and a position in it, the rule and the reason, and the call if only some are at fault."""
-    # By identity, which is much cheaper than hashing: templates share most of their instructions.
-    distinct = {id(each): each for template in program.templates for each in template.instructions}
-    taken = {each.flag % SECOND_VECTOR: each.library for each in distinct.values() if each.library}
-    broken, wandering = {}, {}
-    for key, each in distinct.items():
+    distinct = steps_of(program).instructions
+    taken = {each.flag % SECOND_VECTOR: each.library for each in distinct if each.library}
+    broken, wandering = {}, {}  # by identity, which is much cheaper than hashing
+    for each in distinct:
         if fault := broken_limit(each, program.chip) or (taken and _library_flag(each, taken)):
-            broken[key] = fault
-        elif each.dst and (operands := list(filter(_may_wander, each.named))):
-            wandering[key] = operands
+            broken[id(each)] = fault
+        elif each.dst and (operands := [o for o in each.named if o.shift and o.space in ON_CHIP and _may_wander(o)]):
+            wandering[id(each)] = operands
     for number, template in enumerate(program.templates if broken or wandering else ()):
         stop_if_asked()
         for position, each in enumerate(template.instructions):
@@ -49,7 +49,8 @@ def _refused(program: Program) -> Iterator[tuple[int, int, str, str, _Place | No
                 yield number, position, *broken[id(each)], None
             for operand in wandering.get(id(each), ()):
                 for address, place in _misaligned(program, number, operand):
-                    yield number, position, aligned.rule, misaligned(operand._replace(address=address)), place
+                    if fault := of_operand(operand._replace(address=address, shift=())):
+                        yield number, position, *fault, place
 
 
 def _library_flag(instruction: Instruction, taken: dict[int, str]) -> tuple[str, str] | None:
@@ -61,8 +62,6 @@ def _library_flag(instruction: Instruction, taken: dict[int, str]) -> tuple[str,
 
 def _may_wander(operand: Operand) -> bool:
     """Whether some call can move it off its alignment."""
-    if not operand.shift or operand.space not in ON_CHIP:
-        return False
     return bool(operand.address % ALIGNMENT or any(factor % ALIGNMENT for _, factor in operand.shift))
 
 

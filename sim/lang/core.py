@@ -1,6 +1,5 @@
 """The instructions that a kernel can issue."""
 
-import functools
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +18,8 @@ from sim.program.overlaps import pipe_to_drain
 from sim.support.errors import InputError
 
 Meaning = Callable[..., Any]
+_PIPES = {op: (pipe_of(op, False), pipe_of(op, True)) for op in OPERATIONS}
+_DEFAULTS = Instruction("", "")[4:]  # of the fields after the sources
 
 
 class Listener(Protocol):
@@ -161,9 +162,11 @@ class Core:
         relu: bool = False,
     ) -> None:  # fmt: skip
         """To global memory, from UB or from L0C. From L0C, Fixpipe can convert, with a scale or a row of scales."""
+        if scale is None and quant == "NoQuant" and not relu:
+            return self._work("store", (dst, src))
         scales = [scale] if isinstance(scale, Matrix) else []
         number = {} if scales or scale is None else _number(scale)
-        self._work("store", (dst, src, *scales), quant=quant, relu=bool(relu), **number)
+        return self._work("store", (dst, src, *scales), quant=quant, relu=bool(relu), **number)
 
     def mmad(self, dst: Matrix, left: Matrix, right: Matrix, init: bool = True, final: bool = True) -> None:
         """L0C = L0A × L0B, or with `init` off L0C += L0A × L0B. Under the unit flag, a store follows a `final` one."""
@@ -196,18 +199,19 @@ class Core:
 
     def _work(self, op: str, matrices: Sequence[Matrix], **options: Any) -> None:
         found = operands(matrices)
-        self._issue(Instruction(op, pipe_of(op, self._on_cube), found[0], found[1:], **options))
+        fields = (op, _PIPES[op][self._on_cube], found[0], found[1:])
+        # Most have no options, and then the constructor would take twice as long.
+        self._issue(Instruction(*fields, **options) if options else tuple.__new__(Instruction, fields + _DEFAULTS))
 
-    def _flag(self, flag: Any, instruction: Callable[..., Instruction], pipe: str) -> None:
+    def _flag(self, flag: Any, instruction: Callable[[str, int, str], Instruction], pipe: str) -> None:
         if type(flag) is not Flag:
             hint = ": pick one, as in free[0], or all, as in *free" * isinstance(flag, Events | Flags)
             raise InputError(f"set and wait take events and flags, not {type(flag).__name__}{hint}")
         flag = flag if type(flag.id) is int else flag._replace(id=operator.index(flag.id))
         self._recorder.flags.setdefault(flag.id, flag)
-        issue = functools.partial(instruction, getattr(flag, pipe) or "", library=flag.library)
-        self._issue(issue(flag.id))
+        self._issue(instruction(pipe := getattr(flag, pipe) or "", flag.id, flag.library))
         if self._on_cube and self._recorder.point_to_point:
-            self._issue(issue(flag.id + SECOND_VECTOR))
+            self._issue(instruction(pipe, flag.id + SECOND_VECTOR, flag.library))
 
 
 def _method(op: str, operation: Operation) -> Callable[..., None]:
@@ -217,16 +221,17 @@ def _method(op: str, operation: Operation) -> Callable[..., None]:
     signature = inspect.Signature([inspect.Parameter(name, kind, default=each) for name, each in defaults.items()])
 
     def method(self: Core, *given: Any, **named: Any) -> None:
+        options = {}
         if named or len(given) != len(names):
             try:
-                given = signature.bind(*given, **named).args
+                bound = signature.bind(*given, **named).arguments
             except TypeError as error:
                 raise InputError(f"{op}{signature}: {error}") from None
+            given, tile = tuple(bound[name] for name in names), bound.get("scratch")
+            options = {} if tile is None else {"scratch": operands([tile])[0]}
         if operation.number and not isinstance(given[-1], Matrix):
-            self._work(op, given[:-1], **_number(given[-1]))
-        else:
-            scratch = operands([each for each in given[len(names) :] if each is not None])
-            self._work(op, given[: len(names)], scratch=scratch[0] if scratch else None)
+            given, options = given[:-1], _number(given[-1])
+        self._work(op, given, **options)
 
     return method
 

@@ -188,11 +188,12 @@ class Kernel(Generic[C]):
 
     def buffers(
         self, slots: int, space: str, name: str, rows: int, cols: int, dtype: str = fp32, layout: str = "ND",
-        *, address: int | None = None, stride: int = 0,
+        *, address: int | None = None, stride: int = 0, pad_rows: bool = False,
     ) -> Buffers:  # fmt: skip
         """In L1, L0A, L0B, L0C or UB, after the last buffer there. In "global" memory, each block gets its own.
 
-        On the chip a slot starts at a multiple of 32 bytes, unless `address` or `stride` says otherwise.
+        On the chip a slot starts at a multiple of 32 bytes, unless `address` or `stride` says otherwise. With `pad_rows`,
+        so does each row.
         """
         _check_choice("space", space, (*ON_CHIP, GLOBAL))
         _check_choice("type", dtype, ELEMENT_BYTES)
@@ -204,7 +205,8 @@ class Kernel(Generic[C]):
         if space == GLOBAL:
             space = declared.new_space(name)
         start = padded(declared.ends.get(space, 0), ALIGNMENT) if address is None else whole("address", address)
-        size, pitch = _room(rows, cols, layout, is_tight=space == "UB" and address is not None)
+        granule = ALIGNMENT // ELEMENT_BYTES[dtype] if pad_rows else 1
+        size, pitch = _room(rows, cols, layout, granule, is_tight=space == "UB" and address is not None)
         size = padded(size * ELEMENT_BYTES[dtype], ALIGNMENT if space in ON_CHIP else 1)
         region = Region(space, name, start, size, slots, dtype, layout, stride)
         declared.regions[name], declared.ends[space] = region, region.end
@@ -275,11 +277,11 @@ class Declarations:
         return Matrix(Place(name, name, tensor.dtype), start, tensor.rows, tensor.cols, "ND", tensor.pitch)
 
 
-def _room(rows: int, cols: int, layout: str, is_tight: bool) -> tuple[int, int]:
+def _room(rows: int, cols: int, layout: str, granule: int, is_tight: bool) -> tuple[int, int]:
     """A slot's elements, and its pitch. Strips take whole fractals, though UB allows one of any height."""
     rows, cols = (cols, rows) if layout in ("DN", "ZN") else (rows, cols)
     if layout in ("ND", "DN"):
-        return rows * cols, cols
+        return rows * padded(cols, granule), padded(cols, granule)
     height = rows if is_tight else padded(rows)
     return height * padded(cols), height
 

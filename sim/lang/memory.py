@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 from sim.lang.symbols import Symbol, added
 from sim.program.formulas import POSITION, variable
@@ -22,8 +22,10 @@ class Matrix:
 
     def __init__(self, region: "Place", address: int, rows: int, cols: int, layout: str, pitch: int = 0) -> None:
         self._region, self._address, self.rows, self.cols, self.layout = region, address, rows, cols, layout
-        across = cols if layout in ("ND", "ZN") else rows
-        self.pitch = pitch or (across if layout in ("ND", "DN") else padded(across))
+        if not pitch:
+            across = cols if layout in ("ND", "ZN") else rows
+            pitch = across if layout in ("ND", "DN") else padded(across)
+        self.pitch = pitch
         self._operand: Operand | None = None
 
     @property
@@ -35,28 +37,31 @@ class Matrix:
         return Matrix(self._region, self._address, self.cols, self.rows, _TRANSPOSED[self.layout], self.pitch)
 
     def __getitem__(self, index: slice | tuple[slice, slice]) -> "Matrix":
-        down, across = index if type(index) is tuple and len(index) == 2 else (index, _ALL)
-        (top, rows), (left, cols) = _span(down, self.rows), _span(across, self.cols)
+        if type(index) is not tuple or len(index) != 2:
+            top, rows = _span(index, self.rows)
+            return self.part(rows, self.cols, top)
+        (top, rows), (left, cols) = _span(index[0], self.rows), _span(index[1], self.cols)
         return self.part(rows, cols, top, left)
 
     def part(self, rows: int, cols: int, top: int = 0, left: int = 0) -> "Matrix":
         """So many rows and columns, from a corner on."""
         major, minor = (left, top) if self.layout in ("DN", "ZN") else (top, left)
+        size = ELEMENT_BYTES[self._region.dtype]  # the plain factors go first: a product with a symbol is dear
         if self.layout in ("ND", "DN"):
-            elements = major * self.pitch + minor
+            offset = major * (self.pitch * size) + minor * size
         elif minor % STRIP:
             raise InputError(
                 f"a matrix in strips ({self.layout}) can be cut at multiples of {STRIP} only, not at {minor}"
             )
         else:
-            elements = minor * self.pitch + major * STRIP
-        address = self._address + elements * ELEMENT_BYTES[self._region.dtype]
+            offset = minor * (self.pitch * size) + major * (STRIP * size)
+        address = self._address + offset
         return Matrix(self._region, address, operator.index(rows), operator.index(cols), self.layout, self.pitch)
 
     def reshape(self, rows: int, cols: int, pitch: int = 0) -> "Matrix":
         """The bytes from its start on as another matrix, dense unless a pitch is given. The size may differ."""
-        sizes = operator.index(rows), operator.index(cols)
-        return Matrix(self._region, self._address, *sizes, self.layout, operator.index(pitch))
+        rows, cols = operator.index(rows), operator.index(cols)
+        return Matrix(self._region, self._address, rows, cols, self.layout, operator.index(pitch))
 
     def moved(self, nbytes: int) -> "Matrix":
         """The same shape, so many bytes further on."""
@@ -65,12 +70,14 @@ class Matrix:
     @property
     def operand(self) -> Operand:
         if self._operand is None:
-            place, address = self._region, cast(Any, self._address)
+            place = self._region
+            address: Any = self._address
             start, shift = (address.constant, address.terms) if type(address) is Symbol else (address, ())
             if place.copy_bytes:
                 shift = added(shift, variable(POSITION), place.copy_bytes)
-            form = (self.rows, self.cols, place.dtype, self.pitch, self.layout)
-            self._operand = Operand(place.space, operator.index(start), *form, place.name, shift)
+            start, rows, cols = operator.index(start), self.rows, self.cols
+            fields = place.space, start, rows, cols, place.dtype, self.pitch, self.layout, place.name, shift
+            self._operand = tuple.__new__(Operand, fields)  # twice as quick as the constructor
         return self._operand
 
 
@@ -81,9 +88,6 @@ class Place:
 
     def __init__(self, space: str, name: str, dtype: str, copy_bytes: int = 0) -> None:
         self.space, self.name, self.dtype, self.copy_bytes = space, name, dtype, copy_bytes
-
-
-_ALL = slice(None)
 
 
 def _span(index: Any, size: int) -> tuple[int, int]:
@@ -105,10 +109,10 @@ class Buffers(Turn):
 
     def __init__(self, region: Region, first_slot: Matrix, weight: int) -> None:
         super().__init__(region.slots, 0, weight)
-        self.region, self._slots = region, {0: first_slot}
+        self.region, self._slots, self._stride = region, {0: first_slot}, region.stride or region.slot_bytes
 
     def __getitem__(self, number: int) -> Matrix:
-        slot, stride = number % self.count, self.region.stride or self.region.slot_bytes
+        slot, stride = number % self.count, self._stride
         if type(slot) is not int:
             return self._slots[0].moved(slot * stride)
         if slot not in self._slots:
@@ -120,8 +124,10 @@ class Buffers(Turn):
 
 
 def operands(matrices: Sequence[Matrix]) -> tuple[Operand, ...]:
+    found = []
     for matrix in matrices:
         if type(matrix) is not Matrix:
             hint = ": pick a slot, as in buffers[0]" if isinstance(matrix, Buffers) else ""
             raise InputError(f"an operand must be a matrix, not a {type(matrix).__name__}{hint}")
-    return tuple([matrix.operand for matrix in matrices])
+        found.append(matrix._operand or matrix.operand)
+    return tuple(found)

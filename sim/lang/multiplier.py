@@ -30,17 +30,16 @@ class Multiplier:
         after: Sequence[Event] = (),
     ) -> None:  # fmt: skip
         """One mmad, which also waits for `after`."""
-        a, b = (each if isinstance(each, Fed) else Fed(each) for each in (a, b))
+        a, a_ready, a_free = a if isinstance(a, Fed) else (a, (), ())
+        b, b_ready, b_free = b if isinstance(b, Fed) else (b, (), ())
         side = c.turn(self._left)
-        left = self._left[side].reshape(a.matrix.rows, a.matrix.cols)
-        right = self._right[side].reshape(b.matrix.rows, b.matrix.cols)
-        c.wait(*a.ready)
-        c.claim(self._left, side)
-        c.extract(left, a.matrix)
-        c.set(*a.free)
-        c.wait(*b.ready)
-        c.extract(right, b.matrix)
-        c.set(*b.free)
+        left, right = self._left[side].reshape(a.rows, a.cols), self._right[side].reshape(b.rows, b.cols)
+        c.wait(*a_ready, self.free[side])
+        c.extract(left, a)
+        c.set(*a_free)
+        c.wait(*b_ready)
+        c.extract(right, b)
+        c.set(*b_free)
         c.hand_over(self._left, side)
         c.wait(*after)
         if self._settles and not init:

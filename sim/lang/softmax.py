@@ -1,6 +1,7 @@
 """What attention kernels share: the online softmax as instructions, and attention in fp64."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from sim.lang.core import Core
 from sim.lang.memory import Matrix
+from sim.program.overlaps import pipe_to_drain
 
 MASKED = -3.40282e38  # what is added to a score to mask it
 _KEYS_AT_ONCE = 2048  # a long row's scores would take gigabytes
@@ -44,18 +46,19 @@ def online_softmax(
     upstream's barriers, which are too few for a short x. `by_running_max` subtracts the other of two equal columns.
     """
     barriers = not c.chip.register_vectors if barriers is None else barriers
+    is_short = barriers and settles and pipe_to_drain(x.operand, c.chip)
 
     def drain() -> None:
         if barriers:
             c.barrier("V")
 
     def settle() -> None:
-        if barriers and settles:
-            c.settle(x)
+        if is_short:
+            c.barrier("V")
 
     def convert() -> None:
         holds_x = p.rows >= x.rows and p.cols >= x.cols  # or else it only says where the weights start
-        c.cvt(*_in_one_row([(p.part if holds_x else p.reshape)(x.rows, x.cols), x]))
+        c.cvt(*_in_one_row([p if holds_x else p.reshape(x.rows, x.cols), x], x.rows, x.cols))
 
     c.probe("QK", x)
     c.rowmax(state.running_max if first_tile else state.local_max, x)
@@ -70,7 +73,7 @@ def online_softmax(
         c.rowsum(state.running_sum, x)
         convert()
         return
-    new_max, old_max, new_sum, total, factor = _in_one_row([column.part(x.rows, 1) for column in state[:5]])
+    new_max, old_max, new_sum, total, factor = _in_one_row(state[:5], x.rows, 1)
     c.max(new_max, new_max, old_max)
     drain()
     c.sub(factor, old_max, new_max)
@@ -104,11 +107,11 @@ def online_softmax(
     c.add(total, total, new_sum)
 
 
-def _in_one_row(matrices: list[Matrix]) -> list[Matrix]:
-    """Each as a single row, unless one has gaps between its rows."""
-    if any(each.layout != "ND" or (each.rows > 1 and each.pitch != each.cols) for each in matrices):
-        return matrices
-    return [each.reshape(1, each.rows * each.cols) for each in matrices]
+def _in_one_row(matrices: Sequence[Matrix], rows: int, cols: int) -> list[Matrix]:
+    """So much of each, as a single row unless one has gaps between its rows."""
+    if any(each.layout != "ND" or (rows > 1 and each.pitch != cols) for each in matrices):
+        return [each.part(rows, cols) for each in matrices]
+    return [each.reshape(1, rows * cols) for each in matrices]
 
 
 def attention(q: NDArray[Any], k: NDArray[Any], v: NDArray[Any], last_keys: NDArray[Any] | None = None) -> NDArray[Any]:

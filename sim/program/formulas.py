@@ -34,11 +34,16 @@ def variable(name: str, factor: int = 1) -> Terms:
 
 def evaluate(terms: Terms, value_of: Callable[[str], Any]) -> Any:
     """The variables may be numbers or arrays."""
-    total = 0
+    total = None
     for (name, operands), factor in terms:
-        values = [evaluate(each.terms, value_of) + each.constant for each in operands]
-        total = total + factor * (_OPERATORS[name](*values) if values else value_of(name))
-    return total
+        value = _OPERATORS[name](*[_sum(each, value_of) for each in operands]) if operands else value_of(name)
+        value = value if factor == 1 else factor * value
+        total = value if total is None else total + value
+    return 0 if total is None else total
+
+
+def _sum(given: Sum, value_of: Callable[[str], Any]) -> Any:
+    return evaluate(given.terms, value_of) + given.constant if given.constant else evaluate(given.terms, value_of)
 
 
 def mentions(terms: Terms, name: str) -> bool:

@@ -51,8 +51,7 @@ def _listed(names: Types) -> str:
 
 
 def _on(chip: Chip, everywhere: Types, in_registers: Types) -> Types:
-    """Those that a program can name."""
-    return tuple(each for each in everywhere + in_registers * chip.register_vectors if each in ELEMENT_BYTES)
+    return everywhere + in_registers * chip.register_vectors
 
 
 def _is_dense_line(operand: Operand) -> bool:
@@ -81,53 +80,27 @@ def vector_barrier(instruction: Instruction, chip: Chip) -> str | None:
 # Of every operand
 
 
-def misaligned(operand: Operand) -> str:
-    place = f"this one of {_named(operand)} starts at byte {operand.address:,}"
-    return f"an operand on the chip starts at a multiple of {ALIGNMENT} bytes, and {place}"
-
-
-@_limit("alignment")
-def aligned(instruction: Instruction, chip: Chip) -> str | None:
-    """An address that varies is judged call by call."""
-    for each in instruction.named:
-        if each.address % ALIGNMENT and not each.shift and each.space in ON_CHIP:
-            return misaligned(each)
-    return None
-
-
-@_limit("size")
-def not_empty(instruction: Instruction, chip: Chip) -> str | None:
-    for each in instruction.named:
-        if not (each.rows and each.cols):
-            return f"an operand is never empty, and this one of {_named(each)} is {spell_shape(each)}"
-    return None
-
-
-@_limit("row-step")
-def row_step(instruction: Instruction, chip: Chip) -> str | None:
-    for each in instruction.named:
-        step = each.pitch * ELEMENT_BYTES[each.dtype]
-        if step % ALIGNMENT and each.space in ("UB", "L1") and each.layout in _PLAIN and not _is_dense_line(each):
-            return (
-                f"in {each.space} the step from row to row is a multiple of {ALIGNMENT} bytes, and in {_named(each)} "
-                f"it is {step}. Widen the rows, and use only some of their columns"
+def of_operand(operand: Operand) -> tuple[str, str] | None:
+    """The rule that it breaks on any chip, and the reason. An address that varies is for the caller to judge."""
+    space, address, rows, cols, dtype, pitch, layout, _, shift = operand
+    if not (rows and cols):
+        return "size", f"an operand is never empty, and this one of {_named(operand)} is {spell_shape(operand)}"
+    if layout in _PLAIN:
+        step = pitch * ELEMENT_BYTES[dtype]
+        if step % ALIGNMENT and space in ("UB", "L1") and not _is_dense_line(operand):
+            return "row-step", (
+                f"in {space} the step from row to row is a multiple of {ALIGNMENT} bytes, and in {_named(operand)} it "
+                f"is {step}. Pad the rows, and use only some of their columns"
             )
+    elif pitch % STRIP and pitch > 1 and space != "UB":  # UB takes strips of any height, and any space a single row
+        return "fractal", (
+            f"a matrix in strips takes whole fractals, so its pitch is a multiple of {STRIP}, and that of "
+            f"{_named(operand)} is {pitch}"
+        )
+    if address % ALIGNMENT and not shift and space in ON_CHIP:
+        place = f"this one of {_named(operand)} starts at byte {address:,}"
+        return "alignment", f"an operand on the chip starts at a multiple of {ALIGNMENT} bytes, and {place}"
     return None
-
-
-@_limit("fractal")
-def whole_fractals(instruction: Instruction, chip: Chip) -> str | None:
-    """UB takes strips of any height, and any space a single row."""
-    for each in instruction.named:
-        if each.pitch % STRIP and each.pitch > 1 and each.layout not in _PLAIN and each.space != "UB":
-            return (
-                f"a matrix in strips takes whole fractals, so its pitch is a multiple of {STRIP}, and that of "
-                f"{_named(each)} is {each.pitch}"
-            )
-    return None
-
-
-OF_OPERANDS = (not_empty, row_step, whole_fractals, aligned)
 
 
 # Of types
@@ -136,8 +109,9 @@ OF_OPERANDS = (not_empty, row_step, whole_fractals, aligned)
 def one_type(everywhere: Types, in_registers: Types = ()) -> Limit:
     def reason(instruction: Instruction, chip: Chip) -> str | None:
         dtype = instruction.operands[0].dtype
-        if other := next((each.dtype for each in instruction.sources if each.dtype != dtype), None):
-            return f"{instruction.op} has one type throughout, so it cannot make {dtype} from {other}"
+        for source in instruction.sources:
+            if source.dtype != dtype:
+                return f"{instruction.op} has one type throughout, so it cannot make {dtype} from {source.dtype}"
         if dtype in everywhere or (chip.register_vectors and dtype in in_registers):
             return None
         return f"{instruction.op} takes {_listed(_on(chip, everywhere, in_registers))}, not {dtype}"

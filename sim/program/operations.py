@@ -1,7 +1,7 @@
 """The table of operations. The language, the checker, the engine, the interpreter and listings all read its rows."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ class Operation:
     parameters: str  # the destination, then the sources, as the language names them
     meaning: meanings.Meaning
     cost: costs.Cost
-    limits: tuple[Limit, ...]  # besides those of every operand
+    limits: tuple[Limit, ...]  # besides `limits.of_operand`
     checks: tuple[takes.Check, ...] = (takes.ALIKE,)  # what fails one is a slip
     on_cube: str | None = None  # the pipe, then the spaces
     on_vector: str | None = "V"  # UB, where no space is named
@@ -186,7 +186,7 @@ OPERATIONS: dict[str, Operation] = {
     ),
     "fused": Operation("dst", meanings.fused, costs.stated, (), (), options=("function",)),
 }
-_LIMITS = {op: (*row.limits, *limits.OF_OPERANDS) for op, row in OPERATIONS.items()}
+_LIMITS = {op: row.limits for op, row in OPERATIONS.items()}
 _LIMITS |= {"set": (limits.event_id,), "wait": (limits.event_id,), "barrier": (limits.vector_barrier,)}
 
 
@@ -209,11 +209,15 @@ def broken_limit(instruction: Instruction, chip: Chip) -> tuple[str, str] | None
     for rule, reason in _LIMITS.get(instruction.op, ()):
         if why := reason(instruction, chip):
             return rule, why
+    for operand in instruction.named if instruction.dst else ():
+        if broken := limits.of_operand(operand):
+            return broken
     return None
 
 
-def footprint(instruction: Instruction) -> Iterator[tuple[Operand, bool, int]]:
+def footprint(instruction: Instruction) -> list[tuple[Operand, bool, int]]:
     """Each operand, whether it is written, and 1 if it is in the second vector core's UB. Reads come first."""
-    yield from ((source, False, 0) for source in reads(instruction))
+    found = [(source, False, 0) for source in reads(instruction)]
     for result in instruction.writes:
-        yield from ((result, True, half) for half in range(1 + OPERATIONS[instruction.op].writes_both_halves))
+        found += [(result, True, 0), (result, True, 1)][: 1 + OPERATIONS[instruction.op].writes_both_halves]
+    return found

@@ -1,7 +1,7 @@
 """Which results the next instruction on their pipe can read before they are complete."""
 
 from sim.chips import Chip
-from sim.program.costs import repeats
+from sim.program.costs import REPEAT_BYTES
 from sim.program.instructions import STRIP, Operand, padded
 
 HIDDEN = 16  # repeats, after which a vector instruction's result is there for the next
@@ -9,7 +9,7 @@ _FEW_FRACTALS = 10
 
 
 def repeats_of(operand: Operand) -> int:
-    return repeats(operand, operand.rows * operand.cols)
+    return -(-operand.nbytes // REPEAT_BYTES)
 
 
 def is_small(accumulator: Operand) -> bool:

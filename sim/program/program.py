@@ -187,7 +187,7 @@ class Program:
             if name == BLOCK:
                 return block if self.labels is None else self.labels[block]
             if name in (HALF, POSITION):
-                return block if name == POSITION else np.maximum(core - 1, 0)
+                return block if name == POSITION else core // 2
             return self.arguments[calls, int(name.removeprefix("_a"))].astype(np.int64)
 
         return evaluate(shift, value_of)
@@ -247,9 +247,11 @@ class Program:
         traffic, flops = defaultdict[tuple[str, bool], float](float), 0.0
         for template, count in zip(self.templates, uses.tolist(), strict=True):
             for each in template.instructions if count else ():
+                if each.dst is None or each.pipe == "V":
+                    continue
                 if transfer := each.transfer:
                     traffic[transfer[0].space, transfer[1]] += count * transfer[0].nbytes
-                elif each.pipe == "M" and each.dst:
+                elif each.pipe == "M":
                     flops += 2.0 * count * each.sources[0].rows * each.sources[0].cols * each.sources[1].cols
         return Totals(round(float(uses @ self.lengths)), flops, {key: round(n) for key, n in traffic.items() if n >= 1})
 
@@ -298,7 +300,7 @@ class Stream:
         if (known := self._offsets.get(shift)) is None:
             calls = slice(self.first_call, self.first_call + len(self.calls))
             found = self.program.offsets(shift, calls, self.block, self.core)
-            known = self._offsets[shift] = np.broadcast_to(found, len(self.calls))
+            known = self._offsets[shift] = found if isinstance(found, np.ndarray) else np.full(len(self.calls), found)
         return known
 
     def template(self, call: int) -> Template:

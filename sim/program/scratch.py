@@ -1,13 +1,14 @@
 """The bytes of UB that the instruction library overwrites besides an instruction's results."""
 
 from sim.chips import Chip
+from sim.program.costs import REPEAT_BYTES
 from sim.program.instructions import Instruction, Operand
 from sim.program.operations import OPERATIONS, SPREADS
 from sim.program.program import Program
 
 LIBRARY = "the library's scratch"  # as a buffer's name
 _KEPT = 8 * 1024  # at the top of UB
-_ROWS_A_REPEAT, _REPEAT_BYTES = 8, 256  # a row's value is spread over 32 bytes
+_ROWS_A_REPEAT = 8  # a row's value is spread over 32 bytes
 _ROWS_AT_ONCE, _ROWS_A_LOOP = 255, 240
 
 
@@ -18,7 +19,7 @@ def library_scratch(chip: Chip) -> range:
 
 def spread_bytes(rows: int) -> int:
     """That a column of so many rows is spread over, from the start of the library's scratch."""
-    return -(-(rows if rows <= _ROWS_AT_ONCE else _ROWS_A_LOOP) // _ROWS_A_REPEAT) * _REPEAT_BYTES
+    return -(-(rows if rows <= _ROWS_AT_ONCE else _ROWS_A_LOOP) // _ROWS_A_REPEAT) * REPEAT_BYTES
 
 
 def scratch_of(instruction: Instruction, program: Program) -> tuple[tuple[Operand, ...], tuple[Operand, ...]]:

@@ -316,13 +316,14 @@ class LaunchTFA(Kernel[Attention]):
         ]
         # fmt: on
         variant = 2 * self.a5 + REVISIONS.index(self.cfg.revision)
-        self.handshakes = [(points[variant], action) for action, *points in rows]
+        self.handshakes: dict[str, list[Any]] = {}
+        for action, *points in rows:
+            self.handshakes.setdefault(points[variant], []).append(action)
         self.mends_addresses = self.ready_before_free = self.new_a5
 
     def at(self, c: Core, point: str, t: int = 0) -> None:
-        for where, action in self.handshakes:
-            if where == point:
-                action(c, t)
+        for action in self.handshakes.get(point, ()):
+            action(c, t)
 
     # The loops
 

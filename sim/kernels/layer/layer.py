@@ -353,7 +353,7 @@ class MultiHead(Kernel[Layer]):
         top = c.half * self.vector_rows + i * self.slice_rows  # a row of the item
         rows = self.rows_from(top, self.slice_rows, work)
         width = int(min(cfg.tile_s1, cfg.s1 - t * cfg.tile_s1)) if cfg.ragged else cfg.tile_s1
-        x, p = (slots[turn].reshape(rows, width, pitch=cfg.tile_s1) for slots in (self.inputs, self.halves))
+        x, p = self.inputs[turn].reshape(rows, width, cfg.tile_s1), self.halves[turn].reshape(rows, width, cfg.tile_s1)
 
         c.wait(self.input_free[turn])
         if i == 0:

@@ -78,7 +78,7 @@ class FusedMatmul(Kernel[Matmul]):
     def declare_vector(self) -> None:
         cfg = self.cfg
         self.ub = {
-            name: self.buffers(slots, "UB", name, count * self.plan.pass_rows, self.plan.ub_pitch(dtype), dtype)
+            name: self.buffers(slots, "UB", name, count * self.plan.pass_rows, cfg.tile_n, dtype, pad_rows=True)
             for name, dtype, count, slots in self.plan.ub
             if count
         }

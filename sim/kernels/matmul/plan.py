@@ -24,6 +24,7 @@ def pieces(size: int, piece: int) -> int:
     return -(-size // piece)
 
 
+@functools.lru_cache(maxsize=1024)
 def parts(size: int, piece: int, start: int = 0) -> list[Span]:
     return [Span(start + done, min(piece, size - done)) for done in range(0, size, piece)]
 
@@ -156,14 +157,11 @@ class MatmulPlan:
             ("output", cfg.output.dtype, 1, 2),
         ]
         row_bytes = sum(
-            self.ub_pitch(dtype) * ELEMENT_BYTES[dtype] * count * slots for _, dtype, count, slots in self.ub
+            padded(cfg.tile_n * ELEMENT_BYTES[dtype], ALIGNMENT) * count * slots for _, dtype, count, slots in self.ub
         )
         budget = cfg.ub_max_bits // 8 if cfg.ub_max_bits else self.chip.ub_bytes
         fitting = (budget - 8 * cfg.tile_n * cfg.scales_columns) // row_bytes
         self.pass_rows = max(min(fitting, STRIP * cfg.p_tiles or fitting, pieces(cfg.tile_m, 2)), 1)
-
-    def ub_pitch(self, dtype: str) -> int:
-        return padded(self.cfg.tile_n, ALIGNMENT // ELEMENT_BYTES[dtype])
 
     def shares(self) -> Iterator[tuple[Span, Span]]:
         """The swizzle: band by band, across the band first, and odd bands backwards."""

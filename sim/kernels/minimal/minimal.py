@@ -26,7 +26,7 @@ class Exponential(Kernel[Exp]):
 
         self.x = self.input("x", cfg.rows, cfg.cols, fp32)
         self.o = self.output("o", cfg.rows, cfg.cols, fp32)
-        self.tiles = self.buffers(cfg.slots, "UB", "tile", cfg.tile_rows, cfg.cols, fp32)
+        self.tiles = self.buffers(cfg.slots, "UB", "tile", cfg.tile_rows, cfg.cols, fp32, pad_rows=True)
         self.free = Events("MTE3", "MTE2", range(cfg.slots))  # a slot's store has ended
 
     def vector(self, c: Core) -> None:
