@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.answers.sampling import Sampling as Sampling
+from sim.answers.sampling import Sampling
 from sim.frontends import record
 from sim.interpreter.tensors import Tensor, finite, holding, nudged
 from sim.offers.numerics import Numerics
@@ -127,6 +127,8 @@ def experiment(numerics: Numerics[Any], program: Program, sampling: Sampling) ->
         raise InputError(f"{program.file or numerics.cfg.kernel} cannot be verified: {why}, so there is no reference")
     if program.cut_at is not None:
         program, chosen = _in_its_launch(numerics, program, output)
+    elif sampling.only_longest:
+        chosen = selection.longest(program, output, sampling.among)
     elif sampling.all_blocks:
         if (size := program.tensors[output].elements) > MOST_JUDGED:
             raise PastLimit(f"to replay all blocks, {output} may have {MOST_JUDGED:,} elements, and it has {size:,}")

@@ -3,7 +3,7 @@
 The loops may compute any address, and that makes no new variant of a stage. So a replay takes these calls besides.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +14,9 @@ from sim.program.formulas import BLOCK, Terms, mentions
 from sim.program.instructions import CORES
 from sim.program.program import Ints, Program
 
-_MOST_OF_A_SERIES, _MOST = 3, 16
+_MOST_OF_A_SERIES, _MOST, _SELDOM = 3, 16, 8
+_CALLS_AT_ONCE = 2**20
+Odd = tuple[int, tuple[int, int, int]]  # how often the like occurs; a block, a core and a call
 Series = dict[int, tuple[Terms, int]]  # for each template that has a part in it: a formula, and what is added to that
 
 
@@ -27,6 +29,7 @@ def odd_calls(program: Program) -> Ints:
     place = np.full(len(program.items.number) if program.items else program.blocks, np.iinfo(np.int64).max)
     np.minimum.at(place, unit_of(program, stores.block, stores.core, stores.call), stores.start)
     found = [each for series in _series(program) for each in _odd_in(program, series, place)]
+    found += _in_odd_succession(program)
     found.sort(key=lambda each: each[0])
     ends = np.transpose(stores[:3])[[stores.start.argmin(), stores.start.argmax()]]
     return np.array([*ends, *dict.fromkeys(call for _, call in found)][:_MOST], np.int64)
@@ -50,6 +53,23 @@ def unit_of(program: Program, block: Ints, core: Ints, call: Ints) -> Ints:
     return np.clip(rows, program.items.first_rows[block], program.items.first_rows[block + 1] - 1)
 
 
+def _in_odd_succession(program: Program) -> Iterator[Odd]:
+    """Calls that seldom follow the one that they do."""
+    template, spans = program.calls["template"], program.spans.reshape(-1, 2)
+    counts, places, follows = Counter[int](), dict[int, int](), np.ones(len(template) + 1, bool)
+    follows[spans] = follows[0] = follows[-1] = False
+    for first in range(0, len(template), _CALLS_AT_ONCE):
+        calls = first + np.flatnonzero(follows[first : first + _CALLS_AT_ONCE])
+        pairs = template[calls - 1].astype(np.int64) * len(program.templates) + template[calls]
+        pairs, at, count = np.unique(pairs, return_index=True, return_counts=True)
+        counts.update(dict(zip(pairs.tolist(), count.tolist(), strict=True)))
+        places.update(zip(pairs.tolist(), calls[at].tolist(), strict=True))
+    for pair, times in counts.most_common()[: -_MOST_OF_A_SERIES - 1 : -1]:
+        streams = np.flatnonzero((spans[:, 0] <= places[pair]) & (places[pair] < spans[:, 1]))
+        if 0 < times * len(streams) < _SELDOM:
+            yield times * len(streams), (*divmod(int(streams[0]), len(CORES)), places[pair])
+
+
 def _series(program: Program) -> Iterator[Series]:
     """Each tensor's reads, the numbers that vary, and the places on the chip that depend on the block."""
     first, last = defaultdict[Any, Series](dict), defaultdict[Any, Series](dict)
@@ -65,8 +85,7 @@ def _series(program: Program) -> Iterator[Series]:
     yield from (series for key, series in last.items() if series != first[key])
 
 
-def _odd_in(program: Program, series: Series, place: Ints) -> Iterator[tuple[int, tuple[int, int, int]]]:
-    """Each with how often its kind of step occurs."""
+def _odd_in(program: Program, series: Series, place: Ints) -> Iterator[Odd]:
     shifts = list(dict.fromkeys(shift for shift, _ in series.values()))
     formula, starts = np.full(len(program.templates), -1), np.zeros(len(program.templates), np.int64)
     formula[list(series)], starts[list(series)] = np.transpose([(shifts.index(s), at) for s, at in series.values()])
@@ -82,10 +101,12 @@ def _odd_in(program: Program, series: Series, place: Ints) -> Iterator[tuple[int
     opens = (np.diff(unit, prepend=-1) != 0) | (np.diff(stream, prepend=-1) != 0)
     within = np.flatnonzero(~opens)
     steps = [(count, within[at]) for count, at in _rarest(value[within] - value[within - 1])[:-1]][:_MOST_OF_A_SERIES]
-    for number in range(len(CORES)):
-        firsts = np.flatnonzero(opens & (core == number))
-        firsts = firsts[place[unit[firsts]].argsort(kind="stable")]
-        steps += [(count, firsts[at]) for count, at in _ends_of_runs(value[firsts])]
+    firsts = np.flatnonzero(opens)
+    lengths, order = np.diff(firsts, append=len(unit)), place[unit[firsts]].argsort(kind="stable")
+    for number in range(len(CORES)):  # from unit to unit, in the output's order: where each starts, and how far it goes
+        own = order[core[firsts[order]] == number]
+        for values in (value[firsts[own]], lengths[own]):
+            steps += [(count, firsts[own[at]]) for count, at in _ends_of_runs(values)]
     return ((count, (int(block[at]), int(core[at]), int(call[at]))) for count, at in steps)
 
 

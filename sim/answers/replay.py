@@ -145,7 +145,8 @@ def checking_replays(
     first, *others = numerics.telling_patterns()
     fits = program.tensors[numerics.output or ""].elements <= MOST_JUDGED
     broad = sampling._replace(inputs=first, all_blocks=sampling.all_blocks and fits, budget=_QUICK_BUDGET)
-    for each in (broad, *(Sampling(pattern, sampling.seed, among=sampling.among, budget=0) for pattern in others)):
+    narrow = (Sampling(pattern, sampling.seed, among=sampling.among, only_longest=True) for pattern in others)
+    for each in (broad, *narrow):
         if each.inputs != but:
             ran = replay(trial := experiment(numerics, program, each), CUBE_AHEAD, progress)
             if each is broad or not np.isnan(trial.reference).any():  # the kernel may have no meaning for such inputs

@@ -12,6 +12,7 @@ class Sampling(NamedTuple):
     all_blocks: bool = False
     among: Sequence[int] | None = None  # the blocks that were recorded, if not all
     also: Collection[int] = ()  # blocks that must be run whole
-    budget: int = 30_000  # instructions. With none, only what the variants need is run
+    budget: int = 30_000  # instructions, within which more is run than the variants need
+    only_longest: bool = False  # and not every variant
     doubtful: Collection[int] = ()  # blocks of which something must be run
     odd_items: Collection[tuple[int, int]] = ()  # if not all were recorded: a block, and a place in its list

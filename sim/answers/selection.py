@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,40 +45,64 @@ def whole(program: Program, output: str, blocks: Sequence[int]) -> Selection:
 
 
 def telling(program: Program, output: str, scope: Sampling) -> Selection:
-    """What the variants need. With a budget also the oddities, and more within so many instructions."""
-    budget, among, also = scope.budget, scope.among, scope.also
-    pool, lengths = np.arange(program.blocks) if among is None else np.array(among), program.block_lengths
-    if lengths[pool].sum() <= budget:
-        return whole(program, output, pool.tolist())
-    stores, coarse = stores_to(program, output), _coarse(program)
-    counts = np.bincount(stores.block, minlength=program.blocks)
-    if counts.any() and program.second_phase:  # the other blocks are run for what those read
-        pool = pool[counts[pool] > 0]
-    pool, odd = np.sort(pool), np.zeros((0, 3), np.int64)
-    if budget and among is None:
-        odd = odd_calls(program)
-    elif budget and program.items:
-        numbers = program.items.number[unit_of(program, *stores[:3])]
-        items = zip(stores.block.tolist(), numbers.tolist(), strict=True)
-        odd = np.transpose(stores[:3])[[each in scope.odd_items for each in items]]
+    """What the variants need, the oddities, and more within the budget."""
+    pool, lengths = _pool(program, output, scope.among), program.block_lengths
+    if lengths[scope.among or slice(None)].sum() <= scope.budget:
+        return whole(program, output, scope.among or range(program.blocks))
+    stores, coarse, odd = stores_to(program, output), _coarse(program), _odd(program, output, scope)
     needed = np.union1d(telling_blocks(coarse, pool.tolist()), np.intersect1d([*odd[:, 0], *scope.doubtful], pool))
-    blocks = _with_scattered(np.searchsorted(pool, needed), lengths[pool], budget)
-    chosen = sorted({*pool[blocks].tolist(), *also})
-    is_long = ((lengths > _LONG_BLOCK) & (counts > len(CORES))) | bool(program.second_phase)
-    flows = {block: Dataflow(program, block) for block in chosen if is_long[block] and block not in also}
-    short = [block for block in chosen if block not in flows]
+    blocks = pool[_with_scattered(np.searchsorted(pool, needed), lengths[pool], scope.budget)]
+    short, flows = _short_and_long(program, stores, blocks.tolist(), scope.also)
     judged = np.isin(stores.block, short)
     if flows:
         rows = np.flatnonzero(np.isin(stores.block, list(flows)))
         parts = (_fed(flow, stores.where(stores.block == block), coarse, odd) for block, flow in flows.items())
         has, costs, is_odd = map(np.concatenate, zip(*parts, strict=True))
         needed = np.array(covering(has, costs, {int(costs.argmax()), *np.flatnonzero(is_odd).tolist()}))
-        order = stores.start[rows].argsort(kind="stable")
-        taken = _with_scattered(
-            order.argsort()[needed], costs[order], min(budget, 1) if program.second_phase else budget
-        )
-        judged[rows[order[taken]]] = True
+        order, budget = stores.start[rows].argsort(kind="stable"), 0 if program.second_phase else scope.budget
+        judged[rows[order[_with_scattered(order.argsort()[needed], costs[order], budget)]]] = True
     return _closed(program, stores.where(judged), short, flows)
+
+
+def longest(program: Program, output: str, among: Sequence[int] | None) -> Selection:
+    """The longest block, and the one that ends the output. Of a long one, its dearest stores and its last."""
+    pool, stores = _pool(program, output, among), stores_to(program, output)
+    blocks = [pool[::-1][program.block_lengths[pool[::-1]].argmax()], *stores.block[stores.start.argsort()[-1:]]]
+    short, flows = _short_and_long(program, stores, list(map(int, blocks)), ())
+    judged = np.isin(stores.block, short)
+    for block, flow in flows.items():
+        rows = np.flatnonzero(stores.block == block)
+        costs = np.bincount(flow.feeding(stores.where(rows)) + 1, minlength=len(rows) + 1)[1:]
+        dearest = rows[costs.argsort(kind="stable")[-1:]]
+        judged[[*dearest, *rows[stores.start[rows].argsort()[-2:]]]] = True
+    return _closed(program, stores.where(judged), short, flows)
+
+
+def _pool(program: Program, output: str, among: Sequence[int] | None) -> Ints:
+    """With two phases, a block that stores no output is run only for what the others read."""
+    pool = np.arange(program.blocks) if among is None else np.sort(among)
+    storing = np.intersect1d(pool, stores_to(program, output).block) if program.second_phase else pool
+    return storing if len(storing) else pool
+
+
+def _odd(program: Program, output: str, scope: Sampling) -> Ints:
+    if scope.among is None:
+        return odd_calls(program)
+    calls = np.transpose(stores_to(program, output)[:3])
+    if not program.items:
+        return calls[:0]
+    items = zip(calls[:, 0].tolist(), program.items.number[unit_of(program, *calls.T)].tolist(), strict=True)
+    return calls[np.array([each in scope.odd_items for each in items], bool)]
+
+
+def _short_and_long(
+    program: Program, stores: Footprints, blocks: list[int], whole: Collection[int]
+) -> tuple[list[int], dict[int, Dataflow]]:
+    """Those to run whole, and those of which to run a part."""
+    counts, chosen = np.bincount(stores.block, minlength=program.blocks), sorted({*blocks, *whole})
+    is_long = counts > 0 if program.second_phase else (program.block_lengths > _LONG_BLOCK) & (counts > len(CORES))
+    flows = {block: Dataflow(program, block) for block in chosen if is_long[block] and block not in whole}
+    return [block for block in chosen if block not in flows], flows
 
 
 def _coarse(program: Program) -> Program:
@@ -99,7 +123,7 @@ def _coarse(program: Program) -> Program:
 
 def _with_scattered(chosen: Sequence[int] | Ints, costs: Ints, budget: int) -> list[int]:
     taken = set(map(int, chosen))
-    for count, place in enumerate(scattered(len(costs), _MOST_SCATTERED)[1:] if budget else ()):
+    for count, place in enumerate(scattered(len(costs), _MOST_SCATTERED)[1:]):
         if count < _LEAST_SCATTERED or costs[[*taken, place]].sum() <= budget:
             taken.add(place)
     return sorted(taken)

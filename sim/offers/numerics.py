@@ -15,12 +15,13 @@ from sim.offers.offer import C, Offer
 from sim.program.program import Floats, GlobalTensor
 from sim.support.errors import InputError
 
-NORMAL, SPARSE, EVERY_KEY = "normal", "sparse-values", "every-key"
-PATTERNS = (NORMAL, "large-logits", "rising-max", "constant-rows", SPARSE, EVERY_KEY)
+NORMAL, RISING, SPARSE, EVERY_KEY = "normal", "rising-max", "sparse-values", "every-key"
+PATTERNS = (NORMAL, "large-logits", RISING, "constant-rows", SPARSE, EVERY_KEY)
 _ROLES = (("q", "query"), ("k", "key", "k_cache", "cache"), ("v", "value", "v_cache"))
 _SCALES = {("large-logits", "q"): 4, ("large-logits", "k"): 4, (SPARSE, "q"): 1 / 4, (EVERY_KEY, "q"): 0}
 _LEAST_ROUNDING, _ROUNDINGS = 1e-5, 2
 _MOST_SLACK, _LOOSEST = 16, (2.0**-8, 2.0**-3)  # of the tolerance: as a multiple, but within these shares of a row
+_FEW_ROWS = 64  # by chance, none of so few may have its maximum rise late
 _FAINT = 2.0**-6
 
 
@@ -84,7 +85,10 @@ class Numerics(Offer[C]):
 
     def telling_patterns(self) -> tuple[str, ...]:
         """Those of a check. A kernel's own tolerance is meant for values of the deviations that it states."""
-        return (SPARSE, EVERY_KEY) if "v" in self.roles.values() and self.kernel.tolerance is None else (NORMAL,)
+        if "v" not in self.roles.values() or self.kernel.tolerance is not None:
+            return (NORMAL,)
+        has_few_rows = self.kernel.declared.tensors[self.output].rows < _FEW_ROWS
+        return (SPARSE, EVERY_KEY, *[RISING] * has_few_rows)
 
     def values(self, name: str, rows: range, random: np.random.Generator, pattern: str) -> NDArray[Any]:
         """Some rows of an input."""
@@ -95,7 +99,7 @@ class Numerics(Offer[C]):
             return np.tile(tensor.deviation * np.sin(np.arange(tensor.cols) ** 2), (len(rows), 1))
         x = random.standard_normal((len(rows), tensor.cols), np.float32)
         x *= tensor.deviation * _SCALES.get((pattern, role), 1)
-        if pattern == "rising-max" and role in ("q", "k"):  # later keys score higher, so every tile rescales
+        if pattern == RISING and role in ("q", "k"):  # later keys score higher, so every tile rescales
             rise = min(max(tensor.rows / 85, 24), 1000) * np.array(rows) / tensor.rows
             x[:, 0] = tensor.cols**0.5 if role == "q" else rise
         if (pattern, role) == (SPARSE, "v"):

@@ -1,7 +1,8 @@
 """Small configurations that run in milliseconds."""
 
 from sim import Attention, load_chip, record
-from sim.answers.experiment import Sampling, experiment
+from sim.answers.experiment import experiment
+from sim.answers.sampling import Sampling
 from sim.checker.findings import verdict_of
 from sim.lang.declaring import declaration
 from sim.offers.numerics import Numerics
