@@ -192,8 +192,8 @@ class Kernel(Generic[C]):
     ) -> Buffers:  # fmt: skip
         """In L1, L0A, L0B, L0C or UB, after the last buffer there. In "global" memory, each block gets its own.
 
-        On the chip a slot starts at a multiple of 32 bytes, unless `address` or `stride` says otherwise. With `pad_rows`,
-        so does each row.
+        On the chip a slot starts at a multiple of 32 bytes, unless `address` or `stride` says otherwise. With
+        `pad_rows`, so does each row.
         """
         _check_choice("space", space, (*ON_CHIP, GLOBAL))
         _check_choice("type", dtype, ELEMENT_BYTES)

@@ -172,9 +172,7 @@ def _beyond_the_fork(config: Layer, chip: Chip) -> Iterator[Finding]:
         message = f"No public source builds this: {config.spell(changed)} is our own design, beyond the fork."
         yield Finding("what-if", OK, message, unavoidable=True)
     if chip.direct_paths:
-        message = (
-            f"No public source builds this: the fork is for A2/A3, whose instructions run here at {chip.name}'s rates."
-        )
+        message = f"No public source builds this: the fork is for A2/A3, and the variant for {chip.name} is our own."
         yield Finding("what-if-chip", OK, message, unavoidable=True)
 
 
