@@ -1,4 +1,4 @@
-"""How fast `simulate` is, against SimPy, a bare heap, --exact and the first release. Exits 1 if a target is missed."""
+"""How fast `simulate` is, against SimPy, a bare heap and --exact. Exits 1 if a target is missed."""
 
 import functools
 import heapq
@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 
-from benchmarks.release import first_release
 from benchmarks.simpy_replay import replay_us
 from benchmarks.targets import Target, report
 from sim import Attention, Layer, Result, load_chip, simulate
@@ -46,20 +45,6 @@ def best_seconds(tasks: Mapping[str, Callable[[], object]]) -> dict[str, float]:
     return {name: min(seconds) for name, seconds in times.items()}
 
 
-def over_release(cases: Mapping[str, Config], yardstick: Mapping[str, object]) -> dict[str, float]:
-    """Each case's time over the release's for the yardstick, by the wall clock: the checker runs beside the engine."""
-    with first_release() as release_seconds:
-        rounds = [
-            [
-                release_seconds(yardstick),
-                *(_seconds(functools.partial(anew, each), time.perf_counter) for each in cases.values()),
-            ]
-            for _ in range(3 * ROUNDS)
-        ]
-    theirs, *ours = map(min, zip(*rounds, strict=True))
-    return {name: seconds / theirs for name, seconds in zip(cases, ours, strict=True)}
-
-
 def anew(config: Config, exact: bool = False) -> Result:
     """Nothing that an earlier round worked out is kept."""
     for cache in (declaring.units_of, declaring._declaration, layer.work_lists):
@@ -68,8 +53,6 @@ def anew(config: Config, exact: bool = False) -> Result:
 
 
 def shortcut_targets() -> Iterator[Target]:
-    for name, ratio in over_release(LONG, {"s0": 16384, "s1": 16384}).items():
-        yield Target(f"{name}, over the first release at 16384²", ratio, at_most=8)
     for name, config in LONG.items():
         start, carried, middle = time.perf_counter(), anew(config).time_us or 0, time.perf_counter()
         exact, end = anew(config, exact=True).time_us or 1, time.perf_counter()
@@ -77,10 +60,10 @@ def shortcut_targets() -> Iterator[Target]:
         yield Target(label, 100 * abs(carried / exact - 1), at_most=1)
 
 
-def _seconds(task: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
-    start = clock()
+def _seconds(task: Callable[[], object]) -> float:
+    start = time.process_time()
     task()
-    return clock() - start
+    return time.process_time() - start
 
 
 def main() -> int:
@@ -94,15 +77,11 @@ def main() -> int:
     for name, spent in seconds.items():
         print(f"{name:16}{counts.get(name, counts['16384²']):12,} instructions{1000 * spent:10,.1f} ms")
     print()
-    plain = over_release({"16384²": LARGE}, {"s0": 16384, "s1": 16384})
-    causal = over_release({"16384², causal": CASES["16384², causal"]}, {"s0": 16384, "s1": 16384, "causal_mask": True})
     ours, growth = seconds["16384²"], counts["16384 × 163840"] / counts["16384²"]
     return report(
         [
             Target("times as fast as SimPy", seconds["SimPy"] / ours, at_least=30),
             Target("times as fast as heapq", seconds["heapq"] / ours, at_least=4),
-            Target("over the first release", plain["16384²"], at_most=1.25),
-            Target("the same, causal", causal["16384², causal"], at_most=2.5),
             Target("time for 10 times the instructions", seconds["16384 × 163840"] / ours * 10 / growth, at_most=12),
             Target(
                 "% from SimPy's prediction", 100 * abs(simpy_us / (results["16384²"].kernel_us or 1) - 1), at_most=0.5

@@ -1,8 +1,9 @@
 """Which instructions a replay runs: enough to reach every variant of every stage, spread over the launch."""
 
 import dataclasses
+import functools
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from sim.program.sampling import covering, scattered, telling_blocks
 _LEAST_SCATTERED = 3  # blocks, and stores of long blocks, beside those that the variants need
 _MOST_SCATTERED = 64
 _MOST_ALIKE = 32  # templates that differ only in addresses and numbers, and each count as a variant
+_MOST_TRACED = 2_000_000  # instructions whose dataflow is held at once
 _LONG_BLOCK = 12_000  # instructions. Of a longer one, only what some of its stores depend on is run
 
 
@@ -41,7 +43,7 @@ def stores_to(program: Program, tensor: str) -> Footprints:
 def whole(program: Program, output: str, blocks: Sequence[int]) -> Selection:
     """These blocks, after the parts of earlier ones that they read from."""
     stores = stores_to(program, output)
-    return _closed(program, stores.where(np.isin(stores.block, blocks)), blocks, {})
+    return _closed(program, stores.where(np.isin(stores.block, blocks)), blocks, _flows(program))
 
 
 def telling(program: Program, output: str, scope: Sampling) -> Selection:
@@ -52,11 +54,11 @@ def telling(program: Program, output: str, scope: Sampling) -> Selection:
     stores, coarse, odd = stores_to(program, output), _coarse(program), _odd(program, output, scope)
     needed = np.union1d(telling_blocks(coarse, pool.tolist()), np.intersect1d([*odd[:, 0], *scope.doubtful], pool))
     blocks = pool[_with_scattered(np.searchsorted(pool, needed), lengths[pool], scope.budget)]
-    short, flows = _short_and_long(program, stores, blocks.tolist(), scope.also)
+    (short, long), flows = _short_and_long(program, stores, blocks.tolist(), scope.also), _flows(program)
     judged = np.isin(stores.block, short)
-    if flows:
-        rows = np.flatnonzero(np.isin(stores.block, list(flows)))
-        parts = (_fed(flow, stores.where(stores.block == block), coarse, odd) for block, flow in flows.items())
+    if long:
+        rows = np.flatnonzero(np.isin(stores.block, long))
+        parts = (_fed(flows(block), stores.where(stores.block == block), coarse, odd) for block in long)
         has, costs, is_odd = map(np.concatenate, zip(*parts, strict=True))
         needed = np.array(covering(has, costs, {int(costs.argmax()), *np.flatnonzero(is_odd).tolist()}))
         order, budget = stores.start[rows].argsort(kind="stable"), 0 if program.second_phase else scope.budget
@@ -68,11 +70,11 @@ def longest(program: Program, output: str, among: Sequence[int] | None) -> Selec
     """The longest block, and the one that ends the output. Of a long one, its dearest stores and its last."""
     pool, stores = _pool(program, output, among), stores_to(program, output)
     blocks = [pool[::-1][program.block_lengths[pool[::-1]].argmax()], *stores.block[stores.start.argsort()[-1:]]]
-    short, flows = _short_and_long(program, stores, list(map(int, blocks)), ())
+    (short, long), flows = _short_and_long(program, stores, list(map(int, blocks)), ()), _flows(program)
     judged = np.isin(stores.block, short)
-    for block, flow in flows.items():
+    for block in long:
         rows = np.flatnonzero(stores.block == block)
-        costs = np.bincount(flow.feeding(stores.where(rows)) + 1, minlength=len(rows) + 1)[1:]
+        costs = np.bincount(flows(block).feeding(stores.where(rows)) + 1, minlength=len(rows) + 1)[1:]
         dearest = rows[costs.argsort(kind="stable")[-1:]]
         judged[[*dearest, *rows[stores.start[rows].argsort()[-2:]]]] = True
     return _closed(program, stores.where(judged), short, flows)
@@ -92,17 +94,23 @@ def _odd(program: Program, output: str, scope: Sampling) -> Ints:
     if not program.items:
         return calls[:0]
     items = zip(calls[:, 0].tolist(), program.items.number[unit_of(program, *calls.T)].tolist(), strict=True)
-    return calls[np.array([each in scope.odd_items for each in items], bool)]
+    return np.asarray(calls[np.array([each in scope.odd_items for each in items], bool)])
 
 
 def _short_and_long(
     program: Program, stores: Footprints, blocks: list[int], whole: Collection[int]
-) -> tuple[list[int], dict[int, Dataflow]]:
+) -> tuple[list[int], list[int]]:
     """Those to run whole, and those of which to run a part."""
     counts, chosen = np.bincount(stores.block, minlength=program.blocks), sorted({*blocks, *whole})
     is_long = counts > 0 if program.second_phase else (program.block_lengths > _LONG_BLOCK) & (counts > len(CORES))
-    flows = {block: Dataflow(program, block) for block in chosen if is_long[block] and block not in whole}
-    return [block for block in chosen if block not in flows], flows
+    long = [block for block in chosen if is_long[block] and block not in whole]
+    return sorted(set(chosen).difference(long)), long
+
+
+def _flows(program: Program) -> Callable[[int], Dataflow]:
+    """For each block. Few are kept if they are large."""
+    kept = max(_MOST_TRACED // max(int(program.block_lengths.max()), 1), 1)
+    return functools.lru_cache(kept)(functools.partial(Dataflow, program))
 
 
 def _coarse(program: Program) -> Program:
@@ -142,20 +150,19 @@ def _fed(flow: Dataflow, stores: Footprints, coarse: Program, odd: Ints) -> tupl
     return has, 2 * np.bincount(store, minlength=count), is_odd > 0  # about half of a block's instructions do work
 
 
-def _closed(program: Program, judged: Footprints, short: Sequence[int], flows: dict[int, Dataflow]) -> Selection:
+def _closed(program: Program, judged: Footprints, short: Sequence[int], flows: Callable[[int], Dataflow]) -> Selection:
     """With all that the judged stores depend on, in their own blocks and in earlier ones."""
     every, runs, seeds = footprints(program), {block: Run(program, block) for block in short}, judged
     later = program.second_phase or 0
     for phase in (range(later, program.blocks), range(later)):
         for block in sorted(set(seeds.block.tolist()).intersection(phase) - runs.keys()):
-            flow = flows[block] = flows.get(block) or Dataflow(program, block)
-            runs[block] = Run(program, block, flow.feeding(seeds.where(seeds.block == block)) >= 0)
+            runs[block] = Run(program, block, flows(block).feeding(seeds.where(seeds.block == block)) >= 0)
         if phase.start:
             is_read = (every.writes == 0) & np.isin(every.block, list(runs))
             for _, block, needed in runs.values():
                 if needed is not None:
                     own = every.block == block
-                    is_read[own] &= needed[flows[block].instructions(every.where(own))]
+                    is_read[own] &= needed[flows(block).instructions(every.where(own))]
             earlier = every.where((every.writes > 0) & (every.block < later))
             seeds = earlier.where(earlier.meeting(every.where(is_read)) | earlier.meeting(judged))
     return Selection([runs[block] for block in sorted(runs)], judged)

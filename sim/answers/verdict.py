@@ -14,7 +14,8 @@ from sim.chips import Chip
 from sim.frontends import recorder_for
 from sim.lang.config import Config
 from sim.lang.declaring import units_of
-from sim.offers.numerics import NORMAL, Numerics
+from sim.offers.numerics import Numerics
+from sim.offers.patterns import NORMAL
 from sim.offers.rules import Rules, rings_past_l2
 from sim.program.program import Program
 from sim.program.sampling import Excerpt, of_every_kind, of_every_succession, telling_blocks

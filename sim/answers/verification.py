@@ -21,7 +21,8 @@ from sim.frontends import record
 from sim.interpreter.interpreter import interpret
 from sim.interpreter.memory import Memory
 from sim.interpreter.tensors import Tensors
-from sim.offers.numerics import NORMAL, Numerics, StageValues
+from sim.offers.numerics import Numerics, StageValues
+from sim.offers.patterns import NORMAL
 from sim.offers.rules import Rules
 from sim.program.program import Floats
 from sim.support.errors import InputError

@@ -164,11 +164,11 @@ def holding(name: str, form: GlobalTensor, values: NDArray[Any]) -> Tensor:
 
 
 def nudged(tensor: Tensor, by: float) -> Tensor:
-    """With each value moved by a random share of up to so much."""
+    """With each value moved by a share of up to so much. Equal values stay equal, and opposite ones opposite."""
 
     def make(rows: range) -> NDArray[Any]:
         values = tensor.rows(rows.start, rows.stop).astype(np.float32)
-        return values * (1 - by * np.random.default_rng(rows.start).random(values.shape, np.float32))
+        return np.asarray(values * (1 - by * (np.abs(values).view(np.uint32) % 8191 * 0.618034 % 1)))
 
     return tensor if "int" in tensor.form.dtype else Tensor(tensor.name, tensor.form, make)
 

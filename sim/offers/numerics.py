@@ -12,17 +12,14 @@ from sim.lang.config import Changes
 from sim.lang.guard import at, guarded, site_of
 from sim.numerics.dtypes import float_info
 from sim.offers.offer import C, Offer
+from sim.offers.patterns import EVERY_KEY, NORMAL, PATTERNS, SLOW_RISE, SPARSE, patterned
 from sim.program.program import Floats, GlobalTensor
 from sim.support.errors import InputError
 
-NORMAL, RISING, SPARSE, EVERY_KEY = "normal", "rising-max", "sparse-values", "every-key"
-PATTERNS = (NORMAL, "large-logits", RISING, "constant-rows", SPARSE, EVERY_KEY)
-_ROLES = (("q", "query"), ("k", "key", "k_cache", "cache"), ("v", "value", "v_cache"))
-_SCALES = {("large-logits", "q"): 4, ("large-logits", "k"): 4, (SPARSE, "q"): 1 / 4, (EVERY_KEY, "q"): 0}
+_ROLES = (("q", "query"), ("k", "kt", "key", "k_cache", "cache"), ("v", "value", "v_cache"))
 _LEAST_ROUNDING, _ROUNDINGS = 1e-5, 2
 _MOST_SLACK, _LOOSEST = 16, (2.0**-8, 2.0**-3)  # of the tolerance: as a multiple, but within these shares of a row
 _FEW_ROWS = 64  # by chance, none of so few may have its maximum rise late
-_FAINT = 2.0**-6
 
 
 class StageValues(NamedTuple):
@@ -88,26 +85,13 @@ class Numerics(Offer[C]):
         if "v" not in self.roles.values() or self.kernel.tolerance is not None:
             return (NORMAL,)
         has_few_rows = self.kernel.declared.tensors[self.output].rows < _FEW_ROWS
-        return (SPARSE, EVERY_KEY, *[RISING] * has_few_rows)
+        return (SPARSE, EVERY_KEY, *[SLOW_RISE] * has_few_rows)
 
     def values(self, name: str, rows: range, random: np.random.Generator, pattern: str) -> NDArray[Any]:
         """Some rows of an input."""
-        tensor, role = self.kernel.declared.tensors[name], self.roles.get(name, "")
-        if (pattern, role) == (EVERY_KEY, "v"):
-            return _differences(rows, tensor.cols, random)
-        if (pattern, role) == ("constant-rows", "k"):  # every score of a row is the same, so O is the mean of V
-            return np.tile(tensor.deviation * np.sin(np.arange(tensor.cols) ** 2), (len(rows), 1))
-        x = random.standard_normal((len(rows), tensor.cols), np.float32)
-        x *= tensor.deviation * _SCALES.get((pattern, role), 1)
-        if pattern == RISING and role in ("q", "k"):  # later keys score higher, so every tile rescales
-            rise = min(max(tensor.rows / 85, 24), 1000) * np.array(rows) / tensor.rows
-            x[:, 0] = tensor.cols**0.5 if role == "q" else rise
-        if (pattern, role) == (SPARSE, "v"):
-            # With mild scores and one large value for each key, few keys make an element, so each one's loss shows.
-            large = np.copysign(tensor.deviation * tensor.cols**0.5, x[:, 0])
-            x *= _FAINT
-            x[np.arange(len(rows)), random.integers(tensor.cols, size=len(rows))] = large
-        return x
+        tensors, role = self.kernel.declared.tensors, self.roles.get(name, "")
+        query = next((tensors[each] for each, its in self.roles.items() if its == "q"), tensors[name])
+        return patterned(pattern, role, tensors[name], query, rows, random)
 
     def expected(self, inputs: Mapping[str, Tensor], rows: slice, cols: slice) -> tuple[Floats, Floats | float]:
         """A window of the output in fp64, and how far from it each row of a right kernel may be."""
@@ -160,14 +144,3 @@ class Numerics(Offer[C]):
     def output_errors(self, seed: int = 0) -> list[OutputError]:
         """If the kernel can write several types: the error of each."""
         return []
-
-
-def _differences(rows: range, cols: int, random: np.random.Generator) -> NDArray[Any]:
-    """Of whole numbers, so that any stretch of rows, or of columns, sums exactly to about as little as one of them.
-
-    Where all keys weigh the same, one key more or less then changes the output by as much as it is large.
-    """
-    sums = random.integers(-4, 5, (len(rows) + 1, cols + 1), np.int8)
-    for edge, row in ((0, rows.start), (-1, rows.stop)):  # shared with the rows before and after
-        sums[edge] = np.random.default_rng(row).integers(-4, 5, cols + 1)
-    return np.diff(np.diff(sums, axis=0), axis=1)

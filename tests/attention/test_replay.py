@@ -4,7 +4,7 @@ import pytest
 from sim import Attention, InputError, verify
 from sim.answers.verification import tile_errors
 from sim.kernels.attention import numerics
-from sim.offers.numerics import PATTERNS
+from sim.offers.patterns import PATTERNS
 from tests.attention.shapes import A2, A5, attention, generate, pipeline, small
 
 pytestmark = pytest.mark.usefixtures("without_pipe_hazards")

@@ -13,7 +13,7 @@ from sim import Attention, load_kernel, verify
 from sim.chips import preset
 from sim.formats.saved import dump_config
 from sim.kernels.registry import STARTING_POINTS
-from sim.offers.numerics import PATTERNS
+from sim.offers.patterns import PATTERNS
 from tests.explorer.page import Page
 
 MINIMAL = STARTING_POINTS["minimal"].read_text()

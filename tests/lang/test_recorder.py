@@ -132,6 +132,7 @@ class Fused(Kernel[Few]):
         c.set(Event("MTE2", "S"))
         c.wait(Event("MTE2", "S"))
         c.apply(squares_and_sums, [self.tile, self.sums], [self.tile])
+        c.settle(self.sums)
         c.rowsub(self.tile, self.tile, self.sums)
         c.barrier()
         c.store(self.o[4 * c.half : 4 * c.half + 4], self.tile)

@@ -44,7 +44,7 @@ SLIPS = [
     ("def declare", "def declared", "needs the methods", KERNEL),
     ("c.wait(*self.free)", "yield", "no yield", "def vector"),
     ("c.wait(*self.free)", "c.wait(self.free)", "pick one", None),
-    (EXP, "c.insert(self.tiles[0], self.tiles[0])", "910B2 has no insert", None),
+    (EXP, "c.insert(self.tiles[0], self.tiles[0])", "insert writes to L1, not UB", None),
     ("Kernel[Exp]", "Kernel", "must name constants", None),
     ("constant(1024,", "constant(1024.0,", "not 1024.0", None),
     ("maximum=8", "maximum=1", "past the limit of 1", None),

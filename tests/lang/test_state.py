@@ -214,8 +214,8 @@ def test_the_reason_is_a_note_of_the_result_and_part_of_a_refusal(edited, monkey
     result = check(config)
     assert result.verdict == "ok"
     assert "the stage exp looks at what one of its numbers is (mine.py:" in result.to_dict()["notes"][0]
-    monkeypatch.setattr(recorder, "MAX_WRITTEN", 100)
-    with pytest.raises(InputError, match=r"past the limit.*since the stage exp looks"):
+    monkeypatch.setattr(recorder, "MAX_PLAIN", 500)
+    with pytest.raises(InputError, match=r"pass the limit of 500.*since the stage exp looks"):
         check(config)
 
 

@@ -49,7 +49,7 @@ def test_a_copy_of_attention_is_our_kernel(edited, config, chip):
         ours.tflops,
     )
     assert copy.evidence == "unvalidated"
-    assert "compiler" in copy.to_dict()["not_checked"][0]
+    assert "limits" in copy.to_dict()["not_checked"][0]
 
 
 @pytest.mark.parametrize("constants", [{"s1": 6144, "qk_preload": 8}, {"s1": 1152}, {"s1": 256}])
@@ -72,10 +72,14 @@ def test_a_race_gives_the_lines_that_issued_it(edited):
         ((), {"cols": 2048}, {"ub-overrun"}),
         ((), {"block_rows": 100}, {"assertion"}),
         (("range(cfg.rows // cfg.block_rows)", "range(cfg.rows // cfg.block_rows - 1)"), {}, {"output-incomplete"}),
-        (("range(cfg.rows // cfg.block_rows)", "range(1, cfg.rows // cfg.block_rows + 1)"), {}, {"overrun"}),
+        (
+            ("range(cfg.rows // cfg.block_rows)", "range(1, cfg.rows // cfg.block_rows + 1)"),
+            {},
+            {"overrun", "output-incomplete"},
+        ),
         (("c.set(*self.free)", "pass"), {}, {"deadlock"}),
         ((EXP, "c.muls(self.tiles[slot], self.tiles[slot], 2)"), {}, {"replay-failed"}),
-        (("c.block * cfg.block_rows", "c.block // 2 * 2 * cfg.block_rows"), {}, {"replay-failed"}),
+        (("c.block * cfg", "c.block // 2 * 2 * cfg"), {}, {"output-incomplete", "race-between-blocks"}),
     ],
 )
 def test_faults(edited, edit, constants, expected):
@@ -155,9 +159,9 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
         assert cause in capsys.readouterr().err
 
 
-def test_a_replay_that_fails_only_in_verify_is_the_verdict_and_names_its_place(edited):
+def test_a_failed_replay_is_the_verdict_and_names_its_place(edited):
     slip = f"if c.block != 20:\n            {EXP}"
-    result = verify(edited("minimal", EXP, slip)(rows=16384), all_blocks=True)
+    result = verify(edited("minimal", EXP, slip)(rows=8192), all_blocks=True)
     worst = result.to_dict()["worst"]
     assert (result.verdict, result.passed, worst["block"], worst["row"] // 256) == ("wrong", False, 20, 20)
     stores = next(

@@ -21,7 +21,7 @@ from sim.answers.advice import quick_advice
 from sim.checker.findings import OK
 from sim.formats.chrome_trace import chrome_trace
 from sim.formats.tensors import read_tensor_folder
-from sim.offers.numerics import PATTERNS
+from sim.offers.patterns import PATTERNS
 from sim.support.files import write_atomically
 
 

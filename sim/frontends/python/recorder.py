@@ -33,6 +33,7 @@ from sim.support.progress import stop_if_asked
 MAX_WRITTEN = 2**20  # instructions in all templates
 MAX_CALL_BYTES = 9 * 2**26  # a call takes 4 for its template and for each of the most arguments that a stage has
 MAX_INSTRUCTIONS, MAX_INSTRUCTIONS_A_BLOCK = 2**33, 2**23
+MAX_PLAIN = 2**24  # instructions, if every call is run
 _LONGEST_TEMPLATE = 512  # of instructions outside any stage
 _UNSEEN = {core.__file__, stages.__file__, "<recorder>"}  # in a site
 
@@ -55,7 +56,7 @@ class Recorder:
         self._guards: Guards | None = None
         self._lines: list[Instruction] = []
         self._sites: list[Site] = []
-        self._written = 0
+        self._written = self._issued = 0
         self._chosen: Sequence[int] | None = None
         self._marks: list[tuple[int, int]] = []  # of this stream: each item's number and its first call
         self._labels = block_labels(kernel)
@@ -138,6 +139,7 @@ class Recorder:
 
     def _close_template(self, stage: str) -> int:
         lines, sites, self._lines, self._sites, known = self._lines, self._sites, [], [], len(self.builder.templates)
+        self._issued += len(lines)
         if (number := self.builder.template(stage, self._on_cube, lines, sites)) == known:
             self._written += len(lines)
             if self._written > MAX_WRITTEN:
@@ -153,7 +155,10 @@ class Recorder:
         marks: dict[tuple[int, int], list[tuple[int, int]]] = {}
         for on_cube, body in ((True, self.kernel.cube), (False, self.kernel.vector)):
             self._on_cube, core, first = on_cube, self._cores[on_cube], 0 if on_cube else 1
-            for place in places:
+            before = self._issued
+            for done, place in enumerate(places):
+                if not self.repeats and done:
+                    _check_plain(before + (self._issued - before) * len(places) // done)
                 next_stream()
                 self._chosen = None if only is None else only[place]
                 spans[place, first : 1 + 2 * first] = self._stream(body, core, int(labels[place]), 0)
@@ -242,6 +247,11 @@ def _items(lists: list[Sequence[Any]], spans: Ints, marks: Mapping[Any, Sequence
     table = np.concatenate(tables)
     first_rows = np.cumsum([0, *map(len, tables)])
     return Items(first_rows, table[:, 0], table[:, 1:].copy(), lists)
+
+
+def _check_plain(instructions: int) -> None:
+    if instructions > MAX_PLAIN:
+        raise PastLimit(f"the launch is on course to pass the limit of {MAX_PLAIN:,} instructions issued one by one")
 
 
 def _check_size(program: Program) -> None:

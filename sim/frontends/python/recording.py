@@ -27,6 +27,7 @@ class Recording:
         self._idle: dict[None, Recorder] = {}  # taken out while at work, so no two threads share it
         self._reason = ""  # to run every call
         self._whole: Program | None = None
+        self._refusal: PastLimit | None = None  # of the whole, which may have taken long to reach
         self._keeps_state: bool | None = False if config.is_builtin else None
 
     def __call__(self, only: Excerpt | None) -> Program:
@@ -38,7 +39,13 @@ class Recording:
                 excerpt = self._record(only)
                 if not self._keeps_state:
                     return excerpt
-            self._whole = self._whole or self._record(None)
+            if self._refusal:
+                raise self._refusal
+            try:
+                self._whole = self._whole or self._record(None)
+            except PastLimit as refusal:
+                self._refusal = refusal
+                raise
             return self._whole
 
     def has_excerpts(self) -> bool:
