@@ -114,12 +114,16 @@ def _flows(program: Program) -> Callable[[int], Dataflow]:
 
 
 def _coarse(program: Program) -> Program:
-    """Very many templates of the same lines and shapes are one variant with its addresses written out."""
+    """Very many templates of the same lines and shapes are one variant with its addresses written out.
+
+    Those that only synchronise are one too.
+    """
     alike = defaultdict[Any, list[int]](list)
     for number, (_, _, instructions, sites) in enumerate(program.templates):
-        alike[sites, *((o.rows, o.cols) for each in instructions for o in each.operands)].append(number)
+        shapes = [(o.rows, o.cols) for each in instructions if each.dst for o in each.operands]
+        alike[(sites, *shapes) if shapes else None].append(number)
     variant = np.arange(len(program.templates))
-    for numbers in (each for each in alike.values() if len(each) > _MOST_ALIKE):
+    for numbers in (each for key, each in alike.items() if key is None or len(each) > _MOST_ALIKE):
         variant[numbers] = numbers[0]
     kept, variant = np.unique(variant, return_inverse=True)
     if len(kept) == len(variant):

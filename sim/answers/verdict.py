@@ -18,7 +18,7 @@ from sim.offers.numerics import Numerics
 from sim.offers.patterns import NORMAL
 from sim.offers.rules import Rules, rings_past_l2
 from sim.program.program import Program
-from sim.program.sampling import Excerpt, of_every_kind, of_every_succession, telling_blocks
+from sim.program.sampling import Excerpt, of_every_kind, telling_blocks
 from sim.steady.plan import Plan, plan
 from sim.support.errors import PastLimit
 from sim.support.progress import Progress, counted, unreported
@@ -134,6 +134,7 @@ def _scope(
     rules: Rules[Any], known: Program | Plan | None, all_blocks: bool, also: Sequence[int]
 ) -> tuple[Program | None, Proof]:
     """The whole launch, unless the rules vouch for it and it is dear to record; and what to prove."""
+    from sim.answers.excerpts import standing_for
     from sim.answers.oddities import odd_items
     from sim.checker.survey import survey
 
@@ -167,11 +168,8 @@ def _scope(
     kinds, straying = survey(whole)
     by_successions = "they have every variant of every stage, and every succession of two"
     if whole.items and whole.block_lengths.max() > _LONGEST_PROVED and not (also or straying):
-        excerpt, odd = dict(of_every_succession(whole)), odd_items(whole)
-        for block, number in odd:
-            excerpt[block] = sorted({0, number, *(excerpt.get(block) or ())})
-        excerpt = dict(sorted(excerpt.items()))
-        proof = Proof(record(excerpt), excerpt, list(excerpt), by_successions, odd_items=odd)
+        excerpt, program = standing_for(whole, record, odd := odd_items(whole))
+        proof = Proof(program, excerpt, list(excerpt), by_successions, odd_items=odd)
         return whole, proof._replace(not_checked=["the order within the other items, which --all-blocks proves"])
     blocks, left = of_every_kind(whole, kinds)
     proof = Proof(whole, None, sorted({*blocks, *straying, *also}), by_successions if left else "the others are alike")

@@ -97,3 +97,18 @@ def test_check_agrees_with_a_replay_of_all_and_with_every_footprint(edited, star
     assert quick.verdict == thorough.verdict == ("ok" if "sorted" in new else "wrong")
     assert rules(quick) & {"output-incomplete", "race-between-blocks"} == by_brute_force(record(config))
     assert "100%" not in quick.proof.replayed
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "rule"),
+    [
+        ("first_tile=t == 0", "first_tile=t == 0 and u != 27", "replay-failed"),
+        ("c.wait(self.half_free[turn])", "c.wait(self.half_free[turn]); u == 27 and c.set(self.p_ring.ready)", "race"),
+        (KEY_HEAD, "head // 2 ^ (head == 9 and block == 1)", "replay-failed"),
+    ],
+)
+def test_a_list_too_long_to_prove_whole_hides_no_slip(edited, monkeypatch, old, new, rule):
+    monkeypatch.setattr("sim.answers.verdict._LONGEST_PROVED", 0)
+    result = check(edited("layer", old, new)(**SLIPS["layer"][0]))
+    assert result.proof.excerpt
+    assert rule in rules(result)
