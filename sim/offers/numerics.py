@@ -19,7 +19,7 @@ from sim.support.errors import InputError
 _ROLES = (("q", "query"), ("k", "kt", "key", "k_cache", "cache"), ("v", "value", "v_cache"))
 _LEAST_ROUNDING, _ROUNDINGS = 1e-5, 2
 _MOST_SLACK, _LOOSEST = 16, (2.0**-8, 2.0**-3)  # of the tolerance: as a multiple, but within these shares of a row
-_FEW_ROWS = 64  # by chance, none of so few may have its maximum rise late
+_FEW_ROWS = 64  # too few to leave sharp scores, or a late maximum, to chance
 
 
 class StageValues(NamedTuple):
@@ -85,7 +85,7 @@ class Numerics(Offer[C]):
         if "v" not in self.roles.values() or self.kernel.tolerance is not None:
             return (NORMAL,)
         has_few_rows = self.kernel.declared.tensors[self.output].rows < _FEW_ROWS
-        return (SPARSE, EVERY_KEY, *[SLOW_RISE] * has_few_rows)
+        return (SPARSE, EVERY_KEY, *(SLOW_RISE, NORMAL) * has_few_rows)
 
     def values(self, name: str, rows: range, random: np.random.Generator, pattern: str) -> NDArray[Any]:
         """Some rows of an input."""

@@ -31,8 +31,8 @@ def patterned(
 
     x, is_sparse = random.standard_normal((len(rows), tensor.cols), np.float32), pattern in (SPARSE, SLOW_RISE)
     x *= tensor.deviation * (4 if pattern == "large-logits" and role in ("q", "k") else 1)
-    if is_sparse and role == "q":
-        x /= 4
+    if is_sparse and role == "q":  # one row in four stays sharp: beside its small sum, a stale value shows
+        x[(numbers % 4 < 3) | (pattern == SLOW_RISE)] /= 4
     if pattern == "rising-max" and role in ("q", "k"):  # later keys score higher, so every tile rescales
         x[:, 0] = side if role == "q" else min(max(tensor.rows / 85, 24), 1000) * numbers / tensor.rows
     is_peak = (numbers % _PEAK_EVERY == 0) & (pattern == SLOW_RISE)

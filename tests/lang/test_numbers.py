@@ -46,6 +46,11 @@ def test_one_row_is_enough_to_show(edited, s1, edit):
     assert rules(check(edited("layer", *edit)(s0=1, s1=s1, ragged=True, dtype="bf16"))) == {"replay-failed"}
 
 
+def test_an_output_left_from_the_last_item_fails(edited):
+    edit = ("work.first_tile, c.half", "work.first_tile + (u == 6), c.half")
+    assert rules(check(edited("layer", *edit)(heads=4, s1=1536, groups=1, dtype="bf16"))) == {"replay-failed"}
+
+
 def test_a_lost_tile_of_a_long_row_fails(edited):
     config = edited("lite", "cfg.s1 // SIDE\n", "cfg.s1 // SIDE - 1\n")(s0=128, s1=32768)
     assert rules(check(config)) == {"replay-failed"}
