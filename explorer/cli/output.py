@@ -57,12 +57,16 @@ def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 @contextlib.contextmanager
-def progress_bar(label: str, delay: float = 1) -> Iterator[Callable[[int, int], None]]:
-    """Yields a function that takes the work done and its total. The bar goes to standard error."""
+def progress_bar(label: str, delay: float = 1, in_steps: bool = False) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function that takes the work done and its total. The bar goes to standard error.
+
+    Work `in_steps` has another total for each, and so no rate.
+    """
     from tqdm import tqdm
 
     interval = 0.1 if sys.stderr.isatty() else 5  # a log keeps every redraw
-    with tqdm(desc=label, delay=delay, mininterval=interval, leave=False, file=sys.stderr) as bar:
+    form = "{l_bar}{bar}| {elapsed}" if in_steps else None
+    with tqdm(desc=label, delay=delay, mininterval=interval, leave=False, file=sys.stderr, bar_format=form) as bar:
 
         def advance(done: int, total: int) -> None:
             bar.total = total

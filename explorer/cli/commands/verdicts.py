@@ -87,7 +87,7 @@ def print_advice(outcome: Check) -> None:
 def simulate_place(job: Job, args: argparse.Namespace) -> Result:
     """With the timeline that --block and --item choose."""
     place = {"block": args.block, "item": args.item}
-    with progress_bar("checking") as progress:
+    with progress_bar("checking", in_steps=True) as progress:
         result = simulate(
             job.config, job.chip, progress=progress, all_blocks=args.all_blocks, exact=args.exact, **place
         )
@@ -109,7 +109,7 @@ def simulate_and_trace(job: Job, args: argparse.Namespace) -> Result:
 
 def _check(args: argparse.Namespace) -> int:
     def examine(job: Job) -> Check:
-        with progress_bar("checking") as progress:
+        with progress_bar("checking", in_steps=True) as progress:
             return check(job.config, job.chip, all_blocks=args.all_blocks, progress=progress)
 
     return report_each(jobs(args), args.json, examine)
@@ -123,7 +123,7 @@ def _run(args: argparse.Namespace) -> int:
 def _verify(args: argparse.Namespace) -> int:
     def examine(job: Job) -> Verification:
         inputs = args.pattern if args.inputs is None else read_tensor_folder(args.inputs, job.config, job.chip)
-        with progress_bar("verifying") as progress:
+        with progress_bar("verifying", in_steps=True) as progress:
             return verify(
                 job.config,
                 job.chip,
