@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,14 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the reference material (../shared) is not here")
     return folder
+
+
+@pytest.fixture(scope="session")
+def compiler():
+    """For tests of C++. With REQUIRE_COMPILER=1 they fail without one."""
+    wanted = os.environ.get("CXX", "").split()[:1] or ["g++", "clang++"]
+    if not any(map(shutil.which, wanted)) and os.environ.get("REQUIRE_COMPILER") != "1":
+        pytest.skip("there is no C++ compiler")
 
 
 @pytest.fixture
