@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sim.interpreter.tensors import Tensor, garbage
 from sim.numerics.dtypes import dtype_named
-from sim.program.instructions import CORES, ELEMENT_BYTES, STRIP, Operand, padded
+from sim.program.instructions import CORES, TRANSPOSED, Operand
 from sim.program.program import Program
 
 _NAN_BYTE = 0xFF  # repeated, it is NaN in every floating-point type
@@ -29,7 +29,7 @@ class Memory:
         """The elements from an operand's first to its last, or None if they are out of bounds."""
         space = self._spaces[core][operand.space]
         start = operand.address - self._origins.get(operand.space, 0)
-        end = start + _extent(operand) * ELEMENT_BYTES[operand.dtype]
+        end = start + operand.extent
         if operand.space in self._tensors:
             self._tensors[operand.space].reach(start, end)
         if start >= 0 and end <= len(space):
@@ -51,32 +51,23 @@ class Memory:
         if flat is None:
             return np.full((operand.rows, operand.cols), np.nan, dtype_named(operand.dtype))
         rows, cols = operand.stored_shape
-        matrix = _strided(flat, operand).reshape(rows, -1)[:, :cols]
-        return matrix.T if operand.layout in ("DN", "ZN") else matrix
+        whole = _strided(flat, operand)
+        matrix = whole.reshape(whole.shape[0] * whole.shape[1], -1)[:rows, :cols]
+        return matrix.T if operand.layout in TRANSPOSED else matrix
 
     def write(self, core: int, operand: Operand, matrix: NDArray[Any]) -> None:
         flat = self.flat(core, operand, writing=True)
         if flat is None:
             return
         target = _strided(flat, operand)
-        stored = matrix.T if operand.layout in ("DN", "ZN") else matrix
+        stored = matrix.T if operand.layout in TRANSPOSED else matrix
         if target.size > stored.size:
-            stored = np.pad(stored, ((0, 0), (0, target[0].size - stored.shape[1])))
+            bands, rows, strips, cols = target.shape
+            stored = np.pad(stored, ((0, bands * rows - stored.shape[0]), (0, strips * cols - stored.shape[1])))
         target[...] = stored.reshape(target.shape)
 
 
-def _extent(operand: Operand) -> int:
-    rows, cols = operand.stored_shape
-    if operand.layout in ("ND", "DN"):
-        return (rows - 1) * operand.pitch + cols
-    return (padded(cols) - STRIP) * operand.pitch + rows * STRIP
-
-
 def _strided(flat: NDArray[Any], operand: Operand) -> NDArray[Any]:
-    """[row, column], or [row, strip, column] for the layouts in strips."""
-    (rows, cols), size = operand.stored_shape, flat.itemsize
-    raw = flat.view(np.uint8)
-    if operand.layout in ("ND", "DN"):
-        return np.ndarray((rows, cols), flat.dtype, raw, strides=(operand.pitch * size, size))
-    strides = (STRIP * size, operand.pitch * STRIP * size, size)
-    return np.ndarray((rows, padded(cols) // STRIP, STRIP), flat.dtype, raw, strides=strides)
+    """[band, row, strip, column]"""
+    shape, steps = operand.axes
+    return np.ndarray(shape, flat.dtype, flat.view(np.uint8), strides=[step * flat.itemsize for step in steps])

@@ -77,7 +77,7 @@ class Matrix:
                 shift = added(shift, variable(POSITION), place.copy_bytes)
             start, rows, cols = operator.index(start), self.rows, self.cols
             fields = place.space, start, rows, cols, place.dtype, self.pitch, self.layout, place.name, shift
-            self._operand = tuple.__new__(Operand, fields)  # twice as quick as the constructor
+            self._operand = tuple.__new__(Operand, (*fields, STRIP))  # twice as quick as the constructor
         return self._operand
 
 

@@ -82,7 +82,7 @@ def vector_barrier(instruction: Instruction, chip: Chip) -> str | None:
 
 def of_operand(operand: Operand) -> tuple[str, str] | None:
     """The rule that it breaks on any chip, and the reason. An address that varies is for the caller to judge."""
-    space, address, rows, cols, dtype, pitch, layout, _, shift = operand
+    space, address, rows, cols, dtype, pitch, layout, _, shift, _ = operand
     if not (rows and cols):
         return "size", f"an operand is never empty, and this one of {_named(operand)} is {spell_shape(operand)}"
     if layout in _PLAIN:

@@ -11,7 +11,7 @@ MAX_SIDE, MAX_ADDRESS = 2**24, 2**42
 MAX_ELEMENTS = 2**22  # of one matrix: many times what any on-chip buffer holds
 
 
-def faults(instruction: Instruction, on_cube: bool, point_to_point: bool) -> Iterator[str]:
+def faults(instruction: Instruction, on_cube: bool, point_to_point: bool, any_pipe: bool = False) -> Iterator[str]:
     """Why no core could run it. Only the first can be relied on."""
     op, core = instruction.op, "the cube core" if on_cube else "a vector core"
     if instruction.dst is None:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from sim.chips import Chip, preset
-from sim.frontends.listing.writer import FORMAT_VERSION
+from sim.frontends.listing.writer import FORMAT_VERSION, USUAL
 from sim.lang.config import Config
-from sim.program.instructions import ELEMENT_BYTES, LAYOUTS, ON_CHIP, SECOND_VECTOR
+from sim.program.instructions import ELEMENT_BYTES, EVERY_LAYOUT, ON_CHIP, SECOND_VECTOR
 from sim.program.memory_map import Region
 from sim.program.program import Assumption, Fifo, FlagLabel, GlobalTensor
 from sim.program.validity import MAX_ADDRESS
@@ -28,7 +28,8 @@ _FIELDS: Mapping[str, Mapping[str, Any]] = {
         **{
             "slots": range(1, _MAX_SLOTS + 1),
             "dtype": tuple(ELEMENT_BYTES),
-            "layout": LAYOUTS,
+            "layout": EVERY_LAYOUT,
+            "of_group": _SWITCH,
             "stride": range(_MAX_PRIVATE),
         },
     },
@@ -142,7 +143,8 @@ class Header:
 
 def _validated(key: str, value: Any) -> dict[str, Any]:
     fields = _FIELDS[key]
-    if not isinstance(value, dict) or value.keys() != fields.keys():
+    value = {**USUAL.get(key, {}), **value} if isinstance(value, dict) else None
+    if value is None or value.keys() != fields.keys():
         raise InputError(f"{key} takes just the fields {', '.join(fields)}")
     for name, allowed in fields.items():
         given = value[name]

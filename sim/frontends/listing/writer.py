@@ -2,26 +2,30 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote_plus
 
 from sim.chips import presets
 from sim.lang.config import Config
-from sim.program.instructions import CORES, Instruction, Operand
+from sim.program.instructions import CORES, ELEMENT_BYTES, Instruction, Operand
 from sim.program.program import Program
 from sim.program.spelling import option_words, spell_instruction
 
 FORMAT_VERSION = 2  # version 1 had no scratch tiles, and did not mark the library's flags
 HEADER = "#:"
+USUAL: Mapping[str, Mapping[str, Any]] = {"buffer": {"of_group": True}}  # fields that a header may leave out
 TYPE_NAMES = {
     **{"float32": "f32", "float16": "f16", "bfloat16": "bf16"},
-    **{"int8": "i8", "uint8": "u8", "float8_e4m3fn": "f8"},
+    "float8_e4m3fn": "f8",
+    **{name: name[0] + str(8 * size) for name, size in ELEMENT_BYTES.items() if "int" in name},
 }
 
 
 def full_listing(program: Program, block: int) -> Iterator[str]:
     for key, value in _header(program, block):
+        if usual := USUAL.get(key):
+            value = {name: given for name, given in value.items() if name not in usual or given != usual[name]}
         yield f"{HEADER} {key} {json.dumps(value)}"
     for core, name in enumerate(CORES):
         yield f"[{name}]"
