@@ -39,7 +39,7 @@ def footprints(program: Program, totals: Totals) -> dict[str, int]:
     """At most, the distinct bytes of each global buffer that the launch touches."""
     copies = min(program.groups, program.blocks)
     sizes = {name: tensor.nbytes for name, tensor in program.tensors.items()}
-    sizes |= {region.space: copies * region.end for region in program.private_regions}
+    sizes |= {r.space: (copies if r.of_group else program.blocks) * r.end for r in program.private_regions}
     return {
         name: min(size, max(totals.traffic.get((name, each), 0) for each in (False, True)))
         for name, size in sizes.items()
@@ -132,6 +132,7 @@ def _accesses(program: Program, names: list[str], blocks: list[int], share: floa
     table, sizes = np.array(rows, np.int64).reshape(-1, 7).T, np.array(counts)
     firsts, expressions = sizes.cumsum() - sizes, list(shifts)
     copy_bytes = np.array([0] * len(program.tensors) + [region.end for region in program.private_regions], np.int64)
+    of_group = np.array([False] * len(program.tensors) + [region.of_group for region in program.private_regions])
     free = [(0.0, group) for group in range(program.groups)]
     for block in blocks:
         start, group = max(free) if block == program.second_phase else free[0]
@@ -145,6 +146,6 @@ def _accesses(program: Program, names: list[str], blocks: list[int], share: floa
             for shift in np.flatnonzero(np.bincount(found[-1])[1:]).tolist():
                 offsets[shift + 1] = stream.offset(expressions[shift + 1])[: len(calls)]
             found[2] += offsets[found[-1], call]
-            found[2] += copy_bytes[found[0]] * (group - program.first_block - block)  # a ring belongs to its group
+            found[2] += (copy_bytes * of_group)[found[0]] * (group - program.first_block - block)
             lag = _READER_LAG / (calls["tile"].max(initial=0) + 1) * (copy_bytes[found[0]] > 0) * (1 - found[1])
             yield found[:-1], start + length * (call / max(len(calls), 1) + lag)

@@ -71,6 +71,7 @@ class Launch:
     items: ItemTimes | None  # of a persistent kernel
     second_phase: int | None
     groups: int  # that could hold a block. The others do not count as idle
+    lanes: tuple[int, ...]  # that take part. Nor do the others count
     last_group: int
     causes: tuple[str, ...]
     busy: Floats  # [group, lane]
@@ -117,7 +118,8 @@ def launch_of(program: Program, chip: Chip, tables: Tables, state: State) -> Lau
         blocks=blocks,
         items=items,
         second_phase=program.second_phase,
-        groups=chip.cube_cores if program.cut_at is None else 1,
+        groups=program.most_groups(chip) if program.cut_at is None else 1,
+        lanes=program.lanes,
         last_group=int(state.groups["free_at"].argmax()),
         causes=tables.causes,
         busy=by_group(state.lanes["busy"]),

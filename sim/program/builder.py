@@ -29,7 +29,7 @@ class Flat(NamedTuple):
 
     lines: Sequence[Issued]
     line: Ints  # for each instruction
-    offset: Ints  # likewise: the bytes to add to its operand in global memory
+    offset: Ints  # likewise: the bytes to add to its operand in global memory, or else to its first
     starts: Ints
     stage: Sequence[str]  # for each start
     place: Ints  # [start, tile or part]
@@ -126,9 +126,9 @@ class Builder:
 
 
 def _shifted(instruction: Instruction, number: int) -> Instruction:
-    """With one of the call's arguments added to the address of its first operand in global memory."""
+    """With one of the call's arguments added to the address of its first global operand, or else of its first."""
     dst, *sources = instruction.operands
-    place = next(place for place, operand in enumerate(instruction.operands) if operand.is_global)
+    place = next((place for place, operand in enumerate(instruction.operands) if operand.is_global), 0)
     operands = [dst, *sources]
     operands[place] = operands[place]._replace(shift=variable(argument(number)))
     return instruction._replace(dst=operands[0], sources=tuple(operands[1:]))

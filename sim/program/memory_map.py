@@ -22,6 +22,7 @@ class Region:
     dtype: str = "float32"
     layout: str = "ND"
     stride: int = 0  # from one slot to the next, where they don't simply follow each other
+    of_group: bool = True  # in global memory: a core group's blocks use one copy in turn. Else each block keeps its own
 
     def slot_address(self, slot: int) -> int:
         return self.address + slot * (self.stride or self.slot_bytes)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from sim.chips import Chip
 from sim.program.formulas import BLOCK, HALF, POSITION, Terms, evaluate
-from sim.program.instructions import CORES, ELEMENT_BYTES, ON_CHIP, Instruction, Operand
+from sim.program.instructions import CORES, ELEMENT_BYTES, LANES, ON_CHIP, Instruction, Operand
 from sim.program.memory_map import Region
 from sim.program.sites import Site
 from sim.support.errors import InputError
@@ -22,6 +22,7 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 SETUP = "setup"  # the stage of the calls that open and close a block
+CORES_OF_LAUNCH = {"mixed": (0, 1, 2), "cube": (0,), "vector": (1,)}  # those that run a block
 _CALLS_AT_ONCE = 2**20  # bounds the scratch memory of counting them
 CALL = np.dtype([("template", np.int32), ("tile", np.int32), ("sub", np.int32)])
 
@@ -138,6 +139,7 @@ class Program:
     capacities: Mapping[str, int]  # bytes that can be addressed in each on-chip space
     groups: int  # core groups that the launch may use
     unit_flag: bool
+    cores: str = "mixed"  # a key of CORES_OF_LAUNCH. In a vector-only launch, each vector core is a group
     point_to_point: bool = False  # flags pair the cube with one vector core
     second_phase: int | None = None  # the first block that starts only when all before it have ended
     assumptions: Sequence[Assumption] = ()
@@ -153,6 +155,25 @@ class Program:
     @property
     def first_block(self) -> int:
         return self.cut_at or 0
+
+    @property
+    def core_numbers(self) -> tuple[int, ...]:
+        """The cores that run a block."""
+        return CORES_OF_LAUNCH[self.cores]
+
+    @property
+    def lanes(self) -> tuple[int, ...]:
+        """Their pipes, by place in LANES."""
+        return tuple(lane for lane, (core, _) in enumerate(LANES) if core in self.core_numbers)
+
+    def most_groups(self, chip: Chip) -> int:
+        """The blocks that a chip can run at once."""
+        return chip.cube_cores * (2 if self.cores == "vector" else 1)
+
+    @cached_property
+    def has_meetings(self) -> bool:
+        """Whether its blocks wait for one another, at all-core barriers."""
+        return any("every" in getattr(each, "modes", ()) for template in self.templates for each in template.instructions)
 
     @property
     def private_regions(self) -> list[Region]:
