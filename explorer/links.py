@@ -127,7 +127,7 @@ def _parameters(setup: Setup, start: Setup) -> dict[str, str]:
 
 
 def _our_kernel(name: str) -> Config:
-    if name.endswith(".py"):  # never load_kernel: a link must not name a file on the server
+    if "." in name:  # never load_kernel: a link must not name a file on the server
         raise InputError(f"the kernel {name[:40]!r} is not served: only the file given to `serve --kernel` is run")
     return config_class(name)()
 

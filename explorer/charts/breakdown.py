@@ -2,7 +2,7 @@
 
 from bokeh.models import Range1d
 
-from explorer.charts.chart import Chart, empty_source, fill, name_ticks
+from explorer.charts.chart import Chart, empty_source, fill, lane_extent, name_ticks
 from explorer.palette import BLUE, cause_colour
 from sim import Result
 from sim.program.instructions import LANE_NAMES
@@ -31,8 +31,9 @@ class Breakdown(Chart):
     def show(self, result: Result) -> None:
         rows, trace, total = [], result.trace, result.kernel_us or 1
         self.legend = {}
-        for lane, time in enumerate((result.pipes or {}).values()):
+        for name, time in (result.pipes or {}).items():
             assert trace
+            lane = LANE_NAMES.index(name)
             slowed, left = float(trace.launch.slowed[trace.launch.last_group, lane]), 0.0
             colours = _BUSY | {cause: cause_colour(cause, trace.program.stages) for cause in trace.launch.causes}
             times = dict(zip(_BUSY, (time.busy_us - slowed, slowed), strict=True)) | time.idle_us
@@ -42,4 +43,4 @@ class Breakdown(Chart):
                     rows.append(place | {"colour": colour, "part": part, "us": us, "share": us / total})
                     self.legend[part] = colour
         fill(self.source, rows)
-        self.frame((0, total))
+        self.frame((0, total), lane_extent(trace.launch.lanes) if trace else None)

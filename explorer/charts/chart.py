@@ -103,6 +103,11 @@ def fill(source: ColumnDataSource, rows: Sequence[Mapping[str, Any]]) -> None:
         clear(source)
 
 
+def lane_extent(lanes: Sequence[int]) -> Extent:
+    """Of an axis that shows only these lanes, the first on top."""
+    return max(lanes) + 0.5, min(lanes) - 0.5
+
+
 def name_ticks(axis: Any, names: Sequence[str]) -> None:
     """Label 0, 1, 2… of a numeric axis, whose rows can then change without a new range."""
     if not isinstance(axis.ticker, FixedTicker):

@@ -7,7 +7,7 @@ from bokeh.models import ColumnDataSource, CustomJSHover, LinearColorMapper, Ran
 from bokeh.models.annotations.arrows import Arrow, NormalHead
 from bokeh.models.annotations.geometry import Span
 
-from explorer.charts.chart import INKED, Chart, clear, empty_source, fill, name_ticks
+from explorer.charts.chart import INKED, Chart, clear, empty_source, fill, lane_extent, name_ticks
 from explorer.charts.detail import Bars, Window, visible_bars
 from explorer.charts.marks import marks
 from explorer.charts.time_axis import TimeAxis
@@ -92,6 +92,7 @@ class Gantt(Chart):
             clear(self.work, self.idle, self.slowed, self.critical, self.marks)
             return
         self.start, finish = trace.window
+        self.frame(y=lane_extent(trace.launch.lanes))
         self.length = (finish - self.start) * (
             1 if np.isfinite(trace.launch.blocks.end[trace.block]) else _ROOM_FOR_WAITS
         )

@@ -9,6 +9,7 @@ from explorer.palette import BLUE, ORANGE, SKY, VERMILLION
 from sim.engine.trace import Trace
 
 OVERVIEW_LEGEND = {"block": BLUE, "next block of its group": SKY, "in the timeline": ORANGE, "never ends": VERMILLION}
+_GROUP = {"mixed": "core group", "cube": "cube core", "vector": "vector core"}  # by the kind of launch
 _MOST_BLOCKS = 10_000
 _INKS = ("#FFFFFF", "#10161F", "#10161F", "#10161F")  # on each colour of the legend
 _LETTERS_ACROSS, _LABELLED_GROUPS = 130, 32
@@ -26,7 +27,7 @@ class Overview(Chart):
         super().__init__(
             420,
             "time since the kernel started (µs)",
-            "core group",
+            _GROUP["mixed"],
             BLANK_TITLE,
             x_range=Range1d(start=0, end=1),
             y_range=Range1d(start=0.5, end=-0.5),
@@ -71,12 +72,13 @@ class Overview(Chart):
         }
         self._label(trace)
         self._mark_longest(trace)
-        self.frame((0, trace.launch.duration), (trace.launch.chip.cube_cores - 0.5, -0.5))
+        self.figure.yaxis.axis_label = _GROUP[trace.program.cores]
+        self.frame((0, trace.launch.duration), (_groups(trace) - 0.5, -0.5))
 
     def _label(self, trace: Trace) -> None:
         """Each bar that has the room gives its duration."""
         bars, letter, labels = self.source.data, trace.launch.duration / _LETTERS_ACROSS, []
-        roomy = (np.asarray(bars["us"]) > 4 * letter) & (trace.launch.chip.cube_cores <= _LABELLED_GROUPS)
+        roomy = (np.asarray(bars["us"]) > 4 * letter) & (_groups(trace) <= _LABELLED_GROUPS)
         for index in np.flatnonzero(roomy).tolist():
             block, us, since, group, kind = (bars[name][index] for name in ("block", "us", "since", "group", "kind"))
             texts = (f"block {block}: {us:.2f} µs", f"{us:.2f} µs", f"{us:.3g}")
@@ -102,3 +104,7 @@ class Overview(Chart):
         blocks = self._trace.launch.blocks
         found = np.flatnonzero((blocks.group == round(group)) & (blocks.start <= time) & ~(blocks.end < time))
         return int(found[0]) if len(found) else None
+
+
+def _groups(trace: Trace) -> int:
+    return trace.program.most_groups(trace.launch.chip)

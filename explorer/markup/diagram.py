@@ -20,8 +20,8 @@ class Diagram:
     def at(self, time: float) -> Markup:
         """`time` counts from the block's start."""
         moment = self._trace.window[0] + time
-        cube, *vectors = (self._core(core, moment) for core in range(len(CORES)))
-        boxes = [cube, self._fifos(moment), *vectors] if self._trace.program.rings else [cube, *vectors]
+        first, *others = (self._core(core, moment) for core in self._trace.program.core_numbers)
+        boxes = [first, self._fifos(moment), *others] if self._trace.program.rings else [first, *others]
         return tag("div", "fa-diagram", *boxes)
 
     def _core(self, core: int, moment: float) -> Markup:

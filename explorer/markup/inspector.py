@@ -11,6 +11,7 @@ from sim.checker.findings import OK, Finding, Line
 from sim.engine.tables import BLOCK_END, ISSUE
 from sim.engine.trace import Trace
 from sim.program.instructions import LANE_NAMES, SECOND_VECTOR, Operand
+from sim.program.sites import Site
 from sim.program.spelling import spell_instruction, spell_operand
 
 _MOST_WAITS = 3  # named for one cause
@@ -37,6 +38,7 @@ def inspection(trace: Trace, row: int, findings: Sequence[Finding] = ()) -> Mark
     rows = [
         ("where", _where(trace, row)),
         *[("line", site)] * bool(site),
+        *_source(trace, row),
         *_faults(findings, site, instruction.op),
         ("time", f"{took:.3f} µs from {steps.begin[row] - trace.window[0]:.3f}{lost}"),
         ("writes", _operand(instruction.operands[0])),
@@ -83,9 +85,22 @@ def _where(trace: Trace, row: int) -> str:
     return f"{place} on {LANE_NAMES[steps.lane[row]]}"
 
 
+def _frames(trace: Trace, row: int) -> Site:
+    return trace.program.templates[int(trace.steps.template[row])].sites[int(trace.steps.position[row])]
+
+
 def _site(trace: Trace, row: int) -> str:
-    site = trace.program.templates[int(trace.steps.template[row])].sites[int(trace.steps.position[row])]
-    return " from ".join(map(str, site))
+    return " from ".join(map(str, _frames(trace, row)))
+
+
+def _source(trace: Trace, row: int) -> Iterator[tuple[str, Markup]]:
+    """The text of the line and of its callers, as it was when the program was made."""
+    if trace.program.language != "c++":
+        return
+    for number, frame in enumerate(_frames(trace, row)):
+        for text in trace.program.sources.get(frame.path, "").split("\n")[frame.line - 1 : frame.line]:
+            where = note(f"{frame} in {frame.function}" if frame.function else str(frame))
+            yield "called by" if number else "source", tag("code", "", text.strip()) + where
 
 
 def _operand(operand: Operand) -> str:
