@@ -6,10 +6,11 @@ from sim.answers.run import check, record, simulate
 from sim.answers.verification import Verification, verify
 from sim.chips import Chip, load_chip
 from sim.formats.listings import read_listing
+from sim.frontends.cpp.kernels import CppKernel
 from sim.kernels.attention.attention import Attention
 from sim.kernels.layer.layer import Layer
+from sim.kernels.loading import load_kernel
 from sim.kernels.matmul.constants import Matmul
-from sim.lang.modules import load_kernel
 from sim.numerics.fixpipe import FixpipeParams, fixpipe, to_nz
 from sim.numerics.fma import fma
 from sim.numerics.quant import quant_word
@@ -20,6 +21,7 @@ __all__ = [
     "Attention",
     "Check",
     "Chip",
+    "CppKernel",
     "Explanation",
     "FixpipeParams",
     "InputError",

@@ -9,10 +9,11 @@ from sim.chips import Chip, load_chip
 from sim.formats.cases import Case, parse_case_string, parse_cases
 from sim.formats.listings import read_listing
 from sim.formats.models import layer_kind, parse_model
+from sim.frontends.cpp.source import LAUNCHES
 from sim.frontends.recorded import Recorded
+from sim.kernels.loading import is_kernel_file, load_kernel
 from sim.kernels.registry import CONFIGS, FORMS, config_class
 from sim.lang.config import Config, plain_name, spell_value
-from sim.lang.modules import load_kernel
 from sim.offers.rules import Rules
 from sim.support.errors import InputError
 from sim.support.files import decode, read_bytes
@@ -23,6 +24,7 @@ else:
     Commands = argparse._SubParsersAction
 
 Handler = Callable[[argparse.Namespace], int]
+_NO_CPP: dict[str, Any] = {"call": None, "blocks": None, "launch": "", "defines": [], "include_dirs": []}
 
 
 class Job(NamedTuple):
@@ -63,7 +65,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 def add_constants(parser: argparse.ArgumentParser, *kinds: type[Config]) -> None:
     """A flag for each constant of these kernels, by default all of ours, and the flags that go with them."""
     kinds, flagged = kinds or tuple(CONFIGS.values()), set[str]()
-    parser.set_defaults(kinds=kinds, kernel=None, model=None, listing=[], chip_chosen=False)
+    parser.set_defaults(kinds=kinds, kernel=None, model=None, listing=[], chip_chosen=False, **_NO_CPP)
     for kind in kinds:
         constants = parser.add_argument_group(f"constants of {kind.kernel}")
         for name, spec in (each for each in kind.constants().items() if each[0] not in flagged):
@@ -76,7 +78,8 @@ def add_constants(parser: argparse.ArgumentParser, *kinds: type[Config]) -> None
     if len(kinds) > 1:
         names = "|".join(kind.kernel for kind in kinds)
         text = "one of ours, or a file of yours, which is run. Default: the one whose constants are given."
-        parser.add_argument("--kernel", metavar=f"{names}|FILE.py", help=text)
+        parser.add_argument("--kernel", metavar=f"{names}|FILE.py|FILE.cpp", help=text)
+        add_cpp_flags(parser, "for a C++ file (--revision chooses the library's, by default the newest)")
         text = f"a Hugging Face model's heads, sizes, type and mask. Flags win. Implies --kernel {layer_kind().kernel}."
         parser.add_argument("--model", action=_ModelFile, metavar="config.json", help=text)
     text = "set any of the kernel's constants by name"
@@ -92,6 +95,17 @@ def add_constants(parser: argparse.ArgumentParser, *kinds: type[Config]) -> None
     )
     parser.add_argument("--exact", action="store_true", help="simulate every instruction, also of a large launch")
     add_json(parser)
+
+
+def add_cpp_flags(parser: argparse.ArgumentParser, title: str) -> None:
+    group = parser.add_argument_group(title)
+    text = "of a __global__ function, or of a host function that launches one. A bare, undeclared name is a buffer."
+    group.add_argument("--call", metavar="'NAME<…>(ARGUMENTS)'", help=text)
+    group.add_argument("--blocks", type=int, metavar="N", help="on which a __global__ function runs. Default: 1.")
+    text = "the cores that run a block. Default: those whose pipes it uses."
+    group.add_argument("--launch", choices=LAUNCHES, default="", help=text)
+    group.add_argument("-D", dest="defines", action="append", default=[], metavar="NAME[=VALUE]", help="define a macro")
+    group.add_argument("-I", dest="include_dirs", action="append", default=[], metavar="DIR", help="find headers there")
 
 
 def add_cases(parser: argparse.ArgumentParser) -> None:
@@ -117,13 +131,21 @@ def flag_of(name: str) -> str:
 
 def kinds_of(args: argparse.Namespace) -> Sequence[type[Config]]:
     """The kernel that `--kernel` names, or else all that the command takes."""
+    if own := _own_kernel(args):
+        return [own]
     if args.kernel is None:
         return (layer_kind(),) if args.model else tuple(args.kinds)
-    return [load_kernel(args.kernel) if _is_file(args.kernel) else config_class(args.kernel)]
+    return [config_class(args.kernel)]
 
 
-def _is_file(kernel: str | None) -> bool:
-    return kernel is not None and kernel.lower().endswith(".py")
+def _own_kernel(args: argparse.Namespace) -> type[Config] | None:
+    """If `--kernel` names a file."""
+    for_cpp = {name: getattr(args, name) for name in _NO_CPP}
+    if args.kernel is not None and is_kernel_file(args.kernel):
+        return load_kernel(args.kernel, **for_cpp)
+    if for_cpp != _NO_CPP:
+        raise InputError("--call, --blocks, --launch, -D and -I go with --kernel FILE.cpp")
+    return None
 
 
 def assignments(words: Iterable[str], kinds: Sequence[type[Config]], flag: str) -> Iterator[tuple[str, str]]:
@@ -187,12 +209,12 @@ def jobs(args: argparse.Namespace, also_named: Iterable[str] = (), chip: Chip | 
         for case in cases or [Case(base)]
     ]
     for job in found:
-        Rules.of(job.config, job.chip).rejections()  # raises past the size limit
+        Rules.of(job.config, job.chip).check_size()
     return found
 
 
 def _listed_jobs(args: argparse.Namespace) -> list[Job]:
-    own = load_kernel(args.kernel) if _is_file(args.kernel) else None
+    own = _own_kernel(args)
     refused = ("case", "cases", "model", *(() if own else ("kernel",)))
     for name in [*given_constants(args), *(name for name in refused if getattr(args, name))]:
         raise InputError(f"a listing has no constants, so --listing cannot go with {flag_of(name)}")
@@ -205,4 +227,5 @@ def only_job(args: argparse.Namespace, reason: str) -> Job:
     first, *others = jobs(args)
     if others:
         raise InputError(f"{reason} takes one configuration, not {1 + len(others)}")
+    Rules.of(first.config, first.chip).rejections()  # raises what a compiler says
     return first

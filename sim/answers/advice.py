@@ -155,6 +155,6 @@ def quick_advice(result: Result) -> str:
     """The sentence, or nothing for a result that is not `ok` or would take long."""
     if isinstance(result.config, Recorded):
         return cost_of_edits(result)
-    if result.verdict != OK or (result.instructions or 0) > _QUICK:
+    if result.verdict != OK or result.config.is_compiled or (result.instructions or 0) > _QUICK:
         return ""
     return advice_from(levers(result, quick=True), result).sentence

@@ -13,9 +13,9 @@ from sim.answers.what_ifs import NO_SUCH_CHIP, WhatIf, sentence, what_ifs
 from sim.checker.findings import OK
 from sim.chips import Chip, load_chip
 from sim.frontends.recorded import Recorded
+from sim.kernels.loading import is_kernel_file, load_beside
 from sim.kernels.registry import config_class
 from sim.lang.config import Config
-from sim.lang.modules import load_kernel
 from sim.offers.facts import EVIDENCE_NOTES, UNVALIDATED
 from sim.support.errors import InputError
 from sim.support.progress import Progress, unreported
@@ -137,7 +137,7 @@ def baseline_of(config: Config, chip: Chip, given: Subject | Mapping[str, Any]) 
             )
         config = config.origin or config
     if kernel is not None:
-        kind = load_kernel(kernel) if str(kernel).lower().endswith(".py") else config_class(str(kernel))
+        kind = load_beside(config, str(kernel)) if is_kernel_file(str(kernel)) else config_class(str(kernel))
         specs, values = config.constants(), config.as_dict()
         kept = (name for name, spec in specs.items() if spec.group == "Problem" or values[name] != spec.default)
         replaced = {kind.constant_named(str(name)) for name in changes}

@@ -86,7 +86,7 @@ class Check:
         if self.verdict == OK or not self.config.constants():
             return ""
         if self.fix is None:
-            return f"none, since {self._why_no_fix}"
+            return f"none, since {Search.of(self.config, self.chip).why_no_fix()}"
         return f"{self.config.spell(self.fix)}, which takes {self.fix_us:,.1f} µs"
 
     @cached_property
@@ -151,14 +151,6 @@ class Check:
         lines += [("fix", self.fix_in_words)] * bool(self.fix_in_words)
         lines += [("note", note) for note in self.notes]
         return [*lines, ("buffers", f"L1 {self.l1_bytes:,} bytes, UB {self.ub_bytes:,} bytes")]
-
-    @property
-    def _why_no_fix(self) -> str:
-        search = Search.of(self.config, self.chip)
-        if type(search) is not Search:
-            return "no change of constants helps"
-        tried = search.space()
-        return "no near change in its search space helps" if tried else "the kernel has no search space"
 
     def _repr_html_(self) -> str:
         cell = '<{0} style="text-align:left;vertical-align:top">{1}</{0}>'

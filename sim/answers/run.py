@@ -13,7 +13,7 @@ from sim.checker.findings import DEADLOCK, OK, WRONG, Finding, verdict_of
 from sim.chips import Chip, load_chip
 from sim.frontends.recorded import Recorded
 from sim.lang.config import Config
-from sim.lang.declaring import body_of
+from sim.lang.declaring import body_of, declaration
 from sim.offers.rules import Rules
 from sim.program.program import Program
 from sim.support.errors import InputError
@@ -69,9 +69,10 @@ def simulate(
 
     A large launch is timed from a sample of its steady state, unless `exact`.
     """
+    config, chip = setup_of(config, chip)
+    declaration(config, chip)._begin_build()  # compilers work while numba loads
     from sim.answers.timing import Timing
 
-    config, chip = setup_of(config, chip)
     if rejections := Rules.of(config, chip).rejections():
         return Result(config, chip, rejections, None)
     timing = Timing(config, chip, exact)
@@ -108,6 +109,6 @@ def check_sizes(points: Iterable[tuple[Config, Chip]]) -> None:
     """Refuse a point that is too large to simulate before any work is done."""
     for config, chip in points:
         try:
-            Rules.of(config, chip).rejections()
+            Rules.of(config, chip).check_size()
         except InputError as error:
             raise InputError(f"{config.describe()}: {error}") from None

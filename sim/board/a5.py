@@ -10,8 +10,8 @@ import numpy as np
 from sim.answers.results import unproved_time_us
 from sim.board.published import CALIBRATE, DATA, PublishedRow
 from sim.chips import preset
+from sim.kernels.loading import load_kernel
 from sim.kernels.registry import STARTING_POINTS
-from sim.lang.modules import load_kernel
 from sim.program.program import Floats
 from sim.support.progress import Progress, unreported
 

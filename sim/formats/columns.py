@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 from sim.formats.saved import check_version
 from sim.formats.table import Header, Row, column_key, disagreement
+from sim.kernels.loading import is_kernel_file
 from sim.kernels.registry import CONFIGS, config_class, forms_of
 from sim.lang.config import SOURCE, Config, Value
 from sim.support.errors import InputError
@@ -57,7 +58,7 @@ def base_for(row: Row, base: Config) -> tuple[Config, list[str]]:
             suits = bool(constant_columns(row.header, base))
         if suits:
             return base, [f"The file is of {named[:40]}, and its constants are given to {base.kernel}."]
-    if kernel.endswith(".py"):
+    if is_kernel_file(kernel):
         raise InputError(f"this is of the kernel in {named[:40]}, and a kernel's file runs only if --kernel names it")
     return config_class(kernel)(), []
 

@@ -102,7 +102,7 @@ def launches(rows: Sequence[Row], asked: Asked) -> list[Row]:
 
 
 def _function(config: Config) -> str:
-    return forms_of(config).device_function or config.kernel.removesuffix(".py")
+    return forms_of(config).function_of(config)
 
 
 def _is_named_for(row: Row, config: Config) -> bool:

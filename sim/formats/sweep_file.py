@@ -15,8 +15,8 @@ import filelock
 from sim.chips import Chip
 from sim.formats.saved import FORMAT_VERSION
 from sim.formats.table import csv_line
+from sim.kernels.loading import files_of, flags_of
 from sim.lang.config import Config
-from sim.lang.modules import source_of
 from sim.support.errors import InputError
 from sim.support.files import PathLike, decode, read_bytes, writable_target, write_atomically, writing
 
@@ -122,7 +122,7 @@ class SweepFile:
             identity = tuple(cells[: self._titles.index("model") + 1])
             if identity not in unclaimed:
                 remodelled = any(known[:-1] == identity[:-1] for known in unclaimed)
-                own = dict.fromkeys(entry.config.kernel for entry in self._entries if source_of(entry.config))
+                own = dict.fromkeys(entry.config.kernel for entry in self._entries if files_of(entry.config))
                 others = (
                     "".join(f"another version of {name}, " for name in own) + "other chip figures or another release"
                 )
@@ -185,10 +185,10 @@ def _digest(content: object) -> str:
 
 def _model(entry: Entry, release: str) -> str:
     """Whatever a row's results depend on, beside its constants."""
-    source = source_of(entry.config).replace(b"\r\n", b"\n")
+    texts = [hashlib.sha256(text.replace(b"\r\n", b"\n")).hexdigest() for text in files_of(entry.config).values()]
     unset = entry.chip.optional().items()  # files that were written before such a figure existed still hold
     figures = dict(figure for figure in entry.chip.values().items() if figure not in unset)
-    return _digest([release, figures, *[hashlib.sha256(source).hexdigest()] * bool(source)])
+    return _digest([release, figures, *texts, *flags_of(entry.config)])
 
 
 def _outcome(config: Config, result: Mapping[str, Any]) -> list[object]:

@@ -6,6 +6,7 @@ from sim.chips import Chip
 from sim.frontends.python.recording import Recording
 from sim.frontends.recorded import Recorded
 from sim.lang.config import Config
+from sim.lang.declaring import body_of, declaration
 from sim.program.program import Program
 from sim.program.sampling import Excerpt
 
@@ -14,6 +15,8 @@ Recorder = Callable[[Excerpt | None], Program]  # what an excerpt leaves out may
 
 def recorder_for(config: Config, chip: Chip) -> Recorder:
     """For a configuration that compiles. What it has learnt from one excerpt speeds up the next."""
+    if body_of(config)._is_compiled:
+        return declaration(config, chip)._record  # type: ignore[no-any-return]
     return (lambda _: config.on(chip)) if isinstance(config, Recorded) else Recording(config, chip)
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from sim.kernels.attention import in_cpp
 from sim.kernels.attention import offers as attention
 from sim.kernels.layer import offers as layer
 from sim.kernels.matmul import offers as matmul
@@ -19,6 +20,8 @@ for _each in (attention, layer, matmul):
 STARTING_POINTS = {
     name: Path(__file__).parent / name / f"{name}.py" for name in ("minimal", "attention", "layer", "lite")
 }
+CPP_EXAMPLE = Path(__file__).parent / "attention" / "example.cpp"
+ENTRY_POINT = in_cpp  # a C++ file that defines this one's needs no call
 FORMS = [Forms.kind_for(kind)() for kind in CONFIGS.values()]
 
 

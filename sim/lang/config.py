@@ -97,6 +97,7 @@ class Config:
 
     kernel: ClassVar[str]
     is_builtin: ClassVar[bool] = False  # our tests hold it to the language, so it runs unguarded
+    is_compiled: ClassVar[bool] = False  # from C++, so that each configuration takes a build
     default_chip: ClassVar[str] = "910B2"  # a preset, for when no chip is given
 
     def __post_init__(self) -> None:

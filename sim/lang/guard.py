@@ -64,18 +64,18 @@ class Watch:
 
 def guarded(config: Any, timed: bool = True) -> contextlib.AbstractContextManager[Watch]:
     """For the code of a configuration's kernel."""
-    if config.is_builtin:
+    if type(config).__module__.startswith("sim."):
         return contextlib.nullcontext(_UNWATCHED)
-    return guarding(_path_of(config), timed)
+    return guarding(path_of(config), timed)
 
 
-def _path_of(config: Any) -> str | None:
+def path_of(config: Any) -> str | None:
     return getattr(sys.modules.get(type(config).__module__), "__file__", None)
 
 
 def place_of(error: BaseException, config: Any) -> str:
     """With the colon that a cause follows."""
-    return _place(error, _path_of(config))
+    return _place(error, path_of(config))
 
 
 @contextlib.contextmanager
@@ -119,6 +119,13 @@ def site_of(function: Any) -> Where:
 def caller() -> Where:
     """Of the function that asks."""
     frame = sys._getframe(2)
+    return frame.f_code.co_filename, frame.f_lineno
+
+
+def definer() -> Where:
+    """Of the class whose `__init_subclass__` asks."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    frame = next(frame for frame in frames if frame.f_code.co_name != "__init_subclass__")
     return frame.f_code.co_filename, frame.f_lineno
 
 

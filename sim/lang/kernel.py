@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sim.chips import Chip, preset
 from sim.lang.config import Config, Value, constant
 from sim.lang.core import Core
-from sim.lang.guard import Where, caller, guarded
+from sim.lang.guard import Where, caller, definer, guarded
 from sim.lang.memory import Buffers, Matrix, Place, Turn, fp32
 from sim.lang.modules import file_name, reduced
 from sim.lang.signals import Flag, Ring
@@ -84,6 +84,7 @@ class Kernel(Generic[C]):
 
     _defined_at: ClassVar[Where]
     _constants: ClassVar[type[Constants]]
+    _is_compiled: ClassVar[bool] = False
     cfg: C
     chip: Chip
     blocks: Iterable[int] = (0,)  # in the order in which they start. `Core.block` is one of these
@@ -98,12 +99,12 @@ class Kernel(Generic[C]):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls._defined_at = caller()
+        cls._defined_at = definer()
         check_methods(cls)
         if "offers" not in vars(cls) and cls.__mro__[1].__module__ != cls.__module__:
             cls.offers = ()  # they speak of another file's instructions
-        bases = [base for base in cls.__dict__.get("__orig_bases__", ()) if typing.get_origin(base) is Kernel]
-        for constants in (typing.get_args(base)[0] for base in bases):
+        bases = [base for base in cls.__dict__.get("__orig_bases__", ()) if _is_kernel(typing.get_origin(base))]
+        for constants in (typing.get_args(base)[0] for base in bases if not base.__parameters__):
             if not (isinstance(constants, type) and issubclass(constants, Constants)):
                 raise InputError("Kernel[…] takes a subclass of Constants")
             if constants.__dict__.get("body", cls).__module__ != cls.__module__:
@@ -116,6 +117,20 @@ class Kernel(Generic[C]):
     @classmethod
     def _defines(cls, method: str) -> bool:
         return getattr(cls, method) is not getattr(Kernel, method)
+
+    # A kernel in C++ knows these only once it is built.
+
+    def _begin_build(self) -> None:
+        """Begin what the others would wait for."""
+
+    def _all_failures(self) -> Sequence[tuple[str, str]]:
+        return self.declared.failures
+
+    def _all_regions(self) -> Sequence[Region]:
+        return list(self.declared.regions.values())
+
+    def _all_tensors(self) -> Mapping[str, GlobalTensor]:
+        return self.declared.tensors
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in SETTINGS and "declared" in vars(self):
@@ -245,6 +260,7 @@ class Declarations:
     def __init__(self) -> None:
         self.failures: list[tuple[str, str]] = []  # of `require`: a rule's name and its message
         self.tensors: dict[str, GlobalTensor] = {}
+        self.tables: dict[str, NDArray[Any]] = {}  # the contents of some inputs
         self.regions: dict[str, Region] = {}
         self.rings: dict[str, Fifo] = {}
         self.assumptions: list[Assumption] = []
@@ -275,6 +291,11 @@ class Declarations:
         self.tensors[self.new_space(name)] = tensor
         start = tensor.offset * ELEMENT_BYTES[tensor.dtype]
         return Matrix(Place(name, name, tensor.dtype), start, tensor.rows, tensor.cols, "ND", tensor.pitch)
+
+
+def _is_kernel(kind: Any) -> bool:
+    """Or one of our subclasses of it. What a user's generic class takes need not be constants."""
+    return isinstance(kind, type) and issubclass(kind, Kernel) and kind.__module__.startswith("sim.")
 
 
 def _room(rows: int, cols: int, layout: str, granule: int, is_tight: bool) -> tuple[int, int]:

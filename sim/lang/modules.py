@@ -10,18 +10,18 @@ from typing import Any
 from sim.lang.config import Config
 from sim.lang.guard import at, guarding
 from sim.support.errors import InputError
-from sim.support.files import PathLike, as_text, decode, read_bytes
+from sim.support.files import as_text, decode, read_bytes
 
 MAX_KERNEL_BYTES = 2**20
 
 
-def load_kernel(path: PathLike) -> type[Config]:
-    """Run a kernel's file as it is now, and return the class of its constants. It is code: load only what you trust."""
-    module = _module(str(path), read_bytes(path, MAX_KERNEL_BYTES))
+def constants_in(path: str, source: bytes) -> type[Config]:
+    """Run a kernel's text, and return the class of its constants."""
+    module = _module(path, source)
     classes = [each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__]
     kernels: list[Any] = [each for each in dict.fromkeys(classes) if "_defined_at" in vars(each)]
     finals = [each for each in kernels if not any(each in other.__mro__[1:] for other in kernels)]
-    with at(finals[-1]._defined_at if finals else (str(path), 1)):
+    with at(finals[-1]._defined_at if finals else (path, 1)):
         if not finals:
             raise InputError(
                 "the file defines no kernel: it needs `class Mine(Kernel[MyConstants])`. See fa-explorer new"
@@ -62,7 +62,7 @@ def file_name(module: ModuleType | None) -> str | None:
 def source_of(config: Config) -> bytes:
     """Of a user's file. Empty for our kernels, and for a notebook's."""
     module: Any = sys.modules.get(type(config).__module__)
-    if config.is_builtin or not hasattr(module, "__file__"):
+    if type(config).__module__.startswith("sim.") or not hasattr(module, "__file__"):
         return b""
     return bytes(getattr(module, "__source__", None) or read_bytes(module.__file__))
 

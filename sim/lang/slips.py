@@ -40,7 +40,9 @@ def check_declared(kernel: Any) -> None:
     """After `declare`, if nothing that it requires has failed."""
     kind, made = type(kernel), kernel.declared
     with at(kind._defined_at):
-        if not (kind._defines("declare") and (kind._defines("cube") or kind._defines("vector"))):
+        if not kind._is_compiled and not (
+            kind._defines("declare") and (kind._defines("cube") or kind._defines("vector"))
+        ):
             raise InputError(f"{kind.__name__} needs the methods declare(self), and cube(self, c) or vector(self, c)")
         if not all(isinstance(size, numbers.Integral) for size in kernel.capacities.values()):
             raise InputError("capacities must be whole numbers of bytes")
@@ -48,6 +50,8 @@ def check_declared(kernel: Any) -> None:
         with at(site_of(kind.reference)):
             raise InputError("there is a reference, but no output to compare with it: declare one with self.output")
     for name, check in SETTINGS.items():
+        if kind._is_compiled and name in ("blocks", "groups"):
+            continue  # they take a build
         with at(made.sites.get(name, kind._defined_at)):
             check(kernel)
 

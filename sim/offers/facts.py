@@ -36,7 +36,7 @@ class Facts(Offer[C]):
 
     @property
     def regions(self) -> list[Region]:
-        return list(self.kernel.declared.regions.values())
+        return list(self.kernel._all_regions())
 
     @property
     def private_bytes(self) -> int:
@@ -51,7 +51,7 @@ class Facts(Offer[C]):
         """With a set of the blocks' own buffers for each core group."""
         kernel = declared(self.cfg, self.chip)  # its blocks may be an iterator
         groups = len(list(itertools.islice(kernel.blocks, max(kernel.groups, 0))))
-        shared = sum(tensor.nbytes for tensor in kernel.declared.tensors.values() if tensor.role == "workspace")
+        shared = sum(tensor.nbytes for tensor in kernel._all_tensors().values() if tensor.role == "workspace")
         return shared + groups * self.private_bytes
 
     def derived(self) -> dict[str, Any]:

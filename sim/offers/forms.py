@@ -5,8 +5,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from sim.chips import Chip
+from sim.chips import Chip, preset
 from sim.lang.config import Changes, Config, Value
+from sim.lang.declaring import declaration
 from sim.offers.offer import Offered
 from sim.offers.operators import Operator, Problem
 from sim.support.errors import InputError
@@ -101,7 +102,15 @@ class Forms(Offered):
 
     def cores_at_work(self, config: Any) -> set[str]:
         """Of "cube" and "vector"."""
+        if config.is_compiled:
+            return declaration(config, preset(config.default_chip))._cores_at_work()  # type: ignore[no-any-return]
         return {name for name in ("cube", "vector") if config.body._defines(name)}
+
+    def function_of(self, config: Config) -> str:
+        """As a profile names it."""
+        if config.is_compiled and not self.device_function:
+            return declaration(config, preset(config.default_chip))._called_function()  # type: ignore[no-any-return]
+        return self.device_function or config.kernel.removesuffix(".py")
 
     def suits(self, config: Config) -> bool:
         """Whether another kernel, such as a user's copy, has the constants that these forms spell."""

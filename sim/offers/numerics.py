@@ -63,17 +63,18 @@ class Numerics(Offer[C]):
 
     def tensors(self) -> Mapping[str, GlobalTensor]:
         """As the user's files give them."""
-        return self.kernel.declared.tensors  # type: ignore[no-any-return]
+        made = self.kernel.declared
+        return {name: tensor for name, tensor in made.tensors.items() if name not in made.tables}
 
     @property
     def roles(self) -> dict[str, str]:
         """Which inputs are attention's q, k and v: by their names, or else by the order of three that a cube reads."""
         made = self.kernel.declared
-        inputs = [name for name, each in made.tensors.items() if each.role == "input" and "int" not in each.dtype]
+        inputs = [name for name, each in self.tensors().items() if each.role == "input" and "int" not in each.dtype]
         named = {name: names[0] for name in inputs for names in _ROLES if name.lower() in names}
         if "q" in named.values():
             return named
-        multiplies = any(region.space == "L0C" for region in made.regions.values())
+        multiplies = any(region.space == "L0C" for region in self.kernel._all_regions())
         fits = len(inputs) == 3 and multiplies and len({made.tensors[name].rows for name in inputs[1:]}) == 1
         return dict(zip(inputs, "qkv", strict=True)) if fits else {}
 
@@ -89,6 +90,10 @@ class Numerics(Offer[C]):
 
     def values(self, name: str, rows: range, random: np.random.Generator, pattern: str) -> NDArray[Any]:
         """Some rows of an input."""
+        if (table := self.kernel.declared.tables.get(name)) is not None:
+            return table[rows.start : rows.stop]  # type: ignore[no-any-return]
+        if name not in self.kernel.declared.tensors:  # of C++, and only read
+            return np.zeros((len(rows), 1))
         tensors, role = self.kernel.declared.tensors, self.roles.get(name, "")
         query = next((tensors[each] for each, its in self.roles.items() if its == "q"), tensors[name])
         return patterned(pattern, role, tensors[name], query, rows, random)
@@ -109,8 +114,11 @@ class Numerics(Offer[C]):
     @property
     def rounding(self) -> float:
         """The default tolerance, as a share of a row's size: some steps of the narrowest type in use."""
-        made = self.kernel.declared
-        types = {each.dtype for each in (*made.tensors.values(), *made.regions.values()) if "int" not in each.dtype}
+        types = {
+            each.dtype
+            for each in (*self.kernel._all_tensors().values(), *self.kernel._all_regions())
+            if "int" not in each.dtype
+        }
         return max([_LEAST_ROUNDING, *(_ROUNDINGS * float(float_info(name).eps) for name in types)])
 
     @property

@@ -42,9 +42,14 @@ class Rules(Offer[C]):
                 yield "the numbers: the kernel has no reference, so a fault such as a dropped tail would go unseen"
 
     def rejections(self) -> list[Finding]:
-        failures = (Finding(rule, REJECTED, message) for rule, message in self.kernel.declared.failures)
+        failures = (Finding(rule, REJECTED, message) for rule, message in self.kernel._all_failures())
         with guarded(self.cfg, timed=False):
             return [*_unsplit(self.chip), *failures, *self.limits()]
+
+    def check_size(self) -> None:
+        """Raises InputError if it is too large to simulate. It builds nothing."""
+        with guarded(self.cfg, timed=False):
+            list(self.limits())
 
     def findings(self) -> list[Finding]:
         """All that the rules alone can say."""

@@ -47,6 +47,11 @@ class Search(Offer[C]):
         others = other_values(self.cfg, self.space())
         return (combinations(others, count) for count in range(1, min(len(others), 3) + 1))
 
+    def why_no_fix(self) -> str:
+        if type(self) is not Search:
+            return "no change of constants helps"
+        return "no near change in its search space helps" if self.space() else "the kernel has no search space"
+
     def objection(self) -> Finding | None:
         """What rules it out, if that can be told much sooner than by the full check."""
         return next((finding for finding in Rules.of(self.cfg, self.chip).findings() if finding.rules_out), None)

@@ -105,8 +105,9 @@ class _Search:
 
     def time(self, configs: Sequence[Config]) -> None:
         legal = {}
-        for config in configs:
-            if isinstance(judged := self._judge(config), str):
+        spread = self._threads.map if self._config.is_compiled else map
+        for config, judged in zip(configs, spread(self._judge, configs), strict=True):
+            if isinstance(judged, str):
                 self._dropped[judged] += 1
             else:
                 legal[config] = judged

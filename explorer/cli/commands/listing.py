@@ -11,6 +11,7 @@ from sim import check
 from sim.checker.findings import OK, REJECTED
 from sim.frontends import record
 from sim.frontends.listing.writer import full_listing
+from sim.kernels.loading import flags_of
 from sim.lang.config import SOURCE, Config, spell_value
 from sim.offers.forms import Forms
 from sim.program.program import check_block
@@ -53,7 +54,7 @@ def _flags_line(job: Job, block: int, kernel: str | None) -> str:
     """The flags that give this listing."""
     forms = Forms.kind_for(job.config)
     kernel = kernel or (job.config.kernel if forms.listed_constants else None)
-    words = [] if kernel is None else ["--kernel", kernel]
+    words = [] if kernel is None else ["--kernel", kernel, *flags_of(job.config)]
     if job.config.is_builtin:
         words += _constant_flags(job.config, sources=False)
     elif values := job.config.as_dict():
