@@ -10,7 +10,7 @@ from sim.checker import passes
 from sim.checker.graph import Graph, Small
 from sim.checker.passes import ALL_LANES, NONE
 from sim.program.instructions import LANES, Instruction
-from sim.program.operations import OPERATIONS
+from sim.program.operations import inner_barrier
 from sim.program.overlaps import HIDDEN, is_small, repeats_of
 from sim.program.program import Program
 from sim.program.steps import steps_of
@@ -44,7 +44,7 @@ def _traits(instruction: Instruction, vectors_overlap: bool) -> tuple[int, int, 
         own = 0
     elif pipe in ("MTE2", "MTE3"):
         own = between = 0
-    barrier = OPERATIONS[instruction.op].barrier
+    barrier, _ = inner_barrier(instruction)
     return own, between, NONE, barrier == "after", barrier == "midway"
 
 

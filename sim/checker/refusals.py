@@ -8,9 +8,9 @@ import numpy as np
 from sim.checker.findings import MOST_OF_A_KIND, REJECTED, Finding, line_of
 from sim.checker.footprints import calls_to
 from sim.program.formulas import BLOCK, POSITION, mentions
-from sim.program.instructions import ALIGNMENT, CORES, ON_CHIP, SECOND_VECTOR, Instruction, Operand
+from sim.program.instructions import ALIGNMENT, CORES, SECOND_VECTOR, Instruction, Operand
 from sim.program.limits import of_operand
-from sim.program.operations import broken_limit
+from sim.program.operations import OPERATIONS, broken_limit
 from sim.program.program import Program
 from sim.program.steps import steps_of
 from sim.support.progress import stop_if_asked
@@ -40,7 +40,7 @@ def _refused(program: Program) -> Iterator[tuple[int, int, str, str, _Place | No
     for each in distinct:
         if fault := broken_limit(each, program.chip) or (taken and _library_flag(each, taken)):
             broken[id(each)] = fault
-        elif each.dst and (operands := [o for o in each.named if o.shift and o.space in ON_CHIP and _may_wander(o)]):
+        elif each.dst and not OPERATIONS[each.op].any_address and (operands := [*filter(_may_wander, each.named)]):
             wandering[id(each)] = operands
     for number, template in enumerate(program.templates if broken or wandering else ()):
         stop_if_asked()
@@ -62,6 +62,8 @@ def _library_flag(instruction: Instruction, taken: dict[int, str]) -> tuple[str,
 
 def _may_wander(operand: Operand) -> bool:
     """Whether some call can move it off its alignment."""
+    if not operand.shift or operand.is_global:
+        return False
     return bool(operand.address % ALIGNMENT or any(factor % ALIGNMENT for _, factor in operand.shift))
 
 

@@ -1,6 +1,7 @@
 """The instructions that a kernel can issue."""
 
 import inspect
+import keyword
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
@@ -13,8 +14,9 @@ from sim.lang.symbols import Symbol
 from sim.program import instructions as make
 from sim.program.formulas import BLOCK, HALF
 from sim.program.instructions import SECOND_VECTOR, Instruction, Operand, VectorFunction
-from sim.program.operations import OPERATIONS, Operation, pipe_of
+from sim.program.operations import OPERATIONS, pipe_of
 from sim.program.overlaps import pipe_to_drain
+from sim.program.row import Operation
 from sim.support.errors import InputError
 
 Meaning = Callable[..., Any]
@@ -53,6 +55,10 @@ def vector_function(cycles: float) -> Callable[[Meaning], VectorFunction]:
 
 def _number(value: Any) -> dict[str, Any]:
     return {"scalar": value.constant, "shift": value.terms} if type(value) is Symbol else {"scalar": float(value)}
+
+
+def _modes(words: str) -> tuple[str, ...]:
+    return tuple(str(words).split())
 
 
 class Core:
@@ -159,14 +165,19 @@ class Core:
 
     def store(
         self, dst: Matrix, src: Matrix, quant: str = "NoQuant", scale: Matrix | float | None = None,
-        relu: bool = False,
+        relu: bool = False, atomic: bool = False,
     ) -> None:  # fmt: skip
         """To global memory, from UB or from L0C. From L0C, Fixpipe can convert, with a scale or a row of scales."""
-        if scale is None and quant == "NoQuant" and not relu:
+        if scale is None and quant == "NoQuant" and not (relu or atomic):
             return self._work("store", (dst, src))
-        scales = [scale] if isinstance(scale, Matrix) else []
-        number = {} if scales or scale is None else _number(scale)
-        return self._work("store", (dst, src, *scales), quant=quant, relu=bool(relu), **number)
+        return self._convert("store", dst, src, scale, quant=quant, relu=bool(relu), adds=bool(atomic))
+
+    def move(
+        self, dst: Matrix, src: Matrix, quant: str = "NoQuant", scale: Matrix | float | None = None,
+        relu: bool = False, mode: str = "",
+    ) -> None:  # fmt: skip
+        """From L0C to L1, or to one vector core's UB. It converts as a store does."""
+        self._convert("move", dst, src, scale, quant=quant, relu=bool(relu), modes=_modes(mode))
 
     def mmad(self, dst: Matrix, left: Matrix, right: Matrix, init: bool = True, final: bool = True) -> None:
         """L0C = L0A × L0B, or with `init` off L0C += L0A × L0B. Under the unit flag, a store follows a `final` one."""
@@ -197,6 +208,10 @@ class Core:
         """Let the Numerics view read a matrix just before the next instruction. It costs no time."""
         self._recorder.probes.append((name, matrix.operand))
 
+    def _convert(self, op: str, dst: Matrix, src: Matrix, scale: Matrix | float | None, **options: Any) -> None:
+        scales = [scale] if isinstance(scale, Matrix) else []
+        self._work(op, (dst, src, *scales), **options, **({} if scales or scale is None else _number(scale)))
+
     def _work(self, op: str, matrices: Sequence[Matrix], **options: Any) -> None:
         found = operands(matrices)
         fields = (op, _PIPES[op][self._on_cube], found[0], found[1:])
@@ -216,26 +231,33 @@ class Core:
 
 def _method(op: str, operation: Operation) -> Callable[..., None]:
     names = operation.parameters.split()
-    defaults = dict.fromkeys(names, inspect.Parameter.empty) | ({"scratch": None} if operation.scratch else {})
+    defaults: dict[str, Any] = dict.fromkeys(names, inspect.Parameter.empty)
+    defaults |= {"number": None} if operation.number == "also" else {}
+    defaults |= {"scratch": None} if operation.scratch else {}
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    signature = inspect.Signature([inspect.Parameter(name, kind, default=each) for name, each in defaults.items()])
+    parameters = [inspect.Parameter(name, kind, default=each) for name, each in defaults.items()]
+    parameters += [inspect.Parameter("mode", inspect.Parameter.KEYWORD_ONLY, default="")] * bool(operation.modes)
+    signature, ends_in_number = inspect.Signature(parameters), operation.number in ("may", "must")
 
     def method(self: Core, *given: Any, **named: Any) -> None:
-        options = {}
+        options: dict[str, Any] = {}
         if named or len(given) != len(names):
             try:
                 bound = signature.bind(*given, **named).arguments
             except TypeError as error:
                 raise InputError(f"{op}{signature}: {error}") from None
-            given, tile = tuple(bound[name] for name in names), bound.get("scratch")
-            options = {} if tile is None else {"scratch": operands([tile])[0]}
-        if operation.number and not isinstance(given[-1], Matrix):
-            given, options = given[:-1], _number(given[-1])
+            given, options = tuple(bound.pop(name) for name in names), {"modes": _modes(bound.get("mode", ""))}
+            if (tile := bound.get("scratch")) is not None:
+                options["scratch"] = operands([tile])[0]
+            if (number := bound.get("number")) is not None:
+                options |= _number(number)
+        if ends_in_number and not isinstance(given[-1], Matrix):
+            given, options = given[:-1], options | _number(given[-1])
         self._work(op, given, **options)
 
     return method
 
 
 for _op, _operation in OPERATIONS.items():
-    if not _operation.options:
-        setattr(Core, _op, _method(_op, _operation))
+    if not hasattr(Core, _op) and "function" not in _operation.options:
+        setattr(Core, _op + "_" * keyword.iskeyword(_op), _method(_op, _operation))

@@ -60,6 +60,18 @@ def quant_mode(name: str) -> QuantMode:
     raise InputError(f"there is no quant mode {text!r}.{suggestion(text, MODES)}")
 
 
+def mode_for(source: str, output: str, *, scaled: bool = False, per_column: bool = False) -> str:
+    """The mode that turns accumulators of one type into another."""
+    wanted = ("int8" if output == "uint8" else output, scaled or per_column, per_column)
+    for mode in MODES.values():
+        if (
+            source in [each.name for each in mode.sources]
+            and (mode.output or source, mode.scaled, mode.per_column) == wanted
+        ):
+            return mode.name
+    raise InputError(f"Fixpipe cannot turn {source} into {output} {'with' if wanted[1] else 'without'} a scale")
+
+
 def supports(arch: int, mode: str, source: DTypeLike | None = None) -> bool:
     """Whether this arch's Fixpipe has the mode: for any accumulator type, or for `source`."""
     spec, unit = quant_mode(mode), UNITS.get(arch)

@@ -33,6 +33,15 @@ FLAG_LIMIT = 15  # the most that a cross-core flag can count
 SECOND_VECTOR = 16  # added to a point-to-point flag's id to address vec1
 PAIR, EVERY = "pair", "every"  # a flag's modes: it joins a group's two vector cores, or all cores of one kind
 
+# Modes of work
+REVERSED = "reversed"  # the last source is the left operand
+UNFLAGGED, KEEPS = "unflagged", "keeps"  # it ignores the unit flag; it reads L0C and does not free it
+PATTERNS = {  # which of each row's elements `pick` takes
+    **{"p0101": slice(0, None, 2), "p1010": slice(1, None, 2), "p1111": slice(None)},
+    **{f"p{1 << first:04b}": slice(first, None, 4) for first in range(4)},
+}
+SCALAR_READ = "scalar_read"  # the one operation that only reads its `dst`
+
 
 class Operand(NamedTuple):
     """A matrix in memory.
@@ -147,7 +156,13 @@ class Instruction(NamedTuple):
 
     @property
     def writes(self) -> tuple[Operand, ...]:
-        return () if self.dst is None else (self.dst, *self.results)
+        return () if self.dst is None or self.op == SCALAR_READ else (self.dst, *self.results)
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether its destination starts where its first source does."""
+        dst, source = self.operands[:2]
+        return (dst.space, dst.address, dst.shift) == (source.space, source.address, source.shift)
 
     @property
     def transfer(self) -> tuple[Operand, bool] | None:

@@ -9,7 +9,20 @@ from typing import NamedTuple
 
 from sim.chips import Chip
 from sim.numerics.quant import supports
-from sim.program.instructions import ALIGNMENT, ELEMENT_BYTES, EVENT_IDS, ON_CHIP, STRIP, Instruction, Operand
+from sim.program.instructions import (
+    ALIGNMENT,
+    BIAS_TABLE,
+    ELEMENT_BYTES,
+    EVENT_IDS,
+    IN_BANDS,
+    LOCAL_SPACES,
+    PLAIN,
+    SCALE_TABLE,
+    STRIP,
+    TABLES,
+    Instruction,
+    Operand,
+)
 from sim.program.signatures import spell_shape
 
 Reason = Callable[[Instruction, Chip], str | None]
@@ -17,19 +30,25 @@ Types = tuple[str, ...]
 
 F32, F16, BF16, FP8, I32 = ("float32",), ("float16",), ("bfloat16",), ("float8_e4m3fn",), ("int32",)
 I8, BYTES, FLOATS = ("int8",), ("int8", "uint8"), F32 + F16
+I16, I64, UNSIGNED, LONGS = ("int16",), ("int64",), ("uint16", "uint32"), ("int64", "uint64")
+SIGNED = I32 + I16
+INTEGERS = BYTES + SIGNED + UNSIGNED
 
 _MOST_BURSTS, _MOST_L1_ROWS, _LONGEST_SIDE = 4095, 16384, 4095
 _FIXPIPE_ROWS, _FIXPIPE_COLS, _FIXPIPE_PITCH = 8192, 4095, 2**16 - 1
-_PLAIN = ("ND", "DN")
+_SMALL_TABLES, _TABLE_ALIGNMENT = {BIAS_TABLE: 1024, SCALE_TABLE: 2048}, 64  # the sizes are A2/A3's
 # What each type can be converted to.
 _CONVERSIONS: Mapping[str, tuple[Types, Types]] = {
-    "float32": (FLOATS + BF16 + I32, FP8),
-    "float16": (F32 + BYTES + I32, ()),
+    "float32": (FLOATS + BF16 + SIGNED + I64, FP8),
+    "float16": (F32 + BYTES + SIGNED, ()),
     "bfloat16": (F32 + I32, F16),
     "float8_e4m3fn": ((), F32),
-    "int32": (F32, ("uint8",)),
-    "int8": (F16, I32),
-    "uint8": (F16, ()),
+    "int64": (F32 + I32, ()),
+    "int32": (FLOATS + I16 + I64, ("uint8", "uint16")),
+    "int16": (FLOATS, ("uint8", "uint32", "int32")),
+    "int8": (F16, SIGNED),
+    "uint32": ((), ("uint8", "uint16", "int16")),
+    "uint8": (F16, ("uint16",)),
 }
 
 
@@ -57,7 +76,7 @@ def _on(chip: Chip, everywhere: Types, in_registers: Types) -> Types:
 def _is_dense_line(operand: Operand) -> bool:
     """One row or one column with no gaps, which has the same bytes in either plain layout."""
     rows, cols = operand.stored_shape
-    return operand.layout in _PLAIN and (rows == 1 or cols == operand.pitch == 1)
+    return operand.layout in PLAIN and (rows == 1 or cols == operand.pitch == 1)
 
 
 # Of signals and barriers
@@ -80,24 +99,25 @@ def vector_barrier(instruction: Instruction, chip: Chip) -> str | None:
 # Of every operand
 
 
-def of_operand(operand: Operand) -> tuple[str, str] | None:
+def of_operand(operand: Operand, any_address: bool = False) -> tuple[str, str] | None:
     """The rule that it breaks on any chip, and the reason. An address that varies is for the caller to judge."""
-    space, address, rows, cols, dtype, pitch, layout, _, shift, _ = operand
+    space, address, rows, cols, dtype, pitch, layout, _, shift, strip = operand
     if not (rows and cols):
         return "size", f"an operand is never empty, and this one of {_named(operand)} is {spell_shape(operand)}"
-    if layout in _PLAIN:
+    if layout in PLAIN:
         step = pitch * ELEMENT_BYTES[dtype]
         if step % ALIGNMENT and space in ("UB", "L1") and not _is_dense_line(operand):
             return "row-step", (
                 f"in {space} the step from row to row is a multiple of {ALIGNMENT} bytes, and in {_named(operand)} it "
                 f"is {step}. Pad the rows, and use only some of their columns"
             )
-    elif pitch % STRIP and pitch > 1 and space != "UB":  # UB takes strips of any height, and any space a single row
+    # UB takes strips of any height, and any space a single row.
+    elif pitch % (side := strip if layout in IN_BANDS else STRIP) and pitch > 1 and space != "UB":
         return "fractal", (
-            f"a matrix in strips takes whole fractals, so its pitch is a multiple of {STRIP}, and that of "
+            f"a matrix in strips takes whole fractals, so its pitch is a multiple of {side}, and that of "
             f"{_named(operand)} is {pitch}"
         )
-    if address % ALIGNMENT and not shift and space in ON_CHIP:
+    if address % ALIGNMENT and not (shift or any_address) and space in LOCAL_SPACES:
         place = f"this one of {_named(operand)} starts at byte {address:,}"
         return "alignment", f"an operand on the chip starts at a multiple of {ALIGNMENT} bytes, and {place}"
     return None
@@ -119,7 +139,60 @@ def one_type(everywhere: Types, in_registers: Types = ()) -> Limit:
     return Limit("type", reason)
 
 
-_copied = one_type(FLOATS + BF16 + BYTES + I32, FP8)
+def masked(everywhere: Types, in_registers: Types) -> Limit:
+    """Of a comparison, which writes a mask, or a selection, which reads one first."""
+    values = one_type(everywhere, in_registers)
+
+    def reason(instruction: Instruction, chip: Chip) -> str | None:
+        operands = list(instruction.operands)
+        if (mask := operands.pop(instruction.op != "cmp")).dtype != "uint8":
+            return f"the mask of {instruction.op} is bits in uint8, not {mask.dtype}"
+        return values.reason(instruction._replace(dst=operands[0], sources=tuple(operands[1:])), chip)
+
+    return Limit("type", reason)
+
+
+_copied, _extracted = one_type(FLOATS + BF16 + INTEGERS + LONGS, FP8), one_type(FLOATS + BF16 + I8, FP8)
+_gathered = one_type(FLOATS + BF16 + SIGNED + UNSIGNED, BYTES + FP8 + LONGS)
+
+
+@_limit("type")
+def extract_types(instruction: Instruction, chip: Chip) -> str | None:
+    dst, source = instruction.operands
+    if dst.space != BIAS_TABLE:
+        return _extracted.reason(instruction, chip)
+    floats = _on(chip, FLOATS, BF16)
+    if source.dtype in {"float32": floats, "int32": I32}.get(dst.dtype, ()):
+        return None
+    return f"a bias is float32 from {_listed(floats)}, or int32 from int32, not {dst.dtype} from {source.dtype}"
+
+
+@_limit("type")
+def atomic_type(instruction: Instruction, chip: Chip) -> str | None:
+    dtype, allowed = instruction.operands[0].dtype, FLOATS + BF16 + SIGNED + I8
+    return f"an atomic add takes {_listed(allowed)}, not {dtype}" if instruction.adds and dtype not in allowed else None
+
+
+@_limit("type")
+def axpy_types(instruction: Instruction, chip: Chip) -> str | None:
+    widens = [each.dtype for each in instruction.operands] == ["float32", "float16"]
+    return None if widens else one_type(FLOATS, BF16).reason(instruction, chip)
+
+
+@_limit("type")
+def gather_types(instruction: Instruction, chip: Chip) -> str | None:
+    (x, indices), allowed = instruction.sources, _on(chip, ("int32", "uint32"), ("int16", "uint16"))
+    if indices.dtype not in allowed:
+        return f"the indices of gather are {_listed(allowed)}, not {indices.dtype}"
+    return _gathered.reason(instruction._replace(sources=(x,)), chip)
+
+
+@_limit("type")
+def one_size(instruction: Instruction, chip: Chip) -> str | None:
+    dst, source = instruction.operands
+    if ELEMENT_BYTES[dst.dtype] != ELEMENT_BYTES[source.dtype]:
+        return f"{instruction.op} moves bits, so it cannot make {dst.dtype} from {source.dtype}"
+    return _gathered.reason(instruction._replace(sources=()), chip)
 
 
 @_limit("type")
@@ -129,15 +202,15 @@ def copies(instruction: Instruction, chip: Chip) -> str | None:
 
 @_limit("type")
 def ramp_type(instruction: Instruction, chip: Chip) -> str | None:
-    dtype, allowed = instruction.operands[0].dtype, I32 if chip.register_vectors else FLOATS + BF16 + I32
-    return None if dtype in allowed else f"ramp takes {_listed(allowed)}, not {dtype}"
+    dtype, allowed = instruction.operands[0].dtype, (FLOATS + BF16) * (not chip.register_vectors) + SIGNED + UNSIGNED
+    return None if dtype in allowed else f"{instruction.op} takes {_listed(allowed)}, not {dtype}"
 
 
 @_limit("type")
 def converts(instruction: Instruction, chip: Chip) -> str | None:
     """A cast in a mode of Fixpipe stands for as many steps as that takes."""
     dst, source = instruction.operands
-    allowed = _on(chip, *_CONVERSIONS[source.dtype])
+    allowed = _on(chip, *_CONVERSIONS.get(source.dtype, ((), ())))
     if dst.dtype in allowed or instruction.quant != "NoQuant":
         return None
     return f"{instruction.op} turns {source.dtype} into {_listed(allowed or ('nothing',))}, not into {dst.dtype}"
@@ -145,7 +218,9 @@ def converts(instruction: Instruction, chip: Chip) -> str | None:
 
 @_limit("type")
 def mmad_types(instruction: Instruction, chip: Chip) -> str | None:
-    dst, left, right = (each.dtype for each in instruction.operands)
+    dst, left, right, *bias = (each.dtype for each in instruction.operands)
+    if bias and bias[0] != dst:
+        return f"a bias has the accumulator's type, {dst}, not {bias[0]}"
     pairs = _on(chip, FLOATS + BF16, FP8)
     if left == right and (left in pairs if dst == "float32" else (dst, left) == ("int32", "int8")):
         return None
@@ -181,13 +256,13 @@ def row_major(instruction: Instruction, chip: Chip) -> str | None:
 
 @_limit("layout")
 def fill_layout(instruction: Instruction, chip: Chip) -> str | None:
-    return row_major.reason(instruction, chip) if chip.register_vectors else None
+    return row_major.reason(instruction, chip) if chip.register_vectors and instruction.pipe == "V" else None
 
 
 @_limit("layout")
 def same_layout(instruction: Instruction, chip: Chip) -> str | None:
     dst, source = instruction.operands[:2]
-    is_line = min(dst.rows, dst.cols) == 1 and dst.layout in _PLAIN and source.layout in _PLAIN
+    is_line = min(dst.rows, dst.cols) == 1 and dst.layout in PLAIN and source.layout in PLAIN
     if dst.layout == source.layout or is_line:
         return None
     return f"{instruction.op} keeps the layout here, so it cannot make {dst.layout} from {source.layout}"
@@ -195,7 +270,7 @@ def same_layout(instruction: Instruction, chip: Chip) -> str | None:
 
 @_limit("layout")
 def dense_column(instruction: Instruction, chip: Chip) -> str | None:
-    if _is_dense_line(column := instruction.sources[1]):
+    if _is_dense_line(column := instruction.sources[1]) or column.cols > 1:
         return None
     return (
         f"the column of {instruction.op} is contiguous, and this one of {_named(column)} has a pitch of {column.pitch}"
@@ -205,7 +280,7 @@ def dense_column(instruction: Instruction, chip: Chip) -> str | None:
 @_limit("layout")
 def load_layouts(instruction: Instruction, chip: Chip) -> str | None:
     dst, source = instruction.operands
-    if dst.space != "L1" or dst.layout in _PLAIN or source.layout not in _PLAIN:
+    if dst.space != "L1" or dst.layout in PLAIN or source.layout not in PLAIN:
         return same_layout.reason(instruction, chip)
     if chip.register_vectors or (source.layout, dst.layout) in (("ND", "NZ"), ("DN", "ZN")):
         return None
@@ -220,9 +295,10 @@ def store_layouts(instruction: Instruction, chip: Chip) -> str | None:
 @_limit("layout")
 def from_accumulator(instruction: Instruction, chip: Chip) -> str | None:
     dst, source = instruction.operands[:2]
-    if source.dtype in F32 + I32 and source.layout == "NZ" and dst.layout in ("ND", "NZ"):
+    layouts = _on(chip, ("ND", "NZ"), ("DN",) * (not dst.is_global))
+    if source.dtype in F32 + I32 and source.layout == "NZ" and dst.layout in layouts:
         return None
-    return f"{instruction.op} takes an accumulator of float32 or int32 in NZ from L0C, and writes ND or NZ"
+    return f"{instruction.op} takes an accumulator of float32 or int32 in NZ from L0C, and writes {_listed(layouts)}"
 
 
 @_limit("layout")
@@ -234,7 +310,7 @@ def into_accumulator(instruction: Instruction, chip: Chip) -> str | None:
 @_limit("layout")
 def from_strips(instruction: Instruction, chip: Chip) -> str | None:
     dst, source = instruction.operands
-    if source.layout not in _PLAIN or (dst.space == "L0A" and source.rows == 1):
+    if source.layout not in PLAIN or (dst.space != "L0B" and source.rows == 1):
         return None
     return f"extract reads strips (NZ or ZN) from L1, and {_named(source)} is {source.layout}"
 
@@ -247,6 +323,13 @@ def into_strips(instruction: Instruction, chip: Chip) -> str | None:
     if dst.pitch % STRIP and not chip.register_vectors:
         return f"{instruction.op} writes whole fractals, so its pitch is a multiple of {STRIP}, not {dst.pitch}"
     return None
+
+
+@_limit("layout")
+def divisor_apart(instruction: Instruction, chip: Chip) -> str | None:
+    if chip.register_vectors or not (instruction.is_in_place and (instruction.op == "recip" or instruction.modes)):
+        return None
+    return f"{instruction.op} fills its destination before it reads the divisor, so the two cannot be one tile"
 
 
 # Of sizes
@@ -272,7 +355,7 @@ def store_size(instruction: Instruction, chip: Chip) -> str | None:
 
 @_limit("size")
 def mmad_sides(instruction: Instruction, chip: Chip) -> str | None:
-    dst, left, _ = instruction.operands
+    dst, left = instruction.operands[:2]
     if max(dst.rows, left.cols, dst.cols) <= _LONGEST_SIDE:
         return None
     return f"an mmad's M, K and N are 1 to {_LONGEST_SIDE}, not {dst.rows}, {left.cols} and {dst.cols}"
@@ -293,7 +376,28 @@ def one_row(instruction: Instruction, chip: Chip) -> str | None:
     return None if rows == 1 else f"{instruction.op} writes one row, not {rows}"
 
 
+@_limit("size")
+def table_row(instruction: Instruction, chip: Chip) -> str | None:
+    dst = instruction.operands[0]
+    if dst.space not in TABLES:
+        return None
+    size = (TABLES if chip.register_vectors else _SMALL_TABLES)[dst.space]
+    if dst.rows > 1 or dst.address % _TABLE_ALIGNMENT or dst.address + dst.nbytes > size:
+        return (
+            f"{dst.space} takes single rows, at multiples of {_TABLE_ALIGNMENT} within its {size:,} bytes, "
+            f"not {spell_shape(dst)} of {dst.dtype} at byte {dst.address:,}"
+        )
+    return None
+
+
 # Of the chip
+
+
+@_limit("no-such-operation")
+def path_to_ub(instruction: Instruction, chip: Chip) -> str | None:
+    if instruction.operands[0].space != "UB" or chip.direct_paths:
+        return None
+    return "it has no move from L0C to UB, which needs a chip with direct_paths"
 
 
 def needs(switch: str) -> Limit:

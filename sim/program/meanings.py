@@ -5,18 +5,23 @@ its writes one by one.
 """
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.numerics.quant import convert, quant_mode, quant_word
-from sim.numerics.rounding import ties_away
-from sim.program.instructions import STRIP, Instruction, Operand
+from sim.numerics.casts import ROUNDINGS, cast, to_whole
+from sim.numerics.dtypes import dtype_named
+from sim.numerics.quant import as_words, convert, quant_mode, quant_word
+from sim.program.instructions import PATTERNS, REVERSED, Instruction, Operand
 from sim.support.errors import InputError, at_line
 
 Array = NDArray[Any]
+COMPARISONS = {
+    **{"eq": np.equal, "ne": np.not_equal},
+    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
+}
 
 
 class Write(NamedTuple):
@@ -28,12 +33,35 @@ class Write(NamedTuple):
 Meaning = Callable[..., Array | Iterator[Write]]
 
 
-def of_values(function: Callable[..., Any]) -> Meaning:
-    """The instruction's number, in the destination's type, comes last."""
+def _typed(number: float, dtype: np.dtype[Any]) -> Array:
+    """An integer wraps, as in C."""
+    if dtype.kind in "iu" and abs(number) < 2**63:
+        return np.array(int(number)).astype(dtype)
+    return np.array(number).astype(dtype)
 
-    def meaning(instruction: Instruction, *values: Array) -> Any:
-        number = instruction.scalar
-        return function(*values, *(() if number is None else [np.array(number).astype(instruction.operands[0].dtype)]))
+
+def _mode(instruction: Instruction, choices: Collection[str]) -> str:
+    return next((word for word in instruction.modes if word in choices), "")
+
+
+def _arguments(instruction: Instruction, values: tuple[Array, ...]) -> tuple[Array, ...]:
+    """The instruction's number comes last, in the type of the matrix before it."""
+    if instruction.scalar is not None:
+        values = (*values, _typed(instruction.scalar, values[-1].dtype))
+    return values[::-1] if REVERSED in instruction.modes else values
+
+
+def of_values(function: Callable[..., Any]) -> Meaning:
+    return lambda instruction, *values: function(*_arguments(instruction, values))
+
+
+def by_row(function: Callable[..., Any]) -> Meaning:
+    """A column of 32 bytes a row repeats along the row."""
+
+    def meaning(instruction: Instruction, x: Array, column: Array) -> Any:
+        if (width := column.shape[1]) > 1:
+            column = column[:, np.arange(x.shape[1]) % width]
+        return function(*_arguments(instruction, (x, column)))
 
     return meaning
 
@@ -47,49 +75,111 @@ def copy(instruction: Instruction, x: Array) -> Array:
     return x
 
 
+def padded_copy(instruction: Instruction, x: Array) -> Array:
+    whole = filled(instruction)
+    whole[: x.shape[0], : x.shape[1]] = x
+    return whole
+
+
+def filled(instruction: Instruction) -> Array:
+    dst = instruction.operands[0]
+    if instruction.scalar is None:
+        raise InputError("the value is not known")
+    return np.full((dst.rows, dst.cols), _typed(instruction.scalar, dtype_named(dst.dtype)))
+
+
+def counted(instruction: Instruction) -> Array:
+    dst, step = instruction.operands[0], -1 if "down" in instruction.modes else 1
+    start = instruction.scalar or 0
+    values = start + step * np.arange(dst.cols, dtype=np.float64)
+    return np.tile(values.astype(np.int64) if "int" in dst.dtype else values, (dst.rows, 1))
+
+
+def broadcast(instruction: Instruction, line: Array) -> Array:
+    dst = instruction.operands[0]
+    return np.broadcast_to(line.copy(), (dst.rows, dst.cols))
+
+
+def power(x: Array, y: Array) -> Array:
+    """In floats, as NumPy refuses an integer a negative power."""
+    result: Array = np.power(x.astype(np.float64), y.astype(np.float64))
+    return result.astype(np.int64) if x.dtype.kind in "iu" else result
+
+
+def compared(instruction: Instruction, *values: Array) -> Array:
+    truths = COMPARISONS[_mode(instruction, COMPARISONS)](*_arguments(instruction, values))
+    return np.packbits(truths, axis=1, bitorder="little")
+
+
+def selected(mask: Array, x: Array, y: Array) -> Array:
+    return np.where(np.unpackbits(mask, axis=1, count=x.shape[1], bitorder="little"), x, y)
+
+
+def gathered(instruction: Instruction, x: Array, indices: Array) -> Array:
+    if (outside := (indices < 0) | (indices >= x.size)).any():
+        raise InputError(f"the index {indices[outside][0]} is outside the source's {x.size:,} elements")
+    return x.ravel().take(indices)
+
+
+def picked(instruction: Instruction, x: Array) -> Array:
+    dst = instruction.operands[0]
+    return x[:, PATTERNS[_mode(instruction, PATTERNS)]].copy().view(dtype_named(dst.dtype)).reshape(dst.rows, dst.cols)
+
+
 def mmad(instruction: Instruction, *values: Array) -> Array:
-    *before, left, right = values
-    product = left.astype(np.float32) @ right.astype(np.float32)
-    return before[0] + product if before else product
+    first = int(not instruction.init)
+    left, right = values[first : first + 2]
+    if left.dtype == np.int8:  # fp64 holds any such sum exactly, and is much quicker
+        product = (left.astype(np.float64) @ right.astype(np.float64)).astype(np.int32)
+    else:
+        product = left.astype(np.float32) @ right.astype(np.float32)
+    for addend in (*values[:first], *values[first + 2 :]):  # the accumulator, and the bias
+        product = addend + product
+    return product
 
 
 def converted(instruction: Instruction, x: Array, *scales: Array) -> Array:
     """As a mode of Fixpipe does. Without one, the write rounds to even."""
-    mode, on_fixpipe = quant_mode(instruction.quant), instruction.pipe == "FIX"
+    mode, on_fixpipe, dtype = quant_mode(instruction.quant), instruction.pipe == "FIX", instruction.operands[0].dtype
     if instruction.quant == "NoQuant" and not on_fixpipe:
-        return _whole(instruction, x, np.rint)
-    signed = instruction.operands[0].dtype != "uint8"
-    words = quant_word(scales[0][0] if scales else [instruction.scalar or 1], signed=signed)
+        return cast(x, dtype, "rint") if "int" in dtype and x.dtype != dtype else x
+    if scales and scales[0].dtype.kind in "iu":
+        words = scales[0][0].astype(np.uint64)
+    elif "word" in instruction.modes:
+        words = as_words([int(instruction.scalar or 0)])
+    else:
+        words = quant_word(scales[0][0] if scales else [instruction.scalar or 1], signed=dtype != "uint8")
     return convert(
-        x, mode, words if mode.scaled or not on_fixpipe else None, relu=instruction.relu, shifts=False, saturate=True
+        x, mode, words if mode.scaled or not on_fixpipe else None, relu=instruction.relu, shifts=True, saturate=True
     )
 
 
-def rounded_away(instruction: Instruction, x: Array) -> Array:
-    whole = _whole(instruction, x, lambda wide: np.trunc(wide + np.copysign(0.5, wide)))
-    return ties_away(whole, instruction.operands[0].dtype)
+def rounded(instruction: Instruction, x: Array) -> Array:
+    """With ties away from zero, unless a mode says otherwise. In a mode, fp32 to fp32 rounds to whole numbers."""
+    dtype, rounding = instruction.operands[0].dtype, _mode(instruction, ROUNDINGS)
+    if x.dtype == dtype_named(dtype):
+        return to_whole(x, rounding) if rounding else x
+    return cast(x, dtype, rounding or "round", "wraps" in instruction.modes)
 
 
-def _whole(instruction: Instruction, x: Array, rounded: Callable[[Array], Array]) -> Array:
-    """Rounded and saturated, if it is converted to integers."""
-    dtype = instruction.operands[0].dtype
-    if "int" not in dtype or x.dtype == dtype:
-        return x
-    return np.clip(rounded(x.astype(np.float64)), np.iinfo(dtype).min, np.iinfo(dtype).max)
+def moved(instruction: Instruction, *values: Array) -> Iterator[Write]:
+    dst, owner = instruction.operands[0], 1 + ("vec1" in instruction.modes)
+    return iter([Write(dst, converted(instruction, *values), owner if dst.space == "UB" else None)])
 
 
 def split(instruction: Instruction, x: Array) -> Iterator[Write]:
-    for core, half in enumerate(np.split(x, 2), 1):
+    halves = np.split(np.maximum(x, 0) if instruction.relu else x, 2, axis=int("columns" in instruction.modes))
+    for core, half in enumerate(halves, 1):
         yield Write(instruction.operands[0], half, core)
 
 
 def in_strips(instruction: Instruction, live: Array) -> Iterator[Write]:
     """A target that overlaps the source spoils the strips that are copied later."""
     dst = instruction.operands[0]
-    for column in range(0, dst.cols, STRIP):
-        strip, part = np.zeros((dst.rows, STRIP), dst.dtype), live[:, column : column + STRIP]
+    for column in range(0, dst.cols, dst.strip):
+        strip, part = np.zeros((dst.rows, dst.strip), dst.dtype), live[:, column : column + dst.strip]
         strip[: len(part), : part.shape[1]] = part
-        yield Write(dst._replace(address=dst.address + column * dst.pitch * strip.itemsize, cols=STRIP), strip)
+        yield Write(dst.window(0, column, dst.rows, dst.strip), strip)
 
 
 def fused(instruction: Instruction, *values: Array) -> Iterator[Write]:

@@ -3,8 +3,9 @@
 from sim.chips import Chip
 from sim.program.costs import REPEAT_BYTES
 from sim.program.instructions import Instruction, Operand
-from sim.program.operations import OPERATIONS, SPREADS
+from sim.program.operations import OPERATIONS, spreads
 from sim.program.program import Program
+from sim.program.row import SPREADS
 
 LIBRARY = "the library's scratch"  # as a buffer's name
 _KEPT = 8 * 1024  # at the top of UB
@@ -28,7 +29,7 @@ def scratch_of(instruction: Instruction, program: Program) -> tuple[tuple[Operan
     A spread column lies there all the while, so it can share no byte with either.
     """
     use, chip, tile = OPERATIONS[instruction.op].scratch, program.chip, instruction.scratch
-    if not use or chip.register_vectors:
+    if not use or chip.register_vectors or (use == SPREADS and not spreads(instruction)):
         return (), ()
     if use == SPREADS and not tile:
         start = library_scratch(chip).start

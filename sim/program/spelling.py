@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sim.program.instructions import CORES, Instruction, Operand
+from sim.program.instructions import CORES, SCALAR_UNIT, Instruction, Operand
 from sim.program.operations import OPERATIONS
 from sim.program.program import Program
 
@@ -18,7 +18,7 @@ def spell_instruction(instruction: Instruction) -> str:
     if op in ("set", "wait"):
         words = [*instruction.event, str(instruction.flag)]
     elif op in ("xset", "xwait"):
-        words = [instruction.pipe, str(instruction.flag)]
+        words = [instruction.pipe or SCALAR_UNIT * (op == "xset"), str(instruction.flag)]
     elif op == "barrier":
         words = [instruction.pipe]
     else:
@@ -27,16 +27,17 @@ def spell_instruction(instruction: Instruction) -> str:
         words.insert(0, instruction.function.name)
     if op == "extract":
         words[1] = words[1].partition(":")[0]
-    words += option_words(instruction)
+    words += [word for word in option_words(instruction) if word != "round"]  # which is how a plain `cvt` rounds
     if instruction.scalar is not None:
         words.append(f"{instruction.scalar:.4g}")
     return " ".join(filter(None, [op, *words]))
 
 
 def option_words(instruction: Instruction) -> list[str]:
+    words = [instruction.quant] * (instruction.quant != "NoQuant") + ["relu"] * instruction.relu
     if instruction.dst and "init" in OPERATIONS[instruction.op].options:
-        return ["init" if instruction.init else "acc", "final" if instruction.final else "partial"]
-    return [instruction.quant] * (instruction.quant != "NoQuant") + ["relu"] * instruction.relu
+        words = ["init" if instruction.init else "acc", "final" if instruction.final else "partial"]
+    return words + ["atomic"] * instruction.adds + list(instruction.modes)
 
 
 def spell_operand(operand: Operand) -> str:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from sim.chips import Chip, preset
-from sim.frontends.listing.writer import FORMAT_VERSION, USUAL
+from sim.frontends.listing.versions import FORMAT_VERSION, USUAL
 from sim.lang.config import Config
-from sim.program.instructions import ELEMENT_BYTES, EVERY_LAYOUT, ON_CHIP, SECOND_VECTOR
+from sim.program.instructions import ELEMENT_BYTES, EVERY_LAYOUT, LOCAL_SPACES, ON_CHIP, SECOND_VECTOR, TABLES
 from sim.program.memory_map import Region
-from sim.program.program import Assumption, Fifo, FlagLabel, GlobalTensor
+from sim.program.program import CORES_OF_LAUNCH, Assumption, Fifo, FlagLabel, GlobalTensor
 from sim.program.validity import MAX_ADDRESS
 from sim.support.errors import InputError
 
@@ -20,7 +20,13 @@ _MAX_SLOTS = 2**18
 _TEXT, _SIZE, _SWITCH = str, range(MAX_ADDRESS + 1), bool
 _FIELDS: Mapping[str, Mapping[str, Any]] = {
     "kernel": {"name": _TEXT, "constants": dict},
-    "launch": {"block": range(_MAX_BLOCK), "unit_flag": _SWITCH, "point_to_point": _SWITCH},
+    "launch": {
+        "block": range(_MAX_BLOCK),
+        "unit_flag": _SWITCH,
+        "point_to_point": _SWITCH,
+        "any_pipe": _SWITCH,
+        "cores": tuple(CORES_OF_LAUNCH),
+    },
     "capacities": dict.fromkeys(ON_CHIP, range(1, _MAX_ON_CHIP + 1)),
     "tensor": {"name": _TEXT, "nbytes": _SIZE, "given": _SWITCH},
     "buffer": {
@@ -61,7 +67,7 @@ class Header:
 
     @property
     def spaces(self) -> list[str]:
-        return [*ON_CHIP, *self.tensors, *(region.space for region in self.regions.values())]
+        return [*ON_CHIP, *TABLES, *self.tensors, *(region.space for region in self.regions.values())]
 
     def read(self, text: str) -> None:
         """One line, less its `#:`."""
@@ -124,9 +130,11 @@ class Header:
     def _add_region(self, region: Region) -> None:
         if region.name in self.regions:
             raise InputError(f"there are two buffers named {region.name[:40]!r}")
-        if (end := region.end + sum(r.end for r in self.regions.values() if r.space not in ON_CHIP)) > _MAX_PRIVATE:
+        if (
+            end := region.end + sum(r.end for r in self.regions.values() if r.space not in LOCAL_SPACES)
+        ) > _MAX_PRIVATE:
             raise InputError(f"a block's buffers may take {_MAX_PRIVATE:,} bytes at most, not {end:,}")
-        if region.space not in ON_CHIP:
+        if region.space not in LOCAL_SPACES:
             self._new_space(region.space)
         self.regions[region.name] = region
 

@@ -19,16 +19,30 @@ from sim.numerics.quant import MODES
 from sim.offers.rules import Rules
 from sim.program import instructions as make
 from sim.program.builder import Builder, Flat, Issued
-from sim.program.instructions import CORES, SECOND_VECTOR, Instruction, Operand, VectorFunction
+from sim.program.instructions import (
+    CORES,
+    EVERY,
+    EVERY_LAYOUT,
+    PAIR,
+    SECOND_VECTOR,
+    STRIP,
+    Instruction,
+    Operand,
+    VectorFunction,
+)
 from sim.program.operations import OPERATIONS, pipe_of
-from sim.program.program import SETUP, FlagLabel, Program
+from sim.program.program import CORES_OF_LAUNCH, SETUP, FlagLabel, Program
 from sim.program.sites import Frame, spell_site
 from sim.program.validity import faults
 from sim.support.errors import InputError, suggestion
 
 MAX_LINES = 500_000
 _MAX_TILE = 2**18
-_OPERAND = re.compile(r"(\w+)@(-?\d{1,15}):(\d{1,9})x(\d{1,9}):(\w+):(ND|DN|NZ|ZN)(\d{1,9})(?::(\S+))?", re.I | re.A)
+_OPERAND = re.compile(
+    r"(\w+)@(-?\d{1,15}):(\d{1,9})x(\d{1,9}):(\w+):"
+    rf"({'|'.join(EVERY_LAYOUT)})(\d{{1,9}})(?:/(\d{{1,3}}))?(?::(\S+))?",
+    re.I | re.A,
+)
 _FUNCTION = re.compile(r"fn=(\S{1,80}):(\d{1,9}(?:\.\d+)?):(\d{1,3})", re.I | re.A)
 _LIBRARY = re.compile(r"by=(\S{1,80})", re.I | re.A)
 _TAG = re.compile(r"\sin=", re.I)
@@ -89,6 +103,8 @@ class _Reader:
             if line.startswith("["):
                 self._open(line[1:].removesuffix("]").strip().lower())
             elif self._core:
+                if CORES.index(self._core) not in CORES_OF_LAUNCH[cores := self.header.launch["cores"]]:
+                    raise InputError(f"the header's launch has {cores} cores alone, so [{self._core}] must be empty")
                 text, *tag = _TAG.split(line, maxsplit=1)
                 on_cube = self._core == CORES[0]
                 issued = Issued(self._parsed(text, on_cube), (Frame(self._name, number),), on_cube)
@@ -120,7 +136,8 @@ class _Reader:
             instruction = self._work(op, words, on_cube)
         else:
             raise InputError(f"there is no operation {op[:40]!r}.{suggestion(op[:40], [*_SYNC_FORMS, *OPERATIONS])}")
-        if fault := next(faults(instruction, on_cube, self.header.launch["point_to_point"]), None):
+        launch = self.header.launch
+        if fault := next(faults(instruction, on_cube, launch["point_to_point"], launch["any_pipe"]), None):
             raise InputError(fault)
         if op in ("xset", "xwait"):
             self.header.flags.setdefault(
@@ -132,11 +149,14 @@ class _Reader:
         operands = [self._operand(word) for word in words if "@" in word]
         if not operands:
             raise InputError(f"{op} needs operands")
-        has_scratch = OPERATIONS[op].scratch and len(operands) > len(OPERATIONS[op].parameters.split())
-        scratch = operands.pop() if has_scratch else None
-        instruction = Instruction(op, pipe_of(op, on_cube), operands[0], tuple(operands[1:]), scratch=scratch)
-        options = [word.lower() for word in words if "@" not in word]
-        takes = OPERATIONS[op].options
+        row, options = OPERATIONS[op], [word.lower() for word in words if "@" not in word]
+        modes, takes = tuple(word for word in options if word in row.modes), row.options
+        options = [word for word in options if word not in modes]
+        matrices = len(row.parameters.split()) - bool(row.number and options)
+        scratch = operands.pop() if row.scratch and len(operands) > matrices else None
+        instruction = Instruction(
+            op, pipe_of(op, on_cube), operands[0], tuple(operands[1:]), scratch=scratch, modes=modes
+        )
         if "init" in takes:
             if options not in [[start, end] for start in ("init", "acc") for end in ("partial", "final")]:
                 raise InputError(f"{op} ends in init or acc, then partial or final")
@@ -146,12 +166,13 @@ class _Reader:
             return instruction._replace(
                 function=function, results=tuple(operands[1:count]), sources=tuple(operands[count:])
             )
-        converts = "quant" in takes and instruction.pipe != "MTE3"
         for word in options:
-            if word in _QUANT_MODES and converts:
+            if word in _QUANT_MODES and "quant" in takes and instruction.pipe != "MTE3":
                 instruction = instruction._replace(quant=_QUANT_MODES[word])
-            elif word == "relu" and converts and on_cube:
+            elif word == "relu" and "relu" in takes and on_cube:
                 instruction = instruction._replace(relu=True)
+            elif word == "atomic" and "adds" in takes:
+                instruction = instruction._replace(adds=True)
             elif instruction.scalar is None:
                 instruction = instruction._replace(scalar=_number(word, op))
             else:
@@ -161,7 +182,7 @@ class _Reader:
     def _operand(self, word: str) -> Operand:
         if not (match := _OPERAND.fullmatch(word)):
             raise InputError(f"an operand is written as L1@0:128x64:f16:NZ128, not as {word[:60]!r}")
-        space, address, rows, cols, dtype, layout, pitch, buffer = match.groups()
+        space, address, rows, cols, dtype, layout, pitch, strip, buffer = match.groups()
         spaces = self.header.spaces
         if (space := _as_declared(space, spaces)) not in spaces:
             raise InputError(f"there is no space or global buffer {space[:40]!r}.{suggestion(space[:40], spaces)}")
@@ -169,7 +190,7 @@ class _Reader:
             raise InputError(f"a type is one of {', '.join(_TYPES)}, not {dtype[:20]!r}")
         form = (int(rows), int(cols), _TYPES[dtype.lower()], int(pitch), layout.upper())
         named = _as_declared(unquote_plus(buffer), self.header.regions) if buffer else space
-        return Operand(space, int(address), *form, named)
+        return Operand(space, int(address), *form, named, strip=int(strip or STRIP))
 
     def program(self, text: str) -> Program:
         header, builder, spans = self.header, Builder(), []
@@ -190,6 +211,7 @@ class _Reader:
             tensors=header.tensors,
             capacities=header.capacities,
             groups=1,
+            cores=header.launch["cores"],
             unit_flag=header.launch["unit_flag"],
             point_to_point=header.launch["point_to_point"],
             assumptions=header.assumptions,
@@ -233,6 +255,10 @@ def _as_declared(name: str, declared: Collection[str]) -> str:
 def _synchronisation(op: str, words: Sequence[str]) -> Instruction:
     if op == "barrier" and len(words) == 1:
         return make.barrier(words[0])
+    if op in ("xset", "xwait") and (mode := next((each for each in (PAIR, EVERY) if each.upper() in words), "")):
+        at = words.index(mode.upper())
+        cores = _number(" ".join(words[at + 1 :]), op) if words[at + 1 :] else None
+        return _synchronisation(op, words[:at])._replace(modes=(mode,), scalar=cores)
     if words and re.fullmatch(r"\d{1,9}", words[-1], re.A):
         *pipes, number = words
         if op in ("set", "wait") and len(pipes) == 2:
@@ -244,11 +270,12 @@ def _synchronisation(op: str, words: Sequence[str]) -> Instruction:
 
 def _number(word: str, op: str) -> float:
     try:
-        if math.isfinite(number := float(word)) and (op != "tri" or abs(number) < 2**31):
-            return number
+        number = float(word)
     except ValueError:
-        pass
-    raise InputError(f"{word[:40]!r} is not an operand, a finite number or an option of {op}")
+        raise InputError(f"{word[:40]!r} is not an operand, a number or an option of {op}") from None
+    if math.isinf(number) and "inf" not in word:
+        raise InputError(f"{word[:40]!r} is too large a number. Write inf if that is meant")
+    return number
 
 
 def _places(entries: Sequence[_Entry]) -> list[_Place]:

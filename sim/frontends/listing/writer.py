@@ -2,19 +2,18 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote_plus
 
 from sim.chips import presets
+from sim.frontends.listing.versions import USUAL, names_any_pipe, version_for
 from sim.lang.config import Config
-from sim.program.instructions import CORES, ELEMENT_BYTES, Instruction, Operand
+from sim.program.instructions import CORES, ELEMENT_BYTES, STRIP, Instruction, Operand
 from sim.program.program import Program
 from sim.program.spelling import option_words, spell_instruction
 
-FORMAT_VERSION = 2  # version 1 had no scratch tiles, and did not mark the library's flags
 HEADER = "#:"
-USUAL: Mapping[str, Mapping[str, Any]] = {"buffer": {"of_group": True}}  # fields that a header may leave out
 TYPE_NAMES = {
     **{"float32": "f32", "float16": "f16", "bfloat16": "bf16"},
     "float8_e4m3fn": "f8",
@@ -44,12 +43,13 @@ def full_listing(program: Program, block: int) -> Iterator[str]:
 
 def _header(program: Program, block: int) -> Iterator[tuple[str, Any]]:
     config, chip = program.origin, program.chip
-    yield "format_version", FORMAT_VERSION
+    yield "format_version", version_for(program)
     if isinstance(config, Config):
         yield "kernel", {"name": config.kernel, "constants": config.as_dict()}
     yield "chip", {"name": chip.name} | ({} if chip in presets() else chip.values())
     switches = {"unit_flag": program.unit_flag, "point_to_point": program.point_to_point}
-    yield "launch", {"block": program.first_block + block, **switches}
+    switches["any_pipe"] = names_any_pipe(program)
+    yield "launch", {"block": program.first_block + block, **switches, "cores": program.cores}
     yield "stages", program.stages
     yield "capacities", dict(program.capacities)
     later = program.second_phase is not None and block >= program.second_phase
@@ -72,7 +72,8 @@ def _spell_in_full(instruction: Instruction) -> str:
 
 
 def _spell_operand(operand: Operand) -> str:
-    """space@byte:rows x cols:type:layout and pitch:buffer"""
+    """space@byte:rows x cols:type:layout, pitch/strip:buffer"""
     buffer = f":{quote_plus(operand.buffer)}" if operand.buffer not in ("", operand.space) else ""
     form = f"{operand.rows}x{operand.cols}:{TYPE_NAMES[operand.dtype]}:{operand.layout}{operand.pitch}"
+    form += f"/{operand.strip}" * (operand.strip != STRIP)
     return f"{operand.space}@{operand.address}:{form}{buffer}"
