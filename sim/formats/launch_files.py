@@ -98,7 +98,8 @@ def _parameters(text: str) -> list[_Parameter]:
     for number, part in enumerate(each for each in text.split(",") if each.strip() not in ("", "void")):
         declared, _, default = (each.strip() for each in part.partition("="))
         named = re.fullmatch(r"(.*[\s*&])(\w+)", declared, re.S | re.A)
-        found.append(_Parameter(*(named.groups() if named else (declared, f"argument{number}")), default))
+        kind, name = named.groups() if named else (declared, f"argument{number}")
+        found.append(_Parameter(kind, name, default))
     return found
 
 

@@ -48,7 +48,7 @@ def load_kernel(
     """
     if isinstance(defines, str) or isinstance(include_dirs, str | os.PathLike):
         raise InputError("defines and include_dirs are lists, as in defines=['TILE=64']")
-    folders = tuple(map(os.fspath, include_dirs))
+    folders = [os.fspath(folder) for folder in include_dirs]
     for folder in (folder for folder in folders if not Path(folder).is_dir()):
         raise InputError(f"cannot include from {folder}: it is not a folder")
     macros = tuple(map(checked_definition, defines))

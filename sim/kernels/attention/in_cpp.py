@@ -1,8 +1,8 @@
 """A C++ file that defines LaunchTFA. It has attention's constants, tensors and reference, and none of its rules."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,7 +68,7 @@ class AttentionInCppFacts(CppFacts[A]):
 class AttentionKernel(CppKernel[A]):
     """The base of a launch file that adds to it."""
 
-    offers = (AttentionInCppRules, AttentionInCppFacts)
+    offers: ClassVar[Sequence[Any]] = (AttentionInCppRules, AttentionInCppFacts)
     search_space = {"cube_s0": (64, 128), "tile_s1": (128, 256, 512), "qk_preload": (2, 4, 6)}  # noqa: RUF012
 
     def __init_subclass__(cls) -> None:
@@ -89,7 +89,7 @@ class AttentionKernel(CppKernel[A]):
     def _declare_mode(self) -> None:
         """FIFO_MODE is a macro, and only in A5's sources. -D FIFO_MODE holds while the constant is left alone."""
         mode, snapshot = self.cfg.fifo_mode, self.cfg._snapshot if isinstance(self.cfg, Loaded) else None
-        defines = snapshot.source.defines if snapshot and not mode else ()
+        defines: Sequence[str] = snapshot.source.defines if snapshot and not mode else ()
         self.given_mode = next((each for each in defines if each.partition("=")[0] == "FIFO_MODE"), None)
         self.has_modes = bool(snapshot and _TESTS_MODE.search(snapshot.text))
         self.require(self.has_modes or not mode, f"The file has no macro FIFO_MODE to set to {mode}.", "fifo-mode")
