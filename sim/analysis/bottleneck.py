@@ -44,7 +44,7 @@ def loads(launch: Launch) -> list[Load]:
     if not duration:
         return []
     own, idle = (launch.busy[group] - launch.slowed[group]) / duration, launch.idle[group] / duration
-    busiest = {resource_of(LANE_NAMES[lane]): int(lane) for lane in own.argsort(kind="stable")}
+    busiest = {resource_of(LANE_NAMES[lane]): lane for lane in sorted(launch.lanes, key=own.__getitem__)}
     found = [Load(resource, float(own[lane]), _work_of(LANE_NAMES[lane])) for resource, lane in busiest.items()]
     flags, lane = "the cross-core flag service (inferred from timings)", own.argmax()
     found += [

@@ -17,6 +17,10 @@ def caveats(program: Program, chip: Chip) -> Iterator[str]:
             f"No source gives the cost of {', '.join(ops)} on {chip.name}, so this time includes our estimate, "
             "made from similar instructions."
         )
+    if program.has_meetings:
+        yield "No source gives the cost of an all-core barrier. Each core's signal is timed as any cross-core flag."
+    if program.cores == "vector" and program.blocks > 1:
+        yield "No board timing supports a vector-only launch. Its blocks are started at the rate of a mixed launch's."
 
 
 def _from_l0c_to_ub(program: Program) -> str:

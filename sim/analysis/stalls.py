@@ -32,7 +32,8 @@ class Stalls(Columns):
 def pipe_times(launch: Launch) -> dict[str, PipeTime]:
     """On the core group that finishes last. Each pipe's times add up to the run's duration."""
     group, times = launch.last_group, {}
-    for name, busy, idle in zip(LANE_NAMES, launch.busy[group].tolist(), launch.idle[group], strict=True):
+    for lane in launch.lanes:
+        name, busy, idle = LANE_NAMES[lane], float(launch.busy[group, lane]), launch.idle[group, lane]
         longest_first = [code for code in np.argsort(-idle, kind="stable") if idle[code] > 0]
         times[name] = PipeTime(busy, {launch.causes[code]: float(idle[code]) for code in longest_first})
     return times

@@ -15,7 +15,8 @@ from sim.interpreter.tensors import Tensor, finite, holding, nudged
 from sim.offers.numerics import Numerics
 from sim.program.instructions import ELEMENT_BYTES
 from sim.program.program import Floats, GlobalTensor, Ints, Program
-from sim.program.steps import spread
+from sim.program.sites import spell_site
+from sim.program.steps import spread, steps_of
 from sim.support.errors import InputError, PastLimit
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _ROWS_AT_ONCE = 256  # of the reference
 MOST_JUDGED = 2**27  # elements of the output
+_MOST_JOINT = 500_000  # instructions, of blocks that meet or that add to one output
 _FEW_COLUMNS = 16  # so few say little of their row's size
 _MOST_NAMED = 12  # blocks in a sentence
 
@@ -70,14 +72,14 @@ class Experiment:
         return f"the pattern {self.pattern}" if self.pattern else "your inputs"
 
     def new_tensors(self) -> dict[str, Tensor]:
-        """An input that something stores into must not spoil the next replay."""
-        written = {
-            each.space for p in {run.program for run in self.runs} for line, _ in p.lines() for each in line.writes
-        }
+        """An input that something stores into must not spoil the next replay. Sums of atomic adds start at zero."""
+        lines = [line for p in {run.program for run in self.runs} for line in steps_of(p).instructions]
+        written = {each.space for line in lines for each in line.writes}
+        summed = written - {each.space for line in lines if not line.adds for each in line.writes}
         return {
             name: (self.make_input(name) if name in written else self.inputs[name])
             if form.given
-            else Tensor(name, form)
+            else Tensor(name, form, (lambda _: 0) if name in summed else None)
             for name, form in self.program.tensors.items()
         }
 
@@ -119,14 +121,37 @@ class Experiment:
             yield self.numerics.expected(self.inputs, slice(top, min(top + _ROWS_AT_ONCE, rows)), slice(0, cols))
 
 
+def beyond_a_replay(program: Program) -> str:
+    """Why its instructions do not say what it computes, if they don't."""
+    if program.has_meetings and program.cut_at is not None:
+        return "this is one block of a launch whose blocks wait for one another"
+    steps = steps_of(program)
+    written = {each.space for line in steps.instructions for each in line.writes}
+    for line, on_cube in zip(steps.instructions, steps.on_cube, strict=True):
+        if line.pipe or not line.dst or (on_cube and line.dst.space == "UB"):
+            continue
+        is_read = not line.writes and (line.dst.space in written or not line.dst.is_global)
+        if is_read or (line.op == "scalar_write" and line.scalar is None):
+            site = spell_site(next(site for each, site in program.lines() if each is line))
+            place = f"{line.dst.buffer or line.dst.space}{f' ({site})' * bool(site)}"
+            verb = "reads computed values from" if is_read else "writes values that were not recorded to"
+            return f"the scalar unit {verb} {place}, and a replay cannot follow its arithmetic"
+    return ""
+
+
 def experiment(numerics: Numerics[Any], program: Program, sampling: Sampling) -> Experiment:
     from sim.answers import selection  # loads numba, which `--help` must not wait for
 
     if not (output := numerics.output) or not numerics.has_reference:
         why = program.origin if isinstance(program.origin, str) else "it has no output or no method `reference`"
         raise InputError(f"{program.file or numerics.cfg.kernel} cannot be verified: {why}, so there is no reference")
-    if program.cut_at is not None:
-        program, chosen = _in_its_launch(numerics, program, output)
+    if why := beyond_a_replay(program):
+        raise InputError(f"{program.file or numerics.cfg.kernel} cannot be verified: {why}")
+    is_joint = program.has_meetings or any(each.adds for each in steps_of(program).instructions)
+    if program.has_meetings:
+        chosen = selection.whole(program, output, range(program.blocks))
+    elif program.cut_at is not None:
+        program, chosen = _in_its_launch(numerics, program, output, is_joint)
     elif sampling.only_longest:
         chosen = selection.longest(program, output, sampling.among)
     elif sampling.all_blocks:
@@ -135,6 +160,13 @@ def experiment(numerics: Numerics[Any], program: Program, sampling: Sampling) ->
         chosen = selection.whole(program, output, range(program.blocks))
     else:
         chosen = selection.telling(program, output, sampling)
+    if is_joint and sampling.among is not None:
+        raise PastLimit("the blocks make the output together, and the launch is too long to list them all")
+    if is_joint and not sampling.all_blocks and (size := sum(run.size for run in chosen.runs)) > _MOST_JOINT:
+        raise PastLimit(
+            f"the blocks make the output together, so a replay takes {size:,} instructions. Past {_MOST_JOINT:,}, "
+            "only --all-blocks does that"
+        )
     is_whole = sampling.among is None and sum(run.needed is None for run in chosen.runs) == program.blocks
     rows, judged = _judged(program.tensors[output], None if is_whole else chosen.stores)
     make = _input_maker(numerics, program, sampling)
@@ -146,12 +178,12 @@ def experiment(numerics: Numerics[Any], program: Program, sampling: Sampling) ->
     )  # fmt: skip
 
 
-def _in_its_launch(numerics: Numerics[Any], cut: Program, output: str) -> tuple[Program, "Selection"]:
+def _in_its_launch(numerics: Numerics[Any], cut: Program, output: str, is_joint: bool) -> tuple[Program, "Selection"]:
     """One block is judged by what the kernel's own would store, among the kernel's other blocks."""
     from sim.answers import selection
 
     block, phases = cut.first_block, numerics.kernel.second_phase
-    launch = record(numerics.cfg, numerics.chip, None if phases else {block: None})
+    launch = record(numerics.cfg, numerics.chip, None if phases or is_joint else {block: None})
     chosen = selection.whole(launch, output, range(launch.blocks) if block < (phases or 0) else [block])
     stand_in = selection.Run(dataclasses.replace(cut, tensors={**cut.tensors, **launch.tensors}), 0)
     return launch, chosen._replace(runs=[stand_in if run.block == block else run for run in chosen.runs])

@@ -31,7 +31,7 @@ def with_margins(findings: Sequence[Finding], program: Program, chip: Chip, is_w
     def margin(finding: Finding) -> float:
         assert finding.block is not None
         if finding.other_block is not None:
-            blocks = traced(finding.block).launch.blocks if is_exact else None
+            blocks = traced(finding.block).launch.blocks if is_exact and not program.has_meetings else None
             return float(blocks.start[finding.other_block] - blocks.end[finding.block]) if blocks else np.nan
         assert finding.instances is not None
         work = traced(finding.block).work

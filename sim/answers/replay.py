@@ -1,7 +1,7 @@
 """Runs an experiment on real numbers, under one schedule."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,10 @@ from sim.checker.findings import WRONG, Finding, Line, line_of
 from sim.checker.schedules import CUBE_AHEAD, Schedule
 from sim.interpreter.interpreter import interpret
 from sim.interpreter.memory import Memory
+from sim.interpreter.tensors import Tensor
 from sim.offers.numerics import Numerics
 from sim.program.instructions import ELEMENT_BYTES
-from sim.program.program import Floats, Program
+from sim.program.program import Floats, Ints, Program
 from sim.support.progress import Progress, unreported
 
 FAILED = "replay-failed"
@@ -60,20 +61,29 @@ def replay(experiment: Experiment, schedule: Schedule, progress: Progress = unre
 
 
 def _run(experiment: Experiment, schedule: Schedule, progress: Progress) -> tuple[Floats, list[str]]:
-    from sim.checker.orders import order_of  # loads numba, which `--help` must not wait for
-
     tensors, faults, done = experiment.new_tensors(), list[str](), 0
-    sizes = [int(p.block_lengths[b] if needed is None else needed.sum()) for p, b, needed in experiment.runs]
-    total = sum(sizes)
-    for (program, block, needed), size in zip(experiment.runs, sizes, strict=True):
-        memory, order = Memory(program, block, tensors), order_of(program, block, schedule, needed)
-        count = min(1 + size // _LEAST_STRETCH, _MOST_STRETCHES)
-        for number, stretch in enumerate(np.array_split(order, count)):
-            progress(done + size * number // count, total)
+    total = sum(run.size for run in experiment.runs)
+    for memory, order in _turns(experiment, schedule, tensors):
+        for stretch in np.array_split(order, min(1 + len(order) // _LEAST_STRETCH, _MOST_STRETCHES)):
+            progress(done, total)
             interpret(memory, stretch)
-        faults, done = faults + memory.faults, done + size
+            done += len(stretch)
+        faults += memory.faults
+        memory.faults.clear()
     with np.errstate(invalid="ignore"):
         return experiment.judged_part(tensors[experiment.output].at(experiment.rows)), faults
+
+
+def _turns(experiment: Experiment, schedule: Schedule, tensors: Mapping[str, Tensor]) -> Iterator[tuple[Memory, Ints]]:
+    """Block after block, unless they meet."""
+    from sim.checker.orders import order_of, turns_of  # loads numba, which `--help` must not wait for
+
+    if (launch := experiment.program).has_meetings:
+        memories = [Memory(launch, block, tensors) for block in range(launch.blocks)]
+        yield from ((memories[block], order) for block, order in turns_of(launch, schedule))
+    else:
+        for program, block, needed in experiment.runs:
+            yield Memory(program, block, tensors), order_of(program, block, schedule, needed)
 
 
 def _noise(experiment: Experiment, output: Floats, schedule: Schedule, progress: Progress) -> float:

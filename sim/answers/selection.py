@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sim.answers.oddities import odd_calls, unit_of
 from sim.answers.sampling import Sampling
 from sim.checker.footprints import Footprints, footprints
+from sim.checker.passes import ADDS
 from sim.checker.slices import Dataflow
 from sim.program.instructions import CORES
 from sim.program.program import Ints, Program
@@ -28,6 +29,10 @@ class Run(NamedTuple):
     program: Program
     block: int
     needed: NDArray[np.bool_] | None = None  # for each of its instructions; by default all
+
+    @property
+    def size(self) -> int:
+        return int(self.program.block_lengths[self.block] if self.needed is None else self.needed.sum())
 
 
 class Selection(NamedTuple):
@@ -155,9 +160,11 @@ def _fed(flow: Dataflow, stores: Footprints, coarse: Program, odd: Ints) -> tupl
 
 
 def _closed(program: Program, judged: Footprints, short: Sequence[int], flows: Callable[[int], Dataflow]) -> Selection:
-    """With all that the judged stores depend on, in their own blocks and in earlier ones."""
+    """With all that the judged stores depend on, in their own blocks and in earlier ones, and all that adds to them."""
     every, runs, seeds = footprints(program), {block: Run(program, block) for block in short}, judged
     later = program.second_phase or 0
+    if (every.writes == ADDS).any() and len(judged.block):
+        seeds = every.where((every.writes > 0) & every.meeting(judged))
     for phase in (range(later, program.blocks), range(later)):
         for block in sorted(set(seeds.block.tolist()).intersection(phase) - runs.keys()):
             runs[block] = Run(program, block, flows(block).feeding(seeds.where(seeds.block == block)) >= 0)

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sim.answers.experiment import beyond_a_replay
 from sim.answers.replay import checking_replays, failure
 from sim.answers.sampling import Sampling
-from sim.checker.findings import HAZARD_RULE, OK, WRONG, Finding, verdict_of
+from sim.checker.findings import DEADLOCK, HAZARD_RULE, OK, WRONG, Finding, verdict_of
 from sim.checker.refusals import refusals
 from sim.chips import Chip
 from sim.frontends import recorder_for
@@ -107,13 +108,18 @@ def judge(
             message = " ".join(filter(None, [proved.message, rules.cause(proved), aside]))
             found.append(dataclasses.replace(proved, message=message))
     found = [*(rule for rule in hazards if rule not in used), *rings_past_l2(proof.program, chip), *found]
-    if whole and whole.cut_at is None and not (rules.cover_the_numbers and verdict_of(found) != OK):
+    hangs_a_meeting = verdict_of(found) == DEADLOCK and proof.program.has_meetings
+    is_settled = hangs_a_meeting or (rules.cover_the_numbers and verdict_of(found) != OK)
+    if whole and whole.cut_at is None and not is_settled:
         found += between_blocks(whole)
     found.sort(key=lambda f: (f.severity, f.verdict == WRONG))
     left_out = [*proof.not_checked, *rules.not_checked()]
     proof = proof._replace(not_checked=left_out, is_ordering_only=not numerics.has_reference)
     if not replays or rules.cover_the_numbers or not numerics.has_reference or any(map(spoils_a_replay, found)):
         return found, proof
+    if why := beyond_a_replay(proof.program):
+        left_out.append(f"the numbers: {why}")
+        return found, proof._replace(is_ordering_only=True)
     try:
         for trial, ran in checking_replays(numerics, proof.program, proof.sampling(found, all_blocks), progress):
             proof = proof._replace(replayed=proof.replayed or trial.coverage)
@@ -161,7 +167,7 @@ def _scope(
             "races between blocks, gaps in the output, and the other blocks' limits: the launch is too long to list"
         )
         return None, proof._replace(not_checked=[left_out], is_too_large=True)
-    if all_blocks or (whole.blocks == 1 and not whole.items):
+    if all_blocks or (whole.blocks == 1 and not whole.items) or (whole.has_meetings and whole.blocks <= whole.groups):
         return whole, Proof(whole, None, list(range(whole.blocks)))
     if rules.cover_the_numbers:
         return whole, Proof(whole, None, sorted({*telling_blocks(whole), *also}), "the others only repeat their stages")

@@ -13,8 +13,8 @@ from sim.checker.footprints import SPACE_BITS
 from sim.checker.graph import Graph, Small
 from sim.checker.passes import ATOMIC, EXPOSED, NONE, SCRATCH
 from sim.program.formulas import Terms
-from sim.program.instructions import CORES, Instruction, Operand
-from sim.program.operations import OPERATIONS, footprint
+from sim.program.instructions import CORES, TABLES, Instruction, Operand
+from sim.program.operations import OPERATIONS, footprint, inner_barrier
 from sim.program.program import Ints, Program
 from sim.program.scratch import scratch_of
 from sim.program.steps import WORK, spread, steps_of
@@ -23,8 +23,8 @@ from sim.support.errors import InputError
 ACCESS = np.dtype(
     [(name, np.int32) for name in ("step", "footprint", "space", "writes", "excuse", "tile", "site", "role")]
 )
-_MAX_RUNS, _MAX_COVER = 2**23, 2**25
-_CUBE_SPACES = ("L1", "L0A", "L0B", "L0C")
+_MAX_RUNS, MAX_COVER = 2**23, 2**25
+_CUBE_SPACES = ("L1", "L0A", "L0B", "L0C", *TABLES)
 
 
 class _Operands:
@@ -34,7 +34,7 @@ class _Operands:
         private = {region.space: region.end for region in program.private_regions}
         # A space's number is its place here. UB stands twice: each vector core has its own.
         self.spaces = ["UB", "UB", *_CUBE_SPACES, *private, *program.tensors]
-        sizes = {**program.capacities, **private, **{name: tensor.nbytes for name, tensor in program.tensors.items()}}
+        sizes = TABLES | program.capacities | private | {name: each.nbytes for name, each in program.tensors.items()}
         self.sizes = np.array([sizes[space] for space in self.spaces])
         self.block_strides = np.array([private.get(space, 0) for space in self.spaces])
         numbers = {space: number for number, space in reversed(list(enumerate(self.spaces)))}
@@ -44,14 +44,17 @@ class _Operands:
         self.operands: list[Operand] = []
         rows: list[tuple[int, ...]] = []
         counts = []
-        for instruction in steps_of(program).instructions:
+        steps = steps_of(program)
+        for instruction, on_cube in zip(steps.instructions, steps.on_cube, strict=True):
             before = len(rows)
             for operand, writes, vector, role in _uses(instruction, program) if instruction.dst else ():
+                own_ub = operand.space == "UB" and instruction.pipe != "FIX"
+                if own_ub and on_cube:
+                    continue  # scalar code that is meant for the vector cores: the cube has no UB
                 self.operands.append(operand)
                 shift = shifts.setdefault(operand.shift, len(shifts))
-                if (shape := forms.get(form := operand[2:7])) is None:
+                if (shape := forms.get(form := (*operand[2:7], operand.strip))) is None:
                     shape = forms[form] = shapes.setdefault(operand.runs, len(shapes))
-                own_ub = operand.space == "UB" and instruction.pipe != "FIX"
                 space, excuse = numbers[operand.space] + vector, excuses.get(operand.buffer, 0)
                 rows.append((space, own_ub, operand.address, shift, shape, writes, excuse, role))
             counts.append(len(rows) - before)
@@ -71,8 +74,8 @@ def _uses(instruction: Instruction, program: Program) -> list[tuple[Operand, boo
     operation, is_transfer = OPERATIONS[instruction.op], instruction.pipe in ("MTE2", "MTE3")
     roles = (0 if is_transfer else EXPOSED, ATOMIC if instruction.adds else EXPOSED * is_transfer)
     uses = [(operand, writes, vector, roles[writes]) for operand, writes, vector in footprint(instruction)]
-    if operation.barrier == "midway":
-        uses[0] = (*uses[0][:3], 0)  # it is read after the library's barrier
+    for at in range(operation.sheltered and inner_barrier(instruction)[1]):
+        uses[at] = (*uses[at][:3], 0)  # it is read after the library's barrier
     if operation.scratch:
         before, after = ([(tile, True, 0, SCRATCH) for tile in tiles] for tiles in scratch_of(instruction, program))
         uses = [*before, *uses, *after]
@@ -152,7 +155,7 @@ class Accesses:
     def counts_as_written(self) -> NDArray[np.bool_]:
         """For each space."""
         program = self.graph.program
-        later = program.second_phase is not None and self.graph.block >= program.second_phase
+        later = program.has_meetings or (program.second_phase is not None and self.graph.block >= program.second_phase)
         return np.array([name in program.tensors and (later or program.tensors[name].given) for name in self.spaces])
 
     @cached_property
@@ -202,12 +205,12 @@ class Accesses:
     def _partition(self, starts: Ints, shape: Ints) -> tuple[Small, Small, int]:
         table = self._table
         counts = table.run_count[shape] * (starts >= 0)
-        _refuse_past(int(counts.sum()), _MAX_RUNS)
+        refuse_past(int(counts.sum()), _MAX_RUNS)
         footprint, run = spread(np.zeros_like(counts), counts)
         begins = starts[footprint] + run * table.run_stride[shape[footprint]]
         edges, places = np.unique(np.append(begins, begins + table.run_bytes[shape[footprint]]), return_inverse=True)
         low, high = places.reshape(2, -1)
-        _refuse_past(cover := int((high - low).sum()), _MAX_COVER)
+        refuse_past(cover := int((high - low).sum()), MAX_COVER)
         seen, (renamed, cells) = np.full(cover + 1, NONE, np.int32), np.empty((2, cover + 1), np.int32)
         runs, firsts = np.append(0, counts.cumsum()), np.empty(len(counts) + 1, np.int32)
         return (
@@ -217,6 +220,6 @@ class Accesses:
         )
 
 
-def _refuse_past(count: int, limit: int) -> None:
+def refuse_past(count: int, limit: int) -> None:
     if count > limit:
-        raise InputError(f"a block's accesses fall into {count:,} separate runs of bytes, past the limit of {limit:,}")
+        raise InputError(f"the accesses fall into {count:,} separate runs of bytes, past the limit of {limit:,}")

@@ -1,12 +1,15 @@
-"""What no one block shows: races between blocks, and output that none of them writes."""
+"""What no one block shows: races between blocks, barriers that hang, and output that none writes."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from sim.checker import passes
-from sim.checker.findings import MOST_OF_A_KIND, WRONG, Finding, Line, line_of
+from sim.checker.accesses import MAX_COVER, refuse_past
+from sim.checker.findings import MOST_OF_A_KIND, OK, WRONG, Finding, Line, line_of
 from sim.checker.footprints import SPACE_BITS, Footprints, footprints
+from sim.checker.meetings import meetings_of
 from sim.checker.passes import NONE
 from sim.program.instructions import ELEMENT_BYTES
 from sim.program.program import GlobalTensor, Ints, Program
@@ -18,39 +21,79 @@ _VERBS = ("reads", "writes", "adds to")
 def between_blocks(program: Program) -> Iterator[Finding]:
     """Of a program that holds every block."""
     rows = footprints(program)
-    # A ring's slot is used again and again, and once is enough.
-    key = np.stack([rows.block, rows.tensor, rows.writes, *rows[-4:]])
-    order = np.lexsort(key)
-    rows = rows.where(np.sort(order[np.diff(key[:, order], prepend=-1).any(axis=0)]))
-    is_late = rows.block >= (program.second_phase or 0)
-    for phase in (~is_late, is_late) if program.blocks > 1 else ():
-        if phase.any():
-            yield from _races(program, rows.where(phase))
+    if not program.has_meetings:
+        rows = rows.where(_distinct(rows))
+        is_late = rows.block >= (program.second_phase or 0)
+        for phase in (~is_late, is_late) if program.blocks > 1 else ():
+            if phase.any():
+                yield from _apart(program, rows.where(phase))
+    elif hang := meetings_of(program).hang:
+        yield hang
+        return
+    elif len(rows.block):
+        yield from _meeting(program, rows)
     for number, (name, tensor) in enumerate(program.tensors.items()):
         if tensor.role == "output":
             yield from _gaps(name, tensor, rows.where((rows.tensor == number) & (rows.writes > 0)))
 
 
-def _races(program: Program, rows: Footprints) -> Iterator[Finding]:
+def _distinct(rows: Footprints, *more: Any) -> Ints:
+    """A ring's slot is used again and again, and once is enough."""
+    key = np.stack([rows.block, rows.tensor, rows.writes, *rows[-4:], *more])
+    order = np.lexsort(key)
+    return np.sort(order[np.diff(key[:, order], prepend=-1).any(axis=0)])
+
+
+def _apart(program: Program, rows: Footprints) -> Iterator[Finding]:
+    """Of blocks that nothing orders."""
     row, start, end = rows.runs()
     partner, order = np.full(len(row), NONE), start.argsort(kind="stable")
     passes.find_sharing(order, start, end, rows.block[row], rows.writes[row], np.full((3, 2), NONE), partner)
+    yield from _races(program, rows, row, start, partner, "Nothing orders two blocks, so give each its own bytes.")
+
+
+def _meeting(program: Program, rows: Footprints) -> Iterator[Finding]:
+    """Of blocks that meet at all-core barriers."""
+    after, before, turn = meetings_of(program).standing(program, rows)
+    kept = _distinct(rows, *after.T, *before.T)
+    kept = kept[np.lexsort((turn[kept], rows.block[kept], after[kept].sum(axis=1)))]
+    rows, after, before = rows.where(kept), np.ascontiguousarray(after[kept]), np.ascontiguousarray(before[kept])
+    row, start, end = rows.runs()
+    edges, places = np.unique(np.append(start, end), return_inverse=True)
+    low, high = places.reshape(2, -1)
+    refuse_past(cover := int((high - low).sum()), MAX_COVER)
+    partner, unwritten = np.full(len(row), NONE), np.zeros(len(row), bool)
+    shadow = np.full((len(edges), 2), NONE, np.int32), np.empty((cover, 2), np.int32), np.zeros(len(edges), bool)
+    passes.find_unordered(low, high, row, rows.block, rows.writes, after, before, *shadow, partner, unwritten)
+    advice = (
+        "No all-core barrier parts them: the first must end before its core signals one, and the second start after "
+        "its core has waited for it."
+    )
+    yield from _races(program, rows, row, start, partner, advice)
+    reads, racing = row[unwritten], rows.tensor[row[partner != NONE]]
+    for number, (name, tensor) in enumerate(program.tensors.items()):
+        for at in reads[rows.tensor[reads] == number][: not (tensor.given or number in racing)].tolist():
+            line = _line(program, rows, at)
+            message = f"{line} reads bytes of {name} that nothing has written."
+            yield Finding("unwritten-read", OK, message, int(rows.block[at]), space=name, instructions=(line,))
+
+
+def _races(program: Program, rows: Footprints, row: Ints, start: Ints, partner: Ints, advice: str) -> Iterator[Finding]:
+    """From runs of bytes: each one's row and start, and one that it races with."""
     if not len(racing := np.flatnonzero(partner != NONE)):
         return
     pairs, steps = np.stack([row[partner[racing]], row[racing]]), steps_of(program)
     sites = steps.sites[steps.starts[program.calls["template"][rows.call[pairs]]] + rows.position[pairs]]
     for first in np.unique(np.sort(sites, axis=0), axis=1, return_index=True)[1][:MOST_OF_A_KIND].tolist():
         one, other = sorted(pairs[:, first].tolist())
-        name, byte = list(program.tensors)[rows.tensor[one]], start[racing[first]] & (1 << SPACE_BITS) - 1
+        name = list(program.tensors)[rows.tensor[one]]
+        byte = max(start[racing[first]], start[partner[racing[first]]]) & (1 << SPACE_BITS) - 1
         lines, blocks = (_line(program, rows, one), _line(program, rows, other)), rows.block[[one, other]].tolist()
         told = (
             f"block {b} {_VERBS[rows.writes[at]]} it with {line}"
             for b, at, line in zip(blocks, (one, other), lines, strict=True)
         )
-        message = (
-            f"A race between blocks on byte {byte:,} of {name}: {', and '.join(told)}. Nothing orders two blocks, so "
-            "give each its own bytes."
-        )
+        message = f"A race between blocks on byte {byte:,} of {name}: {', and '.join(told)}. {advice}"
         yield Finding(
             "race-between-blocks", WRONG, message, blocks[0], space=name, instructions=lines, other_block=blocks[1]
         )

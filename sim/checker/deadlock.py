@@ -6,6 +6,7 @@ from sim.checker.findings import DEADLOCK, Finding, Wait
 from sim.checker.graph import Graph, Walk
 from sim.checker.passes import NEVER
 from sim.program.instructions import CORES
+from sim.program.steps import FLAG_KINDS
 
 
 def deadlock(graph: Graph, walk: Walk) -> Finding:
@@ -30,7 +31,7 @@ def _telling_waits(graph: Graph, walk: Walk) -> list[int]:
         if (head := int(walk.stuck[graph.lane[blocker]])) in chain:
             cycle = list(filter(is_issued, chain[chain.index(head) :]))
             # Events within a core only pass a wait along, so name them only when no flag is involved.
-            named = [step for step in cycle if graph.channel(graph.slot[step]).kind == "flag"] or cycle
+            named = [step for step in cycle if graph.channel(graph.slot[step]).kind in FLAG_KINDS] or cycle
             first = named.index(min(named))  # tell it from the cube's side
             return named[first:] + named[:first]
         chain.append(head)

@@ -18,6 +18,11 @@ def spell_place(stage: str, tile: int) -> str:
     return "the block's opening or exit" if stage == SETUP else f"{stage} of tile {tile}"
 
 
+def _within(stage: str, tile: int) -> str:
+    """Outside the stages the line says enough, and a kernel may have none."""
+    return "" if stage == SETUP else f" in {spell_place(stage, tile)}"
+
+
 class Line(NamedTuple):
     """An instruction of a block. `line` counts from 0 within its core's section of the listing."""
 
@@ -31,7 +36,7 @@ class Line(NamedTuple):
 
     def __str__(self) -> str:
         where = ", ".join(filter(None, [f"{self.core} line {self.line}", " from ".join([self.site, *self.callers])]))
-        return f"`{self.text}` in {spell_place(self.stage, self.tile)} ({where})"
+        return f"`{self.text}`{_within(self.stage, self.tile)} ({where})"
 
 
 def line_of(program: Program, block: int, core: int, call: int, position: int) -> Line:
@@ -55,6 +60,8 @@ class Overwrite(NamedTuple):
     read_tile: int
 
     def __str__(self) -> str:
+        if self.writer == self.reader == SETUP:
+            return f"a write to slot {self.slot} of {self.buffer} is in a race with another access"
         write = f"{spell_place(self.writer, self.written_tile)} writes slot {self.slot} of {self.buffer}"
         if (self.writer, self.written_tile) == (self.reader, self.read_tile) or self.written_tile <= self.read_tile:
             return f"{write} in a race with {spell_place(self.reader, self.read_tile)}"
@@ -73,9 +80,10 @@ class Wait(NamedTuple):
 
     def __str__(self) -> str:
         here, there = spell_place(self.stage, self.tile), spell_place(self.setter_stage, self.setter_tile)
-        setter = "that same stage sets only afterwards" if there == here else f"only {there} sets"
+        afterwards = "is set only afterwards" if self.stage == SETUP else "that same stage sets only afterwards"
+        setter = afterwards if there == here else f"only {there} sets"
         setter = setter if self.setter_stage else "nothing sets for it"
-        return f"{self.waiter} waits in {here} for {self.awaited}, which {setter}"
+        return f"{self.waiter} waits{_within(self.stage, self.tile)} for {self.awaited}, which {setter}"
 
 
 @dataclass(frozen=True)

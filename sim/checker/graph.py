@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from sim.checker import passes
 from sim.checker.findings import Line, line_of
-from sim.checker.passes import ALL_LANES, FIRST_SCALAR_LANE, NONE
+from sim.checker.passes import ALL_LANES, FIRST_SCALAR_LANE, NONE, RELAY_LANE
 from sim.program.instructions import CORES, LANE_NAMES, LANES, Instruction
 from sim.program.program import Ints, Program
-from sim.program.steps import OWN, SCALAR, Channel, spread, steps_of
+from sim.program.steps import AWAIT, FLAG_KINDS, OWN, RELAY, SCALAR, Channel, spread, steps_of
 
 Small = NDArray[np.int32]
 
@@ -43,6 +43,7 @@ def _parts_of(program: Program) -> _Parts:
         counts = np.array([len(parts) for parts in steps.steps], np.int64)
         pipe, kind, channel, owner = np.array([p[:4] for parts in steps.steps for p in parts], int).reshape(-1, 4).T
         lane = np.where(pipe == SCALAR, FIRST_SCALAR_LANE + core, np.take(_FIRST_LANES, core) + pipe)
+        lane[:, pipe == RELAY] = RELAY_LANE
         slot = np.where(owner == OWN, core, owner) * len(steps.channels) + channel
         lane, slot, kind = (column.astype(np.int32) for column in (lane, slot, kind))
         _known_parts[program] = _Parts(counts.cumsum() - counts, counts, lane, slot, kind)
@@ -80,6 +81,14 @@ class Graph:
         passes.link(self.lane, self.core, self.kind, self.slot, ends, self.taken, givers, *links)
         self.given = np.diff(ends[:-1], prepend=0)
         self.all_givers, self._giver_ends = givers[: ends[-1]], ends  # slot after slot
+        for number, channel in enumerate(self.steps.channels):
+            for core in set(self.steps.meeting_cores(channel)) - set(self.members(number)) if channel.quorum else ():
+                self.source[(self.kind == AWAIT) & (self.slot == core * len(self.steps.channels) + number)] = NONE
+
+    def members(self, slot: int) -> tuple[int, ...]:
+        """This block's cores that a meeting waits for."""
+        cores, quorum = self.steps.meeting_cores(channel := self.channel(slot)), channel.quorum
+        return cores[: max(quorum - (self.program.first_block + self.block) * len(cores), 0)] if quorum else cores
 
     def of_twin(self, block: int) -> "Graph":
         """For a block with the same calls."""
@@ -125,6 +134,11 @@ class Graph:
         """[instruction] -> a number for its site."""
         return self.steps.sites[self._place]
 
+    def instructions(self, core: Ints, call: Ints, position: Ints) -> Ints:
+        """The numbers of those at these places. `call` is in the program's table."""
+        own = call - self.program.spans[self.block, core, 0] + self.first_calls[core]
+        return np.asarray(np.searchsorted(self.call, own) + position)
+
     def instruction_at(self, step: Any) -> Instruction:
         core, call, position = self.places[self.instruction[step]].tolist()
         return self.streams[int(core)].instruction(call, position)
@@ -134,11 +148,13 @@ class Graph:
         return line_of(self.program, self.block, core, self.streams[core].first_call + call, position)
 
     def lane_name(self, step: Any) -> str:
+        if self.lane[step] == RELAY_LANE:
+            return "cube.MTE3"
         return CORES[self.core[step]] if self.lane[step] >= FIRST_SCALAR_LANE else LANE_NAMES[self.lane[step]]
 
     def token_name(self, slot: int) -> str:
         channel = self.channel(slot)
-        if channel.kind == "flag":
+        if channel.kind in FLAG_KINDS:
             return f"flag {channel.number} ({self.program.flags[channel.number].meaning})"
         if channel.kind == "event":
             return f"event {channel.event[0]}→{channel.event[1]} {channel.number}"

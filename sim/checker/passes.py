@@ -7,11 +7,12 @@ from sim.program.steps import AWAIT, FOLLOW, PASS, SEND, SIGNAL, WORK
 from sim.support.jit import compiled, helper
 
 NONE, NEVER = -1, -2  # a step's source: it waits for nothing, or for a token that no step gives
-FIRST_SCALAR_LANE, ALL_LANES = 10, 13
+FIRST_SCALAR_LANE, RELAY_LANE, ALL_LANES = 10, 13, 14
 # An access's role: it must not overlap an earlier write on its pipe; it is an atomic add; it leaves only scratch.
 EXPOSED, ATOMIC, SCRATCH = 1, 2, 3
 HAZARD, SPOILT = -1, -2  # in place of an excuse: an overlap on one pipe; a read of data that scratch has replaced
 _PUT_OFF = 1 << 60
+READS, WRITES, ADDS = range(3)  # how an access uses its bytes
 
 
 @compiled
@@ -37,7 +38,7 @@ def link(
         if scalar_step >= 0 and core[scalar_step] != core[step]:
             scalar_step = NONE
         gate[step], source[step] = scalar_step, NONE
-        if lane[step] >= FIRST_SCALAR_LANE:
+        if FIRST_SCALAR_LANE <= lane[step] < RELAY_LANE:
             scalar_step = step
         if kind[step] == AWAIT or kind[step] == PASS:
             taken[core[step], slot[step]] += 1
@@ -173,8 +174,9 @@ def find_races(
     order: Any, lane: Any, clocks: Any, settled: Any, first: Any, access: Any, firsts: Any, cells: Any,
     written: Any, has_data: Any, readers: Any, read: Any, unwritten: Any, keys: Any, counts: Any, pairs: Any,
 ) -> None:  # fmt: skip
-    """Hold each access against its cells' last write, and a write against each lane's last read of them.
+    """Hold each access against its cells' last write, and against each lane's last read of them and add to them since.
 
+    Only two reads, or two adds, need no order. `read` has a column for each lane's read, and then for its add.
     `pairs` keeps the first races under each key, with the assumption that excuses them, 0, HAZARD or SPOILT.
     `unwritten` gets each cell's first read that no write precedes or races with.
     """
@@ -183,7 +185,7 @@ def find_races(
             own = access[mine]
             for place in range(firsts[own.footprint], firsts[own.footprint + 1]):
                 cell = cells[place]
-                if written[cell] >= 0 and not own.role == access[written[cell]].role == ATOMIC:
+                if written[cell] >= 0:
                     writer = access[written[cell]].step
                     if not _precedes(writer, step, lane, clocks):
                         _note(access, keys, counts, pairs, 0, written[cell], mine)
@@ -192,6 +194,13 @@ def find_races(
                             _note(access, keys, counts, pairs, SPOILT, written[cell], mine)
                     elif 0 < own.role < SCRATCH and lane[writer] == lane[step] and settled[step] < writer < step:
                         _note(access, keys, counts, pairs, HAZARD, written[cell], mine)
+                for each in range(ALL_LANES if readers[cell] >> ALL_LANES and own.role != ATOMIC else 0):
+                    if readers[cell] >> ALL_LANES + each & 1:
+                        add = read[cell, ALL_LANES + each]
+                        if not _precedes(access[add].step, step, lane, clocks):
+                            _note(access, keys, counts, pairs, 0, add, mine)
+                        elif own.writes and own.role and each == lane[step] and settled[step] < access[add].step:
+                            _note(access, keys, counts, pairs, HAZARD, add, mine)
                 if not own.writes:
                     read[cell, lane[step]] = mine
                     readers[cell] |= 1 << lane[step]
@@ -205,8 +214,41 @@ def find_races(
                         _note(access, keys, counts, pairs, own.excuse if excused else 0, read[cell, each], mine)
                         if not has_data[cell]:
                             unwritten[cell] = NONE
-                written[cell], readers[cell] = mine, 0
+                if own.role == ATOMIC:
+                    read[cell, ALL_LANES + lane[step]] = mine
+                    readers[cell] |= 1 << ALL_LANES + lane[step]
+                else:
+                    written[cell], readers[cell] = mine, 0
                 has_data[cell] |= own.role != SCRATCH
+
+
+@compiled
+def find_racing_lines(
+    chosen: Any, lane: Any, clocks: Any, access: Any, line: Any, firsts: Any, cells: Any,
+    heads: Any, nodes: Any, racing: Any,
+) -> None:  # fmt: skip
+    """Mark every pair of source lines that race, for `chosen` accesses in a legal order.
+
+    Each cell has a list, through `nodes`, of its last access by each line, lane and use.
+    """
+    count = 0
+    for mine in chosen:
+        own = access[mine]
+        use = own.writes + (own.role == ATOMIC)
+        for place in range(firsts[own.footprint], firsts[own.footprint + 1]):
+            node, is_listed = heads[cells[place]], False
+            while node != NONE:
+                theirs = nodes[node, 0]
+                other = access[theirs]
+                is_alike = use == other.writes + (other.role == ATOMIC)
+                if (use == WRITES or not is_alike) and not _precedes(other.step, own.step, lane, clocks):
+                    racing[line[theirs], line[mine]] = True
+                if is_alike and line[theirs] == line[mine] and lane[other.step] == lane[own.step]:
+                    nodes[node, 0], is_listed = mine, True
+                node = nodes[node, 1]
+            if not is_listed:
+                nodes[count, 0], nodes[count, 1], heads[cells[place]] = mine, heads[cells[place]], count
+                count += 1
 
 
 @compiled
@@ -222,7 +264,8 @@ def trace_back(
             for place in range(firsts[own.footprint], firsts[own.footprint + 1]):
                 if own.writes:
                     label[line] = wanted[cells[place]] if label[line] == NONE else label[line]
-                    wanted[cells[place]] = NONE
+                    if own.role != ATOMIC:
+                        wanted[cells[place]] = NONE
                 elif label[line] != NONE:
                     wanted[cells[place]] = label[line]
 
@@ -238,7 +281,7 @@ def find_sharing(order: Any, start: Any, end: Any, block: Any, how: Any, furthes
             other = furthest[kind, 0]
             if other != NONE and block[other] == block[run]:
                 other = furthest[kind, 1]
-            if other != NONE and end[other] > start[run] and (kind != how[run] or kind == 1):
+            if other != NONE and end[other] > start[run] and (kind != how[run] or kind == WRITES):
                 partner[run] = other
         first, second = furthest[how[run], 0], furthest[how[run], 1]
         if first == NONE or end[run] > end[first]:
@@ -247,3 +290,35 @@ def find_sharing(order: Any, start: Any, end: Any, block: Any, how: Any, furthes
                 furthest[how[run], 1] = first
         elif block[first] != block[run] and (second == NONE or end[run] > end[second]):
             furthest[how[run], 1] = run
+
+
+@compiled
+def find_unordered(
+    low: Any, high: Any, row: Any, block: Any, how: Any, after: Any, before: Any,
+    groups: Any, nodes: Any, has_data: Any, partner: Any, unwritten: Any,
+) -> None:  # fmt: skip
+    """As `find_sharing`, where blocks meet. Runs of bytes come in a legal order, and cover the cells `low` to `high`.
+
+    A cell's accesses fall into groups: one write, or reads, or adds. Each must follow all of the group before its own.
+    `groups` has the latest two of each cell, as lists through `nodes`.
+    """
+    count = 0
+    for run in range(len(row)):
+        mine = row[run]
+        for cell in range(low[run], high[run]):
+            latest = groups[cell, 0]
+            if latest == NONE or how[mine] == WRITES or how[mine] != how[row[nodes[latest, 0]]]:
+                groups[cell, 0], groups[cell, 1] = NONE, latest
+            node = groups[cell, 1]
+            while node != NONE:
+                other = row[nodes[node, 0]]
+                is_ordered = block[other] == block[mine]
+                for flag in range(after.shape[1]):
+                    is_ordered |= before[other, flag] <= after[mine, flag]
+                if not is_ordered:
+                    partner[run] = nodes[node, 0]
+                node = nodes[node, 1]
+            nodes[count, 0], nodes[count, 1], groups[cell, 0] = run, groups[cell, 0], count
+            count += 1
+            has_data[cell] |= how[mine] != READS
+            unwritten[run] |= not has_data[cell]

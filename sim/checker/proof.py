@@ -39,7 +39,7 @@ def _findings(accesses: Accesses) -> list[Finding]:
     found = list(races(accesses, walk.order, clocks))
     if any(finding.rule == "race" for finding in found):
         # A pipe that has lost its wait runs far ahead. The listing's order names the pair next to the fault instead.
-        found = list(races(accesses, graph.walk(np.arange(len(graph.lane)), assumed).order, clocks))
+        found = list(races(accesses, graph.walk(np.arange(len(graph.lane)), assumed).order, clocks, True))
     stop_if_asked()
     return [*found, *overruns(accesses), *token_findings(graph, clocks)]
 
@@ -52,7 +52,7 @@ def prove(program: Program, blocks: Sequence[int], progress: Progress = unreport
     for done, block in enumerate(blocks):
         progress(done, len(blocks))
         stop_if_asked()
-        if last and (program.spans[block] == program.spans[last.graph.block]).all():
+        if last and not program.has_meetings and (program.spans[block] == program.spans[last.graph.block]).all():
             accesses = last.of_twin(block)
             findings = list(overruns(accesses)) if accesses.overlap_as(last) else _findings(accesses)
         else:

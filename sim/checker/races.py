@@ -1,6 +1,7 @@
 """What a block's accesses do wrong: races, overruns, and reads of bytes that nothing wrote."""
 
-from collections import Counter
+import dataclasses
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,6 +12,7 @@ from sim.checker.findings import HAZARD_RULE, MOST_OF_A_KIND, OK, SCRATCH_RULE, 
 from sim.checker.graph import Graph, Small
 from sim.checker.passes import ALL_LANES, FIRST_SCALAR_LANE, HAZARD, NONE, SPOILT
 from sim.checker.pipes import settled
+from sim.checker.racing_lines import further_pairs
 from sim.checker.remedies import remedy
 from sim.checker.schedules import Schedule, holding, late
 from sim.program.instructions import Operand
@@ -34,16 +36,17 @@ def overruns(accesses: Accesses) -> Iterator[Finding]:
         )
 
 
-def races(accesses: Accesses, order: Small, clocks: Small) -> Iterator[Finding]:
+def races(accesses: Accesses, order: Small, clocks: Small, lists_lines: bool = False) -> Iterator[Finding]:
     """`order` must keep the program's assumptions, or an excused race could hide one that is not."""
-    graph, (rows, firsts, cells, count) = accesses.graph, accesses.in_cells()
+    graph, (rows, firsts, cells, count) = accesses.graph, (in_cells := accesses.in_cells())
     (keys, counts), pairs = np.zeros((2, _KEYS), np.int64), np.empty((_KEYS, _PAIRS_KEPT, 3), np.int32)
     written, unwritten = np.full((2, count), NONE, np.int32)
     has_data, readers = np.zeros((2, count), np.int32)
-    shadow = (written, has_data, readers, np.empty((count, ALL_LANES), np.int32), unwritten)
+    shadow = (written, has_data, readers, np.empty((count, 2 * ALL_LANES), np.int32), unwritten)
     ordering = order, graph.lane, clocks, settled(graph, clocks)
     passes.find_races(*ordering, accesses.first, rows, firsts, cells, *shadow, keys, counts, pairs)
     has_race, told = np.zeros(len(accesses.spaces), bool), Counter[tuple[int, int]]()
+    findings, of_space = list[Finding](), defaultdict[str, list[int]](list)
     for slot in sorted(np.flatnonzero(counts).tolist(), key=lambda slot: pairs[slot, 0, 1]):
         space, excuse = int(accesses.space[pairs[slot, 0, 1]]), int(pairs[slot, 0, 2])
         has_race[space] |= excuse == 0
@@ -51,9 +54,16 @@ def races(accesses: Accesses, order: Small, clocks: Small) -> Iterator[Finding]:
         if told[space, excuse] <= MOST_OF_A_KIND:
             found = pairs[slot, : counts[slot], :2]
             if excuse < 0:
-                yield {HAZARD: _hazard, SPOILT: _spoilt}[excuse](accesses, found[0])
-            else:
-                yield _race(accesses, _as_meant(accesses, found), (None, *graph.program.assumptions)[excuse])
+                findings.append({HAZARD: _hazard, SPOILT: _spoilt}[excuse](accesses, found[0]))
+                continue
+            of_space[accesses.spaces[space]] += [len(findings)] * (excuse == 0)
+            findings.append(_race(accesses, _as_meant(accesses, found), (None, *graph.program.assumptions)[excuse]))
+    for name, places in of_space.items() if lists_lines and graph.program.language == "c++" else ():
+        named = {frozenset(line.site for line in findings[place].instructions) for place in places}
+        if places and (more := further_pairs(accesses, in_cells, order, clocks, name, named)):
+            first = findings[places[0]]
+            findings[places[0]] = dataclasses.replace(first, message=f"{first.message} {more}")
+    yield from findings
     reads = np.sort(unwritten[unwritten >= 0])
     for access in _first_of_each_space(
         accesses, reads[~(accesses.counts_as_written | has_race)[accesses.space[reads]]]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from sim.checker.graph import Graph
 from sim.program.instructions import EVENT_IDS, FLAG_IDS, SCALAR_UNIT, SECOND_VECTOR
+from sim.program.steps import FLAG_KINDS
 
 
 class Spelling(NamedTuple):
@@ -55,7 +56,7 @@ def remedy(graph: Graph, first: int, second: int) -> str:
     elif 0 not in cores:
         return "Giving each vector core bytes of its own, or a flag to the cube and one back,"
     else:
-        used = {channel.number for channel in graph.steps.channels if channel.kind == "flag"}
+        used = {channel.number for channel in graph.steps.channels if channel.kind in FLAG_KINDS}
         if (number := next((each for each in FLAG_IDS if each not in used), None)) is None:
             return "A flag from the first to the second, for which one that is in use must be spared,"
         names["sent"], names["awaited"] = (number + SECOND_VECTOR * (core == 0 and 2 in cores) for core in cores)

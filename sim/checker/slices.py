@@ -20,9 +20,7 @@ class Dataflow:
         self._first, self._cells = accesses.first, accesses.in_cells()
 
     def instructions(self, rows: Footprints) -> Ints:
-        graph = self.graph
-        call = rows.call - graph.program.spans[graph.block, rows.core, 0] + graph.first_calls[rows.core]
-        return np.asarray(np.searchsorted(graph.call, call) + rows.position)
+        return self.graph.instructions(rows.core, rows.call, rows.position)
 
     def feeding(self, stores: Footprints) -> Small:
         """For each instruction: one of these stores that depends on it, or NONE."""

@@ -7,7 +7,7 @@ import numpy as np
 from sim.checker.findings import OK, WRONG, Finding
 from sim.checker.graph import Graph, Small
 from sim.program.instructions import CORES, FLAG_LIMIT
-from sim.program.steps import AWAIT
+from sim.program.steps import AWAIT, FLAG_KINDS, PASS, Channel
 
 
 def token_findings(graph: Graph, clocks: Small) -> Iterator[Finding]:
@@ -18,16 +18,24 @@ def token_findings(graph: Graph, clocks: Small) -> Iterator[Finding]:
         channel, owner = channels[slot % len(channels)], slot // len(channels)
         if channel.kind == "complete":
             yield from _not_stored(graph, slot)
-        elif channel.kind in ("event", "flag"):
-            is_flag = channel.kind == "flag"
+        elif channel.kind in ("event", *FLAG_KINDS):
+            is_flag = channel.kind != "event"
             if slot in has_two_senders:
                 yield _two_senders(graph, slot)
-            for core in (0,) if channel.to_cube else (1, 2) if is_flag and not owner else (owner,):
+            for core in _takers(graph, channel, owner):
                 if given[slot] > taken[core][slot]:
                     yield _left_over(graph, slot, core)
                 if is_flag and given[slot] > FLAG_LIMIT:
                     yield from _counter(graph, clocks, slot, core)
     yield from _set_twice(graph)
+
+
+def _takers(graph: Graph, channel: Channel, owner: int) -> tuple[int, ...]:
+    if channel.kind == "event":
+        return (owner,)
+    if channel.kind != "flag":
+        return graph.steps.meeting_cores(channel) if not channel.quorum else (owner,)
+    return (0,) if channel.to_cube else (owner,) if owner else (1, 2)
 
 
 def _finding(graph: Graph, rule: str, verdict: str, message: str, *steps: int) -> Finding:
@@ -61,7 +69,7 @@ def _two_senders(graph: Graph, slot: int) -> Finding:
 def _counter(graph: Graph, clocks: Small, slot: int, core: int) -> Iterator[Finding]:
     sends = graph.givers(slot)
     waits = np.flatnonzero(graph.slot == slot)
-    waits = waits[(graph.kind[waits] == AWAIT) & (graph.core[waits] == core)]
+    waits = waits[np.isin(graph.kind[waits], (AWAIT, PASS)) & (graph.core[waits] == core)]
     counts = np.arange(1, len(sends) + 1)
     for lane in set(graph.lane[waits].tolist()):
         counts -= np.searchsorted(waits[graph.lane[waits] == lane], clocks[sends, lane], side="right")
@@ -83,6 +91,7 @@ def _set_twice(graph: Graph) -> Iterator[Finding]:
     """An event is set again before the wait that its last set was for."""
     is_event = np.tile([channel.kind == "event" for channel in graph.steps.channels] or [False], len(CORES))
     waits, taker = np.flatnonzero(graph.kind == AWAIT), np.full(len(graph.kind), len(graph.kind))
+    waits = waits[graph.source[waits] >= 0]
     taker[graph.source[waits]] = waits
     sets = graph.all_givers[is_event[graph.slot[graph.all_givers]]]
     early = (graph.slot[sets[1:]] == graph.slot[sets[:-1]]) & (sets[1:] < taker[sets[:-1]])

@@ -109,7 +109,7 @@ def launch_of(program: Program, chip: Chip, tables: Tables, state: State) -> Lau
         items = ItemTimes(block, program.items.number[rows], np.maximum(times[rows], blocks.start[block]), ends)
 
     def by_group(cycles: Floats) -> Floats:
-        return cycles.reshape(-1, len(LANES), *cycles.shape[1:]) / mhz
+        return cycles.reshape(-1, len(tables.lanes), *cycles.shape[1:])[:, : len(LANES)] / mhz
 
     return Launch(
         chip=chip,

@@ -14,11 +14,9 @@ import numpy as np
 
 from sim.engine.state import State
 from sim.engine.tables import BLOCK_END, DISPATCH, FLAG_SERVICE, ISSUE, Code
-from sim.program.instructions import LANES
 from sim.program.steps import FOLLOW, HOLD, PASS, SEND, WORK
 from sim.support.jit import compiled, helper
 
-LANES_A_GROUP = len(LANES)
 UNIT_FLAG_OVERLAP = 7 / 8  # of the shorter of an mmad and the store next to it
 ROOT = 1
 unsigned: Any = np.uint32  # an index of this type needs no check for counting from the end
@@ -61,6 +59,11 @@ def _change_demand(machine: Any, transfers: int, demand: float) -> None:
 
 
 @helper
+def _slot_of_meeting(machine: Any, step: Any) -> Any:
+    return unsigned(machine.first_meeting + step.meeting - 1)
+
+
+@helper
 def _give(state: State, lane: Any, step: Any, slot: int, sent: float) -> None:
     """Add a token to a channel, through the flag server if it goes to another core."""
     machine, channel = state.machine[0], state.channels[slot]
@@ -71,6 +74,17 @@ def _give(state: State, lane: Any, step: Any, slot: int, sent: float) -> None:
         server.server_free_at = max(server.server_free_at, sent) + machine.service
         server.served += machine.service
         token.arrival = server.server_free_at + machine.delivery
+    if step.meeting:
+        held = state.rounds[step.meeting - 1, channel.given]
+        held.arrival, held.sent = max(held.arrival, token.arrival), max(held.sent, sent)
+        held.missing -= 1
+        channel.given += 1
+        if held.missing:
+            return
+        slot = _slot_of_meeting(machine, step)  # the last core to come gives the token that all wait for
+        channel = state.channels[slot]
+        token = state.tokens[slot, channel.given & machine.token_mask]
+        token.arrival, token.sent, token.lead, token.row = held.arrival, held.sent, 0.0, lane.row
     channel.given += 1
     while channel.waiter >= 0:
         _wake(state, channel.waiter)
@@ -156,6 +170,7 @@ def _run_lane(code: Code, state: State, index: int) -> None:
         elif step.kind < PASS:
             _give(state, lane, step, slot, clock + step.latency)
         else:
+            slot = _slot_of_meeting(machine, step) if step.meeting else slot
             taken = state.taken[index, local] + (step.kind != FOLLOW)
             if step.kind != PASS and taken:
                 if taken > state.channels[slot].given:
@@ -194,8 +209,8 @@ def _start_block(code: Code, state: State, number: int) -> None:
     channels = state.taken.shape[1]
     for slot in range(number * channels, (number + 1) * channels):
         state.channels[slot].given, state.channels[slot].waiter = 0, -1
-    for offset in range(LANES_A_GROUP):
-        index = number * LANES_A_GROUP + offset
+    for offset in range(machine.lanes):
+        index = number * machine.lanes + offset
         lane = state.lanes[index]
         for local in range(channels):
             state.taken[index, local] = 0
@@ -210,14 +225,14 @@ def _start_block(code: Code, state: State, number: int) -> None:
         lane.item_call = code.item_calls[lane.item, lane.core] if lane.item < lane.item_end else -1
         lane.row = lane.first_row if block == machine.recorded and machine.first_item < 0 else -1
         _wake(state, index)
-    group.block, group.active, group.free_at = block, LANES_A_GROUP, start
+    group.block, group.active, group.free_at = block, machine.lanes, start
 
 
 @helper
 def _end_block(state: State, number: int) -> None:
     machine, group = state.machine[0], state.groups[number]
     state.blocks[group.block].end = group.free_at
-    for index in range(number * LANES_A_GROUP, (number + 1) * LANES_A_GROUP):
+    for index in range(number * machine.lanes, (number + 1) * machine.lanes):
         state.idle[index, BLOCK_END] += group.free_at - state.lanes[index].clock
     state.free[machine.finished % len(state.free)] = number
     machine.finished += 1

@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from sim.chips import Chip
 from sim.engine.tables import Tables
-from sim.program.instructions import CORES, LANES, PIPES_OF_CORE
+from sim.program.instructions import CORES, LANES
 from sim.program.program import Program, Stream
+from sim.program.steps import SEND
 
 
 def _record(floats: str = "", counts: str = "", links: str = "") -> np.dtype[np.void]:
@@ -20,7 +21,7 @@ def _record(floats: str = "", counts: str = "", links: str = "") -> np.dtype[np.
 MACHINE = _record(
     "service delivery dispatch pool"  # the chip's figures
     " now virtual demand slowdown next_dispatch saturated pooled",
-    "moving runnable next_block finished second_phase recorded one_server token_mask halted",
+    "moving runnable next_block finished second_phase recorded one_server token_mask halted lanes first_meeting",
     "first_item end_item",  # the rows of items between which steps are recorded, if not throughout the block
 )
 # `call_issued` is when the scalar unit issued the present call's first instruction, put off by any hold since.
@@ -33,6 +34,7 @@ GROUP = _record("free_at server_free_at served", "block active")
 BLOCK = _record("start end", links="group")
 CHANNEL = _record(counts="given", links="waiter")  # the waiting lanes form a list through `next_waiter`
 TOKEN = _record("arrival sent lead", links="row")
+ROUND = _record("arrival sent", "missing")  # of a meeting: the latest signal, and the cores that have yet to send
 # `mark` is when an awaited token was sent, or the pool's total when a transfer ended. `source` made the token.
 ROW = _record("begin end mark", links="source")
 
@@ -65,7 +67,8 @@ class State(NamedTuple):
     lanes: NDArray[Any]
     groups: NDArray[Any]
     blocks: NDArray[Any]
-    channels: NDArray[Any]  # for each group, owning core and channel
+    channels: NDArray[Any]  # for each group, owning core and channel; then for each meeting
+    rounds: NDArray[Any]  # [meeting, time that it is held]
     tokens: NDArray[Any]  # the latest few of each channel
     taken: NDArray[Any]  # [lane, owner and channel]
     idle: NDArray[Any]  # [lane, cause]
@@ -80,17 +83,19 @@ class State(NamedTuple):
 
 def initial_state(program: Program, chip: Chip, tables: Tables, watched: Watched | None, token_room: int) -> State:
     groups = min(program.groups, program.blocks)
-    lanes, channels = groups * len(LANES), tables.channels
+    lanes, channels = groups * len(tables.lanes), tables.channels
+    slots, silent = groups * channels + len(tables.quorums), len(tables.lanes) - len(LANES)
     agenda_size = 2 << (lanes - 1).bit_length()
     streams = [watched and program.stream(watched.block, core, watched.rows) for core, _ in LANES]
     sizes = [int(step_counts(stream, tables, lane).sum()) if stream else 0 for lane, stream in enumerate(streams)]
     return State(
-        machine=_machine(program, chip, watched, token_room),
-        lanes=_lanes(groups, channels),
+        machine=_machine(program, chip, tables, watched, token_room),
+        lanes=_lanes(groups, tables),
         groups=np.zeros(groups, GROUP),
         blocks=np.array([(np.nan, np.nan, -1)], BLOCK).repeat(program.blocks),
-        channels=np.zeros(groups * channels, CHANNEL),
-        tokens=np.empty((groups * channels, token_room), TOKEN),
+        channels=np.array([(0, -1)], CHANNEL).repeat(slots),
+        rounds=_rounds(program, tables),
+        tokens=np.empty((slots, token_room), TOKEN),
         taken=np.zeros((lanes, channels), np.uint32),
         idle=np.zeros((lanes, len(tables.causes))),
         timed=np.full(agenda_size, np.inf),
@@ -98,13 +103,29 @@ def initial_state(program: Program, chip: Chip, tables: Tables, watched: Watched
         runnable=np.zeros(lanes, np.uint32),
         free=np.arange(groups, dtype=np.int64),
         rows=np.array([(np.nan, np.nan, np.nan, -1)], ROW).repeat(sum(sizes)),
-        first_rows=np.cumsum([0, *sizes], dtype=np.int64),
+        first_rows=np.array([*np.cumsum([0, *sizes[:-1]]), *[-1] * silent], np.int64),
         item_times=np.zeros(len(tables.code.item_calls)),
     )
 
 
-def _machine(program: Program, chip: Chip, watched: Watched | None, token_room: int) -> NDArray[np.void]:
+def _rounds(program: Program, tables: Tables) -> NDArray[np.void]:
+    most = 0
+    if tables.quorums:
+        steps, ranges = tables.code.steps, tables.code.ranges
+        sends = np.append(0, ((steps["meeting"] > 0) & (steps["kind"] == SEND)).cumsum())
+        before = np.append(0, (sends[ranges[:, -1, 1]] - sends[ranges[:, 0, 0]])[program.calls["template"]].cumsum())
+        most = int(np.diff(before[program.spans]).max())
+    rounds = np.zeros((len(tables.quorums), most), ROUND)
+    rounds["missing"] = np.array(tables.quorums)[:, None]
+    return rounds
+
+
+def _machine(program: Program, chip: Chip, tables: Tables, watched: Watched | None, token_room: int) -> NDArray[Any]:
     machine = np.zeros(1, MACHINE)
+    machine["lanes"], machine["first_meeting"] = (
+        len(tables.lanes),
+        min(program.groups, program.blocks) * tables.channels,
+    )
     machine["service"], machine["delivery"] = chip.flag_service_cycles, chip.flag_delivery_cycles
     machine["dispatch"], machine["pool"] = chip.dispatch_cycles, chip.pool_rate
     machine["one_server"], machine["second_phase"] = chip.shared_flag_service, program.second_phase or 0
@@ -117,18 +138,16 @@ def _machine(program: Program, chip: Chip, watched: Watched | None, token_room: 
     return machine
 
 
-def _lanes(groups: int, channels: int) -> NDArray[np.void]:
-    lanes = np.zeros((groups, len(LANES)), LANE)
+def _lanes(groups: int, tables: Tables) -> NDArray[np.void]:
+    lanes, channels = np.zeros((groups, len(tables.lanes)), LANE), tables.channels
     lanes["group"] = np.arange(groups)[:, None]
-    lanes["core"] = [core for core, _ in LANES]
-    lanes["pipe"] = [PIPES_OF_CORE[core].index(pipe) for core, pipe in LANES]
+    lanes["core"], lanes["pipe"] = np.transpose(tables.lanes)
     lanes["group_channels"], lanes["own_channels"] = lanes["group"] * channels, lanes["core"] * (channels // len(CORES))
     return lanes.ravel()
 
 
 def step_counts(stream: Stream, tables: Tables, lane: int) -> NDArray[np.int64]:
     """How many steps each call has on one lane."""
-    core, pipe = LANES[lane]
-    ranges = tables.code.ranges[:, PIPES_OF_CORE[core].index(pipe)]
+    ranges = tables.code.ranges[:, tables.lanes[lane][1]]
     counts: NDArray[np.int64] = (ranges[:, 1] - ranges[:, 0])[stream.calls["template"]]
     return counts

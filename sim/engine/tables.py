@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sim.chips import Chip
 from sim.engine.costs import event_latency, pool_bytes
 from sim.engine.l2 import Misses
-from sim.program.instructions import CORES, CUBE_PIPES, pipes_of
+from sim.program.instructions import CORES, EVERY, LANES, PIPES_OF_CORE
 from sim.program.operations import cycles
 from sim.program.program import Ints, Program
 from sim.program.steps import (
@@ -22,8 +22,10 @@ from sim.program.steps import (
     OPERANDS,
     OWN,
     PASS,
+    RELAY,
     SCALAR,
     SEND,
+    SIGNAL,
     WORK,
     Step,
     Steps,
@@ -34,6 +36,7 @@ from sim.program.steps import (
 # The causes of idle time that the engine knows itself. A program's flags and barriers add their own.
 ISSUE, FLAG_SERVICE, DISPATCH, BLOCK_END = range(4)
 _ENGINE_CAUSES = ("issue", "flag service", "dispatch", "block end", OPERANDS, BUFFER)
+_PIPES = RELAY + 1  # of a core, at most
 
 STEP = np.dtype(
     [
@@ -47,6 +50,7 @@ STEP = np.dtype(
         ("latency", np.float64),  # of a signal: cycles until its token can be taken
         ("issued", np.float64),  # cycles after its template's first instruction
         ("position", np.uint32),
+        ("meeting", np.uint32),  # of an all-core barrier's flag: its place among those, from 1
     ],
     align=True,
 )
@@ -68,6 +72,8 @@ class Tables:
     causes: tuple[str, ...]
     channels: int  # of one core group
     misses: Misses
+    lanes: list[tuple[int, int]]  # a core and a pipe for each of LANES, and then for those that only pass signals
+    quorums: list[int]  # for each meeting, the cores that it waits for
 
 
 def tabulate(program: Program, chip: Chip, misses: Misses) -> Tables:
@@ -77,7 +83,9 @@ def tabulate(program: Program, chip: Chip, misses: Misses) -> Tables:
     rows: list[tuple[float, ...]] = []
     pipes: list[int] = []
     counts, scalar_work = np.zeros(len(lowered.steps), np.int64), np.zeros(len(lowered.steps))
-    for number, parts in enumerate(_on_pipes(lowered)):
+    meetings = [number for number, channel in enumerate(lowered.channels) if channel.kind == EVERY]
+    meeting_of, lanes = {channel: place for place, channel in enumerate(meetings, 1)}, _lanes(lowered)
+    for number, parts in enumerate(_on_pipes(lowered, lanes)):
         instruction = lowered.instructions[number]
         alone = 0.0 if instruction.dst is None else cycles(instruction, chip)
         counts[number], scalar_work[number] = len(parts), 0.0 if instruction.pipe else alone
@@ -86,20 +94,21 @@ def tabulate(program: Program, chip: Chip, misses: Misses) -> Tables:
             demand = pool_bytes(instruction, chip, misses) / alone if kind == WORK and alone else 0.0
             number_of_cause = causes.setdefault(cause, len(causes)) if cause and used[number] else 0
             shared, slot = demand > 0 or kind == SEND, max(owner, 0) * channels + channel
-            rows.append((kind, shared, owner == OWN, number_of_cause, slot, alone, demand, latency, 0, 0))
+            meeting = 0 if kind == WORK else meeting_of.get(channel, 0)
+            rows.append((kind, shared, owner == OWN, number_of_cause, slot, alone, demand, latency, 0, 0, meeting))
             pipes.append(pipe)
     template = np.repeat(np.arange(len(program.templates)), program.lengths)
     line, row = spread((counts.cumsum() - counts)[lowered.lines], counts[lowered.lines])
-    queues = template[line] * len(CUBE_PIPES) + np.array(pipes, np.int64)[row]
+    queues = template[line] * _PIPES + np.array(pipes, np.int64)[row]
     order = queues.argsort(kind="stable")
     line, steps = line[order], np.array(rows, STEP)[row[order]]
     first_line, spent = lowered.starts[template[line]], np.append(0, scalar_work[lowered.lines].cumsum())
     steps["position"] = line - first_line
     steps["issued"] = (line - first_line) * chip.issue_cycles + (spent[line] - spent[first_line])
-    edges = np.searchsorted(queues[order], np.arange(len(program.templates) * len(CUBE_PIPES) + 1))
+    edges = np.searchsorted(queues[order], np.arange(len(program.templates) * _PIPES + 1))
     code = Code(
         steps=steps,
-        ranges=np.stack([edges[:-1], edges[1:]], axis=1).reshape(-1, len(CUBE_PIPES), 2),
+        ranges=np.stack([edges[:-1], edges[1:]], axis=1).reshape(-1, _PIPES, 2),
         issue_times=program.lengths * chip.issue_cycles
         + (spent[lowered.starts + program.lengths] - spent[lowered.starts]),
         calls=_strided(program.calls["template"]),
@@ -107,7 +116,23 @@ def tabulate(program: Program, chip: Chip, misses: Misses) -> Tables:
         item_rows=program.items.first_rows if program.items else np.zeros(program.blocks + 1, np.int64),
         item_calls=program.items.calls if program.items else np.zeros((0, len(CORES)), np.int64),
     )
-    return Tables(code, tuple(causes), channels * len(CORES), misses)
+    quorums = [lowered.quorum(lowered.channels[each], program) for each in meetings]
+    return Tables(code, tuple(causes), channels * len(CORES), misses, lanes, quorums)
+
+
+def _lanes(lowered: Steps) -> list[tuple[int, int]]:
+    """A scalar unit needs one only if it sends signals, or has work that the block's end must wait for."""
+    busy = {
+        on_cube
+        for instruction, on_cube, parts in zip(lowered.instructions, lowered.on_cube, lowered.steps, strict=True)
+        for pipe, kind, *_ in parts
+        if pipe == SCALAR and (kind in (SIGNAL, SEND) or (instruction.dst and instruction.dst.is_global))
+    }
+    return [
+        *((core, PIPES_OF_CORE[core].index(pipe)) for core, pipe in LANES),
+        *((core, SCALAR) for core in range(len(CORES)) if (core == 0) in busy),
+        *[(0, RELAY)] * lowered.has_relay,
+    ]
 
 
 def _strided(column: NDArray[np.int32]) -> NDArray[np.int32]:
@@ -115,24 +140,25 @@ def _strided(column: NDArray[np.int32]) -> NDArray[np.int32]:
     return column if len(column) > 1 else np.resize(column, 4)[::2]
 
 
-def _on_pipes(lowered: Steps) -> Iterator[list[Step]]:
+def _on_pipes(lowered: Steps, lanes: list[tuple[int, int]]) -> Iterator[list[Step]]:
     """Each instruction's parts, for pipes that run ahead on their own and so count a channel's tokens each for itself.
 
-    The scalar unit has no lane: its waits hold every pipe, and its work puts off what it issues.
+    The scalar unit's waits hold every pipe, and its work puts off what it issues.
     """
+    pipes = {on_cube: {pipe for core, pipe in lanes if (core == 0) == on_cube} for on_cube in (False, True)}
     waiters: defaultdict[tuple[bool, int, int], set[int]] = defaultdict(set)
     for on_cube, parts in zip(lowered.on_cube, lowered.steps, strict=True):
         for pipe, kind, channel, owner, _ in parts:
             if kind in (AWAIT, FOLLOW):
-                waiters[on_cube, channel, owner].update(range(len(pipes_of(on_cube))) if pipe == SCALAR else (pipe,))
+                waiters[on_cube, channel, owner].update(pipes[on_cube] if pipe == SCALAR else (pipe,))
     for on_cube, parts in zip(lowered.on_cube, lowered.steps, strict=True):
         found = []
         for part in parts:
             pipe, kind, channel, owner, cause = part
             if kind in (AWAIT, PASS):
                 for each in waiters[on_cube, channel, owner]:
-                    seen_as = HOLD if pipe == SCALAR else kind if each == pipe else PASS
+                    seen_as = HOLD if (pipe, kind) == (SCALAR, AWAIT) else kind if each == pipe else PASS
                     found.append(Step(each, seen_as, channel, owner, cause))
-            elif pipe != SCALAR:
+            elif pipe in pipes[on_cube]:
                 found.append(part)
         yield found

@@ -22,7 +22,8 @@ class Recorded(Constants):
         if chip == self.program.chip:
             return self.program
         capacities, groups = {space: chip.capacity(space) for space in ON_CHIP}, self.program.groups
-        groups = chip.cube_cores if groups == self.program.chip.cube_cores else min(groups, chip.cube_cores)
+        most = self.program.most_groups(chip)
+        groups = most if groups == self.program.most_groups(self.program.chip) else min(groups, most)
         return dataclasses.replace(self.program, chip=chip, capacities=capacities, groups=groups)
 
     @property

@@ -36,7 +36,7 @@ def interpret(memory: Memory, order: Ints, observe: Callable[[Sample], None] | N
                 for name, operand in instruction.probes:
                     value = memory.read(core, stream.shifted(operand, call))
                     observe(Sample(name, core, stream.tile(call), stream.sub(call), value))
-            if instruction.dst is not None:
+            if _has_effect(instruction, core):
                 stop_if_asked()
                 before, after = scratch_of(instruction, memory.program)
                 for tile in before:
@@ -44,6 +44,11 @@ def interpret(memory: Memory, order: Ints, observe: Callable[[Sample], None] | N
                 _execute(memory, core, instruction)
                 for tile in after:
                     memory.spoil(core, tile)
+
+
+def _has_effect(instruction: Instruction, core: int) -> bool:
+    """The cube's scalar unit reaches no UB."""
+    return any(core or instruction.pipe or each.space != "UB" for each in instruction.writes)
 
 
 def _execute(memory: Memory, core: int, instruction: Instruction) -> None:
@@ -57,7 +62,7 @@ def _execute(memory: Memory, core: int, instruction: Instruction) -> None:
         memory.faults.append(f"{CORES[core]} cannot {instruction.op} to {instruction.operands[0].space}: {error}")
         return
     if isinstance(result, np.ndarray):
-        memory.write(core, instruction.operands[0], result)
+        memory.write(core, instruction.operands[0], result, instruction.adds)
     else:
         for operand, part, owner in result:
             memory.write(core if owner is None else owner, operand, part)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sim.interpreter.tensors import Tensor, garbage
 from sim.numerics.dtypes import dtype_named
-from sim.program.instructions import CORES, TRANSPOSED, Operand
+from sim.program.instructions import CORES, TABLES, TRANSPOSED, Operand
 from sim.program.program import Program
 
 _NAN_BYTE = 0xFF  # repeated, it is NaN in every floating-point type
@@ -22,7 +22,7 @@ class Memory:
         self._origins = {r.space: (program.first_block + block) * r.end for r in program.private_regions}
         shared = {name: tensor.bytes for name, tensor in tensors.items()}
         shared |= {region.space: garbage(region.end) for region in program.private_regions}
-        shared |= {space: garbage(size) for space, size in program.capacities.items()}
+        shared |= {space: garbage(size) for space, size in {**TABLES, **program.capacities}.items()}
         self._spaces = [shared, shared, shared | {"UB": garbage(program.capacities["UB"])}]
 
     def flat(self, core: int, operand: Operand, writing: bool = False) -> NDArray[Any] | None:
@@ -49,13 +49,15 @@ class Memory:
     def read(self, core: int, operand: Operand) -> NDArray[Any]:
         flat = self.flat(core, operand)
         if flat is None:
-            return np.full((operand.rows, operand.cols), np.nan, dtype_named(operand.dtype))
+            return np.full((operand.rows, operand.nbytes // operand.rows), _NAN_BYTE, np.uint8).view(
+                dtype_named(operand.dtype)
+            )
         rows, cols = operand.stored_shape
         whole = _strided(flat, operand)
         matrix = whole.reshape(whole.shape[0] * whole.shape[1], -1)[:rows, :cols]
         return matrix.T if operand.layout in TRANSPOSED else matrix
 
-    def write(self, core: int, operand: Operand, matrix: NDArray[Any]) -> None:
+    def write(self, core: int, operand: Operand, matrix: NDArray[Any], adds: bool = False) -> None:
         flat = self.flat(core, operand, writing=True)
         if flat is None:
             return
@@ -64,7 +66,8 @@ class Memory:
         if target.size > stored.size:
             bands, rows, strips, cols = target.shape
             stored = np.pad(stored, ((0, bands * rows - stored.shape[0]), (0, strips * cols - stored.shape[1])))
-        target[...] = stored.reshape(target.shape)
+        stored = stored.reshape(target.shape)
+        target[...] = target + stored.astype(target.dtype) if adds else stored
 
 
 def _strided(flat: NDArray[Any], operand: Operand) -> NDArray[Any]:

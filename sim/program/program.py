@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from sim.chips import Chip
 from sim.program.formulas import BLOCK, HALF, POSITION, Terms, evaluate
-from sim.program.instructions import CORES, ELEMENT_BYTES, LANES, ON_CHIP, Instruction, Operand
+from sim.program.instructions import CORES, ELEMENT_BYTES, EVERY, LANES, LOCAL_SPACES, Instruction, Operand
 from sim.program.memory_map import Region
 from sim.program.sites import Site
 from sim.support.errors import InputError
@@ -173,11 +173,11 @@ class Program:
     @cached_property
     def has_meetings(self) -> bool:
         """Whether its blocks wait for one another, at all-core barriers."""
-        return any("every" in getattr(each, "modes", ()) for template in self.templates for each in template.instructions)
+        return any(EVERY in each.modes for template in self.templates for each in template.instructions)
 
     @property
     def private_regions(self) -> list[Region]:
-        return [region for region in self.regions if region.space not in ON_CHIP]
+        return [region for region in self.regions if region.space not in LOCAL_SPACES]
 
     @property
     def flag_causes(self) -> list[str]:
@@ -348,7 +348,7 @@ class Stream:
         if instruction.shift and scalar is not None:
             scalar += int(self.offset(instruction.shift)[call])
         sources = tuple(self.shifted(source, call) for source in instruction.sources)
-        dst, *results = (self.shifted(result, call) for result in instruction.writes)
+        dst, *results = (self.shifted(result, call) for result in (instruction.dst, *instruction.results))
         scratch = instruction.scratch and self.shifted(instruction.scratch, call)
         return instruction._replace(dst=dst, sources=sources, scalar=scalar, results=tuple(results), scratch=scratch)
 

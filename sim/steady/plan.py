@@ -11,7 +11,7 @@ from sim.frontends import Recorder, sampler_for
 from sim.lang.config import Config
 from sim.lang.declaring import declaration, units_of
 from sim.program.program import Program
-from sim.program.sampling import Units
+from sim.program.sampling import Units, two_waves
 
 LEAST_INSTRUCTIONS = 16_000_000  # of a launch. Of a smaller one, a sample saves little and errs more
 SAMPLE_INSTRUCTIONS = 2_000_000  # at least
@@ -50,6 +50,8 @@ class Plan:
 
     def neighbours(self) -> Program:
         """Units of about the middle size that run side by side, with their own addresses."""
+        if not self.units.are_items and self.typical.language == "c++":  # whose addresses are no formulas of the block
+            return self.record(dict.fromkeys(two_waves(self.typical)))
         if not self.units.are_items:
             spans = np.broadcast_to(self.typical.spans[self.units.middle], self.typical.spans.shape)
             return dataclasses.replace(self.typical, spans=spans)
@@ -58,7 +60,7 @@ class Plan:
 
 
 def plan(config: Config, chip: Chip) -> Plan | None:
-    """None for a launch that is short, has two phases, keeps state, or has blocks that differ and no `size`."""
+    """None for a launch that is short, has phases or meetings, keeps state, or has blocks that differ and no `size`."""
     kernel = declaration(config, chip)
     has_few_blocks = isinstance(kernel.blocks, range) and len(kernel.blocks) < _LEAST_WAVES * kernel.groups
     if kernel.second_phase is not None or (has_few_blocks and not kernel.is_persistent):
@@ -70,6 +72,8 @@ def plan(config: Config, chip: Chip) -> Plan | None:
     if (record := sampler_for(config, chip)) is None:
         return None
     typical, block = record(units.excerpt([units.middle])), units.block[units.middle]
+    if typical.has_meetings:
+        return None
     if not units.are_items and (typical.spans == typical.spans[block]).all():
         units = dataclasses.replace(units, kind=np.zeros_like(units.kind), counts=np.ones((1, 1)))
     elif not kernel._defines("size") or units.counts[0, 0] <= 0 or units.are_items != bool(typical.items):
