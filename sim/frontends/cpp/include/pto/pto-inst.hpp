@@ -1,0 +1,19 @@
+// A stand-in for the PTO tile library: its names and behaviour, but each instruction is only recorded.
+#pragma once
+
+#include <pto/common/buffer_limits.hpp>
+#include <pto/common/tensor.hpp>
+#include <pto/common/tile.hpp>
+#include <pto/common/utils.hpp>
+#include <pto/common/waits.hpp>
+
+#include <pto/instructions/axes.hpp>
+#include <pto/instructions/choices.hpp>
+#include <pto/instructions/elementwise.hpp>
+#include <pto/instructions/fills.hpp>
+#include <pto/instructions/matmul.hpp>
+#include <pto/instructions/moves.hpp>
+#include <pto/instructions/placing.hpp>
+#include <pto/instructions/transfers.hpp>
+
+#include <pto/protocols/all.hpp>
