@@ -21,6 +21,7 @@ void PtoSetWaitFlag(event_t set = EVENT_ID0, event_t awaited = EVENT_ID0) {
 
 namespace detail {
 template <class T> concept Awaitable = requires(T &event) { event.Wait(); };
+template <class... Events> using Recorded = std::enable_if_t<all_events_v<Events...>, RecordEvent>;
 }
 
 }  // namespace pto
