@@ -147,14 +147,12 @@ def experiment(numerics: Numerics[Any], program: Program, sampling: Sampling) ->
         raise InputError(f"{program.file or numerics.cfg.kernel} cannot be verified: {why}, so there is no reference")
     if why := beyond_a_replay(program):
         raise InputError(f"{program.file or numerics.cfg.kernel} cannot be verified: {why}")
-    is_joint = program.has_meetings or any(each.adds for each in steps_of(program).instructions)
-    if program.has_meetings:
-        chosen = selection.whole(program, output, range(program.blocks))
-    elif program.cut_at is not None:
+    is_joint = program.has_meetings or program.has_atomic_adds
+    if program.cut_at is not None:
         program, chosen = _in_its_launch(numerics, program, output, is_joint)
-    elif sampling.only_longest:
+    elif sampling.only_longest and not program.has_meetings:
         chosen = selection.longest(program, output, sampling.among)
-    elif sampling.all_blocks:
+    elif sampling.all_blocks or program.has_meetings:
         if (size := program.tensors[output].elements) > MOST_JUDGED:
             raise PastLimit(f"to replay all blocks, {output} may have {MOST_JUDGED:,} elements, and it has {size:,}")
         chosen = selection.whole(program, output, range(program.blocks))

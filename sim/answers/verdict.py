@@ -57,7 +57,8 @@ class Proof(NamedTuple):
             items = int((self.program.items.number >= 0).sum())
             which = f"{items} items of {f'groups {named}' if named else f'{len(self.blocks)} groups'} of {count}"
         elif len(self.blocks) < count:
-            which = f"{f'blocks {named}' if named else f'{len(self.blocks)} blocks'} of {count}"
+            kind = "blocks" if len(self.blocks) > 1 else "block"
+            which = f"{f'{kind} {named}' if named else f'{len(self.blocks)} blocks'} of {count}"
         else:
             which = f"all {count} blocks" if count > 1 else "the only block"
         is_all = len(self.blocks) == count and not self.excerpt

@@ -238,7 +238,9 @@ def _worst(trial: Experiment, schedules: Iterable[Schedule], progress: Progress)
             return ran, False
         passed.append(ran)
     progress(1, 1)
-    return max(passed, key=lambda each: each.error), any(not np.array_equal(each.output, ran.output) for each in passed)
+    varies = any(not np.array_equal(each.output, ran.output) for each in passed)
+    # Atomic adds may come in any order, and each order rounds in its own way.
+    return max(passed, key=lambda each: each.error), varies and not trial.program.has_atomic_adds
 
 
 def tile_errors(values: StageValues) -> NDArray[np.float32]:

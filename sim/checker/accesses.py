@@ -34,7 +34,7 @@ class _Operands:
         private = {region.space: region.end for region in program.private_regions}
         # A space's number is its place here. UB stands twice: each vector core has its own.
         self.spaces = ["UB", "UB", *_CUBE_SPACES, *private, *program.tensors]
-        sizes = TABLES | program.capacities | private | {name: each.nbytes for name, each in program.tensors.items()}
+        sizes = {**TABLES, **program.capacities, **private, **{name: t.nbytes for name, t in program.tensors.items()}}
         self.sizes = np.array([sizes[space] for space in self.spaces])
         self.block_strides = np.array([private.get(space, 0) for space in self.spaces])
         numbers = {space: number for number, space in reversed(list(enumerate(self.spaces)))}

@@ -107,7 +107,7 @@ class Meetings:
             for arrivals, of_cores in zip(self._arrivals, block.sets, strict=True):
                 arrivals += [_Arrivals(number, core, sets, block.after(sets)) for core, sets in of_cores.items()]
         channels = [each for each in self._steps.channels if each.kind == EVERY]
-        needs = []
+        needs: list[Any] = []
         for channel, arrivals in zip(channels, self._arrivals, strict=True):
             is_full = len(arrivals) >= self._steps.quorum(channel, program) and arrivals[-1].block < program.groups
             rounds = min(len(each.steps) for each in arrivals) if is_full else 0

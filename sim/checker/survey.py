@@ -1,13 +1,14 @@
 """Looks over every block of a launch, without expanding any: which are alike, and which reach out of bounds."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sim.checker.footprints import calls_to, footprints
 from sim.program.formulas import BLOCK, POSITION, Terms, mentions
-from sim.program.instructions import CORES
+from sim.program.instructions import CORES, Instruction
 from sim.program.program import Ints, Program
 from sim.support.progress import stop_if_asked
 
@@ -31,36 +32,48 @@ def survey(program: Program) -> Survey:
     template = program.calls["template"]
     shared = np.array([hash(template[first:end].tobytes()) for first, end in spans[distinct].tolist()], np.int64)
     own, straying = np.zeros(len(spans), np.int64), []
-    for number, (shift, use) in enumerate(_uses(program).items()):
+    for number, ((shift, copy_bytes), use) in enumerate(_uses(program).items()):
         stop_if_asked()
-        is_own = mentions(shift, BLOCK) or mentions(shift, POSITION)
+        is_own = copy_bytes or mentions(shift, BLOCK) or mentions(shift, POSITION)
         is_bounded = use.lowest > np.iinfo(np.int64).min
         stream, call = calls_to(program, use.is_local | is_bounded, None if is_own else distinct)
         block, core = np.divmod(stream, len(CORES))
         offset, of = np.broadcast_to(program.offsets(shift, call, block, core), len(call)), template[call]
         straying += block[(offset < use.lowest[of]) | (offset > use.highest[of])][:1].tolist()
-        marks = _mixed(offset, call - spans[stream, 0], number) * use.is_local[of]
+        marks = _mixed(offset - block * copy_bytes, call - spans[stream, 0], number) * use.is_local[of]
         np.add.at(own if is_own else shared, stream if is_own else same_as[stream], marks)
     kinds = _mixed(own + shared[same_as], cores).reshape(-1, len(CORES)).sum(axis=1) + _of_footprints(program)
     return Survey(np.unique(kinds, return_inverse=True)[1], straying)
 
 
-def _uses(program: Program) -> dict[Terms, _Use]:
+def _uses(program: Program) -> dict[tuple[Terms, int], _Use]:
+    """By formula, and by the size of a block's own memory where the numbers, not the formula, lead to its copy."""
+    private, seen = {region.space: region.end for region in program.private_regions}, dict[int, Any]()
     count, whole = len(program.templates), np.iinfo(np.int64)
-    uses = defaultdict[Terms, _Use](
+    uses = defaultdict[tuple[Terms, int], _Use](
         lambda: _Use(np.full(count, whole.min), np.full(count, whole.max), np.zeros(count, bool))
     )
-    for number, template in enumerate(program.templates):
-        for operand in (operand for instruction in template.instructions for operand in instruction.named):
+
+    def needs(instruction: Instruction) -> Iterator[tuple[_Use, tuple[int, int] | None]]:
+        for operand in instruction.named:
             if tensor := program.tensors.get(operand.space):
-                use, (length, runs, stride) = uses[operand.shift], operand.runs
-                room = tensor.nbytes - operand.address - (runs - 1) * stride - length
-                use.lowest[number], use.highest[number] = (
-                    max(use.lowest[number], -operand.address),
-                    min(use.highest[number], room),
-                )
-            elif shift := tuple(term for term in operand.shift if term[0].name != POSITION):
-                uses[shift].is_local[number] = True
+                yield uses[operand.shift, 0], (-operand.address, tensor.nbytes - operand.address - operand.extent)
+                continue
+            shift = tuple(term for term in operand.shift if term[0].name != POSITION)
+            copy_bytes = private.get(operand.space, 0) * (shift == operand.shift)
+            if shift or copy_bytes:
+                yield uses[shift, copy_bytes], None
+
+    for number, template in enumerate(program.templates):
+        for instruction in template.instructions:
+            if id(instruction) not in seen:
+                seen[id(instruction)] = list(needs(instruction))
+            for use, bounds in seen[id(instruction)]:
+                if bounds:
+                    use.lowest[number] = max(use.lowest[number], bounds[0])
+                    use.highest[number] = min(use.highest[number], bounds[1])
+                else:
+                    use.is_local[number] = True
     return uses
 
 

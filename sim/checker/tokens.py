@@ -7,7 +7,7 @@ import numpy as np
 from sim.checker.findings import OK, WRONG, Finding
 from sim.checker.graph import Graph, Small
 from sim.program.instructions import CORES, FLAG_LIMIT
-from sim.program.steps import AWAIT, FLAG_KINDS, PASS, Channel
+from sim.program.steps import AWAIT, FLAG_KINDS, SEND, Channel
 
 
 def token_findings(graph: Graph, clocks: Small) -> Iterator[Finding]:
@@ -69,7 +69,7 @@ def _two_senders(graph: Graph, slot: int) -> Finding:
 def _counter(graph: Graph, clocks: Small, slot: int, core: int) -> Iterator[Finding]:
     sends = graph.givers(slot)
     waits = np.flatnonzero(graph.slot == slot)
-    waits = waits[np.isin(graph.kind[waits], (AWAIT, PASS)) & (graph.core[waits] == core)]
+    waits = waits[(graph.kind[waits] != SEND) & (graph.core[waits] == core)]
     counts = np.arange(1, len(sends) + 1)
     for lane in set(graph.lane[waits].tolist()):
         counts -= np.searchsorted(waits[graph.lane[waits] == lane], clocks[sends, lane], side="right")

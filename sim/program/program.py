@@ -175,6 +175,10 @@ class Program:
         """Whether its blocks wait for one another, at all-core barriers."""
         return any(EVERY in each.modes for template in self.templates for each in template.instructions)
 
+    @cached_property
+    def has_atomic_adds(self) -> bool:
+        return any(each.adds for template in self.templates for each in template.instructions)
+
     @property
     def private_regions(self) -> list[Region]:
         return [region for region in self.regions if region.space not in LOCAL_SPACES]

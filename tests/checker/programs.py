@@ -36,6 +36,12 @@ def program_of(cube=(), vec0=(), vec1=(), blocks=1, **fields):
     return Program(**plain | fields)
 
 
+def built(builder, spans, **fields):
+    """A builder's program, with the chip and the memory of `program_of`."""
+    names = "chip", "flags", "rings", "regions", "tensors", "capacities", "groups", "unit_flag"
+    return builder.program([], spans, **{name: getattr(program_of(), name) for name in names} | fields)
+
+
 def kernel_of(declare=None, cube=None, vector=None, reference=None, chip="910B2"):
     """A configuration of a kernel with these methods. It starts with an input x, and a UB tile as large."""
 

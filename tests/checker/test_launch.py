@@ -3,15 +3,21 @@
 import dataclasses
 import re
 
+import numpy as np
 import pytest
 
-from sim import check, record, simulate
+from sim import check, record, simulate, verify
+from sim.answers.replay import replay
 from sim.checker.proof import prove_block
+from sim.checker.schedules import late
+from sim.checker.survey import survey
 from sim.lang import Event, Flag, fp32
+from sim.program.builder import Builder, Flat, Issued
 from sim.program.instructions import EVENT_IDS, FLAG_IDS, Instruction, Operand, set_flag, wait_flag
 from sim.program.program import FlagLabel
+from sim.support.errors import InputError
 from tests.attention.shapes import A2, A5, rules
-from tests.checker.programs import kernel_of, program_of
+from tests.checker.programs import built, kernel_of, program_of
 from tests.instructions import hand_on, load, store, vector
 
 
@@ -216,3 +222,85 @@ def test_the_remedies_for_python_can_be_pasted_in(chip):
     code = {f.space: re.findall("`(.*?)`", f.message.partition("orders them.")[2]) for f in found}
     sets, flag, waits = code["slot"]
     assert check(handing_over(chip, [f"{flag}; {waits}", f"{flag}; {sets}", "; ".join(code["UB"])])).findings == []
+
+
+def summing(blocks=40, atomic=True, repeats=1, scalar=lambda k, c: None):
+    """Each vector core adds its two rows of the input to one of two halves of the output."""
+
+    def declare(self):
+        self.blocks, self.rows = range(blocks), self.input("rows", 4 * blocks, 64, fp32)
+        self.o = self.output("o", 4, 64, fp32)
+
+    def vector(self, c):
+        for _ in range(repeats):
+            c.load(self.tile[:2], self.rows.part(2, 64, 4 * c.block + 2 * c.half))
+            c.barrier()
+            scalar(self, c)
+            c.store(self.o.part(2, 64, 2 * c.half), self.tile[:2], atomic=atomic)
+            c.barrier()
+
+    def reference(self, rows, inputs):
+        return repeats * inputs["rows"].reshape(blocks, 4, 64).sum(axis=0)[rows]
+
+    return kernel_of(declare, vector=vector, reference=reference)
+
+
+@pytest.mark.parametrize("repeats", [1, 110], ids=["whole", "past the budget"])
+def test_a_replay_runs_every_block_that_adds_to_what_it_judges(repeats):
+    result = verify(summing(repeats=repeats))
+    assert (result.verdict, result.passed, len(result.experiment.blocks)) == ("ok", True, 40)
+
+
+def test_atomic_adds_may_round_otherwise_in_another_order():
+    def declare(self):
+        self.o = self.output("o", 1, 64, fp32)
+
+    def vector(self, c):
+        c.load(self.tile, self.x)
+        c.barrier()
+        for row in range(c.half, 64, 2):
+            if c.half:
+                c.add(self.tile[row : row + 1], self.tile[row : row + 1], 0)
+                c.barrier()
+            c.store(self.o, self.tile[row : row + 1], atomic=True)
+
+    config = kernel_of(declare, vector=vector, reference=lambda self, rows, inputs: inputs["x"].sum(0, keepdims=True))
+    result = verify(config)
+    assert (result.verdict, result.passed) == ("ok", True)
+    one, other = (replay(result.experiment, late(f"vec{half}.MTE3")).output for half in (0, 1))
+    assert (one != other).any()
+
+
+def test_the_same_stores_race_if_they_are_not_atomic():
+    assert [finding.rule for finding in check(summing(atomic=False)).findings] == ["race-between-blocks"]
+
+
+def test_a_number_that_the_scalar_unit_writes_is_replayed():
+    result = check(summing(2, scalar=lambda k, c: c.scalar_write(k.tile.part(1, 1), 1000)))
+    assert [finding.rule for finding in result.findings] == ["replay-failed"]
+
+
+def test_what_the_scalar_unit_computes_is_left_out_and_said_so():
+    config = summing(2, scalar=lambda k, c: c.scalar_read(k.tile.part(1, 1)))
+    answer = check(config).to_dict()
+    assert answer["verdict"] == "ok"
+    assert "the scalar unit reads computed values from tile (test_launch.py:" in answer["not_checked"][-1]
+    with pytest.raises(InputError, match="cannot be verified: the scalar unit"):
+        verify(config)
+    assert verify(summing(2, scalar=lambda k, c: c.scalar_read(k.rows.part(1, 1)))).passed
+
+
+def test_blocks_are_alike_if_their_numbers_lead_each_to_its_own_copy():
+    tile, copy = Operand("UB", 0, 1, 16, "float32", 16), Operand("ring", 0, 1, 16, "float32", 16)
+
+    def kinds(offsets):
+        builder, count = Builder("q"), len(offsets)
+        line, starts = Issued(store(copy, tile), (), False), np.arange(count)
+        builder.flat(Flat([line], 0 * starts, np.array(offsets), starts, ["work"] * count, np.zeros((count, 2), int)))
+        spans = np.array([[(0, 0), (block, block + 1), (0, 0)] for block in range(count)])
+        made = built(builder, spans)
+        return len(set(survey(made).kind.tolist()))
+
+    assert kinds([0, 4096, 8192, 12288]) == 1
+    assert kinds([0, 4096, 8192 + 64, 12288]) == 2
+    assert kinds([0, 0, 0, 0]) == 4

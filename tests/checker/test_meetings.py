@@ -13,7 +13,7 @@ from sim.checker.schedules import CUBE_AHEAD, VECTORS_AHEAD
 from sim.program.builder import Builder
 from sim.program.instructions import EVERY, Operand, barrier, set_flag, wait_flag
 from sim.program.program import FlagLabel
-from tests.checker.programs import program_of
+from tests.checker.programs import built
 from tests.instructions import hand_on, load, store, vector
 
 
@@ -47,10 +47,8 @@ def launch(lines_of, blocks=4, cores="vector", **fields):
             if own:
                 builder.call(builder.template("work", core == 0, own, [()] * len(own)), (0, 0))
             spans.append((first, len(builder)))
-    plain = program_of()
-    given = {name: getattr(plain, name) for name in ("chip", "rings", "tensors", "capacities", "groups", "unit_flag")}
-    given |= {"regions": (), "cores": cores, "flags": dict.fromkeys(range(4), FlagLabel("all have come", "meeting"))}
-    return builder.program(["work"], np.reshape(spans, (blocks, 3, 2)), **given | fields)
+    flags = dict.fromkeys(range(4), FlagLabel("all have come", "meeting"))
+    return built(builder, np.reshape(spans, (blocks, 3, 2)), cores=cores, flags=flags, **fields)
 
 
 def rules(program):
