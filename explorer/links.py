@@ -8,6 +8,7 @@ from sim import Chip, InputError
 from sim.chips import preset, presets
 from sim.chips.catalog import find_preset
 from sim.chips.chip import FITTED_TO_USER
+from sim.kernels.loading import is_kernel_file
 from sim.kernels.registry import config_class
 from sim.lang.config import Config, Constant, plain_name
 from sim.offers.rules import Rules
@@ -127,7 +128,7 @@ def _parameters(setup: Setup, start: Setup) -> dict[str, str]:
 
 
 def _our_kernel(name: str) -> Config:
-    if "." in name:  # never load_kernel: a link must not name a file on the server
+    if is_kernel_file(name):  # never load_kernel: a link must not name a file on the server
         raise InputError(f"the kernel {name[:40]!r} is not served: only the file given to `serve --kernel` is run")
     return config_class(name)()
 

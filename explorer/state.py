@@ -171,7 +171,8 @@ class Store(param.Parameterized):
             self.jobs.start(NOTING, lambda _: result.notes, lambda notes: self.param.update(notes=notes))
 
         def advise(progress: Progress) -> Advice:
-            return advice(result, progress) if result.verdict == OK else Advice(None, quick_advice(result))
+            is_cheap = result.verdict == OK and not result.config.is_compiled  # in C++, each neighbour takes a build
+            return advice(result, progress) if is_cheap else Advice(None, quick_advice(result))
 
         if result.verdict == OK:
             write_notes()

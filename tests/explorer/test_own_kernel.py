@@ -6,15 +6,13 @@ import pytest
 
 from explorer.cli import main
 from explorer.dashboard import TITLES
-from explorer.kernel_file import KernelFile
-from explorer.links import Link, Setup, parameters, read_parameters
+from explorer.links import Link, parameters, read_parameters
 from explorer.markup.inspector import inspection
 from sim import Attention, load_kernel, verify
-from sim.chips import preset
 from sim.formats.saved import dump_config
 from sim.kernels.registry import STARTING_POINTS
 from sim.offers.patterns import PATTERNS
-from tests.explorer.page import Page
+from tests.explorer.served import Served
 
 MINIMAL = STARTING_POINTS["minimal"].read_text()
 TWICE = "        c.exp(self.tiles[slot], self.tiles[slot])\n"
@@ -34,40 +32,19 @@ class Copy(Kernel[Nothing]):
 """
 
 
-class Served:
-    def __init__(self, folder, text=MINIMAL, **given):
-        self.path = folder / "Mine.py"
-        self.path.write_text(text)
-        config = load_kernel(self.path)().replace(given)
-        self.file = KernelFile(str(self.path), Setup(config, preset(config.default_chip)), given)
-        self.page = self.new_tab()
-        self.store = self.page.store
-
-    def new_tab(self):
-        config, chip = self.file.saved.start
-        page = Page(config, chip=chip)
-        assert not page.store.message
-        self.file.tell(page.store)
-        return page
-
-    def save(self, old, new):
-        text = self.path.read_text()
-        assert old in text
-        self.path.write_text(text.replace(old, new, 1))
-        self.file.reload()
-
-    def line_of(self, part):
-        return next(number for number, line in enumerate(self.path.read_text().splitlines(), 1) if part in line)
+def serve(folder, text=MINIMAL, **given):
+    (folder / "Mine.py").write_text(text)
+    return Served(folder / "Mine.py", given)
 
 
 @pytest.fixture
 def served(tmp_path):
-    return Served(tmp_path, rows=512)
+    return serve(tmp_path, rows=512)
 
 
 @pytest.mark.parametrize("start", ["lite", "bare"])
 def test_every_view_and_the_report_take_a_users_kernel(start, tmp_path):
-    served = Served(tmp_path, BARE if start == "bare" else STARTING_POINTS[start].read_text())
+    served = serve(tmp_path, BARE if start == "bare" else STARTING_POINTS[start].read_text())
     store = served.store
     served.save("\nclass ", "\n# saved again\nclass ")
     for view in TITLES.keys() - {"accuracy"}:
@@ -77,7 +54,7 @@ def test_every_view_and_the_report_take_a_users_kernel(start, tmp_path):
 
 
 def test_views_say_what_a_kernel_lacks(tmp_path):
-    served = Served(tmp_path, BARE)
+    served = serve(tmp_path, BARE)
     assert "no output or no method `reference`" in served.page.show("numerics").text
     assert "has no constants" in served.page.show("search").text
     served.save("    pass", "    spare: int = 1")
@@ -101,7 +78,7 @@ def test_a_users_kernel_is_replayed_mapped_and_tuned(served):
 
 
 def test_input_patterns_serve_a_users_attention(tmp_path):
-    page = Served(tmp_path, STARTING_POINTS["attention"].read_text(), s1=512).page.show("numerics")
+    page = serve(tmp_path, STARTING_POINTS["attention"].read_text(), s1=512).page.show("numerics")
     assert tuple(page.widget("Inputs").options) == PATTERNS
     page.enter("Inputs", "rising-max")
     replayed = verify(page.store.setup.config, inputs="rising-max")
@@ -202,7 +179,9 @@ def test_no_link_upload_or_saved_configuration_runs_a_file(served, tmp_path, mon
     assert ran.exists()
 
 
-@pytest.mark.parametrize("flags", ["--kernel absent.py", "--kernel matmul --set s0=1", "--chip none", "--s1 x"])
+@pytest.mark.parametrize(
+    "flags", ["--kernel absent.py", "--kernel matmul --set s0=1", "--chip none", "--s1 x", "--blocks 2"]
+)
 def test_serve_refuses_bad_flags_before_it_listens(flags, capsys):
     assert main(["serve", "--no-browser", "--port", "0", *flags.split()]) == 2
     assert len(capsys.readouterr().err.splitlines()) == 1

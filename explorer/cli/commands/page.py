@@ -19,6 +19,7 @@ from explorer.cli.options import (
     as_started,
     assignments,
     given_constants,
+    kinds_of,
     only_job,
 )
 from explorer.cli.origins import LOOPBACK, allowed_origins, url_host
@@ -28,7 +29,7 @@ from explorer.replays import Replays
 from sim import InputError, simulate
 from sim.answers.explanation import baseline_of
 from sim.formats.tensors import read_tensor_files
-from sim.lang.modules import source_of
+from sim.kernels.loading import files_of
 from sim.support.files import as_text, write_atomically
 
 
@@ -100,6 +101,7 @@ def _serve(args: argparse.Namespace) -> int:
 
 def _app(args: argparse.Namespace) -> str | Callable[[], Any]:
     if not (args.listing or args.kernel or args.model or args.chip_chosen or args.cold or given_constants(args)):
+        kinds_of(args)  # refuses the flags that go with a C++ file
         return str(APP)
     job = only_job(args, "serve")
     from explorer.dashboard import served_page
@@ -107,9 +109,9 @@ def _app(args: argparse.Namespace) -> str | Callable[[], Any]:
     from explorer.links import Setup
 
     start = Setup(job.config, job.chip)
-    if not source_of(job.config):
+    if not files_of(job.config):
         return lambda: served_page(start)
-    file = KernelFile(args.kernel, start, given_constants(args))
+    file = KernelFile(start, given_constants(args))
     file.start_watching()
     return lambda: served_page(file)
 
