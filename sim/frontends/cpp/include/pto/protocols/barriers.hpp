@@ -3,7 +3,7 @@
 #include <pto/protocols/messages.hpp>
 
 namespace pto {
-namespace detail {
+namespace standin {
 
 // `cores` is how many of this kind the barrier counts, or 0 for those of the launch.
 inline void meet_own_kind(int cores) {
@@ -26,18 +26,18 @@ inline void meet(SyncCoreType who, int cores) {
     }
 }
 
-}  // namespace detail
+}  // namespace standin
 
-template <SyncCoreType Who = SyncCoreType::AIVOnly> void SYNCALL() { detail::meet(Who, 0); }
+template <SyncCoreType Who = SyncCoreType::AIVOnly> void SYNCALL() { standin::meet(Who, 0); }
 
 // The soft form polls a counter in memory. It orders what the hard form does, and is recorded as that.
 template <SyncAllMode Mode, SyncCoreType Who = SyncCoreType::AIVOnly, class Workspace>
     requires is_global_data_v<Workspace>
 void SYNCALL(Workspace &, int32_t cores = 0) {
-    if (Mode == SyncAllMode::Hard) return detail::meet(Who, 0);
+    if (Mode == SyncAllMode::Hard) return standin::meet(Who, 0);
     constexpr int in_a_group = Who == SyncCoreType::Mix ? 3 : 1;
     if (cores % in_a_group) fa::refuse("a soft SYNCALL of mixed cores that counts no whole number of core groups");
-    detail::meet(Who, cores ? cores / in_a_group : fa::block_count());
+    standin::meet(Who, cores ? cores / in_a_group : fa::block_count());
     fa::barrier(fa::ALL);
 }
 
@@ -47,11 +47,11 @@ constexpr int kCvCommSlotBytes = 512, kCvMaxCores = 25;
 // A2/A3's cube sends the number through memory. Only the flag that announces it is recorded.
 template <int SlotBytes = kCvCommSlotBytes, int MostCores = kCvMaxCores>
 int TSYNC_CVID(int, uint8_t *mailbox) {
-    static_assert(detail::on_a5 || MostCores > 0, "TSYNC_CVID needs a positive number of cores");
-    if (!detail::on_a5) {
+    static_assert(standin::on_a5 || MostCores > 0, "TSYNC_CVID needs a positive number of cores");
+    if (!standin::on_a5) {
         if (!mailbox) fa::fail("TSYNC_CVID needs a buffer to send the core's number through");
-        if (detail::is_cube_build) detail::tell_peers(fa::MTE2, CV_COMM_CTRL, true, "TSYNC_CVID");
-        else detail::await_peers(fa::S, CV_COMM_CTRL, true, "TSYNC_CVID");
+        if (standin::is_cube_build) standin::tell_peers(fa::MTE2, CV_COMM_CTRL, true, "TSYNC_CVID");
+        else standin::await_peers(fa::S, CV_COMM_CTRL, true, "TSYNC_CVID");
     }
     return fa::core_index();
 }

@@ -11,30 +11,30 @@ template <uint8_t Flag, FIFOType Type, uint8_t Depth, uint8_t Period, class Prod
 struct TPipe {
     static constexpr bool is_v2c = Writes == TSyncOpType::TSTORE_V2GM || Writes == TSyncOpType::TINSERT_V2L1;
     static constexpr bool is_c2v = !is_v2c, direct = Type != FIFOType::GM_FIFO;
-    static constexpr detail::Handshake flags{"TPipe", Flag, is_c2v, direct};
-    static_assert(Writes < TSyncOpType::TLOAD && (detail::on_a5 || Reads == TSyncOpType::TLOAD),
+    static constexpr standin::Handshake flags{"TPipe", Flag, is_c2v, direct};
+    static_assert(Writes < TSyncOpType::TLOAD && (standin::on_a5 || Reads == TSyncOpType::TLOAD),
                   "a TPipe joins a writing operation to TLOAD");
-    static_assert(detail::on_a5 || !direct, "only A5 hands over a tile without global memory");
+    static_assert(standin::on_a5 || !direct, "only A5 hands over a tile without global memory");
     static_assert(Depth > 0, "a pipe has at least one slot");
 
     using DataFiFo = DataFIFO<std::conditional_t<direct, Cons, typename Cons::DType>, Type, Depth, Period>;
-    using Slots = detail::Panels<Prod, Cons, direct, Writes == TSyncOpType::TSTORE_C2GM_UFON, Ratio>;
+    using Slots = standin::Panels<Prod, Cons, direct, Writes == TSyncOpType::TSTORE_C2GM_UFON, Ratio>;
 
     // A third flag serves A5's `allocate<true>` and `free<true>`.
-    static constexpr detail::Handshake shifted(bool by_one) { return {"TPipe", Flag + by_one, is_c2v, direct}; }
+    static constexpr standin::Handshake shifted(bool by_one) { return {"TPipe", Flag + by_one, is_c2v, direct}; }
 
     static uint64_t turn_to(int index, const DataFiFo &fifo) {
         if (index < 0) fa::fail("a TPipe needs setTileId before its first entry");
         return flags.turn_to(index, (uint64_t)fifo.fifoBase, Slots::slot_bytes, Depth);
     }
 
-    struct Producer : detail::ProducingEnd {
+    struct Producer : standin::ProducingEnd {
         Producer() { setTileId(-1, -1); }
         template <bool Third = false> void allocate() const { shifted(Third).allocate(); }
         void record() const { flags.record(); }
         void push(DataFiFo &fifo, Prod &tile) { Slots::write(turn_to(tileIndex, fifo), entryOffset, tile); }
     };
-    struct Consumer : detail::ConsumingEnd {
+    struct Consumer : standin::ConsumingEnd {
         Consumer() { setTileId(-1, -1); }
         void wait() const { flags.wait(); }
         template <bool Third = false> void free() const { shifted(Third).free(); }

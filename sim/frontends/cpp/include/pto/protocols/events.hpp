@@ -36,7 +36,7 @@ template <Op Operation> struct OpPipeEntry { static constexpr pipe_t pipe = GetP
 template <Op Operation> void TSYNC() {
     constexpr pipe_t pipe = GetPipeByOp<Operation>();
     constexpr bool early = FA_REVISION < 202608;
-    static_assert(detail::on_a5 ? pipe == PIPE_ALL || pipe == PIPE_MTE3 || (pipe == PIPE_MTE2 && !early)
+    static_assert(standin::on_a5 ? pipe == PIPE_ALL || pipe == PIPE_MTE3 || (pipe == PIPE_MTE2 && !early)
                                 : pipe == PIPE_V || !early,
                   "TSYNC has no barrier for this operation's pipe on this chip");
     pipe_barrier(pipe);
@@ -56,8 +56,8 @@ template <Op From, Op To, bool Rotates = true, event_t Id = EVENT_ID0> struct Ev
     static constexpr pipe_t srcPipe = GetPipeByOp<From>(), dstPipe = GetPipeByOp<To>();
     static constexpr bool isSamePipe = srcPipe == dstPipe;
     static constexpr bool IsCrossCore =
-        From == Op::TMOV_A2V ? detail::on_a5 || dstPipe == PIPE_V
-                             : (From == Op::TMOV_V2M || From == Op::TEXTRACT_V2M) && (detail::on_a5 || dstPipe == PIPE_MTE1);
+        From == Op::TMOV_A2V ? standin::on_a5 || dstPipe == PIPE_V
+                             : (From == Op::TMOV_V2M || From == Op::TEXTRACT_V2M) && (standin::on_a5 || dstPipe == PIPE_MTE1);
     static constexpr uint8_t no_flag = 255;
 
     static_assert(!(IsCrossCore && Rotates), "an Event between cores cannot choose its own id");
@@ -71,13 +71,13 @@ template <Op From, Op To, bool Rotates = true, event_t Id = EVENT_ID0> struct Ev
     Event &operator=(RecordEvent) { return Init(); }
 
     Event &InitAddr(uint64_t) {
-        static_assert(IsCrossCore || detail::on_a5, "only an Event between cores takes the FFTS address");
+        static_assert(IsCrossCore || standin::on_a5, "only an Event between cores takes the FFTS address");
         return *this;
     }
 
     template <uint8_t Flag = no_flag> Event &Init() {
         static_assert(!IsCrossCore || Flag != no_flag, "an Event between cores is set with its flag: Record<FLAG>()");
-        if (IsCrossCore) detail::tell_peers(fa::Pipe(srcPipe), Flag);
+        if (IsCrossCore) standin::tell_peers(fa::Pipe(srcPipe), Flag);
         else if (!isSamePipe) set_flag(srcPipe, dstPipe, token);
         return *this;
     }
@@ -85,9 +85,9 @@ template <Op From, Op To, bool Rotates = true, event_t Id = EVENT_ID0> struct Ev
 
     template <uint8_t Flag = no_flag> Event &Wait() {
         static_assert(!IsCrossCore || Flag != no_flag, "an Event between cores is awaited with its flag: Wait<FLAG>()");
-        if (IsCrossCore) detail::await_peers(fa::Pipe(srcPipe), Flag, false);  // the library names the source's pipe
+        if (IsCrossCore) standin::await_peers(fa::Pipe(srcPipe), Flag, false);  // the library names the source's pipe
         else if (!isSamePipe) wait_flag(srcPipe, dstPipe, token);
-        else if (!detail::on_a5 || srcPipe == PIPE_MTE2 || srcPipe == PIPE_MTE3) pipe_barrier(srcPipe);
+        else if (!standin::on_a5 || srcPipe == PIPE_MTE2 || srcPipe == PIPE_MTE3) pipe_barrier(srcPipe);
         return *this;
     }
 };

@@ -7,7 +7,7 @@ namespace pto {
 enum class FIFOType : uint8_t { GM_FIFO, VEC_FIFO, MAT_FIFO, CTRL_FIFO };
 enum class VecCubeRatio : uint8_t { V1C1_VEC0, V1C1_VEC1, V2C1_VECS };
 
-namespace detail {
+namespace standin {
 
 // `flag` says that an entry is ready, and the next flag is the credit for another.
 struct Handshake {
@@ -69,7 +69,7 @@ struct ConsumingEnd : End {
 // Entries that this core has announced or awaited, by flag. A TSync_Custom is constant, and counts nothing.
 inline int entries_passed[2][flag_count];
 
-}  // namespace detail
+}  // namespace standin
 
 enum class SyncOpType : uint8_t { TSTORE_C2GM, TSTORE_V2GM, TMOV_C2UB, TINSERT_V2L1, TLOAD };
 
@@ -78,7 +78,7 @@ template <SyncOpType Writes, SyncOpType Reads> struct TSync_Custom {
     static constexpr bool is_v2c_gm = Writes == SyncOpType::TSTORE_V2GM, is_v2c_ub = Writes == SyncOpType::TINSERT_V2L1;
     static constexpr bool is_c2v = is_c2v_gm || is_c2v_ub, is_v2c = is_v2c_gm || is_v2c_ub;
     static_assert(Reads == SyncOpType::TLOAD && (is_c2v || is_v2c), "TSync_Custom joins a writing operation to TLOAD");
-    static_assert(detail::on_a5 || !(is_c2v_ub || is_v2c_ub), "only A5 hands over a tile without global memory");
+    static_assert(standin::on_a5 || !(is_c2v_ub || is_v2c_ub), "only A5 hands over a tile without global memory");
 
     uint16_t flag_id;
 
@@ -88,10 +88,10 @@ template <SyncOpType Writes, SyncOpType Reads> struct TSync_Custom {
     void free() const { at(passed() - 1).free(); }
 
 private:
-    int &passed() const { return detail::entries_passed[is_c2v][flag_id % detail::flag_count]; }
+    int &passed() const { return standin::entries_passed[is_c2v][flag_id % standin::flag_count]; }
 
-    detail::Handshake at(int index) const {
-        const detail::Handshake flags{"TSync_Custom", flag_id, is_c2v, is_c2v_ub || is_v2c_ub};
+    standin::Handshake at(int index) const {
+        const standin::Handshake flags{"TSync_Custom", flag_id, is_c2v, is_c2v_ub || is_v2c_ub};
         flags.turn_to(index, 0, 0, 0);
         return flags;
     }

@@ -14,7 +14,7 @@ constexpr uint16_t _getFFTSMsg(CVSyncMode mode, uint16_t flag, uint16_t count = 
     return getFFTSMsg(mode, flag, count);
 }
 
-namespace detail {
+namespace standin {
 
 #ifdef __DAV_CUBE__
 constexpr bool is_cube_build = true;
@@ -38,5 +38,5 @@ inline void await_peers(fa::Pipe pipe, int flag, bool both = true, const char *l
     if (is_cube_build && both) fa::wait_intra(pipe, flag + flag_count, library);
 }
 
-}  // namespace detail
+}  // namespace standin
 }  // namespace pto

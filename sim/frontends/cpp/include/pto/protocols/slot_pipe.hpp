@@ -43,11 +43,11 @@ template <uint8_t Flag, uint8_t Dir, uint32_t SlotBytes, uint32_t Slots, uint32_
 struct TPipe {
     static constexpr int ways = Dir % 4;
     static constexpr bool is_c2v = ways == DIR_C2V, is_v2c = ways == DIR_V2C, is_both = ways == DIR_BOTH;
-    static constexpr bool direct = detail::on_a5 && Dir % 8 < 4, unit_flag = UnitFlag;
-    static constexpr bool produces = is_both || is_c2v == detail::is_cube_build, consumes = is_both || !produces;
+    static constexpr bool direct = standin::on_a5 && Dir % 8 < 4, unit_flag = UnitFlag;
+    static constexpr bool produces = is_both || is_c2v == standin::is_cube_build, consumes = is_both || !produces;
     static constexpr uint32_t SyncPeriod = Slots > 2 ? Slots / 2 : Slots;
-    static_assert(Dir % 8 != UNDEFINED && (detail::on_a5 || Dir % 8 <= DIR_V2C_CTRL), "a TPipe has no such direction");
-    static_assert(Flag + (is_both ? 3 : 1) < detail::flag_count, "a pipe's flags, two for each direction, are at most 15");
+    static_assert(Dir % 8 != UNDEFINED && (standin::on_a5 || Dir % 8 <= DIR_V2C_CTRL), "a TPipe has no such direction");
+    static_assert(Flag + (is_both ? 3 : 1) < standin::flag_count, "a pipe's flags, two for each direction, are at most 15");
     static_assert(Slots > 0, "a pipe has at least one slot");
 
     using RingFiFo = RingFIFO<SlotBytes, Slots, LocalSlots>;
@@ -61,16 +61,16 @@ struct TPipe {
         return entries / SyncPeriod - taken;
     }
 
-    static constexpr detail::Handshake flags(bool outwards, TileSplitAxis split) {
-        const bool from_cube = is_both ? outwards == detail::is_cube_build : is_c2v;
+    static constexpr standin::Handshake flags(bool outwards, TileSplitAxis split) {
+        const bool from_cube = is_both ? outwards == standin::is_cube_build : is_c2v;
         return {"TPipe", Flag + (is_both && !from_cube ? 2 : 0), from_cube, direct, split != TILE_NO_SPLIT};
     }
 
-    struct Producer : detail::ProducingEnd {
+    struct Producer : standin::ProducingEnd {
         template <TileSplitAxis Split = TILE_UP_DOWN> void allocate() const { if (produces) flags(true, Split).allocate(); }
         template <TileSplitAxis Split = TILE_UP_DOWN> void record() const { if (produces) flags(true, Split).record(); }
     };
-    struct Consumer : detail::ConsumingEnd {
+    struct Consumer : standin::ConsumingEnd {
         template <TileSplitAxis Split = TILE_UP_DOWN> void wait() const { flags(false, Split).wait(); }
         template <TileSplitAxis Split = TILE_UP_DOWN> void free() const { if (consumes) flags(false, Split).free(); }
     };
@@ -81,23 +81,23 @@ struct TPipe {
 
     explicit TPipe(void *memory, uint32_t in_ub, uint32_t in_l1) : fifo{memory, in_ub, in_l1} {
         if (!ways) fa::refuse("a control FIFO, which branches on computed data");
-        if (is_both && detail::on_a5 && !direct) fa::refuse("DIR_BOTH_GM, which the library has not finished");
+        if (is_both && standin::on_a5 && !direct) fa::refuse("DIR_BOTH_GM, which the library has not finished");
         prod.entryOffset = ring_offset(true), cons.entryOffset = ring_offset(false);
-        for (uint32_t i = 0; detail::on_a5 && i < SyncPeriod; ++i) cons.template free<at_the_ends>();
+        for (uint32_t i = 0; standin::on_a5 && i < SyncPeriod; ++i) cons.template free<at_the_ends>();
     }
 
     ~TPipe() {
-        const uint32_t owed = detail::on_a5 ? SyncPeriod : countPendingFreeCredits(prod.tileIndex);
+        const uint32_t owed = standin::on_a5 ? SyncPeriod : countPendingFreeCredits(prod.tileIndex);
         for (uint32_t i = 0; i < owed; ++i) prod.template allocate<at_the_ends>();
     }
 
     // With two directions in memory, tiles on their way to the cube have a second ring. Tensors do not.
     static constexpr int ring_offset(bool outwards) {
-        return is_both && !direct && outwards != detail::is_cube_build ? Slots * SlotBytes : 0;
+        return is_both && !direct && outwards != standin::is_cube_build ? Slots * SlotBytes : 0;
     }
 
     uint64_t turn_to(bool outwards, int index, int ring = 0) const {
-        const detail::Handshake way = flags(outwards, TILE_UP_DOWN);
+        const standin::Handshake way = flags(outwards, TILE_UP_DOWN);
         const uint64_t base = direct ? local_base(way.from_cube) : (uint64_t)fifo.GM_SLOT_BUFFER;
         return way.turn_to(index, base + ring, SlotBytes, Slots) - ring;
     }
@@ -120,7 +120,7 @@ private:
     static constexpr TileSplitAxis at_the_ends = NoSplit ? TILE_NO_SPLIT : TILE_UP_DOWN;
 };
 
-namespace detail {
+namespace standin {
 
 // A vector core's part of a slot in memory. Where the extent is odd, vec0 has the extra row or column.
 template <class Data> auto share_of_slot(uint64_t slot, Data &tile, TileSplitAxis split, int core) {
@@ -139,7 +139,7 @@ template <class Pipe, TileSplitAxis Split, class Tensor> void lend(uint64_t slot
     TASSIGN(tensor, (typename Tensor::DType *)slot + core * before);
 }
 
-}  // namespace detail
+}  // namespace standin
 
 template <class Pipe, class Data, TileSplitAxis Split, class... Events> requires is_tile_data_v<Data>
 RecordEvent TPUSH(Pipe &pipe, Data &tile, int32_t core, Events &...events) {
@@ -148,17 +148,17 @@ RecordEvent TPUSH(Pipe &pipe, Data &tile, int32_t core, Events &...events) {
     const uint64_t slot = pipe.template claim<Split>(Pipe::ring_offset(true)) + pipe.prod.entryOffset;
     if constexpr (!Pipe::produces) {  // the library builds each end for its own core alone
     } else if constexpr (Data::Loc == TileType::Acc) {
-        if constexpr (Pipe::direct) detail::move_accumulator<Split>(slot, tile);
-        else detail::store_accumulator<Pipe::unit_flag>(slot, tile, tile.GetValidRow(), tile.GetValidCol());
+        if constexpr (Pipe::direct) standin::move_accumulator<Split>(slot, tile);
+        else standin::store_accumulator<Pipe::unit_flag>(slot, tile, tile.GetValidRow(), tile.GetValidCol());
     } else if constexpr (Pipe::direct) {
         constexpr int down = Split == TILE_UP_DOWN ? 2 : 1, across = Split == TILE_LEFT_RIGHT ? 2 : 1;
         using Whole = Tile<TileType::Mat, typename Data::DType, Data::Rows * down, Data::Cols * across,
                            BLayout::ColMajor, DYNAMIC, DYNAMIC, SLayout::RowMajor>;
         static_assert(Split <= TILE_LEFT_RIGHT, "a tile that goes straight to L1 cannot be split unevenly");
-        detail::insert_share<Split>(slot, Whole(tile.GetValidRow() * down, tile.GetValidCol() * across), tile, core);
+        standin::insert_share<Split>(slot, Whole(tile.GetValidRow() * down, tile.GetValidCol() * across), tile, core);
     } else {
         if (Split > TILE_LEFT_RIGHT) fa::refuse("an uneven split on the way to the cube, which the library lacks");
-        auto share = detail::share_of_slot(slot, tile, Split, core);
+        auto share = standin::share_of_slot(slot, tile, Split, core);
         TSTORE(share, tile);
     }
     if (pipe.prod.isRecord) pipe.prod.template record<Split>();
@@ -177,9 +177,9 @@ RecordEvent TPOP(Pipe &pipe, Data &tile, int32_t core, Events &...events) {
         TASSIGN(tile, slot);
     } else {
         using Ring = typename Pipe::RingFiFo;
-        const uint64_t step = detail::on_a5 ? Data::Rows * Data::Cols * sizeof(typename Data::DType) : Ring::SLOT_SIZE;
+        const uint64_t step = standin::on_a5 ? Data::Rows * Data::Cols * sizeof(typename Data::DType) : Ring::SLOT_SIZE;
         TASSIGN(tile, pipe.local_base(in_ub) + index % Ring::LOCAL_SLOT_NUM * step);
-        auto share = detail::share_of_slot(slot, tile, in_ub ? Split : TILE_NO_SPLIT, core);
+        auto share = standin::share_of_slot(slot, tile, in_ub ? Split : TILE_NO_SPLIT, core);
         TLOAD(tile, share);
         pipe.template release<Split>();
     }
@@ -187,7 +187,7 @@ RecordEvent TPOP(Pipe &pipe, Data &tile, int32_t core, Events &...events) {
 }
 
 template <class Pipe, class Data, TileSplitAxis Split, class... Events>
-detail::Recorded<Events...> TPUSH(Pipe &pipe, Data &data, Events &...events) {
+standin::Recorded<Events...> TPUSH(Pipe &pipe, Data &data, Events &...events) {
     if constexpr (is_tile_data_v<Data>) {
         return TPUSH<Pipe, Data, Split>(pipe, data, int32_t(fa::subblock_index()), events...);
     } else {
@@ -199,12 +199,12 @@ detail::Recorded<Events...> TPUSH(Pipe &pipe, Data &data, Events &...events) {
 }
 
 template <class Pipe, class Data, TileSplitAxis Split, class... Events>
-detail::Recorded<Events...> TPOP(Pipe &pipe, Data &data, Events &...events) {
+standin::Recorded<Events...> TPOP(Pipe &pipe, Data &data, Events &...events) {
     if constexpr (is_tile_data_v<Data>) {
         return TPOP<Pipe, Data, Split>(pipe, data, int32_t(fa::subblock_index()), events...);
     } else {
         TSYNC(events...);
-        detail::lend<Pipe, Split>(pipe.turn_to(false, pipe.cons.tileIndex++), data);
+        standin::lend<Pipe, Split>(pipe.turn_to(false, pipe.cons.tileIndex++), data);
         pipe.cons.template wait<Split>();
         return {};
     }
@@ -227,7 +227,7 @@ RecordEvent TPUSH(Pipe &pipe, Acc &tile, Events &...events) {
         TMOV<Params::Phase, Whole, Acc, AccToVecMode(Params::SubBlockId), Params::ReluMode>(whole, tile);
     } else {
         if (!is_nd) fa::refuse("a TPUSH through memory in another layout than NZ2ND");
-        auto whole = detail::matrix_in_slot<T>(slot, tile.GetValidRow(), tile.GetValidCol(), tile.GetValidCol());
+        auto whole = standin::matrix_in_slot<T>(slot, tile.GetValidRow(), tile.GetValidCol(), tile.GetValidCol());
         TSTORE<Params::Phase, Acc, decltype(whole), Params::AtomicT, Params::ReluMode>(whole, tile);
     }
     if (pipe.prod.isRecord) pipe.prod.template record<TILE_NO_SPLIT>();
@@ -237,7 +237,7 @@ RecordEvent TPUSH(Pipe &pipe, Acc &tile, Events &...events) {
 template <class Pipe, class Tensor, TileSplitAxis Split, class... Events> requires is_global_data_v<Tensor>
 RecordEvent TALLOC(Pipe &pipe, Tensor &tensor, Events &...events) {
     TSYNC(events...);
-    detail::lend<Pipe, Split>(pipe.template claim<Split>(), tensor);
+    standin::lend<Pipe, Split>(pipe.template claim<Split>(), tensor);
     return {};
 }
 
@@ -252,7 +252,7 @@ RecordEvent TFREE(Pipe &pipe, Tensor &, Events &...events) {
 // On A2/A3, TPOP has already freed a tile's slot.
 template <class Pipe, TileSplitAxis Split, class... Events> RecordEvent TFREE(Pipe &pipe, Events &...events) {
     TSYNC(events...);
-    if (detail::on_a5) pipe.template release<Split>();
+    if (standin::on_a5) pipe.template release<Split>();
     return {};
 }
 

@@ -9,20 +9,20 @@ template <uint8_t Flag, FIFOType Type, uint8_t Depth, uint8_t Period, class Prod
 struct TMPipe {
     static constexpr bool is_c2v = Prod::Loc == TileType::Acc, is_v2c = Prod::Loc == TileType::Vec;
     static constexpr bool direct = Type != FIFOType::GM_FIFO;
-    static constexpr detail::Handshake flags{"TMPipe", Flag, is_c2v, direct};
-    static_assert(Flag + 1 < detail::flag_count, "a pipe's two flags are at most 15");
+    static constexpr standin::Handshake flags{"TMPipe", Flag, is_c2v, direct};
+    static_assert(Flag + 1 < standin::flag_count, "a pipe's two flags are at most 15");
     static_assert(Depth > 0, "a pipe has at least one slot");
-    static_assert(detail::on_a5 || !direct, "only A5 hands over a tile without global memory");
+    static_assert(standin::on_a5 || !direct, "only A5 hands over a tile without global memory");
     static_assert(Type != (is_c2v ? FIFOType::MAT_FIFO : FIFOType::VEC_FIFO), "a direct FIFO lies in its consumer's memory");
 
     using DataFiFo = DataFIFO<std::conditional_t<direct, Cons, typename Cons::DType>, Type, Depth, Period, LocalDepth>;
-    using Slots = detail::Panels<Prod, Cons, direct, UnitFlag, Ratio>;
+    using Slots = standin::Panels<Prod, Cons, direct, UnitFlag, Ratio>;
 
-    struct Producer : detail::ProducingEnd {
+    struct Producer : standin::ProducingEnd {
         void allocate() const { if (flags.produces_here()) flags.allocate(); }
         void record() const { flags.record(); }
     };
-    struct Consumer : detail::ConsumingEnd {
+    struct Consumer : standin::ConsumingEnd {
         void wait() const { flags.wait(); }
         void free() const { if (!flags.produces_here()) flags.free(); }
     };
@@ -46,7 +46,7 @@ RecordEvent TPUSH(Data &tile, Pipe &pipe, Events &...events) {
     const uint64_t slot = pipe.turn_to(pipe.prod.tileIndex);
     if (pipe.prod.isAllocate) pipe.prod.allocate();
     Pipe::Slots::write(slot, pipe.prod.entryOffset, tile);
-    pipe.prod.tileIndex += !detail::on_a5;
+    pipe.prod.tileIndex += !standin::on_a5;
     if (pipe.prod.isRecord) pipe.prod.record();
     return {};
 }
@@ -61,15 +61,15 @@ RecordEvent TPOP(Data &tile, Pipe &pipe, Events &...events) {
         if constexpr (constexpr unsigned depth = Pipe::DataFiFo::localFiFoDepth; depth > 0)
             TASSIGN(tile, uint64_t(pipe.fifo.localFiFoBase + pipe.cons.tileIndex % depth * Pipe::Slots::tile_bytes));
         Pipe::Slots::read(slot + pipe.cons.entryOffset, tile);
-        pipe.cons.tileIndex += !detail::on_a5;
+        pipe.cons.tileIndex += !standin::on_a5;
         if (pipe.cons.isFree) pipe.cons.free();
     }
     return {};
 }
 
-template <class Pipe, class... Events> detail::Recorded<Events...> TFREE(Pipe &pipe, Events &...events) {
+template <class Pipe, class... Events> standin::Recorded<Events...> TFREE(Pipe &pipe, Events &...events) {
     TSYNC(events...);
-    if (detail::on_a5 && pipe.cons.isFree) pipe.cons.free();
+    if (standin::on_a5 && pipe.cons.isFree) pipe.cons.free();
     return {};
 }
 

@@ -6,7 +6,7 @@ namespace pto {
 
 enum TileSplitAxis : uint8_t { TILE_NO_SPLIT, TILE_UP_DOWN, TILE_LEFT_RIGHT, TILE_UP_DOWN_ODD, TILE_LEFT_RIGHT_ODD };
 
-namespace detail {
+namespace standin {
 
 template <class T> auto matrix_in_slot(uint64_t address, int rows, int cols, int pitch) {
     using Extent = Shape<1, 1, 1, DYNAMIC, DYNAMIC>;
@@ -93,7 +93,7 @@ private:
     }
 };
 
-}  // namespace detail
+}  // namespace standin
 
 template <class T, FIFOType Type, int Depth, int Period, int LocalDepth = 0> struct DataFIFO {
     using DType = T;
