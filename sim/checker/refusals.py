@@ -40,7 +40,7 @@ def _refused(program: Program) -> Iterator[tuple[int, int, str, str, _Place | No
     for each in distinct:
         if fault := broken_limit(each, program.chip) or (taken and _library_flag(each, taken)):
             broken[id(each)] = fault
-        elif each.dst and not OPERATIONS[each.op].any_address and (operands := [*filter(_may_wander, each.named)]):
+        elif each.dst and (operands := [o for o in each.named if o.shift and _may_wander(each, o)]):
             wandering[id(each)] = operands
     for number, template in enumerate(program.templates if broken or wandering else ()):
         stop_if_asked()
@@ -60,9 +60,9 @@ def _library_flag(instruction: Instruction, taken: dict[int, str]) -> tuple[str,
     return None
 
 
-def _may_wander(operand: Operand) -> bool:
+def _may_wander(instruction: Instruction, operand: Operand) -> bool:
     """Whether some call can move it off its alignment."""
-    if not operand.shift or operand.is_global:
+    if operand.is_global or OPERATIONS[instruction.op].any_address:
         return False
     return bool(operand.address % ALIGNMENT or any(factor % ALIGNMENT for _, factor in operand.shift))
 

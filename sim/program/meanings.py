@@ -130,7 +130,7 @@ def mmad(instruction: Instruction, *values: Array) -> Array:
     first = int(not instruction.init)
     left, right = values[first : first + 2]
     if left.dtype == np.int8:  # fp64 holds any such sum exactly, and is much quicker
-        product = (left.astype(np.float64) @ right.astype(np.float64)).astype(np.int32)
+        product: Array = (left.astype(np.float64) @ right.astype(np.float64)).astype(np.int32)
     else:
         product = left.astype(np.float32) @ right.astype(np.float32)
     for addend in (*values[:first], *values[first + 2 :]):  # the accumulator, and the bias

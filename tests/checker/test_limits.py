@@ -1,43 +1,22 @@
 """Each limit of the hardware, on both sides of its edge."""
 
-import dataclasses
-import re
 from pathlib import Path
 
 import pytest
 
-from sim import Attention, check, load_chip, load_kernel, record, simulate, verify
+from sim import Attention, check, load_kernel, record, simulate, verify
 from sim.answers.advice import levers
 from sim.checker.refusals import refusals
-from sim.formats.listings import parse_listing
 from sim.kernels.registry import STARTING_POINTS
 from sim.lang import Event, Flag, fp16
 from sim.search.tune import tune
 from tests.attention.shapes import A2, A5
 from tests.checker.programs import Editor, kernel_of
-
-HEADER = """
-#: format_version 2
-#: chip {"name": "910B2"}
-#: launch {"block": 0, "unit_flag": false, "point_to_point": false}
-#: capacities {"L1": 524288, "L0A": 65536, "L0B": 65536, "L0C": 131072, "UB": 196608}
-#: tensor {"name": "x", "nbytes": 1048576, "given": true}
-"""
-
-
-def operand(match):
-    """`UB:8x16` is dense fp32 in ND at byte 0. Any of @BYTE, :TYPE and :LAYOUT with a pitch may follow its parts."""
-    space, address, rows, cols, dtype, layout, pitch = match.groups()
-    layout = layout or "ND"
-    dense = {"ND": cols, "DN": rows, "NZ": -(-int(rows) // 16) * 16, "ZN": -(-int(cols) // 16) * 16}[layout]
-    return f"{space}@{address or 0}:{rows}x{cols}:{dtype or 'f32'}:{layout}{pitch or dense}"
+from tests.program.shorthand import listing_of
 
 
 def broken(line, chip):
-    line = re.sub(r"(\w+)(?:@(\d+))?:(\d+)x(\d+)(?::([a-z]+\d+))?(?::([A-Z]{2})(\d*))?", operand, line)
-    on_cube = re.search("^load L1|L0", line)
-    text = f"{HEADER}[cube]\n{line * bool(on_cube)}\n[vec0]\n{line * (not on_cube)}\n[vec1]"
-    found = refusals(dataclasses.replace(parse_listing(text), chip=load_chip(chip)))
+    found = refusals(listing_of(line, chip))
     return found[0].rule if found else None
 
 
@@ -121,8 +100,37 @@ BOTH = [  # an instruction, and the rule that it breaks on A2/A3 and on A5
     ("load L1:16385x16:NZ x:16385x16", "size"),
     ("store x:1x4095 L0C:1x4095:NZ", None),
     ("store x:1x4096 L0C:1x4096:NZ", "size"),
+    ("add UB:8x16:i16 UB:8x16:i16 2", None),
+    ("and UB:8x8 UB:8x8 UB:8x8", "type"),
+    ("axpy UB:8x16:f16 UB:8x16 2", "type"),
+    ("cmp UB:8x1:i8:ND32 UB:8x8 lt 0", "type"),
+    ("select UB:8x16 UB:8x2:u8:ND32 UB:8x16 UB:8x16:f16", "type"),
+    ("gather UB:8x8 UB:1x8 UB:8x8", "type"),
+    ("pick UB:1x8:u32 UB:1x16 p0101", None),
+    ("pick UB:1x8:f16 UB:1x16 p0101", "type"),
+    ("cvt UB:8x16:u16 UB:8x16 rint", "type"),
+    ("store x:8x8:i32 UB:8x8:i32 atomic", None),
+    ("store x:8x8:u32 UB:8x8:u32 atomic", "type"),
+    (multiply(dst="i32:NZ", left="i8"), None),
+    (multiply().replace(" init", " BiasTable:1x16:i32 init"), "type"),
+    ("extract L0A:16x8:ZZ8/8 L1:16x8:NZ/8", None),
+    ("extract L0A:16x8:f16:ZZ8 L1:16x8:f16:NZ", "fractal"),
+    ("extract BiasTable@32:1x16 L1:1x16", "size"),
+    ("extract_scales ScaleTable:1x16 L1:1x16", "type"),
+    ("copy UB:16x16:NZ UB:16x16", "layout"),
+    ("fill L1:16x16:NZ 0", None),
+    ("fill UB@4:1x3 0", "alignment"),
+    ("pad UB@4:1x3 0", None),
+    ("scalar_read UB@4:1x1", None),
 ]
 DIFFERING = [
+    ("add UB:8x8:u32 UB:8x8:u32 2", "type", None),
+    ("abs UB:8x8:i32 UB:8x8:i32", "type", None),
+    ("recip UB:8x8 UB:8x8", "layout", None),
+    ("divs UB:8x8 UB:8x8 reversed 2", "layout", None),
+    ("extract BiasTable:1x16 L1:1x16:bf16", "type", None),
+    ("extract BiasTable:1x272 L1:1x272", "size", None),
+    ("move UB:16x16 L0C:16x16:NZ", "no-such-operation", None),
     ("barrier V", None, "vector-barrier"),
     *(
         (f"{op} UB:8x16:bf16 UB:8x16:bf16 2", "type", None)

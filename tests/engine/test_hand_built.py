@@ -40,7 +40,8 @@ def compute(cycles):
     return vector("muls", matrix("UB", cycles), matrix("UB", cycles), scalar=2)
 
 
-MULTIPLY = mmad(matrix("L0C", 16, 128), matrix("L0A", 16, 16), matrix("L0B", 16, 128), True, True)  # 64 cycles
+LEFT, RIGHT = (each._replace(dtype="float16") for each in (matrix("L0A", 16, 16), matrix("L0B", 16, 128)))
+MULTIPLY = mmad(matrix("L0C", 16, 128), LEFT, RIGHT, True, True)  # 64 cycles
 DRAIN = store(matrix("y", 16, 128), matrix("L0C", 16, 128))  # 16 cycles
 
 

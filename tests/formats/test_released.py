@@ -90,6 +90,19 @@ def test_a_listing_of_version_2():
     assert check(listing).verdict == "ok"
 
 
+def test_a_listing_of_version_3():
+    listing = read_listing(FILES / "listing-3.txt")
+    work = [instruction for instruction, _ in listing.lines() if instruction.dst]
+    assert (listing.cores, listing.region("own").of_group) == ("vector", False)
+    assert (work[0].scalar, work[2].modes, work[2].dst.dtype, work[-1].adds) == (
+        -float("inf"),
+        ("floor",),
+        "int32",
+        True,
+    )
+    assert check(listing).verdict == "ok"
+
+
 def test_an_a5_chip_of_version_1_takes_the_later_figures_from_its_arch(tmp_path):
     text = (FILES / "chip-1.toml").read_text("utf-8").replace("arch = 2201", "arch = 3510")
     (tmp_path / "a5.toml").write_text(text, "utf-8")

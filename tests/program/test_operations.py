@@ -1,5 +1,8 @@
 """Each row of the table: through the language, the checker, the engine, the interpreter and a listing."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -8,6 +11,7 @@ from sim.formats.listings import parse_listing
 from sim.frontends.listing.writer import full_listing
 from sim.lang import Constants, Kernel, fp32
 from sim.program.operations import OPERATIONS
+from tests.program import test_meanings
 
 # The arguments after the destination, and what they make of x and y. A column is y's first.
 CASES = {
@@ -30,6 +34,7 @@ CASES = {
     "cast": ("x", lambda x, y: x),
     "fill": ("7", lambda x, y: np.full_like(x, 7)),
     "tri": ("2", lambda x, y: np.triu(np.ones_like(x), 2)),
+    "divs": ("x 4 reversed", lambda x, y: 4 / x),
     "ramp": ("", lambda x, y: 0 * x[:1] - np.arange(64)),
 }
 IN_OUR_KERNELS = {"load", "store", "extract", "mmad", "move_split", "insert", "nd_to_nz", "fused"}
@@ -54,7 +59,9 @@ def kernel_with(op):
                 for name, source in (("x", self.x), ("y", self.y), ("column", self.y[:, :1])):
                     c.load(self.ub[name], source)
                 c.barrier()
-                getattr(c, op)(self.result, *(self.ub.get(word) or float(word) for word in arguments.split()))
+                words, mode, _ = arguments.partition("reversed")
+                given = [self.ub.get(word) or float(word) for word in words.split()]
+                getattr(c, op)(self.result, *given, **({"mode": mode} if mode else {}))
                 c.barrier()
                 c.store(self.o, self.result)
 
@@ -65,7 +72,12 @@ def kernel_with(op):
 
 
 def test_every_operation_has_a_case():
-    assert CASES.keys() | IN_OUR_KERNELS == OPERATIONS.keys()
+    assert CASES.keys() | IN_OUR_KERNELS | {line.split()[0] for line in test_meanings.CASES} == OPERATIONS.keys()
+
+
+def test_the_manual_names_every_operation_and_mode():
+    named = set(re.findall(r"`(\w+)", (Path(__file__).parents[2] / "docs/operations.md").read_text("utf-8")))
+    assert {word for op, row in OPERATIONS.items() for word in (op, *row.modes)} <= named
 
 
 @pytest.mark.parametrize("op", CASES)

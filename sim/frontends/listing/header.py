@@ -151,17 +151,17 @@ class Header:
 
 def _validated(key: str, value: Any) -> dict[str, Any]:
     fields = _FIELDS[key]
-    value = {**USUAL.get(key, {}), **value} if isinstance(value, dict) else None
-    if value is None or value.keys() != fields.keys():
+    whole = {**USUAL.get(key, {}), **value} if isinstance(value, dict) else {}
+    if whole.keys() != fields.keys():
         raise InputError(f"{key} takes just the fields {', '.join(fields)}")
     for name, allowed in fields.items():
-        given = value[name]
+        given = whole[name]
         if isinstance(allowed, range):
             if type(given) is not int or given not in allowed:
                 raise InputError(f"{key}'s {name} must be a whole number from {allowed.start} to {allowed[-1]:,}")
         elif given not in allowed if isinstance(allowed, tuple) else not isinstance(given, allowed):
             raise InputError(f"{key}'s {name} cannot be {json.dumps(given)[:40]}")
-    return value
+    return whole
 
 
 def _chip(value: Any) -> Chip:
