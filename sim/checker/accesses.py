@@ -23,6 +23,7 @@ from sim.support.errors import InputError
 ACCESS = np.dtype(
     [(name, np.int32) for name in ("step", "footprint", "space", "writes", "excuse", "tile", "site", "role")]
 )
+Cells = tuple[NDArray[np.void], Small, Small, int]
 _MAX_RUNS, MAX_COVER = 2**23, 2**25
 _CUBE_SPACES = ("L1", "L0A", "L0B", "L0C", *TABLES)
 
@@ -177,7 +178,7 @@ class Accesses:
             before[self.step[writes], (self.space[writes] == 1).astype(int)] = self.step[reads]
         return before
 
-    def in_cells(self) -> tuple[NDArray[np.void], Small, Small, int]:
+    def in_cells(self) -> Cells:
         """The accesses as ACCESS, where each footprint's cells start in a list, that list, and the count of cells."""
         table, shapes = self._table, len(self._table.extent)
         watched = self._watched

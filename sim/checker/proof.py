@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from sim.checker.accesses import Accesses
 from sim.checker.deadlock import deadlock
 from sim.checker.findings import WRONG, Finding
@@ -17,7 +15,7 @@ from sim.support.progress import Progress, stop_if_asked, unreported
 
 def prove_block(program: Program, block: int) -> list[Finding]:
     """Under every schedule. Of a block that cannot finish, nothing else is said."""
-    return _findings(_accesses(program, block))
+    return _findings(_accesses(program, block), set())
 
 
 def _accesses(program: Program, block: int) -> Accesses:
@@ -26,7 +24,7 @@ def _accesses(program: Program, block: int) -> Accesses:
     return Accesses(graph)
 
 
-def _findings(accesses: Accesses) -> list[Finding]:
+def _findings(accesses: Accesses, known: set[Any]) -> list[Finding]:
     graph = accesses.graph
     assumed = accesses.assumed if graph.program.assumptions else None
     stop_if_asked()
@@ -36,10 +34,7 @@ def _findings(accesses: Accesses) -> list[Finding]:
     stop_if_asked()
     clocks = graph.clocks(walk.order)
     stop_if_asked()
-    found = list(races(accesses, walk.order, clocks))
-    if any(finding.rule == "race" for finding in found):
-        # A pipe that has lost its wait runs far ahead. The listing's order names the pair next to the fault instead.
-        found = list(races(accesses, graph.walk(np.arange(len(graph.lane)), assumed).order, clocks, True))
+    found = list(races(accesses, walk.order, clocks, known))
     stop_if_asked()
     return [*found, *overruns(accesses), *token_findings(graph, clocks)]
 
@@ -47,6 +42,7 @@ def _findings(accesses: Accesses) -> list[Finding]:
 def prove(program: Program, blocks: Sequence[int], progress: Progress = unreported) -> list[Finding]:
     """One finding for each fault, space and pair of source lines, from the first of these blocks that shows it."""
     found: dict[tuple[Any, ...], Finding] = {}
+    known: set[Any] = set()
     last: Accesses | None = None
     accesses: Accesses | None
     for done, block in enumerate(blocks):
@@ -54,10 +50,10 @@ def prove(program: Program, blocks: Sequence[int], progress: Progress = unreport
         stop_if_asked()
         if last and not program.has_meetings and (program.spans[block] == program.spans[last.graph.block]).all():
             accesses = last.of_twin(block)
-            findings = list(overruns(accesses)) if accesses.overlap_as(last) else _findings(accesses)
+            findings = list(overruns(accesses)) if accesses.overlap_as(last) else _findings(accesses, known)
         else:
             last = accesses = None  # two long blocks at once would double the memory
-            findings = _findings(last := _accesses(program, block))
+            findings = _findings(last := _accesses(program, block), known)
         for finding in findings:
             sites = {
                 (line.site, line.callers) for line in finding.instructions if finding.space and finding.verdict == WRONG

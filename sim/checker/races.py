@@ -1,21 +1,21 @@
 """What a block's accesses do wrong: races, overruns, and reads of bytes that nothing wrote."""
 
-import dataclasses
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from sim.checker import passes
-from sim.checker.accesses import Accesses
+from sim.checker.accesses import Accesses, Cells
 from sim.checker.findings import HAZARD_RULE, MOST_OF_A_KIND, OK, SCRATCH_RULE, WRONG, Finding, Overwrite
 from sim.checker.graph import Graph, Small
 from sim.checker.passes import ALL_LANES, FIRST_SCALAR_LANE, HAZARD, NONE, SPOILT
 from sim.checker.pipes import settled
-from sim.checker.racing_lines import further_pairs
+from sim.checker.racing_lines import with_further_pairs
 from sim.checker.remedies import remedy
 from sim.checker.schedules import Schedule, holding, late
-from sim.program.instructions import Operand
+from sim.program.instructions import CORES, LANE_NAMES, Operand
 from sim.program.program import Assumption, Ints
 from sim.program.scratch import LIBRARY, library_scratch
 
@@ -36,34 +36,50 @@ def overruns(accesses: Accesses) -> Iterator[Finding]:
         )
 
 
-def races(accesses: Accesses, order: Small, clocks: Small, lists_lines: bool = False) -> Iterator[Finding]:
-    """`order` must keep the program's assumptions, or an excused race could hide one that is not."""
-    graph, (rows, firsts, cells, count) = accesses.graph, (in_cells := accesses.in_cells())
+def _conflicts(accesses: Accesses, cells: Cells, order: Small, clocks: Small) -> tuple[list[Small], Small]:
+    """For each space, excuse and pair of sites, earliest first: pairs of accesses, each with that excuse.
+
+    And each cell's first read that nothing has written.
+    """
     (keys, counts), pairs = np.zeros((2, _KEYS), np.int64), np.empty((_KEYS, _PAIRS_KEPT, 3), np.int32)
+    graph, count = accesses.graph, cells[-1]
     written, unwritten = np.full((2, count), NONE, np.int32)
     has_data, readers = np.zeros((2, count), np.int32)
     shadow = (written, has_data, readers, np.empty((count, 2 * ALL_LANES), np.int32), unwritten)
     ordering = order, graph.lane, clocks, settled(graph, clocks)
-    passes.find_races(*ordering, accesses.first, rows, firsts, cells, *shadow, keys, counts, pairs)
+    passes.find_races(*ordering, accesses.first, *cells[:-1], *shadow, keys, counts, pairs)
+    slots = sorted(np.flatnonzero(counts).tolist(), key=lambda slot: pairs[slot, 0, 1])
+    return [pairs[slot, : counts[slot]] for slot in slots], unwritten
+
+
+def races(accesses: Accesses, order: Small, clocks: Small, known: set[Any]) -> Iterator[Finding]:
+    """`order` must keep the program's assumptions, or an excused race could hide one that is not.
+
+    It leaves out the pairs of sites that other blocks have made `known`, and adds its own.
+    """
+    graph, cells = accesses.graph, accesses.in_cells()
+    conflicts, unwritten = _conflicts(accesses, cells, order, clocks)
+    if any(not each[0, 2] and not any(map(accesses.is_scratch, each[0, :2])) for each in conflicts):
+        # A pipe that has lost its wait runs far ahead. The listing's order names the pair next to the fault instead.
+        order = graph.walk(np.arange(len(graph.lane)), accesses.assumed if graph.program.assumptions else None).order
+        conflicts, unwritten = _conflicts(accesses, cells, order, clocks)
     has_race, told = np.zeros(len(accesses.spaces), bool), Counter[tuple[int, int]]()
-    findings, of_space = list[Finding](), defaultdict[str, list[int]](list)
-    for slot in sorted(np.flatnonzero(counts).tolist(), key=lambda slot: pairs[slot, 0, 1]):
-        space, excuse = int(accesses.space[pairs[slot, 0, 1]]), int(pairs[slot, 0, 2])
+    findings: list[Finding] = []
+    for found in conflicts:
+        space, excuse = int(accesses.space[found[0, 1]]), int(found[0, 2])
         has_race[space] |= excuse == 0
         told[space, excuse] += 1
-        if told[space, excuse] <= MOST_OF_A_KIND:
-            found = pairs[slot, : counts[slot], :2]
+        sites = sorted(cells[0][["site", "role"]][found[0, :2]].tolist())
+        if told[space, excuse] <= MOST_OF_A_KIND and (key := (accesses.spaces[space], excuse, *sites)) not in known:
+            known.add(key)
             if excuse < 0:
-                findings.append({HAZARD: _hazard, SPOILT: _spoilt}[excuse](accesses, found[0]))
-                continue
-            of_space[accesses.spaces[space]] += [len(findings)] * (excuse == 0)
-            findings.append(_race(accesses, _as_meant(accesses, found), (None, *graph.program.assumptions)[excuse]))
-    for name, places in of_space.items() if lists_lines and graph.program.language == "c++" else ():
-        named = {frozenset(line.site for line in findings[place].instructions) for place in places}
-        if places and (more := further_pairs(accesses, in_cells, order, clocks, name, named)):
-            first = findings[places[0]]
-            findings[places[0]] = dataclasses.replace(first, message=f"{first.message} {more}")
-    yield from findings
+                findings.append({HAZARD: _hazard, SPOILT: _spoilt}[excuse](accesses, found[0, :2]))
+            else:
+                assumption = (None, *graph.program.assumptions)[excuse]
+                findings.append(_race(accesses, _as_meant(accesses, found[:, :2]), assumption))
+    yield from (
+        with_further_pairs(findings, accesses, cells, order, clocks) if graph.program.language == "c++" else findings
+    )
     reads = np.sort(unwritten[unwritten >= 0])
     for access in _first_of_each_space(
         accesses, reads[~(accesses.counts_as_written | has_race)[accesses.space[reads]]]
@@ -163,6 +179,9 @@ def _race(accesses: Accesses, pairs: Small, excuse: Assumption | None) -> Findin
 def _exposing(graph: Graph, pairs: Ints) -> tuple[Schedule, ...]:
     """One pair may be harmless, as when the values are the same, so slow pipes and other pairs are tried too."""
     spread_out = pairs[np.linspace(0, len(pairs) - 1, _PAIRS_REPLAYED).astype(int)]
-    held = [holding(*graph.line(step)[:2]) for step in spread_out.T.ravel().tolist()]
-    slow = [late(graph.lane_name(step)) for step in pairs.T.ravel().tolist() if graph.lane[step] < FIRST_SCALAR_LANE]
+    cores = graph.core[steps := spread_out.T.ravel()]
+    lines = graph.instruction[steps] - graph.first_lines[cores]
+    held = [holding(CORES[core], line) for core, line in zip(cores.tolist(), lines.tolist(), strict=True)]
+    lanes = dict.fromkeys(graph.lane[pairs.T.ravel()].tolist())
+    slow = [late(LANE_NAMES[lane]) for lane in lanes if lane < FIRST_SCALAR_LANE]
     return tuple(dict.fromkeys([held[0], *slow, *held]))

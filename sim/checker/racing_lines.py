@@ -1,23 +1,36 @@
 """Every pair of source lines that race. The search for races keeps only a cell's last accesses, and so names few."""
 
+import dataclasses
 from collections import defaultdict
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
 from sim.checker import passes
-from sim.checker.accesses import MAX_COVER, Accesses
+from sim.checker.accesses import MAX_COVER, Accesses, Cells
+from sim.checker.findings import Finding
 from sim.checker.graph import Small
 from sim.checker.passes import NONE
 from sim.program.sites import Frame, spell_site
 from sim.program.steps import spread
 
 
-def further_pairs(
-    accesses: Accesses, in_cells: tuple[Any, Small, Small, int], order: Small, clocks: Small, space: str,
-    named: Collection[frozenset[str]],
-) -> str:  # fmt: skip
+def with_further_pairs(
+    findings: Sequence[Finding], accesses: Accesses, cells: Cells, order: Small, clocks: Small
+) -> Iterator[Finding]:
+    """The first race in each space names the pairs that no finding does."""
+    named = defaultdict[str | None, set[frozenset[str]]](set)
+    for finding in (each for each in findings if each.rule == "race"):
+        named[finding.space].add(frozenset(line.site for line in finding.instructions))
+    for finding in findings:
+        pairs = finding.rule == "race" and named.pop(finding.space, None)
+        more = pairs and _further_pairs(accesses, cells, order, clocks, finding.space or "", pairs)
+        yield dataclasses.replace(finding, message=f"{finding.message} {more}") if more else finding
+
+
+def _further_pairs(
+    accesses: Accesses, in_cells: Cells, order: Small, clocks: Small, space: str, named: Collection[frozenset[str]]
+) -> str:
     """A sentence on those of one space that are not `named` yet, if there are any."""
     graph, (rows, firsts, cells, count) = accesses.graph, in_cells
     chosen = spread(accesses.first[order], np.diff(accesses.first)[order])[1]
