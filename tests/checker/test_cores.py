@@ -1,6 +1,9 @@
 """Launches of one kind of core, the scalar unit, atomic adds, and pipes that a core lacks."""
 
 import dataclasses
+import itertools
+import random
+import re
 
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ import pytest
 from sim import check, load_chip, simulate
 from sim.checker.proof import prove_block
 from sim.program.instructions import PAIR, Instruction, Operand, barrier, set_event, set_flag, wait_event, wait_flag
+from sim.program.operations import footprint
 from sim.program.program import SETUP, Template
 from sim.program.sites import Frame
 from tests.checker.programs import program_of
@@ -169,3 +173,36 @@ def test_a_kernel_without_stages_is_not_said_to_be_in_its_opening(lines):
     (finding,) = prove_block(of_one_function(lines), 0)
     assert "k.cpp:10" in finding.message
     assert not any(word in f"{finding.message} {finding.overwrite}" for word in ("opening", "stage", "tile"))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_lines_that_race_are_those_of_a_search_of_the_whole_order(seed):
+    rng, lines = random.Random(seed), []
+    for _ in range(14):
+        tile, slot = at("UB", 256 * rng.randrange(2)), at("ring", 256 * rng.randrange(2))
+        work = [load(tile, slot), store(slot, tile), store(slot, tile)._replace(adds=True), vector("exp", tile, tile)]
+        lines.append(rng.choice([*work, peek(tile), poke(tile), peek(slot)]))
+        for _ in range(rng.randrange(5)):
+            lines += hand_on(*rng.sample(["MTE2", "V", "MTE3", "S"], 2))
+    order = np.zeros((len(lines),) * 2, bool)
+    for (a, one), (b, other) in itertools.combinations(enumerate(lines), 2):
+        order[a, b] = one.pipe in ("", other.pipe) or (one.op == "set" and b == a + 1)
+    for middle in range(len(lines)):
+        order |= order[:, [middle]] & order[middle]
+
+    def uses(line):
+        return [(operand[:2], writes + (writes and line.adds)) for operand, writes, _ in footprint(line)]
+
+    expected = {
+        (10 + a, 10 + b)
+        for (a, one), (b, other) in itertools.combinations([each for each in enumerate(lines) if each[1].dst], 2)
+        for (here, how), (there, too) in itertools.product(uses(one), uses(other))
+        if here == there and (how != too or how == 1) and not order[a, b]
+    }
+    named = set()
+    for race in (each for each in prove_block(of_one_function(lines, language="c++"), 0) if each.rule == "race"):
+        parts = [" ".join(line.site for line in race.instructions), *race.message.partition(" too: ")[2].split(";")]
+        for numbers in (list(map(int, re.findall(r"k\.cpp:(\d+)", part))) for part in parts):
+            named |= {(numbers[0], other) for other in numbers[1:]}
+    assert named == expected
+    assert simulate(of_one_function(lines)).trace.launch.finished
