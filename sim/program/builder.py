@@ -130,5 +130,5 @@ def _shifted(instruction: Instruction, number: int) -> Instruction:
     dst, *sources = instruction.operands
     place = next((place for place, operand in enumerate(instruction.operands) if operand.is_global), 0)
     operands = [dst, *sources]
-    operands[place] = operands[place]._replace(shift=variable(argument(number)))
+    operands[place] = operands[place]._replace(shift=(*variable(argument(number)), *operands[place].shift))
     return instruction._replace(dst=operands[0], sources=tuple(operands[1:]))

@@ -28,6 +28,7 @@
 #define PTO_INLINE inline
 #define PTO_INTERNAL inline
 #define PTO_INST inline
+#define KERNEL_TASK_TYPE_DEFAULT(type)
 #define always_inline unused  // a stage is a call of a function, so calls must stay
 
 enum pipe_t { PIPE_S, PIPE_V, PIPE_M, PIPE_MTE1, PIPE_MTE2, PIPE_MTE3, PIPE_ALL, PIPE_FIX };
@@ -65,9 +66,9 @@ inline void dsb(int) {}
 inline void dcci(const volatile void *, int, int = 0) {}
 inline void trap() { fa::fail("the kernel calls trap()"); }
 
-// The ellipsis makes any other min or max the better match.
-template <class A, class B> constexpr std::common_type_t<A, B> min(A a, B b, ...) { return b < a ? b : a; }
-template <class A, class B> constexpr std::common_type_t<A, B> max(A a, B b, ...) { return a < b ? b : a; }
+// The pack makes any other min or max the better match.
+template <class A, class B, class... None> constexpr std::common_type_t<A, B> min(A a, B b, None...) { return b < a ? b : a; }
+template <class A, class B, class... None> constexpr std::common_type_t<A, B> max(A a, B b, None...) { return a < b ? b : a; }
 
 namespace cce {
 inline void printf(const char *, ...) {}
@@ -75,10 +76,14 @@ inline void printf(const char *, ...) {}
 
 namespace fa {
 
-// True in a process that is to run one core's part of the kernel, and then `finish`.
-bool launch(i64 blocks);
-template <class... Rest> bool launch(i64 blocks, const Rest &...) { return launch(blocks); }
-[[noreturn]] void finish();
+#ifdef __clang__
+struct built_by_clang;  // compiling.py looks for this
+#endif
+
+// A launch becomes `for (launch(...); next_block();) kernel(...);`
+void start_launch(i64 blocks);
+template <class... Rest> void launch(i64 blocks, const Rest &...) { start_launch(blocks); }
+bool next_block();
 
 void *buffer(int number);
 
@@ -90,10 +95,9 @@ struct Buffer {
 };
 
 // The file's own meaning of a name, unless that is one of the C library's functions.
-template <class T> decltype(auto) either(T &&declared, Buffer otherwise) {
-    if constexpr (std::is_function_v<std::remove_reference_t<T>>) return otherwise;
-    else if constexpr (std::is_lvalue_reference_v<T>) return declared;
-    else return T(declared);
+template <class T> constexpr auto either(const T &declared, Buffer otherwise) {
+    if constexpr (std::is_function_v<T>) return otherwise;
+    else return declared;
 }
 
 // A cast to a __ubuf__ pointer passes through this, since UB does not start at the host's address 0.
@@ -106,6 +110,4 @@ template <class To, class T> To in_ub(T value) { return (To)pointer(UB, (i64)val
 
 }  // namespace fa
 
-#if __has_include(<pto/numbers.hpp>)
-#include <pto/numbers.hpp>
-#endif
+#include <pto/common/numbers.hpp>

@@ -1,0 +1,84 @@
+"""A recording has no data. Where the scalar unit reads some, the kernel is run with other values, which must not matter."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sim.frontends.cpp.compiling import Build
+from sim.frontends.cpp.diagnostics import cannot_follow
+from sim.frontends.cpp.lines import Line
+from sim.frontends.cpp.running import HAS_GUESSED, Output, Run
+from sim.support.errors import InputError
+
+_AT_RANDOM, _FLOAT = 1 << 32, 2 << 32  # as runtime.cpp reads a guess
+_FLOATS = np.array([1, -1, 1e-3, 3e38, -np.inf], np.float32).view(np.uint32).tolist()
+_GUESSES = (1, -1, _AT_RANDOM, _AT_RANDOM + 62, *(_FLOAT + bits for bits in _FLOATS))
+_MOST_BLOCKS = 4
+_ADVICE = "Give it as a table, in a launch file"
+
+
+def check_guesses(build: Build, runs: Sequence[Run]) -> None:
+    """Raises InputError unless these runs are what they would be with any data."""
+    written = {line.operands[0].space: line for run in runs for line in run.lines if line.writes_memory}
+    for name in written.keys() & build.call.tables.keys():
+        raise cannot_follow(written[name].place, f"a write to {name}, which is a table")
+    tried = set()
+    for run in runs:
+        if not (reads := [line for line in run.lines if line.is_guessed]):
+            continue
+        for line in reads:
+            name = line.operands[0].space
+            if name in build.call.tables:
+                raise InputError(f"{line.place}: a scalar read falls outside the table {name}")
+            if line.in_memory and name not in written and name not in build.call.tensors:
+                raise cannot_follow(line.place, f"a scalar read of {name}, which nobody supplied. {_ADVICE}")
+        if run.output.ending != "done":
+            if run.output.asked & HAS_GUESSED and (line := _rescued(build, run, reads)):
+                raise _refusal(line, written)
+        elif (key := (run.core, frozenset(line.site for line in reads))) not in tried:
+            tried.add(key)
+            if line := _telling_read(build, run, reads):
+                raise _refusal(line, written)
+
+
+def _refusal(line: Line, written: dict[str, Line]) -> InputError:
+    name = line.operands[0].space
+    if line.in_memory and name not in written:
+        return cannot_follow(line.place, f"a scalar read of {name}, whose values nobody supplied. {_ADVICE}")
+    what = "a branch on computed data: what the kernel issues, or where, depends on the value that is read here"
+    return cannot_follow(line.place, what)
+
+
+def _rescued(build: Build, run: Run, reads: Sequence[Line]) -> Line | None:
+    """The last read, unless the run fails alike with other data."""
+    job = run.output.job._replace(blocks=[run.output.block], guess=1)
+    is_alike = run.output.ending != "idle" and Output(build, job).calls == run.output.calls
+    return None if is_alike else reads[-1]
+
+
+def _telling_read(build: Build, run: Run, reads: Sequence[Line]) -> Line | None:
+    """The last one before a run with other data first differs."""
+    streams = run.output.streams[run.output.streams["asked"] & HAS_GUESSED > 0]
+    of_each_length = streams["block"][np.unique(streams["steps"], return_index=True)[1]][-_MOST_BLOCKS:]
+    job = run.output.job._replace(
+        blocks=sorted(set(of_each_length.tolist())), most_steps=int(streams["steps"].max()) + 1
+    )
+    first = Output(build, job)
+    expected = first.forms()
+    for guess in itertools.chain(_GUESSES, _near(first.read("hints").tolist())):
+        trial = Output(build, job._replace(guess=guess))
+        found = trial.forms()
+        if trial.ending != "done" or not np.array_equal(found, expected):
+            shared = min(found.shape[1], expected.shape[1])
+            alike = np.append((found[:, :shared] != expected[:, :shared]).any(axis=0), True).argmax()
+            by_form = dict(zip(run.output.line_forms().tolist(), run.lines, strict=True))
+            before = (by_form[form] for form in expected[0, :alike][::-1].tolist())
+            return next((line for line in before if line.is_guessed), reads[0])
+    return None
+
+
+def _near(compared: Sequence[int]) -> Iterator[int]:
+    """The values that the kernel has compared the data with, and those just above."""
+    for value in compared:
+        yield from (value, value + 1) if value < 2**63 - 1 else ()
