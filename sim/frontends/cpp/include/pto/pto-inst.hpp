@@ -1,5 +1,10 @@
 // A stand-in for the PTO tile library: its names and behaviour, but each instruction is only recorded.
+// What is ours alone lies in pto::standin: a `detail` would clash with a kernel's own under `using namespace pto`.
 #pragma once
+
+// Kernels count on these coming with the library.
+#include <cstddef>
+#include <cstdint>
 
 #include <pto/common/buffer_limits.hpp>
 #include <pto/common/tensor.hpp>
@@ -16,4 +21,6 @@
 #include <pto/instructions/placing.hpp>
 #include <pto/instructions/transfers.hpp>
 
+#define detail standin
 #include <pto/protocols/all.hpp>
+#undef detail

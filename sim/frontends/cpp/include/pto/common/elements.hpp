@@ -2,7 +2,7 @@
 #pragma once
 #include <pto/common/type.hpp>
 
-namespace pto::detail {
+namespace pto::standin {
 
 template <class T> constexpr fa::Type integer_type() {
     constexpr fa::Type with_sign = sizeof(T) == 1 ? fa::I8 : sizeof(T) == 2 ? fa::I16 : sizeof(T) == 4 ? fa::I32 : fa::I64;
@@ -16,4 +16,4 @@ template <> inline constexpr fa::Type type_of<half> = fa::F16;
 template <> inline constexpr fa::Type type_of<bfloat16_t> = fa::BF16;
 template <> inline constexpr fa::Type type_of<float8_e4m3_t> = fa::F8E4M3;
 
-}  // namespace pto::detail
+}  // namespace pto::standin

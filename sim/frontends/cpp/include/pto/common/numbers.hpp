@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-namespace pto::detail {
+namespace pto::standin {
 
 // A float of 16 bits, of which `Fraction` follow the point. Its arithmetic is float's.
 template <int Fraction>
@@ -38,14 +38,14 @@ private:
     }
 };
 
-}  // namespace pto::detail
+}  // namespace pto::standin
 
 #ifdef __FLT16_MANT_DIG__
 using half = _Float16;
 #else  // clang before 15
-using half = pto::detail::ShortFloat<10>;
+using half = pto::standin::ShortFloat<10>;
 #endif
-using bfloat16_t = pto::detail::ShortFloat<7>;
+using bfloat16_t = pto::standin::ShortFloat<7>;
 using float16_t = half;
 using float32_t = float;
 

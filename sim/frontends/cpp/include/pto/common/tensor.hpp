@@ -4,7 +4,7 @@
 #include <pto/lowering/calls.hpp>
 
 namespace pto {
-namespace detail {
+namespace standin {
 
 // Its constructors take all five numbers, or only the DYNAMIC ones.
 template <int64_t... Fixed>
@@ -32,19 +32,22 @@ constexpr int64_t known_product(int64_t a, int64_t b) { return a == DYNAMIC || b
 constexpr int64_t known_quotient(int64_t a, int64_t b) { return a == DYNAMIC ? DYNAMIC : a / b; }
 template <class T> constexpr int64_t per_block = BLOCK_BYTE_SIZE / sizeof(T);
 
-}  // namespace detail
+}  // namespace standin
 
 template <int64_t A = DYNAMIC, int64_t B = DYNAMIC, int64_t C = DYNAMIC, int64_t D = DYNAMIC, int64_t E = DYNAMIC>
-struct Shape : detail::Dimensions<A, B, C, D, E> {
+struct Shape : standin::Dimensions<A, B, C, D, E> {
     static constexpr int64_t staticShape[5] = {A, B, C, D, E};
-    using detail::Dimensions<A, B, C, D, E>::Dimensions;
+    using standin::Dimensions<A, B, C, D, E>::Dimensions;
 };
 
 template <int64_t A = DYNAMIC, int64_t B = DYNAMIC, int64_t C = DYNAMIC, int64_t D = DYNAMIC, int64_t E = DYNAMIC>
-struct Stride : detail::Dimensions<A, B, C, D, E> {
+struct Stride : standin::Dimensions<A, B, C, D, E> {
     static constexpr int64_t staticStride[5] = {A, B, C, D, E};
-    using detail::Dimensions<A, B, C, D, E>::Dimensions;
+    using standin::Dimensions<A, B, C, D, E>::Dimensions;
 };
+
+template <class... Numbers> Shape(int64_t, Numbers...) -> Shape<>;
+template <class... Numbers> Stride(int64_t, Numbers...) -> Stride<>;
 
 // The shape of a matrix.
 template <class T, int64_t Rows = DYNAMIC, int64_t Cols = DYNAMIC, Layout = Layout::ND>
@@ -56,8 +59,8 @@ struct TileShape2D : Shape<1, 1, 1, Rows, Cols> {
 
 template <class T, int64_t Rows, int64_t Cols>
 struct TileShape2D<T, Rows, Cols, Layout::NZ>
-    : Shape<1, detail::known_quotient(Cols, detail::per_block<T>), detail::known_quotient(Rows, 16), 16, detail::per_block<T>> {
-    static constexpr int C0Size = detail::per_block<T>;
+    : Shape<1, standin::known_quotient(Cols, standin::per_block<T>), standin::known_quotient(Rows, 16), 16, standin::per_block<T>> {
+    static constexpr int C0Size = standin::per_block<T>;
     static_assert((Rows == DYNAMIC || Rows % 16 == 0) && (Cols == DYNAMIC || Cols % C0Size == 0), "an NZ tensor is whole fractals");
     using TileShape2D::Shape::Shape;
     TileShape2D() = default;
@@ -66,8 +69,8 @@ struct TileShape2D<T, Rows, Cols, Layout::NZ>
 
 // The strides of a dense matrix.
 template <class T, int64_t Rows = DYNAMIC, int64_t Cols = DYNAMIC, Layout L = Layout::ND>
-struct BaseShape2D : Stride<detail::known_product(Rows, Cols), detail::known_product(Rows, Cols),
-                            detail::known_product(Rows, Cols), L == Layout::DN ? 1 : Cols, L == Layout::DN ? Rows : 1> {
+struct BaseShape2D : Stride<standin::known_product(Rows, Cols), standin::known_product(Rows, Cols),
+                            standin::known_product(Rows, Cols), L == Layout::DN ? 1 : Cols, L == Layout::DN ? Rows : 1> {
     using BaseShape2D::Stride::Stride;
     BaseShape2D() = default;
     BaseShape2D(int64_t rows, int64_t cols) : BaseShape2D::Stride(rows * cols, rows * cols, rows * cols, cols, rows) {}
@@ -75,9 +78,9 @@ struct BaseShape2D : Stride<detail::known_product(Rows, Cols), detail::known_pro
 
 template <class T, int64_t Rows, int64_t Cols>
 struct BaseShape2D<T, Rows, Cols, Layout::NZ>
-    : Stride<detail::known_product(Rows, Cols), detail::known_product(Rows, detail::per_block<T>),
-             16 * detail::per_block<T>, detail::per_block<T>, 1> {
-    static constexpr int C0Size = detail::per_block<T>;
+    : Stride<standin::known_product(Rows, Cols), standin::known_product(Rows, standin::per_block<T>),
+             16 * standin::per_block<T>, standin::per_block<T>, 1> {
+    static constexpr int C0Size = standin::per_block<T>;
     using BaseShape2D::Stride::Stride;
     BaseShape2D() = default;
     BaseShape2D(int64_t rows, int64_t cols) : BaseShape2D::Stride(rows * cols, rows * C0Size, 16 * C0Size, C0Size, 1) {}
@@ -86,7 +89,7 @@ struct BaseShape2D<T, Rows, Cols, Layout::NZ>
 template <class T> using remove_gm_t = std::remove_cv_t<T>;
 
 template <class Element, class ShapeType, class StrideType, Layout L = Layout::ND>
-struct GlobalTensor : detail::TensorState {
+struct GlobalTensor : standin::TensorState {
     using Shape = ShapeType;
     using Stride = StrideType;
     using DType = remove_gm_t<Element>;
@@ -94,7 +97,7 @@ struct GlobalTensor : detail::TensorState {
     static constexpr Layout layout = L;
     static constexpr auto &staticShape = Shape::staticShape;
     static constexpr auto &staticStride = Stride::staticStride;
-    static constexpr detail::TensorKind kind = {detail::type_of<DType>, sizeof(DType), L, staticShape, staticStride};
+    static constexpr standin::TensorKind kind = {standin::type_of<DType>, sizeof(DType), L, staticShape, staticStride};
 
     GlobalTensor(DType *data = nullptr) { fa::lower::describe(*this, kind, data, nullptr, nullptr); }
     GlobalTensor(DType *data, const Shape &shape) { fa::lower::describe(*this, kind, data, shape.shape, nullptr); }
@@ -124,7 +127,7 @@ struct GlobalTensor : detail::TensorState {
     }
 };
 
-template <class T> constexpr bool is_global_data_v = __is_base_of(detail::TensorState, T);
+template <class T> constexpr bool is_global_data_v = __is_base_of(standin::TensorState, T);
 template <class T> struct is_global : std::bool_constant<is_global_data_v<T>> {};
 
 }  // namespace pto

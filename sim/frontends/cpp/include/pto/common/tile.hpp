@@ -4,7 +4,7 @@
 #include <pto/lowering/calls.hpp>
 
 namespace pto {
-namespace detail {
+namespace standin {
 
 constexpr bool on_a5 = FA_A5;
 constexpr fa::Space space_of[] = {fa::UB, fa::L1, fa::L0A, fa::L0B, fa::L0C, fa::BIAS_TABLE, fa::SCALE_TABLE, fa::L0A, fa::L0B, fa::UB};
@@ -19,12 +19,12 @@ constexpr int fractal_side(SLayout boxes, int fractal, int element_bytes, bool m
 
 inline uint32_t address_of(const TileState &tile) { return uint32_t(uintptr_t(tile.pointer_)); }
 
-}  // namespace detail
+}  // namespace standin
 
 template <TileType Where, class Element, int R, int C, BLayout Order = BLayout::RowMajor, int ValidR = R, int ValidC = C,
           SLayout Boxes = SLayout::NoneBox, int Fractal = TileConfig::fractalABSize, PadValue Pad = PadValue::Null,
           CompactMode Compaction = CompactMode::Null>
-struct Tile : detail::TileState {
+struct Tile : standin::TileState {
     using DType = Element;
     using TileDType = Element *;
     static constexpr TileType Loc = Where;
@@ -36,8 +36,8 @@ struct Tile : detail::TileState {
     static constexpr bool isInnerRowMajor = Boxes == SLayout::RowMajor, isInnerColMajor = Boxes == SLayout::ColMajor;
     static constexpr int Rows = R, Cols = C, Numel = R * C, ValidRow = ValidR, ValidCol = ValidC, SFractalSize = Fractal;
     static constexpr int RowStride = isRowMajor ? C : 1, ColStride = isRowMajor ? 1 : R;
-    static constexpr int InnerRows = detail::fractal_side(Boxes, Fractal, sizeof(Element), !isInnerRowMajor);
-    static constexpr int InnerCols = detail::fractal_side(Boxes, Fractal, sizeof(Element), isInnerRowMajor);
+    static constexpr int InnerRows = standin::fractal_side(Boxes, Fractal, sizeof(Element), !isInnerRowMajor);
+    static constexpr int InnerCols = standin::fractal_side(Boxes, Fractal, sizeof(Element), isInnerRowMajor);
     static constexpr int InnerNumel = InnerRows * InnerCols;
 
     static_assert(R > 0 && C > 0, "a tile has at least one row and one column");
@@ -48,8 +48,8 @@ struct Tile : detail::TileState {
                   "a boxed tile must be whole fractals");
     static_assert(Fractal == 512 || Fractal == 1024 || Fractal == 32, "a fractal has 512, 1024 or 32 bytes");
 
-    static constexpr detail::TileKind kind = {
-        detail::space_of[int(Where)], detail::type_of<Element>, detail::layout_of[int(Boxes)][int(Order)],
+    static constexpr standin::TileKind kind = {
+        standin::space_of[int(Where)], standin::type_of<Element>, standin::layout_of[int(Boxes)][int(Order)],
         sizeof(Element), R, C, !isBoxedLayout ? 16 : isInnerRowMajor ? InnerCols : InnerRows, Pad,
         Compaction == CompactMode::Normal, ValidR == R && ValidC == C, FA_A5};
 
@@ -108,14 +108,14 @@ FA_CUBE_TILE(TileLeftScale, ScaleLeft, BLayout::RowMajor, RowMajor, 32)
 FA_CUBE_TILE(TileRightScale, ScaleRight, BLayout::ColMajor, ColMajor, 32)
 #undef FA_CUBE_TILE
 
-template <class T> constexpr bool is_tile_data_v = __is_base_of(detail::TileState, T);
+template <class T> constexpr bool is_tile_data_v = __is_base_of(standin::TileState, T);
 template <class T> constexpr bool is_conv_tile_v = false;
 template <class T> struct is_tile : std::bool_constant<is_tile_data_v<T>> {};
 template <class T> struct is_Nz_layout : std::bool_constant<T::kind.layout == fa::NZ> {};
 template <class T> struct is_Zn_layout : std::bool_constant<T::kind.layout == fa::ZN> {};
 template <class T> struct is_Zz_layout : std::bool_constant<T::kind.layout == fa::ZZ> {};
 
-namespace detail {
+namespace standin {
 template <class T> concept AnyTile = is_tile_data_v<T>;
 template <class First, class... Rest> constexpr bool one_type = ((First::kind.type == Rest::kind.type) && ...);
 template <class... Tiles> constexpr bool in_ub = ((Tiles::Loc == TileType::Vec) && ...);
@@ -126,5 +126,5 @@ template <class... Tiles> constexpr bool row_major = (Tiles::isRowMajor && ...);
 
 // What every instruction of the vector unit asks of its tiles.
 #define FA_ALIKE_IN_UB(name, ...)                                                  \
-    static_assert(pto::detail::in_ub<__VA_ARGS__>, #name " works on tiles in UB"); \
-    static_assert(pto::detail::one_type<__VA_ARGS__>, #name " takes tiles of one type")
+    static_assert(pto::standin::in_ub<__VA_ARGS__>, #name " works on tiles in UB"); \
+    static_assert(pto::standin::one_type<__VA_ARGS__>, #name " takes tiles of one type")

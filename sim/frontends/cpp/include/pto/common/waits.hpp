@@ -19,7 +19,7 @@ void PtoSetWaitFlag(event_t set = EVENT_ID0, event_t awaited = EVENT_ID0) {
     wait_flag(From, To, awaited);
 }
 
-namespace detail {
+namespace standin {
 template <class T> concept Awaitable = requires(T &event) { event.Wait(); };
 template <class... Events> using Recorded = std::enable_if_t<all_events_v<Events...>, RecordEvent>;
 }
@@ -27,5 +27,5 @@ template <class... Events> using Recorded = std::enable_if_t<all_events_v<Events
 }  // namespace pto
 
 // The last parameter of an instruction, and the end of its body.
-#define FA_EVENTS pto::detail::Awaitable auto &...events
+#define FA_EVENTS pto::standin::Awaitable auto &...events
 #define FA_ISSUE(...) return (events.Wait(), ...), fa::lower::__VA_ARGS__, pto::RecordEvent()

@@ -10,7 +10,7 @@
     }                                                                                                                \
     template <class Dst, class X> RecordEvent TCOL##NAME(Dst &dst, X &x, FA_EVENTS) {                                \
         FA_ALIKE_IN_UB(TCOL##NAME, Dst, X);                                                                          \
-        static_assert(detail::row_major<Dst, X>, "TCOL" #NAME " takes row-major tiles");                             \
+        static_assert(standin::row_major<Dst, X>, "TCOL" #NAME " takes row-major tiles");                             \
         FA_ISSUE(reduce_columns("col" op, dst, x, nullptr));                                                         \
     }
 
@@ -21,7 +21,7 @@
         FA_ALIKE_IN_UB(TROWEXPAND##NAME, Dst, X, Y);                                     \
         FA_ISSUE(with_column("row" op, dst, x, y, nullptr));                             \
     }                                                                                    \
-    template <__VA_ARGS__ class Dst, class X, class Y, detail::AnyTile Scratch>          \
+    template <__VA_ARGS__ class Dst, class X, class Y, standin::AnyTile Scratch>          \
     RecordEvent TROWEXPAND##NAME(Dst &dst, X &x, Y &y, Scratch &scratch, FA_EVENTS) {    \
         FA_ALIKE_IN_UB(TROWEXPAND##NAME, Dst, X, Y);                                     \
         FA_ISSUE(with_column("row" op, dst, x, y, &scratch));                            \
@@ -49,7 +49,7 @@ FA_BROADCASTS(EXPDIF, "expdif")
 
 template <class Dst, class X, class Scratch> RecordEvent TCOLSUM(Dst &dst, X &x, Scratch &scratch, bool in_pairs, FA_EVENTS) {
     FA_ALIKE_IN_UB(TCOLSUM, Dst, X);
-    static_assert(detail::row_major<Dst, X>, "TCOLSUM takes row-major tiles");
+    static_assert(standin::row_major<Dst, X>, "TCOLSUM takes row-major tiles");
     FA_ISSUE(reduce_columns("colsum", dst, x, in_pairs ? &scratch : nullptr));
 }
 
@@ -61,7 +61,7 @@ template <class Dst, class X> RecordEvent TROWEXPAND(Dst &dst, X &column, FA_EVE
 
 template <class Dst, class X> RecordEvent TCOLEXPAND(Dst &dst, X &row, FA_EVENTS) {
     FA_ALIKE_IN_UB(TCOLEXPAND, Dst, X);
-    static_assert(detail::row_major<Dst, X>, "TCOLEXPAND takes row-major tiles");
+    static_assert(standin::row_major<Dst, X>, "TCOLEXPAND takes row-major tiles");
     FA_ISSUE(spread_row(dst, row));
 }
 

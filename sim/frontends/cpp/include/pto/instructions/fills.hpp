@@ -14,7 +14,7 @@ RecordEvent TFILLPAD(T &dst, T &, FA_EVENTS) {
     FA_ISSUE(pad_matrix(dst));
 }
 
-template <TFillPadMode Mode = TFillPadMode::Normal, class Dst, class Src> requires detail::in_ub<Dst, Src>
+template <TFillPadMode Mode = TFillPadMode::Normal, class Dst, class Src> requires standin::in_ub<Dst, Src>
 RecordEvent TFILLPAD(Dst &dst, Src &src, FA_EVENTS) {
     static_assert(Dst::PadVal != PadValue::Null, "TFILLPAD in UB needs a destination with a pad value");
     static_assert(Dst::kind.element_bytes == Src::kind.element_bytes, "TFILLPAD does not convert");
@@ -37,21 +37,21 @@ template <class T, int Upper> RecordEvent TTRI(T &dst, int diagonal, FA_EVENTS) 
     FA_ISSUE(triangle(dst, Upper, diagonal));
 }
 
-namespace detail {
+namespace standin {
 template <class T, class Number> constexpr bool countable() {
     static_assert(T::Rows == 1, "TCI writes a tile of one row");
     static_assert(std::is_same_v<typename T::DType, Number> && (sizeof(Number) == 2 || sizeof(Number) == 4),
                   "TCI counts in the tile's own type, of 16 or 32 bits");
     return true;
 }
-}  // namespace detail
+}  // namespace standin
 
 template <class T, class Number, int Down> RecordEvent TCI(T &dst, Number start, FA_EVENTS) {
-    static_assert(detail::countable<T, Number>());
+    static_assert(standin::countable<T, Number>());
     FA_ISSUE(count_from(dst, start, Down, nullptr));
 }
 template <class T, class Scratch, class Number, int Down> RecordEvent TCI(T &dst, Number start, Scratch &scratch, FA_EVENTS) {
-    static_assert(detail::countable<T, Number>());
+    static_assert(standin::countable<T, Number>());
     FA_ISSUE(count_from(dst, start, Down, &scratch));
 }
 

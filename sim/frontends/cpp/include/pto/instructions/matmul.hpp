@@ -2,7 +2,7 @@
 #pragma once
 
 namespace pto {
-namespace detail {
+namespace standin {
 
 constexpr bool multiplies(fa::Type result, fa::Type left, fa::Type right) {
     const bool is_fp8 = left == fa::F8E4M3 || left == fa::OTHER_TYPE;
@@ -18,29 +18,29 @@ template <class Acc, class Left, class Right> constexpr bool multipliable() {
     return true;
 }
 
-}  // namespace detail
+}  // namespace standin
 
 #define FA_PRODUCTS(NAME, one_row, phase, ...)                                                               \
     template <__VA_ARGS__ class Acc, class Left, class Right>                                                \
     RecordEvent NAME(Acc &dst, Left &left, Right &right, FA_EVENTS) {                                        \
-        static_assert(detail::multipliable<Acc, Left, Right>());                                             \
+        static_assert(standin::multipliable<Acc, Left, Right>());                                             \
         FA_ISSUE(multiply(fa::lower::FRESH, one_row, phase, dst, left, right, nullptr));                     \
     }                                                                                                        \
     template <__VA_ARGS__ class Acc, class Left, class Right>                                                \
     RecordEvent NAME##_ACC(Acc &dst, Left &left, Right &right, FA_EVENTS) {                                  \
-        static_assert(detail::multipliable<Acc, Left, Right>());                                             \
+        static_assert(standin::multipliable<Acc, Left, Right>());                                             \
         FA_ISSUE(multiply(fa::lower::ACCUMULATED, one_row, phase, dst, left, right, nullptr));               \
     }                                                                                                        \
     /* The hardware adds to the destination, whichever tile is named as the sum so far. */                   \
-    template <__VA_ARGS__ class Acc, class Left, detail::AnyTile Right>                                      \
+    template <__VA_ARGS__ class Acc, class Left, standin::AnyTile Right>                                      \
     RecordEvent NAME##_ACC(Acc &dst, Acc &, Left &left, Right &right, FA_EVENTS) {                           \
-        static_assert(detail::multipliable<Acc, Left, Right>());                                             \
+        static_assert(standin::multipliable<Acc, Left, Right>());                                             \
         FA_ISSUE(multiply(fa::lower::ACCUMULATED, one_row, phase, dst, left, right, nullptr));               \
     }                                                                                                        \
     template <__VA_ARGS__ class Acc, class Left, class Right, class Bias>                                    \
     RecordEvent NAME##_BIAS(Acc &dst, Left &left, Right &right, Bias &bias, FA_EVENTS) {                     \
-        static_assert(detail::multipliable<Acc, Left, Right>());                                             \
-        static_assert(Bias::Loc == TileType::Bias && Bias::Rows == 1 && detail::one_type<Acc, Bias>,         \
+        static_assert(standin::multipliable<Acc, Left, Right>());                                             \
+        static_assert(Bias::Loc == TileType::Bias && Bias::Rows == 1 && standin::one_type<Acc, Bias>,         \
                       "a bias is a Bias tile of one row, of the result's type");                             \
         FA_ISSUE(multiply(fa::lower::FRESH, one_row, phase, dst, left, right, &bias));                       \
     }

@@ -2,7 +2,7 @@
 #pragma once
 
 namespace pto {
-namespace detail {
+namespace standin {
 
 template <class Dst, class Src> constexpr bool movable() {
     constexpr TileType to = Dst::Loc, from = Src::Loc;
@@ -20,7 +20,7 @@ template <class Dst, class Src> constexpr bool wholly_movable() {
     return movable<Dst, Src>();
 }
 
-}  // namespace detail
+}  // namespace standin
 
 // The library has every move plain, with one scale, and with a tile of scales; each with a target core or without.
 // `rest` are the parameters after those, `head` the template parameters before the tiles' types.
@@ -28,12 +28,12 @@ template <class Dst, class Src> constexpr bool wholly_movable() {
 #define FA_MOVE_FORMS(NAME, check, call, phase, head, rest, passed)                                                     \
     template <FA_LIST head class Dst, class Src, ReluPreMode Relu = ReluPreMode::NoRelu>                                \
     RecordEvent NAME(Dst &dst, Src &src, FA_LIST rest FA_EVENTS) {                                                      \
-        static_assert(detail::check<Dst, Src>());                                                                       \
+        static_assert(standin::check<Dst, Src>());                                                                       \
         FA_ISSUE(call(dst, src, FA_LIST passed{phase, Relu}));                                                          \
     }                                                                                                                   \
     template <FA_LIST head class Dst, class Src, AccToVecMode Target, ReluPreMode Relu = ReluPreMode::NoRelu>           \
     RecordEvent NAME(Dst &dst, Src &src, FA_LIST rest FA_EVENTS) {                                                      \
-        static_assert(detail::check<Dst, Src>());                                                                       \
+        static_assert(standin::check<Dst, Src>());                                                                       \
         FA_ISSUE(call(dst, src, FA_LIST passed{phase, Relu, Target}));                                                  \
     }                                                                                                                   \
     template <FA_LIST head class Dst, class Src, ReluPreMode Relu = ReluPreMode::NoRelu>                                \
@@ -44,11 +44,11 @@ template <class Dst, class Src> constexpr bool wholly_movable() {
     RecordEvent NAME(Dst &dst, Src &src, uint64_t word, FA_LIST rest FA_EVENTS) requires(Src::Loc == TileType::Acc) {   \
         FA_ISSUE(call(dst, src, FA_LIST passed{phase, Relu, Target, {}, &word}));                                       \
     }                                                                                                                   \
-    template <FA_LIST head class Dst, class Src, detail::AnyTile Scales, ReluPreMode Relu = ReluPreMode::NoRelu>        \
+    template <FA_LIST head class Dst, class Src, standin::AnyTile Scales, ReluPreMode Relu = ReluPreMode::NoRelu>        \
     RecordEvent NAME##_FP(Dst &dst, Src &src, Scales &scales, FA_LIST rest FA_EVENTS) {                                 \
         FA_ISSUE(call(dst, src, FA_LIST passed{phase, Relu, {}, {}, nullptr, &scales}));                                \
     }                                                                                                                   \
-    template <FA_LIST head class Dst, class Src, detail::AnyTile Scales, AccToVecMode Target, ReluPreMode Relu = ReluPreMode::NoRelu> \
+    template <FA_LIST head class Dst, class Src, standin::AnyTile Scales, AccToVecMode Target, ReluPreMode Relu = ReluPreMode::NoRelu> \
     RecordEvent NAME(Dst &dst, Src &src, Scales &scales, FA_LIST rest FA_EVENTS) {                                      \
         FA_ISSUE(call(dst, src, FA_LIST passed{phase, Relu, Target, {}, nullptr, &scales}));                            \
     }
@@ -68,7 +68,7 @@ template <TInsertMode = TInsertMode::NZ, class Dst, class Src>
 void TINSERT_CUSTOM(Dst &dst, Src &src, uint32_t row = 0, uint32_t col = 0) { TINSERT(dst, src, row, col); }
 
 template <class Dst, class Src, class Scratch> RecordEvent TTRANS(Dst &dst, Src &src, Scratch &scratch, FA_EVENTS) {
-    static_assert(detail::in_ub<Dst, Src> && Src::isRowMajor, "TTRANS works on row-major tiles in UB");
+    static_assert(standin::in_ub<Dst, Src> && Src::isRowMajor, "TTRANS works on row-major tiles in UB");
     static_assert(Dst::kind.element_bytes == Src::kind.element_bytes, "TTRANS does not convert");
     FA_ISSUE(transpose(dst, src, scratch));
 }

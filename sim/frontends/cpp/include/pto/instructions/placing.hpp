@@ -13,7 +13,7 @@ template <class T, class Address> void TASSIGN(T &object, Address address) {
     }
 }
 
-template <size_t Address, detail::AnyTile T> void TASSIGN(T &tile) {
+template <size_t Address, standin::AnyTile T> void TASSIGN(T &tile) {
     constexpr size_t room[] = {PTO_UBUF_SIZE_BYTES, PTO_CBUF_SIZE_BYTES, PTO_L0A_SIZE_BYTES, PTO_L0B_SIZE_BYTES,
                                PTO_L0C_SIZE_BYTES, PTO_BIAS_SIZE_BYTES, PTO_FBUF_SIZE_BYTES, FA_KIB(0, 4), FA_KIB(0, 4)};
     static_assert(Address + T::Numel * sizeof(typename T::DType) <= room[int(T::Loc)], "TASSIGN puts the tile past its buffer's end");

@@ -2,7 +2,7 @@
 #pragma once
 
 namespace pto {
-namespace detail {
+namespace standin {
 
 template <class T, class Global>
 constexpr bool same_layout = Global::layout <= Layout::NZ && int(T::kind.layout) == int(Global::layout);
@@ -15,12 +15,12 @@ template <class T, class Global> constexpr bool storable() {
     return true;
 }
 
-}  // namespace detail
+}  // namespace standin
 
 template <class T, class Global> RecordEvent TLOAD(T &dst, Global &src, FA_EVENTS) {
     static_assert(T::Loc == TileType::Vec || T::Loc == TileType::Mat, "TLOAD writes to UB or L1");
     static_assert(T::kind.element_bytes == Global::kind.element_bytes, "TLOAD does not convert: the tile and the tensor differ in type");
-    static_assert(T::Loc != TileType::Vec || detail::same_layout<T, Global>, "TLOAD into UB keeps the tensor's layout");
+    static_assert(T::Loc != TileType::Vec || standin::same_layout<T, Global>, "TLOAD into UB keeps the tensor's layout");
     static_assert(T::Loc != TileType::Vec || T::kind.layout != fa::ND || T::Rows < 4096 || FA_A5, "TLOAD into UB takes at most 4095 rows");
     FA_ISSUE(load(dst, src));
 }
@@ -29,7 +29,7 @@ template <class T, class Global> RecordEvent TLOAD(T &dst, Global &src, FA_EVENT
 #define FA_STORES(phase, ...)                                                                                            \
     template <__VA_ARGS__ class T, class Global, AtomicType Atomic = AtomicType::AtomicNone, ReluPreMode Relu = ReluPreMode::NoRelu> \
     RecordEvent TSTORE(Global &dst, T &src, FA_EVENTS) {                                                                 \
-        static_assert(detail::storable<T, Global>());                                                                    \
+        static_assert(standin::storable<T, Global>());                                                                    \
         FA_ISSUE(store(dst, src, {phase, Relu, {}, Atomic}));                                                            \
     }                                                                                                                    \
     template <__VA_ARGS__ class T, class Global, AtomicType Atomic = AtomicType::AtomicNone, ReluPreMode Relu = ReluPreMode::NoRelu> \

@@ -4,15 +4,15 @@
 
 namespace fa::lower {
 
-using Tile = const pto::detail::TileState;
-using Tensor = const pto::detail::TensorState;
-using pto::detail::Drain;
+using Tile = const pto::standin::TileState;
+using Tensor = const pto::standin::TensorState;
+using pto::standin::Drain;
 
 // placing
-void assign(pto::detail::TileState &tile, uint64_t address);
-void alias(pto::detail::TileState &tile, Tile &of, int64_t elements);
+void assign(pto::standin::TileState &tile, uint64_t address);
+void alias(pto::standin::TileState &tile, Tile &of, int64_t elements);
 void set_dimensions(int64_t *to, const int64_t *fixed, int given, int64_t, int64_t, int64_t, int64_t, int64_t);
-void describe(pto::detail::TensorState &, const pto::detail::TensorKind &, void *, const int64_t *, const int64_t *);
+void describe(pto::standin::TensorState &, const pto::standin::TensorKind &, void *, const int64_t *, const int64_t *);
 
 // transfers
 void load(Tile &dst, Tensor &src);

@@ -2,7 +2,7 @@
 #pragma once
 #include <pto/common/constants.hpp>
 
-namespace pto::detail {
+namespace pto::standin {
 
 struct TileKind {
     fa::Space space;
@@ -44,4 +44,4 @@ struct Drain {
     const TileState *scales = nullptr;  // or one for each column
 };
 
-}  // namespace pto::detail
+}  // namespace pto::standin
