@@ -167,8 +167,8 @@ def moved(instruction: Instruction, *values: Array) -> Iterator[Write]:
     return iter([Write(dst, converted(instruction, *values), owner if dst.space == "UB" else None)])
 
 
-def split(instruction: Instruction, x: Array) -> Iterator[Write]:
-    halves = np.split(np.maximum(x, 0) if instruction.relu else x, 2, axis=int("columns" in instruction.modes))
+def split(instruction: Instruction, *values: Array) -> Iterator[Write]:
+    halves = np.split(converted(instruction, *values), 2, axis=int("columns" in instruction.modes))
     for core, half in enumerate(halves, 1):
         yield Write(instruction.operands[0], half, core)
 

@@ -13,6 +13,11 @@ def matrix(space, rows, cols, dtype="float32", pitch=0):
     return Operand(space, 0, rows, cols, dtype, pitch or cols)
 
 
+def in_place(op, tile):
+    column = [matrix("UB", tile.rows, 1)] * (op in ("rowsub", "rowmul", "rowdiv"))
+    return vector(op, tile, tile, *column)
+
+
 @pytest.mark.parametrize(
     ("op", "rows", "cols", "instructions", "repeats"),
     [
@@ -30,7 +35,7 @@ def matrix(space, rows, cols, dtype="float32", pitch=0):
 )
 def test_a_vector_line_costs_the_instructions_behind_it(op, rows, cols, instructions, repeats):
     tile = matrix("UB", rows, cols)
-    assert cycles(vector(op, tile, tile), CHIP) == 20 * instructions + repeats
+    assert cycles(in_place(op, tile), CHIP) == 20 * instructions + repeats
 
 
 @pytest.mark.parametrize(
@@ -48,7 +53,7 @@ def test_a_vector_line_costs_the_instructions_behind_it(op, rows, cols, instruct
 )
 def test_a5s_vector_lines_cost_what_vfsim_gives(op, vfsim):
     tile = matrix("UB", 64, 128)
-    assert cycles(vector(op, tile, tile), load_chip("A5")) == pytest.approx(vfsim, rel=0.03)
+    assert cycles(in_place(op, tile), load_chip("A5")) == pytest.approx(vfsim, rel=0.03)
 
 
 def test_so_do_its_short_lines():

@@ -24,6 +24,7 @@ def test_the_manual_has_every_public_name():
     in_code = set(
         re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", MANUAL) + re.findall(r"^    .*", MANUAL, re.M)))
     )
+    in_code |= set(re.findall(r"`(\w+)", (DOCS / "operations.md").read_text(encoding="utf-8")))  # its other page
     public = {name for name in [*vars(Core), *vars(Kernel), *Kernel.__annotations__] if not name.startswith("_")}
     assert {*sim.lang.__all__, *public} - in_code == set()
 
@@ -34,11 +35,11 @@ def test_the_manuals_kernel_is_right(tmp_path):
     assert (list(result.findings), result.passed) == ([], True)
 
 
-def edit(diff):
+def edit(diff, path):
     old, new = ("".join(line[1:] for line in diff.splitlines(True) if line[0] in (sign, " ")) for sign in "-+")
-    text = Path("mine.py").read_text(encoding="utf-8")
+    text = path.read_text(encoding="utf-8")
     assert text.count(old) == 1, f"the tutorial edits this line: {old}"
-    Path("mine.py").write_text(text.replace(old, new), encoding="utf-8")
+    path.write_text(text.replace(old, new), encoding="utf-8")
 
 
 def run(command, shown, capsys):
@@ -59,7 +60,7 @@ def test_the_tutorial(tmp_path, monkeypatch, capsys):
     outputs = []
     for kind, text in blocks_of(TUTORIAL):
         if kind == "diff":
-            edit(text)
+            edit(text, Path("mine.py"))
         elif kind == "python":
             exec(text, {})
         else:

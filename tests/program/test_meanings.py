@@ -163,7 +163,7 @@ def test_a_store_takes_a_quant_word_for_each_column():
     [
         (f"move UB:16x32 {ACC}", lambda x: (x, np.nan)),
         (f"move UB:16x32 {ACC} vec1", lambda x: (np.nan, x)),
-        (f"move_split UB:16x16 {ACC} columns", lambda x: (x[:, :16], x[:, 16:])),
+        (f"move_split UB:16x16:f16 {ACC} F322F16 columns", lambda x: (x[:, :16], x[:, 16:])),
         (f"move_split UB:8x32 {ACC} relu", lambda x: (x[:8] * (x[:8] > 0), x[8:] * (x[8:] > 0))),
     ],
 )

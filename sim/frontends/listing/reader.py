@@ -238,6 +238,8 @@ def _why_not_of(origin: Config | None, program: Program) -> str:
     if program.first_block >= blocks:
         return f"the header's kernel has no block {program.first_block}"
     for name, tensor in program.tensors.items():
+        if name not in tensors and origin.is_compiled:
+            continue  # a C++ kernel's workspaces need no declaring
         if name not in tensors or tensors[name].nbytes != tensor.nbytes:
             return f"the header's kernel has no tensor {name} of {tensor.nbytes:,} bytes"
     for name in tensors.keys() & {region.space for region in program.regions}:

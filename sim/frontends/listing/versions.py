@@ -48,7 +48,9 @@ def _is_old(each: Instruction) -> bool:
         return False
     if each.dst is None:
         return True
-    if each.op not in _OLD_OPERATIONS or (each.op, each.pipe) == ("fill", "MTE2") or (each.relu and each.op != "store"):
+    if each.op not in _OLD_OPERATIONS or (each.op, each.pipe) == ("fill", "MTE2"):
+        return False
+    if each.op == "move_split" and (each.relu or each.quant != "NoQuant"):
         return False
     if OPERATIONS[each.op].scratch == SPREADS and not spreads(each):
         return False
