@@ -74,8 +74,10 @@ class Numerics(Offer[C]):
         named = {name: names[0] for name in inputs for names in _ROLES if name.lower() in names}
         if "q" in named.values():
             return named
+        if len(inputs) != 3:
+            return {}
         multiplies = any(region.space == "L0C" for region in self.kernel._all_regions())
-        fits = len(inputs) == 3 and multiplies and len({made.tensors[name].rows for name in inputs[1:]}) == 1
+        fits = multiplies and len({made.tensors[name].rows for name in inputs[1:]}) == 1
         return dict(zip(inputs, "qkv", strict=True)) if fits else {}
 
     def patterns(self) -> tuple[str, ...]:

@@ -18,7 +18,6 @@ from sim.support.files import read_bytes
 
 SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".cce", ".hpp", ".h")
 MAX_FILES, MAX_FILE_BYTES = 2_000, 16 * 2**20
-_OUR_HEADERS = Path(__file__).parent / "include"
 # Whatever the conditions around it, since those differ by chip. Any other header's name may reach a macro's #include.
 _NAMED = re.compile(
     rb'include(?:_next)?[ \t(]*(?:"(?P<near>[^"\n]+)"|<(?P<far>[^>\n]+)>)|"(?P<maybe>[\w./+-]+\.(?:h|hh|hpp|inc|inl))"'
@@ -89,5 +88,5 @@ def _places(path: str, text: bytes, folders: tuple[str, ...]) -> Iterator[str]:
         name = os.fsdecode(match["near"] or match["far"] or match["maybe"]).replace("\0", "")
         if not match["far"]:
             yield absolute(Path(path).parent / name)
-        if not os.path.isfile(_OUR_HEADERS / name):  # noqa: PTH113
+        if not name.startswith("pto/"):  # a copy of the library is never read
             yield from (absolute(Path(folder) / name) for folder in folders)
