@@ -177,7 +177,7 @@ struct Block {
             TSUB(factor, running_max, local); // by which this tile shrinks the earlier ones
             TROWEXPANDSUB(x, x, local_column);
             SETTLE();
-            TMOV(running_max, local);
+            TMULS(running_max, local, 1.0f); // a copy
             TMULS(factor, factor, SCALE);
             TMULS(x, x, SCALE);
             SETTLE();

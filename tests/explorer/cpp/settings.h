@@ -1,0 +1,1 @@
+constexpr int WIDTH = 256;
