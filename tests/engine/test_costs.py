@@ -68,7 +68,7 @@ def test_a_conversion_costs_its_wider_side():
 
 @pytest.mark.parametrize(("side", "blocks"), [(128, 512), (17, 8)])
 def test_an_mmad_takes_a_cycle_for_each_block_of_16_cubed(side, blocks):
-    operands = (matrix(space, side, side) for space in ("L0C", "L0A", "L0B"))
+    operands = matrix("L0C", side, side), *(matrix(space, side, side, "float16") for space in ("L0A", "L0B"))
     assert cycles(mmad(*operands, True, True), CHIP) == CHIP.mmad_cycles + blocks
 
 

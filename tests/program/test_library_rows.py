@@ -152,3 +152,9 @@ def test_a_listing_with_none_of_that_stays_version_2():
 def test_a_core_outside_the_launch_has_no_lines():
     with pytest.raises(InputError, match=r"\[vec0\] must be empty"):
         written("barrier V", ', "cores": "cube"')
+
+
+def test_a_header_holds_the_many_buffers_of_generated_code():
+    line = HEADER[HEADER.index("#: buffer") :].replace('"space": "own"', '"space": "UB"')
+    many = "".join(line.replace("own", f"v{number}") for number in range(1000))
+    assert len(parse_listing(f"{HEADER}{many}[cube]\n[vec0]\n[vec1]").regions) == 1001

@@ -14,7 +14,7 @@ from sim.program.program import CORES_OF_LAUNCH, Assumption, Fifo, FlagLabel, Gl
 from sim.program.validity import MAX_ADDRESS
 from sim.support.errors import InputError
 
-MAX_ENTRIES, _MAX_LINE = 256, 4096
+MAX_ENTRIES, _MAX_LINE = 4096, 32768
 _MAX_ON_CHIP, _MAX_PRIVATE, _MAX_BLOCK = 2**26, 2**31, 2**24
 _MAX_SLOTS = 2**18
 _TEXT, _SIZE, _SWITCH = str, range(MAX_ADDRESS + 1), bool
@@ -64,6 +64,7 @@ class Header:
         self.rings: dict[str, Fifo] = {}
         self.assumptions: list[Assumption] = []
         self._keys: list[str] = []
+        self._private_bytes = 0
 
     @property
     def spaces(self) -> list[str]:
@@ -73,7 +74,7 @@ class Header:
         """One line, less its `#:`."""
         key, value = [*text.split(maxsplit=1), "", ""][:2]
         if len(text) > _MAX_LINE or len(self._keys) == MAX_ENTRIES:
-            raise InputError(f"the header is past its limit of {MAX_ENTRIES} lines of {_MAX_LINE} characters")
+            raise InputError(f"the header is past its limit of {MAX_ENTRIES:,} lines of {_MAX_LINE:,} characters")
         if (key := key.lower()) not in (*_FIELDS, *_REQUIRED, "stages"):
             raise InputError(f"the header has no entry {key[:40]!r}")
         if key in self._keys and key in (*_REQUIRED, "kernel", "stages"):
@@ -130,12 +131,11 @@ class Header:
     def _add_region(self, region: Region) -> None:
         if region.name in self.regions:
             raise InputError(f"there are two buffers named {region.name[:40]!r}")
-        if (
-            end := region.end + sum(r.end for r in self.regions.values() if r.space not in LOCAL_SPACES)
-        ) > _MAX_PRIVATE:
+        if (end := region.end + self._private_bytes) > _MAX_PRIVATE:
             raise InputError(f"a block's buffers may take {_MAX_PRIVATE:,} bytes at most, not {end:,}")
         if region.space not in LOCAL_SPACES:
             self._new_space(region.space)
+            self._private_bytes = end
         self.regions[region.name] = region
 
     def _new_space(self, name: str) -> str:

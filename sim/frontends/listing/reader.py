@@ -37,7 +37,7 @@ from sim.program.validity import faults
 from sim.support.errors import InputError, suggestion
 
 MAX_LINES = 500_000
-_MAX_TILE = 2**18
+_MAX_TILE, _MAX_STAGES = 2**18, 255
 _OPERAND = re.compile(
     r"(\w+)@(-?\d{1,15}):(\d{1,9})x(\d{1,9}):(\w+):"
     rf"({'|'.join(EVERY_LAYOUT)})(\d{{1,9}})(?:/(\d{{1,3}}))?(?::(\S+))?",
@@ -220,8 +220,8 @@ class _Reader:
             file=self._name,
             sources={self._name: text},
         )
-        if len(program.stages) >= MAX_ENTRIES:
-            raise InputError(f"{self._name} is past the limit of {MAX_ENTRIES - 1} stages")
+        if len(program.stages) > _MAX_STAGES:
+            raise InputError(f"{self._name} is past the limit of {_MAX_STAGES} stages")
         return dataclasses.replace(program, origin=_why_not_of(header.origin, program) or header.origin)
 
 
