@@ -1,5 +1,5 @@
 // One head of flash attention, O = softmax(Q K^T / sqrt(HEAD_SIZE)) V, for A2/A3 and A5.
-// It is fa-explorer's example for pto-isa of 2026-08. No vendor's compiler has built it, and no board has run it.
+// It is fa-explorer's example for pto-isa. No vendor's compiler has built it, and no board has run it.
 //
 // A block takes CUBE_S0 rows of Q through their keys, TILE_S1 at a time, in four stages. The first two run QK_PRELOAD
 // tiles ahead of the others, and FIFOs in global memory lie between them:
@@ -9,20 +9,15 @@
 #include <acl/acl.h>
 #include <pto/pto-inst.hpp>
 
-using namespace pto;
-
-constexpr int kFaCubeS1 = 128;   // keys in one matmul
-constexpr int kFaTileS1 = 256;   // keys in one step of the softmax
-constexpr int kFaQkPreload = 4;  // tiles by which qk and softmax run ahead
-constexpr int kFaCvFifoSize = 8; // slots in each FIFO
-
 #ifdef __DAV_C310__
-constexpr uint8_t TO_VECTORS = Direction::DIR_C2V_GM, TO_CUBE = Direction::DIR_V2C_GM;
+#include <pto/npu/a5/custom/TSync_Custom.hpp>
 #define SETTLE() // A5 has no barrier on V, and needs none
 #else
-constexpr uint8_t TO_VECTORS = Direction::DIR_C2V, TO_CUBE = Direction::DIR_V2C;
+#include <pto/npu/a2a3/custom/TSync_Custom.hpp>
 #define SETTLE() pipe_barrier(PIPE_V)
 #endif
+
+using namespace pto;
 
 // Pipe TO goes on once pipe FROM has done all that it was given so far.
 #define HAND_OVER(FROM, TO)        \
@@ -31,7 +26,6 @@ constexpr uint8_t TO_VECTORS = Direction::DIR_C2V, TO_CUBE = Direction::DIR_V2C;
 
 constexpr int KIB = 1024;
 constexpr float MASKED = -1e30f;
-constexpr auto HALVES = TileSplitAxis::TILE_UP_DOWN; // each vector core takes half of a block's rows
 
 constexpr double square_root(double x, double guess = 16, int steps = 12)
 {
@@ -47,7 +41,21 @@ using InUB = Tile<TileType::Vec, T, ROWS, COLS>;
 template <int ROWS>
 using Column = Tile<TileType::Vec, float, ROWS, 1, BLayout::ColMajor>;
 
-// M is CUBE_S0, N is CUBE_S1, T is TILE_S1 and H is HEAD_SIZE.
+// A ring in global memory. Its flag says that a tile is ready, and the next flag that a slot is free again.
+template <SyncOpType WRITER, typename T, int ELEMENTS, int SLOTS>
+struct Fifo {
+    TSync_Custom<WRITER, SyncOpType::TLOAD> flags;
+    __gm__ T *rings; // one for each block
+    int tiles;
+
+    AICORE __gm__ T *slot(int tile) { return rings + (int64_t(get_block_idx()) * SLOTS + tile % SLOTS) * ELEMENTS; }
+    AICORE void await_room(int tile) { if (tile >= SLOTS) flags.allocate(); }
+    AICORE void send() { flags.record(); }
+    AICORE void await_tile() { flags.wait(); }
+    AICORE void release(int tile) { if (tile + SLOTS < tiles) flags.free(); }
+};
+
+// H is HEAD_SIZE. A block has M = CUBE_S0 rows, one matmul N = CUBE_S1 keys, and one softmax T = TILE_S1 keys.
 template <int H, int M, int N, int T, int PRELOAD, int SLOTS, bool CAUSAL>
 struct Block {
     static constexpr int ROWS = M / 2;                                      // of one vector core
@@ -68,13 +76,9 @@ struct Block {
     static constexpr int LOCAL_AT = SUM_AT + 4 * ROWS, FACTORS_AT = LOCAL_AT + 4 * ROWS;
     static_assert(FACTORS_AT + 4 * ROWS * (PRELOAD + 1) <= 184 * KIB, "UB is full: lower CUBE_S0 or QK_PRELOAD");
 
-    using Scores = TPipe<0, TO_VECTORS, M * T * sizeof(float), SLOTS>;
-    using Weights = TPipe<2, TO_CUBE, M * T * sizeof(half), SLOTS>;
-    using Products = TPipe<4, TO_VECTORS, M * H * sizeof(float), SLOTS>;
-
-    Scores &scores;
-    Weights &weights;
-    Products &products;
+    Fifo<SyncOpType::TSTORE_C2GM, float, M * T, SLOTS> scores;
+    Fifo<SyncOpType::TSTORE_V2GM, half, M * T, SLOTS> weights;
+    Fifo<SyncOpType::TSTORE_C2GM, float, M * H, SLOTS> products;
     int top;                       // the block's first row
     int operands = 0, results = 0; // counters, whose parity picks one of two buffers and its event
 
@@ -111,16 +115,15 @@ struct Block {
         InL1<M, H> queries;
         Tile<TileType::Mat, half, H, N, BLayout::RowMajor, H, N, SLayout::ColMajor> keys;
         TileAcc<float, M, N> sum;
-        Window<float, M, T> slot;
         TASSIGN(queries, Q_AT);
         if (tile == 0) {
             Window<half, M, H> from(q + top * H);
             TLOAD(queries, from);
         }
-        TALLOC<Scores, decltype(slot), HALVES>(scores, slot);
+        scores.await_room(tile);
         for (int key = 0; key < T; key += N) {
             GlobalTensor<half, Shape<1, 1, 1, H, N>, Stride<1, 1, 1, 1, H>, Layout::DN> from(k + (tile * T + key) * H);
-            Window<float, M, N, T> to(slot.data() + key);
+            Window<float, M, N, T> to(scores.slot(tile) + key);
             TASSIGN(keys, K_AT + operands % 2 * 2 * N * H);
             TASSIGN(sum, results % 2 * 64 * KIB);
 
@@ -131,7 +134,7 @@ struct Block {
             TSTORE(to, sum);
             set_flag(PIPE_FIX, PIPE_M, static_cast<event_t>(results++ % 2));
         }
-        TPUSH<Scores, decltype(slot), HALVES>(scores, slot);
+        scores.send();
     }
 
     AICORE void softmax(int tile)
@@ -140,19 +143,18 @@ struct Block {
         InUB<SLICE, T, half> weight;
         InUB<1, SLICE> running_max, running_sum, factor, local;
         Column<SLICE> local_column;
-        Window<float, ROWS, T> source;
-        Window<half, ROWS, T> target;
         TASSIGN(scratch, SCRATCH_AT);
         TASSIGN(weight, WEIGHT_AT);
         TASSIGN(local, LOCAL_AT);
         TRESHAPE(local_column, local);
 
-        TPOP<Scores, decltype(source), HALVES>(scores, source);
-        TALLOC<Weights, decltype(target), HALVES>(weights, target);
+        scores.await_tile();
+        weights.await_room(tile);
         for (int row = 0; row < ROWS; row += SLICE) {
             const auto turn = static_cast<event_t>(operands++ % 2);
-            Window<float, SLICE, T> from(source.data() + row * T);
-            Window<half, SLICE, T> to(target.data() + row * T);
+            const int in_block = get_subblockid() * ROWS + row;
+            Window<float, SLICE, T> from(scores.slot(tile) + in_block * T);
+            Window<half, SLICE, T> to(weights.slot(tile) + in_block * T);
             TASSIGN(x, X_AT + turn * 4 * SLICE * T);
             TASSIGN(running_max, MAX_AT + 4 * row);
             TASSIGN(running_sum, SUM_AT + 4 * row);
@@ -161,7 +163,7 @@ struct Block {
             wait_flag(PIPE_V, PIPE_MTE2, turn);
             TLOAD(x, from);
             HAND_OVER(PIPE_MTE2, PIPE_V);
-            const int seen = top + get_subblockid() * ROWS + row + 1 - tile * T; // of its keys, by the first row
+            const int seen = top + in_block + 1 - tile * T; // of its keys, by the first row
             if (CAUSAL && seen < T) {
                 TTRI<decltype(scratch), 1>(scratch, seen);
                 SETTLE();
@@ -196,8 +198,8 @@ struct Block {
             TSTORE(to, weight);
             set_flag(PIPE_MTE3, PIPE_V, EVENT_ID0);
         }
-        TFREE<Scores, decltype(source), HALVES>(scores, source);
-        TPUSH<Weights, decltype(target), HALVES>(weights, target);
+        scores.release(tile);
+        weights.send();
     }
 
     AICORE void pv(__gm__ half *v, int tile)
@@ -205,13 +207,12 @@ struct Block {
         InL1<M, N> panel;
         InL1<N, H> values;
         TileAcc<float, M, H> sum;
-        Window<half, M, T> source;
-        Window<float, M, H> target;
+        Window<float, M, H> to(products.slot(tile));
         TASSIGN(sum, results % 2 * 64 * KIB);
 
-        TPOP<Weights, decltype(source), HALVES>(weights, source);
+        weights.await_tile();
         for (int key = 0; key < T; key += N) {
-            Window<half, M, N, T> from_weights(source.data() + key);
+            Window<half, M, N, T> from_weights(weights.slot(tile) + key);
             Window<half, N, H> from_v(v + (tile * T + key) * H);
             TASSIGN(panel, P_AT + operands % 2 * 2 * M * N);
             TASSIGN(values, V_AT + operands % 2 * 2 * N * H);
@@ -221,29 +222,29 @@ struct Block {
             TLOAD(values, from_v);
             multiply<N, H>(sum, panel, values, key == 0);
         }
-        TFREE<Weights, decltype(source), HALVES>(weights, source);
+        weights.release(tile);
 
-        TALLOC<Products, decltype(target), HALVES>(products, target);
+        products.await_room(tile);
         HAND_OVER(PIPE_M, PIPE_FIX);
-        TSTORE(target, sum);
+        TSTORE(to, sum);
         set_flag(PIPE_FIX, PIPE_M, static_cast<event_t>(results++ % 2));
-        TPUSH<Products, decltype(target), HALVES>(products, target);
+        products.send();
     }
 
     AICORE void update(__gm__ float *o, int tile, bool is_last)
     {
         InUB<ROWS, H> out, product;
         Column<ROWS> factors, total;
-        Window<float, ROWS, H> source;
+        Window<float, ROWS, H> from(products.slot(tile) + get_subblockid() * ROWS * H);
         TASSIGN(out, OUT_AT);
         TASSIGN(product, PRODUCT_AT);
         TASSIGN(factors, FACTORS_AT + 4 * ROWS * (tile % (PRELOAD + 1)));
         TASSIGN(total, SUM_AT);
 
-        TPOP<Products, decltype(source), HALVES>(products, source);
+        products.await_tile();
         wait_flag(PIPE_V, PIPE_MTE2, EVENT_ID2);
-        TLOAD(product, source);
-        TFREE<Products, decltype(source), HALVES>(products, source);
+        TLOAD(product, from);
+        products.release(tile);
         HAND_OVER(PIPE_MTE2, PIPE_V);
         TROWEXPANDMUL(out, out, factors);
         SETTLE();
@@ -295,12 +296,7 @@ __global__ AICORE void runTFA(__gm__ uint64_t *ffts, __gm__ half *q, __gm__ half
     const int top = get_block_idx() * M;
     const int keys = CAUSAL && top + M < S1 ? top + M : S1;
     const int tiles = (keys + T - 1) / T;
-
-    const size_t first_slot = static_cast<size_t>(get_block_idx()) * SLOTS;
-    typename Work::Scores scores(qk_fifo + first_slot * M * T, 0, 0);
-    typename Work::Weights weights(p_fifo + first_slot * M * T, 0, 0);
-    typename Work::Products products(pv_fifo + first_slot * M * H, 0, 0);
-    Work work{scores, weights, products, top};
+    Work work{{{0}, qk_fifo, tiles}, {{2}, p_fifo, tiles}, {{4}, pv_fifo, tiles}, top};
 
 #if defined(__DAV_CUBE__)
     FOR_FREE_BUFFERS_OF_CUBE(set_flag);
@@ -329,10 +325,10 @@ __global__ AICORE void runTFA(__gm__ uint64_t *ffts, __gm__ half *q, __gm__ half
     pipe_barrier(PIPE_ALL);
 }
 
-// The signature is pto-isa's. This kernel has no debug output and no profile, and its FIFOs choose their own period.
-template <int S0, int HEAD_SIZE, int S1, int CUBE_S0, int CUBE_S1 = kFaCubeS1, int TILE_S1 = kFaTileS1,
-          int QK_PRELOAD = kFaQkPreload, int CV_FIFO_SIZE = kFaCvFifoSize, bool INTERMEDIATE_CHECK = false,
-          bool CAUSAL_MASK = false, int CV_FIFO_CONS_SYNC_PERIOD = kFaCvFifoSize / 2>
+// The signature is pto-isa's. This kernel has no debug output and no profile, and it frees each slot singly.
+template <int S0, int HEAD_SIZE, int S1, int CUBE_S0, int CUBE_S1 = 128, int TILE_S1 = 256, int QK_PRELOAD = 4,
+          int CV_FIFO_SIZE = 8, bool INTERMEDIATE_CHECK = false, bool CAUSAL_MASK = false,
+          int CV_FIFO_CONS_SYNC_PERIOD = 4>
 void LaunchTFA(uint16_t *ffts, aclFloat16 *q, aclFloat16 *k, aclFloat16 *v, aclFloat16 *p_tile_fifo, float *, float *,
                float *, float *o_out, float *, float *qk_tile_fifo, float *pv_tile_fifo, uint8_t *, aclrtStream stream,
                uint8_t * = nullptr)
