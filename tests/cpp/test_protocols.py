@@ -249,3 +249,16 @@ def test_what_the_library_refuses_is_rejected(kernel, body, revision, words):
 def test_a_control_fifo_is_refused_by_name(kernel):
     with pytest.raises(sim.InputError, match=r"kernel\.cpp:\d+.*control FIFO"):
         sim.check(kernel("TPipe<0, DIR_V2C_CTRL, 8, 2> pipe(y, 0, 0);"), A2)
+
+
+def test_a_panel_that_overhangs_its_tile_is_no_buffer_of_its_own(kernel):
+    body = """
+        TMPipe<0, FIFOType::GM_FIFO, 2, 1, Acc, Tile<TileType::Vec, float, 8, 128>, false, 0> pipe(y);
+        Tile<TileType::Vec, float, 8, 128> scores[2];
+        for (int t = 0; t < 2 * !CUBE; ++t) {
+            TASSIGN(scores[t], t * 4096);
+            TPOP(scores[t], pipe);
+        }
+    """
+    regions = sim.record(kernel(body), A2).regions
+    assert [(each.name, each.slots, each.slot_bytes) for each in regions if each.space == "UB"] == [("scores", 2, 4096)]

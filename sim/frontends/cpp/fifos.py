@@ -35,10 +35,13 @@ class _Link(NamedTuple):
 def fifos(templates: Sequence[Template], regions: Sequence[Region], declared: Sequence[Entry]) -> dict[str, Fifo]:
     """The library's pipes, and any other buffer that passes between a cube and its vector cores."""
     links, flags = _links(templates), _Flags(templates)
+    linked = [region for region in regions if region.name in links]
+    linked.sort(key=lambda each: flags.first_from(links[each.name].producer))
+    with_slots = {links[region.name] for region in linked if region.slots > 1}
     return {
         region.name: Fifo(region, link.producer.stage, link.consumer.stage, _credit(region, link, declared, flags))
-        for region in regions
-        if (link := links.get(region.name))
+        for region in linked
+        if (link := links[region.name]) not in with_slots or region.slots > 1  # not where only a first tile lands
     }
 
 
@@ -74,6 +77,10 @@ class _Flags:
                     self.examples.setdefault(number, each)
                     if party not in (parties := (self.setters if each.op == "xset" else self.waiters)[number]):
                         parties.append(party)
+
+    def first_from(self, setter: _Party) -> int:
+        """Kernels number their flags along the flow of data."""
+        return min((n for n in self.examples if setter in self.setters[n]), default=0)
 
     def only_one(self, setter: _Party, waiter: _Party) -> int | None:
         """The flag from one to the other, unless there are several."""

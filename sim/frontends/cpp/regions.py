@@ -1,78 +1,67 @@
-"""Finds the buffers on the chip by the addresses that tiles are bound to, and gives them the source's best names."""
+"""Finds the buffers on the chip by the addresses that tiles are bound to."""
 
 import itertools
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sim.frontends.cpp.compiling import Build
 from sim.frontends.cpp.lines import BIND, Entry, Line
+from sim.frontends.cpp.names import Names
 from sim.program.instructions import ON_CHIP, Operand
 from sim.program.memory_map import Region
 from sim.program.sites import Site
 
-_FIRST_ARGUMENT = re.compile(
-    r"(\w+)\s*(?:<[^()]*>)?\s*\(\s*[*&]?(?:\w+(?:\.|->))*([A-Za-z_]\w*)\s*(?:\[[^,]*\])?\s*[,)]"
-)
-_SAYS_NOTHING = re.compile(r"(?i)(tiles?|dst|src|buf(fer)?s?|data|tmp|te?mp_?tile|(dst|src)_?tile|v|t|ub|l1)_?\d*")
+_Place = tuple[str, int]  # a space and an address
 
 
 def on_chip(build: Build, lines: Sequence[Line], entries: Sequence[Entry]) -> list[Region]:
-    """A tile within a larger one is a view of that. Equal tiles of one name at equal steps are a buffer's slots."""
-    written, touched = defaultdict[tuple[str, int], list[Site]](list), set[tuple[str, int]]()
+    """A tile that is only used within another is a view of that. Equal tiles of one name at equal steps are slots."""
+    names, (bound, bindings) = Names(build.lines), _largest_tiles(lines)
+    writers, reach = defaultdict[_Place, list[Site]](list), defaultdict[str, dict[int, int]](dict)
     for line in (line for line in lines if line.works):
-        written[line.operands[0][:2]].append(line.site)
-        touched |= {each[:2] for each in (*line.operands, line.scratch) if each}
-    bound, sites = dict[tuple[str, int], Operand](), defaultdict[tuple[str, int], list[Site]](list)
+        writers[line.operands[0][:2]].append(line.site)
+        for each in (each for each in (*line.operands, line.scratch) if each and each.dtype):
+            reach[each.space][each.address] = max(reach[each.space].get(each.address, 0), each.address + each.extent)
+
+    def name_at(place: _Place) -> str:
+        found = build.call.names.get(place) or names.best(bindings[place]) or names.best(writers[place])
+        return found or "{}_{:#x}".format(*place)
+
+    rings = []
+    for space, address, slot_bytes, slots in sorted(_rings(entries)):
+        like = bound.get((space, address)) or Operand(space, address, 0, 0, "uint8", 0)
+        rings.append(Region(space, name_at((space, address)), address, slot_bytes, slots, like.dtype, like.layout))
+    singles, end = [], dict.fromkeys(ON_CHIP, -(2**31))
+    for (space, address), tile in sorted(bound.items()):
+        if any(ring.space == space and ring.address <= address < ring.end for ring in rings):
+            continue
+        # A view may overhang its parent, so what counts is how far the accesses go that start in both.
+        stop = min(address + tile.extent, end[space]) if address < end[space] else address + tile.extent
+        if any(address <= start < stop and last > end[space] for start, last in reach[space].items()):
+            singles.append(Region(space, name_at((space, address)), address, tile.extent, 1, tile.dtype, tile.layout))
+            end[space] = max(end[space], address + tile.extent)
+    regions = sorted([*rings, *_with_slots(singles)], key=lambda each: (ON_CHIP.index(each.space), each.address))
+    return [replace(each, name=build.call.names.get((each.space, each.address), each.name)) for each in regions]
+
+
+def _largest_tiles(lines: Sequence[Line]) -> tuple[dict[_Place, Operand], dict[_Place, list[Site]]]:
+    """At each address, and the sites that bind one so large there."""
+    bound, sites = dict[_Place, Operand](), defaultdict[_Place, list[Site]](list)
     for line in lines:
         if line.op == BIND and (tile := line.operands[0]).space in ON_CHIP and tile.dtype and tile.nbytes > 0:
             if tile.extent > bound.setdefault(tile[:2], tile).extent:
                 bound[tile[:2]], sites[tile[:2]] = tile, []
             sites[tile[:2]] += [line.site] * (tile.extent == bound[tile[:2]].extent)
-
-    regions, rings = (
-        list[Region](),
-        {e[4:8] for e in entries if e.space in ON_CHIP and e.slots > 0 and e.slot_bytes > 0},
-    )
-    for space, address, slot_bytes, slots in sorted(rings):
-        like = bound.get((space, address)) or Operand(space, address, 0, 0, "uint8", 0)
-        name = _name(build, like, sites[space, address], written[space, address])
-        regions.append(Region(space, name, address, slot_bytes, slots, like.dtype, like.layout))
-    singles, end = list[Region](), dict.fromkeys(ON_CHIP, -(2**31))
-    for (space, address), tile in sorted(bound.items()):
-        stop = address + tile.extent
-        is_used = (space, address) in touched or any(s == space and address <= at < stop for s, at in touched)
-        if (
-            is_used
-            and stop > end[space]
-            and not any(r.space == space and r.address <= address < r.end for r in regions)
-        ):
-            name, end[space] = _name(build, tile, sites[space, address], written[space, address]), stop
-            singles.append(Region(space, name, address, tile.extent, 1, tile.dtype, tile.layout))
-    regions += _with_slots(singles)
-    regions.sort(key=lambda region: (ON_CHIP.index(region.space), region.address))
-    return [
-        replace(region, name=build.call.names.get((region.space, region.address), region.name)) for region in regions
-    ]
+    return bound, sites
 
 
-def _name(build: Build, tile: Operand, bindings: Sequence[Site], writers: Sequence[Site]) -> str:
-    """A helper's parameter says little, so the search goes on to what its callers pass."""
-    if given := build.call.names.get((tile.space, tile.address)):
-        return given
-    for sites, level in itertools.product((bindings, writers), range(3)):
-        names = Counter(name for site in sites if len(site) > level for name in _named(build, site, level))
-        if best := next((name for name, _ in names.most_common() if not _SAYS_NOTHING.fullmatch(name)), None):
-            return best
-    return f"{tile.space}_{tile.address:#x}"
-
-
-def _named(build: Build, site: Site, level: int) -> Iterator[str]:
-    for function, name in _FIRST_ARGUMENT.findall(build.text_at(site[level]).split("//")[0]):
-        if function == site[level - 1].function if level else re.fullmatch("T[A-Z_]+", function):
-            yield name
-            return
+def _rings(entries: Sequence[Entry]) -> set[tuple[str, int, int, int]]:
+    return {
+        (each.space, each.address, each.slot_bytes, each.slots)
+        for each in entries
+        if each.space in ON_CHIP and each.slots > 0 and each.slot_bytes > 0
+    }
 
 
 def _with_slots(singles: Sequence[Region]) -> Iterator[Region]:

@@ -66,9 +66,6 @@ struct ConsumingEnd : End {
     bool getFreeStatus() const { return isFree; }
 };
 
-// Entries that this core has announced or awaited, by flag. A TSync_Custom is constant, and counts nothing.
-inline int entries_passed[2][flag_count];
-
 }  // namespace standin
 
 enum class SyncOpType : uint8_t { TSTORE_C2GM, TSTORE_V2GM, TMOV_C2UB, TINSERT_V2L1, TLOAD };
@@ -82,17 +79,15 @@ template <SyncOpType Writes, SyncOpType Reads> struct TSync_Custom {
 
     uint16_t flag_id;
 
-    void allocate() const { at(passed()).allocate(); }
-    void record() const { at(passed()++).record(); }
-    void wait() const { at(passed()++).wait(); }
-    void free() const { at(passed() - 1).free(); }
+    void allocate() const { flags().allocate(); }
+    void record() const { flags().record(); }
+    void wait() const { flags().wait(); }
+    void free() const { flags().free(); }
 
 private:
-    int &passed() const { return standin::entries_passed[is_c2v][flag_id % standin::flag_count]; }
-
-    standin::Handshake at(int index) const {
+    standin::Handshake flags() const {
         const standin::Handshake flags{"TSync_Custom", flag_id, is_c2v, is_c2v_ub || is_v2c_ub};
-        flags.turn_to(index, 0, 0, 0);
+        flags.turn_to(-1, 0, 0, 0);  // it knows no entries and no slots
         return flags;
     }
 };
