@@ -15,7 +15,7 @@ from sim.checker.footprints import Footprints, footprints
 from sim.checker.passes import ADDS
 from sim.checker.slices import Dataflow
 from sim.program.instructions import CORES
-from sim.program.program import Ints, Program
+from sim.program.program import Ints, Program, Template
 from sim.program.sampling import covering, scattered, telling_blocks
 
 _LEAST_SCATTERED = 3  # blocks, and stores of long blocks, beside those that the variants need
@@ -121,21 +121,33 @@ def _flows(program: Program) -> Callable[[int], Dataflow]:
 def _coarse(program: Program) -> Program:
     """Very many templates of the same lines and shapes are one variant with its addresses written out.
 
-    Those that only synchronise are one too.
+    Those that only synchronise are one too. C++ has all addresses written out, so it needs no such number.
     """
     alike = defaultdict[Any, list[int]](list)
     for number, (_, _, instructions, sites) in enumerate(program.templates):
         shapes = [(o.rows, o.cols) for each in instructions if each.dst for o in each.operands]
         alike[(sites, *shapes) if shapes else None].append(number)
     variant = np.arange(len(program.templates))
+    if program.language == "c++":
+        firsts: dict[Any, int] = {}
+        variant[:] = [firsts.setdefault(_work_of(each), number) for number, each in enumerate(program.templates)]
     for numbers in (each for key, each in alike.items() if key is None or len(each) > _MOST_ALIKE):
-        variant[numbers] = numbers[0]
+        variant[np.isin(variant, variant[numbers])] = variant[numbers].min()
     kept, variant = np.unique(variant, return_inverse=True)
     if len(kept) == len(variant):
         return program
     calls = program.calls.copy()
     calls["template"] = variant[calls["template"]]
     return dataclasses.replace(program, calls=calls, templates=[program.templates[each] for each in kept])
+
+
+def _work_of(template: Template) -> tuple[Any, ...]:
+    """All that it computes, but not where."""
+    return tuple(
+        (site, line._replace(dst=None, sources=(), results=(), scratch=None), *(each[2:7] for each in line.operands))
+        for line, site in zip(template.instructions, template.sites, strict=True)
+        if line.dst
+    )
 
 
 def _with_scattered(chosen: Sequence[int] | Ints, costs: Ints, budget: int) -> list[int]:

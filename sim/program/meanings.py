@@ -143,15 +143,15 @@ def converted(instruction: Instruction, x: Array, *scales: Array) -> Array:
     mode, on_fixpipe, dtype = quant_mode(instruction.quant), instruction.pipe == "FIX", instruction.operands[0].dtype
     if instruction.quant == "NoQuant" and not on_fixpipe:
         return cast(x, dtype, "rint") if "int" in dtype and x.dtype != dtype else x
-    if scales and scales[0].dtype.kind in "iu":
+    if on_fixpipe and not mode.scaled:
+        words = None
+    elif scales and scales[0].dtype.kind in "iu":
         words = scales[0][0].astype(np.uint64)
     elif "word" in instruction.modes:
         words = as_words([int(instruction.scalar or 0)])
     else:
         words = quant_word(scales[0][0] if scales else [instruction.scalar or 1], signed=dtype != "uint8")
-    return convert(
-        x, mode, words if mode.scaled or not on_fixpipe else None, relu=instruction.relu, shifts=True, saturate=True
-    )
+    return convert(x, mode, words, relu=instruction.relu, shifts=True, saturate=True)
 
 
 def rounded(instruction: Instruction, x: Array) -> Array:
