@@ -17,6 +17,8 @@ from sim.program.formulas import POSITION, variable
 from sim.program.instructions import CORES, ON_CHIP, Instruction, Operand, barrier
 from sim.program.program import Ints, Program
 
+_UNLISTED_UB = 8 * 1024  # on A5 the library addresses 256 KiB, where the platform's files give 248
+
 
 class Assembly:
     """What some runs have in common: their stages, buffers and instructions."""
@@ -129,7 +131,7 @@ class Assembly:
             rings=rings,
             regions=every,
             tensors=self._buffers.tensors,
-            capacities={space: self._chip.capacity(space) for space in ON_CHIP},
+            capacities=_capacities(self._chip),
             groups=self._groups,
             cores=launch.kind,
             unit_flag=self._unit_flag,
@@ -139,6 +141,11 @@ class Assembly:
             language="c++",
             sources=launch.build.sources,
         )
+
+
+def _capacities(chip: Chip) -> dict[str, int]:
+    sizes = {space: chip.capacity(space) for space in ON_CHIP}
+    return sizes | {"UB": sizes["UB"] + _UNLISTED_UB * chip.direct_paths}
 
 
 def _in_order_of_flow(names: Sequence[str], links: Sequence[tuple[str, str]]) -> list[str]:

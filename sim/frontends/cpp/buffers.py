@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.frontends.cpp.lines import FIFO, Line
+from sim.frontends.cpp.rewriting import buffer_names
 from sim.frontends.cpp.running import Run
 from sim.frontends.cpp.source import Call
 from sim.frontends.cpp.stages import Stages
@@ -47,11 +48,12 @@ class Buffers:
         self._extents = np.array(
             [_extent(line, each) if each else -1 for line, each in zip(lines, operands, strict=True)], np.int64
         )
+        order = buffer_names(call)
         touches = _Touches(*np.concatenate([self._touches(run) for run in runs], axis=1))
         used = np.unique(touches.line).tolist()
         # A line's further operands in global memory stay where they are.
         fixed = [each for n in used for each in lines[n].operands if each.is_global and each is not operands[n]]
-        for name in dict.fromkeys(each.space for each in [*(operands[n] for n in used), *fixed] if each):
+        for name in sorted({each.space for each in [*(operands[n] for n in used), *fixed] if each}, key=order.index):
             if name in self.tensors:
                 continue
             own = [n for n in used if (each := operands[n]) and each.space == name]
@@ -102,11 +104,13 @@ class Buffers:
         first = first.where(first.start.argsort())
         stretch = np.append(0, first.start[1:] >= np.maximum.accumulate(first.end)[:-1]).cumsum()
         parts: list[set[object]] = []
-        for pair in {(self._lines[n].site, at) for n, at in zip(first.line.tolist(), stretch.tolist(), strict=True)}:
+        for pair in {
+            (self._stages.site_within(n), at) for n, at in zip(first.line.tolist(), stretch.tolist(), strict=True)
+        }:
             met = [part for part in parts if not part.isdisjoint(pair)]
             parts = [*(part for part in parts if part.isdisjoint(pair)), set(pair).union(*met)]
         used = np.unique(rows.line).tolist()
-        members = [[number for number in used if self._lines[number].site in part] for part in parts]
+        members = [[number for number in used if self._stages.site_within(number) in part] for part in parts]
         if sum(map(len, members)) == len(used):
             yield from sorted((rows.where(np.isin(rows.line, each)) for each in members), key=lambda p: p.start.min())
 

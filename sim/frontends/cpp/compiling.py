@@ -1,4 +1,4 @@
-"""Compiles a file for the cube and for the vector cores. A build is cached by its preprocessed text, so no edit is missed."""
+"""Compiles a file for each kind of core. A build is cached by its preprocessed text, so no edit is missed."""
 
 import contextlib
 import functools
@@ -123,7 +123,7 @@ class Build:
             *(f"__DAV_{side}__", f"__DAV_C{core}_{side}__", f"__CCE_AICORE__={core}", *["__DAV_C310__"] * self.is_a5),
             f"__NPU_ARCH__={3510 if self.is_a5 else 2201}",
             *(f"FA_A5={self.is_a5:d}", f"FA_CUBE={on_cube:d}", f"FA_REVISION={self.call.revision.replace('-', '')}"),
-            *("main=fa_users_main", *self.source.defines),
+            "main=fa_users_main",
         ]
 
     def _preprocess(self, on_cube: bool, folder: Path) -> subprocess.CompletedProcess[bytes]:
@@ -133,10 +133,18 @@ class Build:
             for name in self.source.include_dirs
             if not ((each := Path(name).absolute()) / "pto/pto-inst.hpp").exists()
         ]
+        # A plain name such as N may also be one of our templates' parameters, so our headers don't see those.
+        short = [each.partition("=") for each in self.source.defines if re.fullmatch(r"[A-Za-z][^\W_]*(=.*)?", each)]
+        others = [each for each in self.source.defines if each.partition("=") not in short]
+        hide = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name, _, _ in short)
+        show = "".join(f'#pragma pop_macro("{name}")\n' for name, _, _ in short)
+        defined = "".join(f"#define {name} {value if equals else 1}\n" for name, equals, value in short)
+        _write(folder / "pto/pto-inst.hpp", f"{hide}#include_next <pto/pto-inst.hpp>\n{show}")
+        _write(folder / "fa/first.h", f"#include <fa/builtins.h>\n{defined}")
         arguments = [
-            *(*_COMMON, "-E", *(f"-D{each}" for each in self._macros(on_cube))),
-            *(f"-I{each}" for each in (INCLUDE, folder, *users, INCLUDE / "fallback")),
-            *("-include", str(INCLUDE / "fa/builtins.h"), "-include", self._path, "-x", "c++", "-"),
+            *(*_COMMON, "-E", *(f"-D{each}" for each in (*self._macros(on_cube), *others))),
+            *(f"-I{each}" for each in (folder, INCLUDE, *users, INCLUDE / "fallback")),
+            *("-include", str(folder / "fa/first.h"), "-include", self._path, "-x", "c++", "-"),
         ]
         while True:
             done = self._tool(arguments, folder, rewriting.driver(self.call).encode())
@@ -144,8 +152,7 @@ class Build:
             ours = next((ours for pattern, ours in _STANDS_IN_FOR.items() if re.fullmatch(pattern, header)), None)
             if not ours or (folder / header).exists():
                 return done
-            (folder / header).parent.mkdir(parents=True, exist_ok=True)
-            (folder / header).write_text(f"#include <{ours}>\n", encoding="utf-8")
+            _write(folder / header, f"#include <{ours}>\n")
 
     def _build(self, on_cube: bool) -> Path | None:
         """None if the file has nothing to call on this kind of core."""
@@ -153,13 +160,14 @@ class Build:
         done = self._preprocess(on_cube, folder)
         text = done.stdout.decode("latin-1").replace(str(folder), str(INCLUDE))
         sections = list(rewriting.sections(text))
-        entered = {path for path, is_entered, _ in sections if is_entered and self._is_users(path)}
+        entered = {path for path, flags, _ in sections if flags == ["1"] and self._is_users(path)}
         named = re.findall(r"^(?:In file included from | +from )?(/.+?):\d+", os.fsdecode(done.stderr), re.MULTILINE)
         for path in entered | set(filter(self._is_users, named)):  # clang++ writes no text if it fails
             if path not in self.files and Path(path).is_file():
                 self.files[path] = read_bytes(path)
         self._require(done)
-        users_text = "".join(part for path, _, part in sections if self._is_users(path))
+        systems = {path for path, flags, _ in sections if flags[:2] == ["1", "3"]}
+        users_text = "".join(part for path, _, part in sections if self._is_users(path) and path not in systems)
         if not re.search(rf"\b{self._callee}\b", users_text):
             return None
         if self.call.blocks is not None and not rewriting.defines_kernel(users_text, self._callee):
@@ -198,6 +206,11 @@ class Build:
             for old in sorted(self._cache.iterdir(), key=lambda path: path.stat().st_mtime)[:-MAX_CACHED]:
                 old.unlink()
         return target
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(os.fsencode(text))
 
 
 def _cache_folder() -> Path | None:

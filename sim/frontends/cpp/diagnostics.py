@@ -10,19 +10,26 @@ from sim.support.errors import InputError
 
 Failure = tuple[str, str]  # a rule, and a message
 
-_LOCATED = re.compile(r"(?:In file included from |\s+from )?(.+?):(\d+)(?::\d+)?[:,]\s*(.*)")
+_LOCATED = re.compile(r"(In file included from |\s+from )?(.+?):(\d+)(?::\d+)?[:,]\s*(.*)")
 _ERROR = re.compile(r"(?:fatal )?error: (.*)")
 _ASSERTION = re.compile(r"static.assert(?:ion)? failed(?: due to requirement '(.*?)'(?=$|:| \"))?:? ?(.*)")
 _UNFOLLOWED = {
-    "Ascend C": r"AscendC::\w+|LocalTensor|TQue|TBuf|TPosition|QuePosition|DataCopy\w*|SetGlobalBuffer|InitBuffer"
-    r"|GET_TILING_DATA\w*|REGIST_MATMUL_OBJ",
-    "register code": r"__VEC_SCOPE__|__simd_\w+__|__simt_\w+__|RegTensor|MaskReg|MicroAPI|vector_(?:[fsu]\d+|bf16|bool|align)"
-    r"|vld[saiu]\w*|vst[saiu]\w*|p(?:set|lt|ge)_b\d+|CreatePredicate|mem_bar",
-    "the raw intrinsic": r"copy_(?:gm|ubuf|cbuf|matrix)_\w+|load_(?:gm|cbuf)_to_\w+|img2col\w+|mad(?:_\w+)?|create_c\w+_matrix"
-    r"|vector_dup|scatter_v\w+|set_(?:atomic_\w+|cmpmask|deqscale|fpc|quant_pre|va_reg_sb|ctrl|mov_pad_val)|[gs]et_(?:buf|ctrl)|rls_buf"
-    r"|[ls][dt]_dev|v(?:c[gp]?)?(?:add|sub|mul|div|max|min)(?:s|relu\w*)?|v(?:exp|ln|abs|rec|r?sqrt|l?relu|axpy|mla|madd|not|and|or"
-    r"|sh[lr]|sel|brcb|copy|dup|cvt|transpose|(?:conv|cmp|gather|reduce|bitsort|mrgsort)\w*)",
-    "the instruction": r"[TM][A-Z0-9_]{3,}(?= ?\()|ConvTile",
+    "Ascend C": (
+        r"AscendC::\w+|LocalTensor|TQue|TBuf|TPosition|QuePosition|DataCopy\w*|SetGlobalBuffer|InitBuffer"
+        r"|GET_TILING_DATA\w*|REGIST_MATMUL_OBJ"
+    ),
+    "register code": (
+        r"__VEC_SCOPE__|__simd_\w+__|__simt_\w+__|RegTensor|MaskReg|MicroAPI|vector_(?:[fsu]\d+|bf16|bool|align)"
+        r"|vld[saiu]\w*|vst[saiu]\w*|p(?:set|lt|ge)_b\d+|CreatePredicate|mem_bar"
+    ),
+    "the raw intrinsic": (
+        r"copy_(?:gm|ubuf|cbuf|matrix)_\w+|load_(?:gm|cbuf)_to_\w+|img2col\w+|mad(?:_\w+)?|create_c\w+_matrix"
+        r"|set_(?:atomic_\w+|cmpmask|deqscale|fpc|quant_pre|va_reg_sb|ctrl|mov_pad_val)|[gs]et_(?:buf|ctrl)|rls_buf"
+        r"|vector_dup|scatter_v\w+|[ls][dt]_dev|v(?:c[gp]?)?(?:add|sub|mul|div|max|min)(?:s|relu\w*)?"
+        r"|v(?:exp|ln|abs|rec|r?sqrt|l?relu|axpy|mla|madd|not|and|or|sh[lr]|sel|brcb|copy|dup|cvt|transpose)"
+        r"|v(?:conv|cmp|gather|reduce|bitsort|mrgsort)\w*"
+    ),
+    "the instruction": r"[TM][A-Z0-9_]{3,}(?= ?[(<])|SET_(?:QUANT|IMG2COL)\w+|SETFMATRIX|ConvTile",
     "communication between chips": r"pto/comm/[\w/.]+",
 }
 
@@ -38,6 +45,7 @@ class Rejected(InputError):
 class _Error(NamedTuple):
     words: str
     places: list[tuple[str, int]]  # its own, then what led to it
+    includes: list[tuple[str, int]]
 
 
 def cannot_follow(place: str, what: str) -> InputError:
@@ -51,22 +59,20 @@ def missing_header(output: str) -> str:
 
 def _errors(output: str) -> list[_Error]:
     """g++ says what led to an error before it, and only when that changes. clang++ says it in notes afterwards."""
-    errors: list[_Error] = []
-    context: list[tuple[str, int]] = []
-    is_stale = False
+    errors, context, includes = list[_Error](), list[tuple[str, int]](), list[tuple[str, int]]()
     for line in output.splitlines():
         if re.search(r": (In |At global scope)", line):
-            context, is_stale = [], False
+            context = []
         elif located := _LOCATED.match(line):
-            place = located[1], int(located[2])
-            if error := _ERROR.match(located[3]):
-                errors.append(_Error(error[1], [place, *context]))
-                is_stale = True
-            elif located[3].startswith("note:"):
-                if errors and re.search("requested here|in call to|required here", located[3]):
-                    errors[-1].places.append(place)
-            else:
-                context, is_stale = [*([] if is_stale else context), place], False
+            place = located[2], int(located[3])
+            if located[1]:
+                includes = [place, *includes]
+            elif error := _ERROR.match(located[4]):
+                errors.append(_Error(error[1], [place, *context], includes))
+            elif not located[4].startswith("note:"):
+                context.append(place)
+            elif errors and re.search("requested here|in call to|required here", located[4]):
+                errors[-1].places.append(place)
     return errors
 
 
@@ -75,7 +81,9 @@ def explain(output: str, name: str, is_users: Callable[[str], bool], texts: Mapp
 
     def place_of(error: _Error) -> tuple[str, str]:
         """FILE:LINE, and the text there."""
-        path, line = next((each for each in error.places if is_users(each[0]) or each[0] == CALL_FILE), (name, 0))
+        path, line = next(
+            (each for each in (*error.places, *error.includes) if is_users(each[0]) or each[0] == CALL_FILE), (name, 0)
+        )
         text = b"".join(texts.get(path, b"").splitlines()[line - 1 : line]).decode(errors="replace")
         return ("the call" if path == CALL_FILE else f"{Path(path).name}:{line}" if line else name), text.split("//")[0]
 
@@ -93,11 +101,10 @@ def explain(output: str, name: str, is_users: Callable[[str], bool], texts: Mapp
     for error in errors:
         place, text = place_of(error)
         named = " ".join(re.findall(r"'([^' ]*)'", error.words.split("did you mean")[0]))
-        is_undeclared = "declar" in error.words
         for kind, pattern in _UNFOLLOWED.items():
             is_name = kind.startswith("the ")
             for found in re.finditer(rf"\b(?:{pattern})\b", f"{named} {missing_header(output)} {text}"):
-                if not is_name or (found[0] in named.split() and (is_undeclared or found[0] == "ConvTile")):
+                if not is_name or (found[0] in named.split() and re.search("declar|not name|no template", error.words)):
                     what = f"{kind} {found[0]}" if is_name else f"{kind} ({found[0]})"
                     return cannot_follow(place, f"{what}: it is not among the tile instructions that are recorded")
     hint = ". Name its folder with -I" if missing_header(output) else ""

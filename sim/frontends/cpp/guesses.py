@@ -1,4 +1,4 @@
-"""A recording has no data. Where the scalar unit reads some, the kernel is run with other values, which must not matter."""
+"""Where the scalar unit reads data that only a board has, the kernel is run with guesses, which must not matter."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -52,8 +52,11 @@ def _refusal(line: Line, written: dict[str, Line]) -> InputError:
 
 def _rescued(build: Build, run: Run, reads: Sequence[Line]) -> Line | None:
     """The last read, unless the run fails alike with other data."""
-    job = run.output.job._replace(blocks=[run.output.block], guess=1)
-    is_alike = run.output.ending != "idle" and Output(build, job).calls == run.output.calls
+    job, is_quick = run.output.job._replace(blocks=[run.output.block]), run.output.ending in ("fail", "crash", "stray")
+    guesses = [*_GUESSES, *_near(run.output.read("hints").tolist())] if is_quick else _GUESSES[:1]
+    is_alike = run.output.ending != "idle" and all(
+        Output(build, job._replace(guess=guess)).calls == run.output.calls for guess in guesses
+    )
     return None if is_alike else reads[-1]
 
 

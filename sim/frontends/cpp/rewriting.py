@@ -61,11 +61,11 @@ def _path(spelled: str) -> str:
     return os.fsdecode(spelled.encode("latin-1").decode("unicode_escape").encode("latin-1"))
 
 
-def sections(text: str) -> Iterator[tuple[str, bool, str]]:
-    """For each line marker: its file, whether that is entered there and is not the system's, and the text up to the next."""
+def sections(text: str) -> Iterator[tuple[str, list[str], str]]:
+    """For each line marker: its file, its flags (1 enters the file, and 3 is the system's), and its text."""
     markers = list(_MARKER.finditer(text))
     for marker, end in zip(markers, [*(each.start() for each in markers[1:]), len(text)], strict=True):
-        yield _path(marker[2]), marker[3].split() == ["1"], text[marker.start() : end]
+        yield _path(marker[2]), marker[3].split(), text[marker.start() : end]
 
 
 def defines_kernel(users_text: str, name: str) -> bool:
@@ -77,6 +77,7 @@ def rewritten(text: str, users_text: str, call: Call, names: Sequence[str]) -> s
     text = _with_ub_casts(text, users_text) if "__ubuf__" in users_text else text
     text = text.replace("__fa_open__", _opening_of_call(users_text, call, names))
     text = re.sub(r"\[ *aicore *\]", "", text) if "aicore" in users_text else text
+    text = re.sub(r"\b__builtin_(?=mem(?:cpy|move|set)\b)", "::fa::builtin_", text)
     return text.replace("__ubuf__", "").replace("__global__", "")
 
 
@@ -87,13 +88,16 @@ def _opening_of_call(users_text: str, call: Call, names: Sequence[str]) -> str:
     for number, name in enumerate(names):
         buffer, is_declared = f"fa::Buffer{{{number}}}", name in call.tensors or name in call.tables
         may_be_own = re.search(rf"\b{name}\s*(=(?!=)|\{{)", users_text) or re.search(rf"\b{name}\b", enumerators)
+        if not is_declared and re.search(rf"(?:^const|constexpr)\s[^;()<*&]*\b{name}\s*[={{]", users_text, re.M):
+            continue
         if may_be_own and not is_declared:
             outer.append(f"constexpr auto {name} = {buffer};")
             inner.append(f"const auto {name} = fa::either(::{name}, {buffer});")
         else:
             inner.append(f"constexpr auto {name} = {buffer};")
     loop = f"for (fa::launch({call.blocks or 1}); fa::next_block();)" * defines_kernel(users_text, callee(call))
-    return f"namespace fa_buffers {{ {' '.join(outer)} }} using namespace fa_buffers; void fa_call() {{ {' '.join(inner)} {loop}"
+    fallbacks = f"namespace fa_buffers {{ {' '.join(outer)} }} using namespace fa_buffers;"
+    return f"{fallbacks} void fa_call() {{ {' '.join(inner)} {loop}"
 
 
 def _with_launches(text: str) -> str:

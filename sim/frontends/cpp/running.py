@@ -26,6 +26,7 @@ MAX_IDLE_SECONDS, MAX_BYTES = 3, 2**30
 
 # These mirror runtime.cpp.
 ASKS_SUBBLOCK_COUNT, ASKS_CORE_INDEX, HAS_GUESSED = 1, 2, 4
+_CANNOT_WRITE = 3
 _STEP = np.dtype([("line", np.uint32), ("kept", np.uint32), ("offset", np.int64)])
 _STREAM = np.dtype([(name, np.int64) for name in ("launch", "blocks", "block", "steps", "asked")])
 
@@ -74,7 +75,7 @@ class Output:
         self.job, self._folder = job, Path(tempfile.mkdtemp(dir=build.folder))
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         tables = [np.asarray(build.call.tables.get(name, ())).tobytes() for name in build.buffers]
-        limits = job.most_steps, MAX_INSTRUCTIONS, MAX_LINES, MAX_IDLE_SECONDS, MAX_BYTES >> 10
+        limits = job.most_steps, MAX_INSTRUCTIONS, MAX_LINES, MAX_IDLE_SECONDS, MAX_BYTES
         numbers = [job.core, job.is_mixed, build.is_a5, len(tables), job.guess, *limits, len(job.blocks)]
         numbers += [*map(len, tables), *[0] * (MAX_BUFFERS - len(tables)), *job.blocks]
         given = b"".join([struct.pack(f"{len(numbers)}q", *numbers), *tables])
@@ -84,8 +85,9 @@ class Output:
             raise InputError(f"{build.name} has run past the limit of {tools.MAX_SECONDS} s") from None
         except OSError as error:
             raise InputError(f"cannot run the build of {build.name}: {error.strerror}. TMPDIR can move it") from None
-        if status or not (self._folder / "ending").exists():
-            raise InputError(f"{build.name}: its recording has ended early, with status {status}")
+        if status or not (self._folder / "ending").stat().st_size:
+            cause = "its temporary files cannot be written" if status == _CANNOT_WRITE else f"status {status}"
+            raise InputError(f"{build.name}: its recording has ended early: {cause}")
         self.ending, where, calls, self.words = (self._folder / "ending").read_text("utf-8", "replace").split("\n", 3)
         self.block, self.asked = map(int, where.split())  # of the stream in which it has ended
         self.calls = [int(each) for each in reversed(calls.split())]

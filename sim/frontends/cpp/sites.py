@@ -1,5 +1,6 @@
 """Turns a program's return addresses into lines of the user's files."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -49,7 +50,7 @@ class Sites:
         if (known := self._stacks.get(key := tuple(addresses))) is None:
             found = [(frame, depth) for depth, at in reversed(list(enumerate(key))) for frame in self._frames[at]]
             frames = [frame for frame, _ in found]
-            for place, (frame, caller) in enumerate(zip(frames, frames[1:], strict=False)):
+            for place, (frame, caller) in enumerate(itertools.pairwise(tuple(frames))):
                 if frame.function == LAMBDA:
                     frames[place] = frame._replace(function=self._name_of_lambda(frame, caller))
             known = self._stacks[key] = Stack(tuple(frames), tuple(depth for _, depth in found))

@@ -1,4 +1,4 @@
-"""Cuts streams into calls of stages, which are the kernel's own functions or stretches of a long one, and numbers tiles."""
+"""Cuts streams into calls of stages, which are the kernel's functions or stretches of one, and numbers tiles."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sim.frontends.cpp.lines import BIND, ENTRY, FLAGS, Line
 from sim.frontends.cpp.running import Steps
 from sim.program.program import SETUP, Ints
-from sim.program.sites import Frame
+from sim.program.sites import Frame, Site
 
 _MOST_STRETCHES, _LONG_FUNCTION = 6, 12  # of one function; lines that work
 _NEARLY_ALL = 0.75
@@ -42,6 +42,7 @@ class Stages:
             for name, on_cube in self._numbers
         ]
         self._is_entry = np.array([line.op == ENTRY for line in lines], bool)
+        self._may_loop = (self._rank > 0) & [line.writes_memory and line.op == "store" for line in lines]  # all alone
         self._marks = np.array([_mark(line) for line in lines], np.int32)
 
     def _frame(self, number: int, level: int) -> Frame:
@@ -62,7 +63,7 @@ class Stages:
         return len({site[: len(site) - below] for site in working})
 
     def _callees(self, numbers: Sequence[int], level: int) -> tuple[list[int], dict[str, list[int]]]:
-        """A function's own lines, with those of its small helpers, and the lines of each other function that it calls."""
+        """A function's own lines, with those of its small helpers, and those of each other function that it calls."""
         own, called = [], defaultdict[str, list[int]](list)
         for number in numbers:
             is_own = len(self._lines[number].site) == level + 1
@@ -124,10 +125,16 @@ class Stages:
             self._assign(stretch, name, level, by_line=True)
         return None
 
+    def site_within(self, number: int) -> Site:
+        """A line's site, less the callers of its stage."""
+        line = self._lines[number]
+        return tuple(frame for frame, depth in zip(line.site, line.depths, strict=True) if depth >= self._depth[number])
+
     def calls(self, steps: Steps) -> Calls:
         stage, rank = self.stage[steps.line], self._rank[steps.line]
         is_start = steps.kept.view(np.int32) <= self._depth[steps.line]
         is_start[1:] |= (stage[1:] != stage[:-1]) | (rank[1:] < rank[:-1])
+        is_start[1:] |= (steps.line[1:] == steps.line[:-1]) & self._may_loop[steps.line[1:]]
         is_start[steps.edges[steps.edges < len(stage)]] = True
         starts = np.flatnonzero(is_start)
         stage, stream = stage[starts], np.searchsorted(steps.edges, starts, "right")

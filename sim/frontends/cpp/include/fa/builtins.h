@@ -87,6 +87,11 @@ bool next_block();
 
 void *buffer(int number);
 
+// The compiler's own forms of these would reach memory unseen.
+void *builtin_memcpy(void *, const void *, size_t) __asm__("__wrap_memcpy");
+void *builtin_memmove(void *, const void *, size_t) __asm__("__wrap_memmove");
+void *builtin_memset(void *, int, size_t) __asm__("__wrap_memset");
+
 // A bare name in the call. It fits any pointer, and an address that is passed as a number.
 struct Buffer {
     int number;

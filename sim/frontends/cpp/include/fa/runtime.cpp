@@ -3,13 +3,13 @@
 // The kernel is compiled for the thread sanitizer but linked with this file instead. The sanitizer's callbacks then
 // tell of every call and return, which gives sites and stages, and of every access, which gives the scalar unit's.
 #include <execinfo.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -36,7 +36,7 @@ enum Asked : i64 { SUBBLOCK_COUNT = 1, CORE_INDEX = 2, UNKNOWN_DATA = 4 };
 
 // running.py mirrors these structures.
 struct Job {
-    i64 core, is_mixed, is_a5, buffers, guess, most_a_stream, most_in_all, most_lines, most_seconds, most_kib, count;
+    i64 core, is_mixed, is_a5, buffers, guess, most_a_stream, most_in_all, most_lines, most_seconds, most_bytes, count;
     i64 table_bytes[MOST_BUFFERS];
 };
 struct Place {
@@ -71,9 +71,9 @@ struct State {
     Job job;
     i64 *wanted, done, total, lines, frames;
     char *statics;
-    FILE *line_file, *frame_file, *step_file, *stream_file, *hint_file;
+    FILE *line_file, *frame_file, *step_file, *stream_file, *hint_file, *ending_file;
     Stack stack;
-    int base, lowest;
+    int sizes_file, base, lowest;
     Stream stream;
     bool is_running, knows_some, has_ended;
     Step *steps;
@@ -104,7 +104,7 @@ void put(FILE *file, const void *data, size_t bytes) {
 [[noreturn]] void end(const char *kind, const char *words = "", bool is_signal = false) {
     state->has_ended = true;
     void *calls[256];
-    FILE *file = fopen("ending", "w");
+    FILE *file = state->ending_file;
     fprintf(file, "%s\n%lld %lld\n", kind, state->stream.block, state->stream.asked);
     for (int i = 0, count = backtrace(calls, 256); i < count; ++i) {
         fprintf(file, "%llu ", (i64)calls[i] + (is_signal && i == 3));  // past end, the handler and its trampoline
@@ -115,10 +115,10 @@ void put(FILE *file, const void *data, size_t bytes) {
 
 void on_signal(int number) {
     if (number != SIGPROF) end("crash", number == SIGFPE ? "divides by zero" : number == SIGABRT ? "aborts" : "", true);
-    rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
     if (state->has_ended) return;
-    if (usage.ru_maxrss > state->job.most_kib) end("memory", "", true);
+    char sizes[128] = {}, *resident = sizes;  // getrusage would count the process that started this one
+    if (pread(state->sizes_file, sizes, sizeof sizes - 1, 0) > 0) strtoll(sizes, &resident, 10);
+    if (atoll(resident) * getpagesize() > state->job.most_bytes) end("memory", "", true);
     state->idle_ticks = state->idle_ticks + 1;
     if (state->idle_ticks > state->job.most_seconds * TICKS_A_SECOND) end("idle", "", true);
 }
@@ -370,6 +370,14 @@ void *reserve(u64 bytes) {
     return start;
 }
 
+// With its buffer, so that a signal's handler can write to it without allocating.
+FILE *created(const char *name) {
+    FILE *file = fopen(name, "w");
+    if (!file) _exit(3);
+    setvbuf(file, (char *)malloc(1 << 16), _IOFBF, 1 << 16);
+    return file;
+}
+
 // Before any constructor of the kernel's file.
 __attribute__((constructor(101))) void start() {
     state = (State *)calloc(1, sizeof(State));
@@ -377,9 +385,8 @@ __attribute__((constructor(101))) void start() {
     if (fread(&job, sizeof job, 1, stdin) != 1) _exit(3);
     state->wanted = (i64 *)calloc(job.count + 1, sizeof(i64));
     if (fread(state->wanted, sizeof(i64), job.count, stdin) != (size_t)job.count) _exit(3);
-    state->line_file = fopen("lines", "w"), state->frame_file = fopen("frames", "w");
-    state->step_file = fopen("steps", "w"), state->stream_file = fopen("streams", "w");
-    state->hint_file = fopen("hints", "w");
+    state->line_file = created("lines"), state->frame_file = created("frames"), state->step_file = created("steps");
+    state->stream_file = created("streams"), state->hint_file = created("hints"), state->ending_file = created("ending");
     u64 bytes = (SPACES + job.buffers) * SPAN;
     memory = ((u64)reserve(bytes + ORIGIN) + ORIGIN - 1) / ORIGIN * ORIGIN;
     for (int number = 0; number < job.buffers; ++number) {
@@ -392,6 +399,9 @@ __attribute__((constructor(101))) void start() {
     state->stream.launch = -1;
     grow();
 
+    state->sizes_file = open("/proc/self/statm", O_RDONLY);
+    void *caller;
+    backtrace(&caller, 1);  // its first call allocates, which a signal's handler must not
     stack_t spare = {.ss_sp = malloc(1 << 18), .ss_flags = 0, .ss_size = 1 << 18};  // the kernel's may have overflowed
     sigaltstack(&spare, nullptr);
     struct sigaction action = {};
