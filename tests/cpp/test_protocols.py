@@ -262,3 +262,49 @@ def test_a_panel_that_overhangs_its_tile_is_no_buffer_of_its_own(kernel):
     """
     regions = sim.record(kernel(body), A2).regions
     assert [(each.name, each.slots, each.slot_bytes) for each in regions if each.space == "UB"] == [("scores", 2, 4096)]
+
+
+def test_a_push_may_convert_and_vec0_takes_the_odd_row(kernel):
+    body = """
+        using Pipe = TPipe<0, DIR_C2V, 2048, 1>;
+        using Share = Tile<TileType::Vec, half, 8, 64, BLayout::RowMajor, DYNAMIC, 64>;
+        using Odd = TileAcc<float, 16, 64, 15, 64>;
+        using Narrowing = FixpipeParams<LayoutMode_t::NZ2ND, QuantMode_t::F322F16, ReluPreMode::NormalRelu>;
+        Pipe pipe(y, 0, 0);
+        Odd acc; Share share(8 - get_subblockid());
+        TASSIGN(acc, 0);
+        if constexpr (CUBE) TPUSH<Pipe, Odd, Narrowing>(pipe, acc);
+        else TPOP<Pipe, Share, TILE_UP_DOWN_ODD>(pipe, share);
+    """
+    program = sim.record(kernel(body), A2)
+    store, *loads = (next(each for each in program.stream(0, core) if each.dst) for core in range(3))
+    assert (store.dst.rows, store.dst.dtype, store.quant, store.relu) == (15, "float16", "F322F16", True)
+    assert [(each.sources[0].address, each.dst.rows) for each in loads] == [(0, 8), (1024, 7)]
+
+
+def test_the_early_pipe_goes_straight_to_ub_and_frees_on_a_third_flag(kernel):
+    body = """
+        Acc acc; Vec vec;
+        TASSIGN(acc, 0); TASSIGN(vec, 0x1000);
+        TPipe<0, FIFOType::VEC_FIFO, 2, 1, Acc, Vec, TSyncOpType::TMOV_C2UB, TSyncOpType::NONE> pipe(vec);
+        pipe.prod.setTileId(1, 0); pipe.prod.setRecordStatus(true);
+        pipe.cons.setTileId(1, 0); pipe.cons.setWaitStatus(true);
+        if constexpr (CUBE) TPUSH(acc, pipe), pipe.prod.allocate<true>();
+        else TPOP(vec, pipe), pipe.cons.setFreeStatus(true), TFREE(pipe.cons);
+    """
+    program = sim.record(kernel(body, MARCH), A5)
+    assert issued(program, 0) == ["move_split", "xset FIX 0", "xset FIX 16", "xwait FIX 2", "xwait FIX 18"]
+    assert issued(program, 1) == ["xwait V 0", "xset V 2"]
+    assert next(iter(program.stream(0, 0))).dst.address == 0x1800
+
+
+def test_messages_and_events_between_cores_are_flags(kernel):
+    body = """
+        Event<Op::TMOV_A2V, Op::TADD, false> moved;
+        if (CUBE) moved.Record<3>();
+        else moved.Wait<3>(), ffts_cross_core_sync(PIPE_MTE3, getFFTSMsg(V_SUBCORES_SYNC, 5)), wait_flag_dev(5);
+    """
+    program = sim.record(kernel(body), A2)
+    assert issued(program, 0) == ["xset FIX 3"]
+    assert issued(program, 2) == ["xwait S 3", "xset MTE3 5 pair", "xwait S 5 pair"]
+    assert [label.cause for label in program.flags.values()] == ["flag 3", "the other vector core"]
