@@ -21,6 +21,4 @@
 #include <pto/instructions/placing.hpp>
 #include <pto/instructions/transfers.hpp>
 
-#define detail standin
 #include <pto/protocols/all.hpp>
-#undef detail

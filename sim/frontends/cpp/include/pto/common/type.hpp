@@ -74,6 +74,9 @@ enum class QuantScaleAlg { OCP, NV };
 enum class VecStoreMode { ND, NZ };
 enum class HistByte : uint8_t { BYTE_0, BYTE_1, BYTE_2, BYTE_3 };
 enum class SetFmatrixMode { FMATRIX_A_AUTO, FMATRIX_B_AUTO, FMATRIX_A_MANUAL, FMATRIX_B_MANUAL };
+struct MrgSortExecutedNumList { uint16_t mrgSortList0, mrgSortList1, mrgSortList2, mrgSortList3; };
+using TRandomKey = uint32_t[2];
+using TRandomCounter = uint32_t[4];
 
 // Barriers across cores.
 enum class SyncAllMode : uint8_t { Hard, Soft };

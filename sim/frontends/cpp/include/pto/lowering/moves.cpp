@@ -23,6 +23,10 @@ void copy_window(Tile &dst, Corner to, Tile &src, Corner from, i64 rows, i64 col
     if (source.space == L1) return issue({.op = target.space == SCALE_TABLE ? "extract_scales" : "extract", .dst = target, .x = source});
     if (target.space == L1) return issue({.op = "insert", .dst = target, .x = source});
     if (source.layout == ND && target.layout == NZ) return issue({.op = "nd_to_nz", .dst = target, .x = source});
+    if ((source.address | target.address) % pto::BLOCK_BYTE_SIZE && (from.col || to.col)) {
+        if (rows * cols == 1) return pass(V, S), scalar_access(false, source), scalar_access(true, target), pass(S, V);
+        if (!on_a2a3(dst)) refuse("TEXTRACT or TINSERT within UB at a column that is no multiple of 32 bytes");
+    }
     const bool same_width = dst.kind_->element_bytes == src.kind_->element_bytes;
     issue({.op = "copy", .dst = target, .x = same_width ? typed_as(source, dst) : source});
 }

@@ -64,6 +64,7 @@ inline Operand part(Tile &tile, i64 rows, i64 cols, i64 row = 0, i64 col = 0) {
     i64 skipped = major * matrix.pitch + minor;
     if (matrix.layout != ND && matrix.layout != DN) {
         const bool in_strips = matrix.layout == NZ || matrix.layout == ZN;
+        if (matrix.space == UB && minor % matrix.strip) refuse("a window of a boxed tile in UB that starts within a fractal");
         require(minor % matrix.strip == 0 && (in_strips || major % 16 == 0), "a window of a boxed tile starts at a fractal's edge");
         skipped = in_strips ? minor * matrix.pitch + major * matrix.strip : major * matrix.pitch + minor * 16;
     }

@@ -17,6 +17,9 @@ Operand in_memory(Tile &tile, Tensor &tensor, Layout layout, i64 skipped, i64 ro
     return resized(matrix, rows, cols);
 }
 
+// A contiguous column moves in one burst, however long it is.
+Operand as_row(const Operand &column, i64 pitch) { return {column.space, column.type, ND, column.address, 1, column.rows, pitch}; }
+
 void each_unboxed(Tile &tile, Tensor &tensor, bool is_checked, auto each) {
     const auto *shape = tensor.shape_, *stride = tensor.stride_;
     const bool by_rows = uncompacted(tile).layout == ND;
@@ -72,8 +75,9 @@ void load(Tile &dst, Tensor &src) {
     const Layout layout = dst.kind_->layout;
     const bool in_ub = dst.kind_->space == UB, into_strips = (layout == NZ || layout == ZN) && src.kind_->layout != pto::Layout::NZ;
     const bool pads = in_ub ? dst.kind_->pad != pto::PadValue::Null : into_strips;
-    each_matrix(dst, src, on_a2a3(dst), [&](Operand to, const Operand &from) {
-        i64 &length = layout == DN || layout == ZN ? to.rows : to.cols;
+    each_matrix(dst, src, on_a2a3(dst), [&](Operand to, Operand from) {
+        if (layout == DN && to.cols == 1) to = as_row(to, dst.kind_->rows), from = as_row(from, from.rows);
+        i64 &length = to.layout == DN || to.layout == ZN ? to.rows : to.cols;
         if (!pads || length % per_block(dst) == 0) return issue({.op = "load", .dst = to, .x = from});
         length = round_up(length, per_block(dst));
         issue({.op = "load_padded", .dst = to, .x = from, .number = in_ub ? pad_value(dst) : 0, .options = NUMBER});
