@@ -137,7 +137,7 @@ def test_a_workspace_that_blocks_keep_apart_is_a_fifo_of_their_own(tmp_path, whe
 
 
 def test_a_workspace_that_blocks_share_by_mistake_is_a_race(tmp_path):
-    program = record(tmp_path, passing("get_block_idx() % 25 * 768"), blocks=60)(None)
+    program = record(tmp_path, passing("get_block_idx() % 25 * 768 + 0 * get_coreid()"), blocks=60)(None)
     assert not program.private_regions
     assert {finding.rule for finding in between_blocks(program)} == {"race-between-blocks"}
 

@@ -74,6 +74,11 @@ def test_what_depends_on_unknown_data_is_refused(tmp_path, line, more, words):
     assert str(caught.value).startswith(line_of(tmp_path, "// here"))
 
 
+def test_a_failure_that_no_data_would_prevent_is_told_as_itself(tmp_path):
+    recording = record(tmp_path, with_row("float a = row.GetValue(0); assert(x == out);", "#include <assert.h>"))
+    assert [rule for rule, _ in recording.failures] == ["assertion"]
+
+
 def test_computed_data_may_be_a_number_of_an_instruction(tmp_path):
     program = record(tmp_path, with_row("TLOAD(row, from); TMULS(row, row, row.GetValue(0) / row.GetValue(1));"))(None)
     assert [each.op for each in program.stream(0, 1)] == ["load", "scalar_read", "scalar_read", "muls"]

@@ -10,7 +10,7 @@ from sim.frontends.cpp import fifos, regions
 from sim.frontends.cpp.buffers import Buffers
 from sim.frontends.cpp.launches import Launch
 from sim.frontends.cpp.lines import BIND, ENTRY, FIFO, Entry, lowered
-from sim.frontends.cpp.running import ASKS_CORE_INDEX, Run, Steps
+from sim.frontends.cpp.running import Run, Steps
 from sim.frontends.cpp.stages import Stages
 from sim.program.builder import Builder, Flat, Issued
 from sim.program.formulas import POSITION, variable
@@ -36,8 +36,7 @@ class Assembly:
         self._stages = Stages(
             lines, used, {on_cube: examples[on_cube].steps() for on_cube in sorted(examples, reverse=True)}
         )
-        by_core = any((run.streams["asked"] & ASKS_CORE_INDEX).any() for run in runs)
-        self._buffers = Buffers(self._call, lines, runs, self._stages, (launch.blocks, self._groups, by_core))
+        self._buffers = Buffers(self._call, lines, runs, self._stages, (launch.blocks, self._groups, launch.by_core))
         self._entries = list(dict.fromkeys(entry for run in examples.values() for entry in self._entries_of(run)))
         taken = {*self._buffers.tensors, *(region.name for region in self._buffers.regions)}
         self._on_chip = regions.with_unique_names(

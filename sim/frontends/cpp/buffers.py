@@ -33,9 +33,9 @@ class _Touches(NamedTuple):
 
 class Buffers:
     def __init__(
-        self, call: Call, lines: Sequence[Line], runs: Sequence[Run], stages: Stages, launch: tuple[int, int, bool]
+        self, call: Call, lines: Sequence[Line], runs: Sequence[Run], stages: Stages, launch: tuple[int, int, set[str]]
     ) -> None:
-        """`launch` holds its blocks, how many of them run at once, and whether the kernel asks for its core's id."""
+        """`launch` holds its blocks, how many of them run at once, and the buffers that a core's id indexes."""
         self._lines, self._runs, self._stages = lines, runs, stages
         self._blocks, self._groups, self._by_core = launch
         self.tensors = {name: GlobalTensor.of_bytes(table.nbytes, given=True) for name, table in call.tables.items()}
@@ -82,15 +82,11 @@ class Buffers:
         writers = {line.on_cube for line in lines if line.writes_memory}
         readers = {line.on_cube for line in lines if line.works and not line.writes_memory}
         passes = writers and (len(writers | readers) > 1 if readers else False)
-        if (
-            not (passes or (writers and self._by_core and readers))
-            or any(e.adds for e in lines)
-            or rows.start.min() < 0
-        ):
+        if not (passes or (writers and name in self._by_core)) or any(e.adds for e in lines) or rows.start.min() < 0:
             return False
         for parts in (list(self._parts(rows)), [rows]):
             hulls = [self._hull(part) for part in parts]
-            if 0 < len(parts) <= _MOST_PARTS and self._are_apart(hulls):
+            if 0 < len(parts) <= _MOST_PARTS and self._are_apart(hulls, name in self._by_core):
                 for place, (part, (start, end)) in enumerate(zip(parts, hulls, strict=True), 1):
                     self.region_of[part.line] = len(self.regions)
                     self.origins.append(start)
@@ -121,7 +117,7 @@ class Buffers:
         np.maximum.at(end, rows.block, rows.end)
         return start, end
 
-    def _are_apart(self, hulls: Sequence[tuple[Ints, Ints]]) -> bool:
+    def _are_apart(self, hulls: Sequence[tuple[Ints, Ints]], by_core: bool) -> bool:
         """A block stands in for its core's id, which on a board stays below the number of groups."""
 
         def apart(start: Ints, end: Ints) -> bool:
@@ -132,7 +128,7 @@ class Buffers:
             return bool((start[1:] >= end[:-1]).all())
 
         start, end = np.array(hulls).transpose(1, 0, 2)
-        among = slice(self._groups if self._by_core else None)
+        among = slice(self._groups if by_core else None)
         return apart(start, end) and apart(start[:, among].ravel(), end[:, among].ravel())
 
     def _region(self, name: str, rows: _Touches, start: Ints, end: Ints) -> Region:
@@ -140,7 +136,8 @@ class Buffers:
         stated = {line.entry("", 0).slot_bytes for line in lines if line.op == FIFO}
         slot = max(stated, default=0) or self._slot_bytes(rows) or size
         dtype = Counter(each.dtype for line in lines if line.works and (each := line.in_memory)).most_common(1)
-        of_group = self._by_core or self._blocks <= self._groups
+        by_core = any(each.space in self._by_core for line in lines if (each := line.in_memory))
+        of_group = by_core or self._blocks <= self._groups
         return Region(name, name, 0, slot, -(-size // slot), dtype[0][0] if dtype else "uint8", of_group=of_group)
 
     def _slot_bytes(self, rows: _Touches) -> int:

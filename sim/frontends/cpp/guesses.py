@@ -14,32 +14,36 @@ from sim.support.errors import InputError
 _AT_RANDOM, _FLOAT = 1 << 32, 2 << 32  # as runtime.cpp reads a guess
 _FLOATS = np.array([1, -1, 1e-3, 3e38, -np.inf], np.float32).view(np.uint32).tolist()
 _GUESSES = (1, -1, _AT_RANDOM, _AT_RANDOM + 62, *(_FLOAT + bits for bits in _FLOATS))
-_MOST_BLOCKS = 4
+_ALL_BLOCKS_UP_TO, _MOST_BLOCKS = 2**17, 4  # steps of a run; and past that, blocks of different lengths
 _ADVICE = "Give it as a table, in a launch file"
 
 
-def check_guesses(build: Build, runs: Sequence[Run]) -> None:
-    """Raises InputError unless these runs are what they would be with any data."""
-    written = {line.operands[0].space: line for run in runs for line in run.lines if line.writes_memory}
+def check_reads(build: Build, runs: Sequence[Run]) -> None:
+    """Raises InputError for a read of what nobody supplied, and for a run that a guess has brought to a bad end."""
+    written = _written(runs)
     for name in written.keys() & build.call.tables.keys():
         raise cannot_follow(written[name].place, f"a write to {name}, which is a table")
-    tried = set()
     for run in runs:
-        if not (reads := [line for line in run.lines if line.is_guessed]):
-            continue
+        reads = [line for line in run.lines if line.is_guessed]
         for line in reads:
             name = line.operands[0].space
             if name in build.call.tables:
                 raise InputError(f"{line.place}: a scalar read falls outside the table {name}")
             if line.in_memory and name not in written and name not in build.call.tensors:
                 raise cannot_follow(line.place, f"a scalar read of {name}, which nobody supplied. {_ADVICE}")
-        if run.output.ending != "done":
-            if run.output.asked & HAS_GUESSED and (line := _rescued(build, run, reads)):
-                raise _refusal(line, written)
-        elif (key := (run.core, frozenset(line.site for line in reads))) not in tried:
-            tried.add(key)
-            if line := _telling_read(build, run, reads):
-                raise _refusal(line, written)
+        if reads and run.output.ending != "done" and run.output.asked & HAS_GUESSED and not _fails_alike(build, run):
+            raise _refusal(reads[-1], written)
+
+
+def check_branches(build: Build, runs: Sequence[Run]) -> None:
+    """Raises InputError unless these runs are the same with other guesses."""
+    for run in runs:
+        if (run.output.streams["asked"] & HAS_GUESSED).any() and (line := _telling_read(build, run)):
+            raise _refusal(line, _written(runs))
+
+
+def _written(runs: Sequence[Run]) -> dict[str, Line]:
+    return {line.operands[0].space: line for run in runs for line in run.lines if line.writes_memory}
 
 
 def _refusal(line: Line, written: dict[str, Line]) -> InputError:
@@ -50,22 +54,21 @@ def _refusal(line: Line, written: dict[str, Line]) -> InputError:
     return cannot_follow(line.place, what)
 
 
-def _rescued(build: Build, run: Run, reads: Sequence[Line]) -> Line | None:
-    """The last read, unless the run fails alike with other data."""
+def _fails_alike(build: Build, run: Run) -> bool:
     job, is_quick = run.output.job._replace(blocks=[run.output.block]), run.output.ending in ("fail", "crash", "stray")
     guesses = [*_GUESSES, *_near(run.output.read("hints").tolist())] if is_quick else _GUESSES[:1]
-    is_alike = run.output.ending != "idle" and all(
+    return run.output.ending != "idle" and all(
         Output(build, job._replace(guess=guess)).calls == run.output.calls for guess in guesses
     )
-    return None if is_alike else reads[-1]
 
 
-def _telling_read(build: Build, run: Run, reads: Sequence[Line]) -> Line | None:
+def _telling_read(build: Build, run: Run) -> Line | None:
     """The last one before a run with other data first differs."""
     streams = run.output.streams[run.output.streams["asked"] & HAS_GUESSED > 0]
-    of_each_length = streams["block"][np.unique(streams["steps"], return_index=True)[1]][-_MOST_BLOCKS:]
+    if streams["steps"].sum() > _ALL_BLOCKS_UP_TO:
+        streams = streams[np.unique(streams["steps"], return_index=True)[1][-_MOST_BLOCKS:]]
     job = run.output.job._replace(
-        blocks=sorted(set(of_each_length.tolist())), most_steps=int(streams["steps"].max()) + 1
+        blocks=sorted(set(streams["block"].tolist())), most_steps=int(streams["steps"].max()) + 1
     )
     first = Output(build, job)
     expected = first.forms()
@@ -77,7 +80,7 @@ def _telling_read(build: Build, run: Run, reads: Sequence[Line]) -> Line | None:
             alike = np.append((found[:, :shared] != expected[:, :shared]).any(axis=0), True).argmax()
             by_form = dict(zip(run.output.line_forms().tolist(), run.lines, strict=True))
             before = (by_form[form] for form in expected[0, :alike][::-1].tolist())
-            return next((line for line in before if line.is_guessed), reads[0])
+            return next(line for line in itertools.chain(before, run.lines) if line.is_guessed)
     return None
 
 

@@ -1,5 +1,6 @@
 """Finds out which launch of a call does the work, and on which cores, and runs those."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
@@ -9,9 +10,9 @@ import numpy as np
 from sim.frontends.cpp import tools
 from sim.frontends.cpp.compiling import Build
 from sim.frontends.cpp.diagnostics import cannot_follow
-from sim.frontends.cpp.guesses import check_guesses
+from sim.frontends.cpp.guesses import check_branches, check_reads
 from sim.frontends.cpp.lines import Line, Lines
-from sim.frontends.cpp.running import ASKS_SUBBLOCK_COUNT, MAX_BLOCKS, MAX_INSTRUCTIONS, Job, Run
+from sim.frontends.cpp.running import ASKS_CORE_INDEX, ASKS_SUBBLOCK_COUNT, MAX_BLOCKS, MAX_INSTRUCTIONS, Job, Run
 from sim.program.instructions import EVERY, PAIR
 from sim.program.program import CORES_OF_LAUNCH, Ints
 from sim.support.errors import InputError, PastLimit
@@ -42,6 +43,9 @@ class Launch:
         if len(counts) > 1:
             raise InputError(f"{build.name} launches {min(counts)} blocks in one build and {max(counts)} in the other")
         self.blocks: int = counts.pop()
+        self.is_whole = len(self.sample[0].streams) == self.blocks  # the sample
+        if is_same and self.is_whole:
+            check_branches(build, sample)
         if self.blocks > MAX_BLOCKS:
             raise PastLimit(f"{build.name} launches {self.blocks:,} blocks, which is past the limit of {MAX_BLOCKS:,}")
         known = np.unique(np.concatenate([run.streams["block"] for run in self.sample]))
@@ -67,7 +71,23 @@ class Launch:
         runs = self._run(jobs)
         for line in (line for run in runs if run.core in self._idle for line in run.lines if _side(line) is not None):
             raise InputError(f"{line.place}: only some blocks use this kind of core. Say that the launch is mixed")
+        check_branches(self.build, runs)
         return [run for run in runs if run.core in self._cores]
+
+    @functools.cached_property
+    def by_core(self) -> set[str]:
+        """The buffers in which a block's place follows from its core's id, as block 1 shows on another core."""
+        asking = [run for run in self.sample if (run.streams["asked"] & ASKS_CORE_INDEX).any() and self.blocks > 1]
+        jobs = [
+            Job(run.core, [1], self.kind == "mixed", is_on_first_core=moves)
+            for run in asking
+            for moves in (False, True)
+        ]
+        steps, moved = [run.steps() for run in self._run(jobs)] if jobs else [], set[int]()
+        for here, there in zip(steps[::2], steps[1::2], strict=True):
+            is_alike = np.array_equal(here.line, there.line)
+            moved.update(np.unique(here.line[here.offset != there.offset] if is_alike else here.line).tolist())
+        return {operand.space for number in moved if (operand := self.lines.all[number].in_memory)}
 
     def _run(self, jobs: Sequence[Job]) -> list[Run]:
         runs: list[Run] = []
@@ -81,7 +101,7 @@ class Launch:
                 raise PastLimit(f"the launch is past the limit of {MAX_INSTRUCTIONS:,} instructions for a C++ kernel")
             if runs[-1].output.ending != "done":
                 waiting = iter(())
-        check_guesses(self.build, runs)
+        check_reads(self.build, runs)
         for trouble in filter(None, (run.trouble() for run in runs)):
             raise trouble
         self._keep_one_launch(runs)

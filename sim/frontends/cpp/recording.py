@@ -72,8 +72,7 @@ class CppRecording:
 
 def _start(source: Source, call: Call, chip: Chip) -> _Start:
     launch = Launch(Build(source, call, chip.direct_paths))
-    if launch.likely_instructions > _WHOLE_AT_ONCE:
+    if launch.likely_instructions > _WHOLE_AT_ONCE and not launch.is_whole:
         return _Start(launch, launch.sample, None)
-    is_whole = len(launch.sample[0].streams) == launch.blocks
-    runs = launch.sample if is_whole else launch.runs(range(launch.blocks))
+    runs = launch.sample if launch.is_whole else launch.runs(range(launch.blocks))
     return _Start(launch, runs, Assembly(launch, runs, chip))

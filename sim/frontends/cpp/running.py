@@ -50,6 +50,7 @@ class Job(NamedTuple):
     is_mixed: bool
     guess: int = 0  # for data that only a board would have
     most_steps: int = MAX_A_STREAM
+    is_on_first_core: bool = False  # else the core's id is the block's number
 
 
 class Steps(NamedTuple):
@@ -76,7 +77,16 @@ class Output:
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         tables = [np.asarray(build.call.tables.get(name, ())).tobytes() for name in build.buffers]
         limits = job.most_steps, MAX_INSTRUCTIONS, MAX_LINES, MAX_IDLE_SECONDS, MAX_BYTES
-        numbers = [job.core, job.is_mixed, build.is_a5, len(tables), job.guess, *limits, len(job.blocks)]
+        numbers = [
+            job.core,
+            job.is_mixed,
+            build.is_a5,
+            len(tables),
+            job.guess,
+            job.is_on_first_core,
+            *limits,
+            len(job.blocks),
+        ]
         numbers += [*map(len, tables), *[0] * (MAX_BUFFERS - len(tables)), *job.blocks]
         given = b"".join([struct.pack(f"{len(numbers)}q", *numbers), *tables])
         try:
@@ -90,7 +100,7 @@ class Output:
             raise InputError(f"{build.name}: its recording has ended early: {cause}")
         self.ending, where, calls, self.words = (self._folder / "ending").read_text("utf-8", "replace").split("\n", 3)
         self.block, self.asked = map(int, where.split())  # of the stream in which it has ended
-        self.calls = [int(each) for each in reversed(calls.split())]
+        self.calls = [int(each) for each in reversed(calls.split()) if int(each) < 2**32]  # libraries move
         self.streams = self.read("streams", _STREAM)
 
     def read(self, name: str, dtype: Any = np.int64) -> NDArray[Any]:

@@ -71,7 +71,8 @@ class Stages:
         works = self._work(own) > 0
         for name, inner in list(called.items()):
             callers, size = len({self._frame(n, level) for n in inner}), self._work(inner, level + 1)
-            if not size or (works and callers >= (2 if size == 1 else 4)):
+            is_local = not any(self._lines[n].in_memory or self._lines[n].op in FLAGS for n in inner)
+            if not size or (works and callers >= (2 if size == 1 or is_local else 4)):
                 own += called.pop(name)
         return own, called
 

@@ -36,7 +36,8 @@ enum Asked : i64 { SUBBLOCK_COUNT = 1, CORE_INDEX = 2, UNKNOWN_DATA = 4 };
 
 // running.py mirrors these structures.
 struct Job {
-    i64 core, is_mixed, is_a5, buffers, guess, most_a_stream, most_in_all, most_lines, most_seconds, most_bytes, count;
+    i64 core, is_mixed, is_a5, buffers, guess, is_on_first_core;
+    i64 most_a_stream, most_in_all, most_lines, most_seconds, most_bytes, count;
     i64 table_bytes[MOST_BUFFERS];
 };
 struct Place {
@@ -496,7 +497,7 @@ i64 block_index() { return state->stream.block; }
 i64 block_count() { return state->stream.blocks; }
 i64 subblock_index() { return state->job.core == 2; }
 i64 subblock_count() { return state->stream.asked |= SUBBLOCK_COUNT, 1 + (state->job.core && state->job.is_mixed); }
-i64 core_index() { return state->stream.asked |= CORE_INDEX, state->stream.block; }
+i64 core_index() { return state->stream.asked |= CORE_INDEX, state->job.is_on_first_core ? 0 : state->stream.block; }
 bool is_mixed() { return state->job.is_mixed; }
 
 }  // namespace fa
