@@ -150,7 +150,8 @@ class Check:
             lines += [("checked", str(self.proof)), *(("unchecked", line) for line in self.proof.not_checked)]
         lines += [("fix", self.fix_in_words)] * bool(self.fix_in_words)
         lines += [("note", note) for note in self.notes]
-        return [*lines, ("buffers", f"L1 {self.l1_bytes:,} bytes, UB {self.ub_bytes:,} bytes")]
+        is_unbuilt = self.config.is_compiled and not self.facts.regions
+        return lines + [("buffers", f"L1 {self.l1_bytes:,} bytes, UB {self.ub_bytes:,} bytes")] * (not is_unbuilt)
 
     def _repr_html_(self) -> str:
         cell = '<{0} style="text-align:left;vertical-align:top">{1}</{0}>'

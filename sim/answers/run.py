@@ -1,5 +1,6 @@
 """Check and simulate a configuration of any kernel. What loads numba is imported late."""
 
+import importlib
 import math
 from collections.abc import Iterable
 
@@ -32,6 +33,15 @@ def setup_of(subject: Subject, chip: ChipLike | None) -> tuple[Config, Chip]:
     return config, load_chip(own if chip is None else chip)
 
 
+def started(subject: Subject, chip: ChipLike | None) -> tuple[Config, Chip]:
+    """`setup_of`, for one that is about to be judged. Compilers work while numba loads."""
+    config, chip = setup_of(subject, chip)
+    if config.is_compiled:
+        declaration(config, chip)._begin_build()
+        importlib.import_module("sim.checker.proof")
+    return config, chip
+
+
 def record(config: Config, chip: ChipLike | None = None) -> Program:
     """Every block's instructions, also where one breaks a limit. Raises InputError if the kernel's rules reject it."""
     config, chip = setup_of(config, chip)
@@ -47,7 +57,7 @@ def check(
 
     The checker proves each distinct kind of block, or with `all_blocks` every block.
     """
-    config, chip = setup_of(config, chip)
+    config, chip = started(config, chip)
     findings, proof = checked(config, chip, all_blocks, progress or unreported)
     return Check(config, chip, timed(findings, proof, chip), proof=proof)
 
@@ -69,8 +79,7 @@ def simulate(
 
     A large launch is timed from a sample of its steady state, unless `exact`.
     """
-    config, chip = setup_of(config, chip)
-    declaration(config, chip)._begin_build()  # compilers work while numba loads
+    config, chip = started(config, chip)
     from sim.answers.timing import Timing
 
     if rejections := Rules.of(config, chip).rejections():

@@ -13,7 +13,7 @@ from sim.answers.experiment import Experiment, experiment
 from sim.answers.given_outputs import GivenOutput, given_outputs
 from sim.answers.replay import FAILED, Replay, Worst, checking_replays, element_errors, failure, replay, worst_of
 from sim.answers.results import Check
-from sim.answers.run import ChipLike, Subject, setup_of, timed
+from sim.answers.run import ChipLike, Subject, started, timed
 from sim.answers.verdict import checked, spoils_a_replay
 from sim.checker.findings import DEADLOCK, OK, REJECTED, verdict_of
 from sim.checker.schedules import CUBE_AHEAD, VECTORS_AHEAD, Schedule
@@ -192,7 +192,7 @@ def verify(
     if seed < 0:
         raise InputError(f"seed must be at least 0, not {seed}")
     report = progress or unreported
-    config, chip = setup_of(config, chip)
+    config, chip = started(config, chip)
     numerics = Numerics.of(config, chip)
     findings, proof = checked(config, chip, all_blocks, report, replays=False)
     findings, verdict = timed(findings, proof, chip), verdict_of(findings)

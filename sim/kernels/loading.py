@@ -5,13 +5,13 @@ import inspect
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from sim.frontends.cpp.kernels import Called, CppKernel, Loaded, checked_call, checked_definition
-from sim.frontends.cpp.snapshot import SUFFIXES, Snapshot, absolute
+from sim.frontends.cpp.snapshot import SUFFIXES, Snapshot, absolute, read_by_builds
 from sim.frontends.cpp.source import Source
 from sim.kernels.registry import ENTRY_POINT
-from sim.lang.config import Config
+from sim.lang.config import Config, Value, with_default
 from sim.lang.declaring import body_of
 from sim.lang.guard import at, path_of
 from sim.lang.modules import MAX_KERNEL_BYTES, constants_in, source_of
@@ -82,7 +82,10 @@ def files_of(config: Config) -> dict[str, bytes]:
 
 def paths_to_watch(config: Config) -> list[str]:
     """Also where a header would be found, if there were one."""
-    return [*files_of(config), *(config._snapshot.absent if isinstance(config, Loaded) else ())]
+    if not isinstance(config, Loaded):
+        return list(files_of(config))
+    snapshot = config._snapshot
+    return list(dict.fromkeys([*files_of(config), *snapshot.absent, *read_by_builds(snapshot.source.path)]))
 
 
 def flags_of(config: Config) -> list[str]:
@@ -136,8 +139,11 @@ def _bound(request: Request, python: bytes, snapshot: Snapshot) -> type[Config]:
             f"{name} does not define {ENTRY_POINT.ENTRY}, so say what to run: --call 'scale<256>(x, out, 24576)' "
             "--blocks N, or a launch file (fa-explorer new FILE.py --from KERNEL.cpp)"
         )
-    chooses = python and "revision" in inspect.get_annotations(base)
-    bases = (base, Loaded) if chooses else (Loaded, base)
+    own, body = inspect.get_annotations(base), cast(Any, body_of(base))  # a launch file's defaults win
+    stated = {key: value for key, value in body._defaults(snapshot).items() if key not in own}
+    members |= {key: with_default(base, key, value) for key, value in stated.items()}
+    members["__annotations__"] = dict.fromkeys(stated, Value)
+    bases = (base, Loaded) if "revision" in own else (Loaded, base)
     kind: Any = type(base.__name__, bases, members | {"kernel": name, "__module__": base.__module__})
     kind.is_builtin, kind.is_compiled = False, True
     return kind  # type: ignore[no-any-return]

@@ -152,6 +152,13 @@ class Config:
         return ", ".join(f"{labels.get(name, name)} = {spell_value(value)}" for name, value in changes.items())
 
 
+def with_default(kind: type[Config], name: str, default: object) -> Any:
+    """One of its constants, to declare again in a subclass."""
+    spec = kind.constants()[name]
+    spec = dataclasses.replace(spec, default=spec.parse(spec.label, default))
+    return dataclasses.field(default=spec.default, metadata={"constant": spec})
+
+
 def plain_name(word: str) -> str:
     """`--qk-preload` and `QK_PRELOAD` are both `qk_preload`."""
     return re.sub(r"[-\s]", "_", word.strip().lstrip("-").lower())

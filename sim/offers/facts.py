@@ -48,11 +48,13 @@ class Facts(Offer[C]):
         return placed_bytes(self.regions, "L1"), placed_bytes(self.regions, "UB")
 
     def workspace_bytes(self) -> int:
-        """With a set of the blocks' own buffers for each core group."""
+        """With a set of the blocks' own buffers for each core group, or for each block that keeps its own."""
         kernel = declared(self.cfg, self.chip)  # its blocks may be an iterator
         groups = len(list(itertools.islice(kernel.blocks, max(kernel.groups, 0))))
         shared = sum(tensor.nbytes for tensor in kernel._all_tensors().values() if tensor.role == "workspace")
-        return shared + groups * self.private_bytes
+        of_blocks = sum(region.end for region in self.regions if not region.of_group)
+        blocks = len(list(kernel.blocks)) if of_blocks else 0
+        return shared + groups * (self.private_bytes - of_blocks) + blocks * of_blocks
 
     def derived(self) -> dict[str, Any]:
         """Figures worth showing beside the constants."""

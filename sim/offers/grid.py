@@ -46,8 +46,9 @@ class Grid:
         """Raises InputError if there is nothing to search, or too much."""
         kernel = self.config.kernel
         if not self.names:
+            holder = "a launch file (see new --from)" if self.config.is_compiled else "its kernel"
             raise InputError(
-                f"{kernel} has no search space for tune. Give its kernel a search_space, such as "
+                f"{kernel} has no search space for tune. Give {holder} a search_space, such as "
                 "{'slots': (1, 2, 4)}, of constants outside the group Problem; or use sweep"
             )
         for name in (name for name, values in self._space.items() if not values):

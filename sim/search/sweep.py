@@ -145,7 +145,12 @@ def in_order(finished: Iterable[tuple[int, Row]]) -> Iterator[Row]:
 
 
 def row_of(point: Point, exact: bool = False) -> Row:
-    return simulate(point.config, point.chip, exact=exact).to_dict()
+    try:
+        return simulate(point.config, point.chip, exact=exact).to_dict()
+    except InputError as error:
+        if point.config.is_compiled:  # no earlier check has built it
+            error.args = (f"{error} (with {point.config.describe()} on {point.chip.name})",)
+        raise
 
 
 def _spread(points: Sequence[Point], executor: Executor, exact: bool) -> Generator[tuple[int, Row], None, None]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from sim import check, load_kernel, simulate
-from sim.kernels.loading import with_texts
+from sim.kernels.loading import paths_to_watch, reloaded, with_texts
 
 pytestmark = pytest.mark.usefixtures("compiler", "files")
 CALL = "twice<256>(x,out,4)"
@@ -44,6 +44,14 @@ def test_a_failed_static_assert_is_rejected_and_a_compiler_error_is_bad_input(co
     assert "twice.cpp:11" in refusal(f"run {TWICE}")
 
 
+def test_a_fault_in_the_call_says_where_the_call_came_from(refusal, edit):
+    assert "--call for twice.cpp: " in refusal("run --kernel twice.cpp --call twice<256>(x)")
+    edit("launch.py", "(x, out, ", "(out, ")
+    assert "launch.py, line 23: in the call: " in refusal("run --kernel launch.py")
+    Path("other.cpp").write_text("void LaunchTFA(int) {}\n")
+    assert "other parameters than pto-isa's, give --call" in refusal("run --kernel other.cpp")
+
+
 def test_each_version_is_judged_by_its_own_texts(files):
     before = load_kernel("twice.cpp", call=CALL)()
     patched = with_texts(before, {"parts/order.h": HASTY})
@@ -51,6 +59,28 @@ def test_each_version_is_judged_by_its_own_texts(files):
     Path("parts/order.h").write_text(HASTY)
     after = load_kernel("twice.cpp", call=CALL)()
     assert [check(each).verdict for each in (before, after)] == ["ok", "wrong"]
+
+
+def test_an_edit_to_a_header_that_a_macro_names_is_noticed(files, edit):
+    edit("twice.cpp", '#include "parts/order.h"', "#define QUOTED(x) #x\n#include QUOTED(parts/order.h)")
+    before = load_kernel("twice.cpp", call=CALL)()
+    assert check(before).verdict == "ok"
+    assert str(files / "parts/order.h") in paths_to_watch(before)
+    Path("parts/order.h").write_text(HASTY)
+    assert check(reloaded(before)()).verdict == "wrong"
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_sampled"), [("4 + get_block_idx() / 8", True), ("get_block_idx() % 7 * 9", False)]
+)
+def test_a_long_launch_is_sampled_only_if_its_blocks_follow_a_line(monkeypatch, edit, rows, is_sampled):
+    monkeypatch.setattr("sim.steady.plan.LEAST_INSTRUCTIONS", 1000)
+    monkeypatch.setattr("sim.steady.plan.SAMPLE_INSTRUCTIONS", 40_000)
+    edit("twice.cpp", "row < rows", f"row < {rows}")
+    config = load_kernel("twice.cpp", call="twice<256>(x, out, 128)", blocks=960)()
+    result = simulate(config)
+    assert (result.verdict, bool(result.shortcut)) == ("ok", is_sampled)
+    assert result.time_us == pytest.approx(simulate(config, exact=True).time_us, rel=0.03)
 
 
 def test_explain_compares_two_files_under_one_call(command, edit):
@@ -116,6 +146,7 @@ def test_a_new_launch_file_guesses_the_call(command):
 
 def test_a_sweep_resumes_only_with_the_same_headers_and_flags(command, refusal):
     line = f"sweep {TWICE} --vary chip=910B2,910B1 -o rows.csv"
+    assert "on 910B2)" in refusal("sweep --kernel twice.cpp --call twice<256>(x) --vary chip=910B2")
     assert "2 rows (2 ok)" in command(line).out
     assert "resuming" in command(line).err
     assert "another version of twice.cpp" in refusal(f"{line} -D HASTY")
@@ -140,5 +171,7 @@ def test_launch_tfa_needs_nothing_more(command):
     command("new mine.cpp")
     (record,) = command("verify --kernel mine.cpp --case 128,256,512,128 --causal-mask --json").records
     assert (record["verdict"], record["passed"], record["config"]["s0"]) == ("ok", True, 256)
+    (record,) = command("check --kernel mine.cpp --s0 256 --s1 500 --causal-mask --json").records
+    assert (record["verdict"], record["fix"]) == ("rejected", {"s1": 512})
     for flag in ("--fused-update", "--fifo-mode 1"):
         assert command(f"check --kernel mine.cpp {flag} --json").records[0]["verdict"] == "rejected"

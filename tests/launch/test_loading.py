@@ -73,6 +73,18 @@ def test_a_file_that_defines_launch_tfa_has_attentions_constants_at_the_newest_r
         load_kernel("other.cpp")
 
 
+def test_the_defaults_are_those_that_the_file_states(files):
+    Path("fa.h").write_text(
+        "constexpr int kFaCvFifoSize = 6; // kFaCvFifoSize = 8;\r\n#ifndef FIFO_MODE\r\n#define FIFO_MODE 2 // UB\r\n"
+        "#endif\r\nconstexpr int kFaCvFifoConsSyncPeriod = kFaCvFifoSize / 2;\r\n"
+        "#if A\nconstexpr int kFaTileS1 = 128;\n#else\nconstexpr int kFaTileS1 = 512;\n#endif\n"
+    )
+    Path("fa.cpp").write_text('#include "fa.h"\nvoid LaunchTFA() {}\n')
+    stated = {"cv_fifo_size": 6, "cons_sync_period": 3, "fifo_mode": 2, "revision": "2026-08"}
+    assert load_kernel("fa.cpp")().changes_from(Attention()) == stated
+    assert load_kernel("fa.cpp", defines=["FIFO_MODE=0"])().fifo_mode == 0
+
+
 @pytest.mark.parametrize(
     ("line", "words"),
     [

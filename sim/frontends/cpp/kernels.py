@@ -15,7 +15,7 @@ from sim.frontends.cpp.builds import Build, Outline, build_of
 from sim.frontends.cpp.offers import CppFacts, CppSearch
 from sim.frontends.cpp.snapshot import Snapshot
 from sim.frontends.cpp.source import LAUNCHES, REVISIONS, Call, Source
-from sim.lang.config import SOURCE, Config, Value, constant
+from sim.lang.config import SOURCE, Changes, Config, Value, constant
 from sim.lang.guard import at, caller
 from sim.lang.kernel import C, Constants, Kernel
 from sim.lang.slips import MAX_BLOCKS, SETTINGS, whole
@@ -99,7 +99,7 @@ class CppKernel(Kernel[C]):
         """A `__global__` function on so many blocks, or a host function that launches one."""
         if self._call:
             raise InputError("a launch file has one launch")
-        self._call = checked_call(call, blocks, cores)
+        self._call, self._launched_at = checked_call(call, blocks, cores), caller()
 
     def define(self, name: str, value: Value = 1) -> None:
         """A macro, as -D gives one. It replaces one of that name on the command line."""
@@ -176,7 +176,15 @@ class CppKernel(Kernel[C]):
         _ = self._is_buildable and self._build
 
     def _all_failures(self) -> Sequence[tuple[str, str]]:
-        return self._build.recording.failures if self._is_buildable else self.declared.failures
+        try:
+            return self._build.recording.failures if self._is_buildable else self.declared.failures
+        except InputError as error:
+            if in_call := re.match(r"(?:the call|--call:\d+): (.*)", str(error), re.S):
+                raise InputError(self._fault_of_call(in_call[1])) from None
+            raise
+
+    def _fault_of_call(self, cause: str) -> str:
+        return "{}, line {}: in the call: {}".format(*self._launched_at, cause)
 
     def _all_regions(self) -> Sequence[Region]:
         return self._outline.regions
@@ -193,6 +201,11 @@ class CppKernel(Kernel[C]):
     def _record(self, only: Excerpt | None) -> Program:
         program = self._build.program(only)
         return program if program.chip == self.chip else dataclasses.replace(program, chip=self.chip)
+
+    @classmethod
+    def _defaults(cls, snapshot: Snapshot) -> Changes:
+        """Those of its constants that the C++ states."""
+        return {}
 
     @classmethod
     def _source_from(cls, launch_file: str, flags: Source) -> Source:
@@ -217,3 +230,6 @@ class Called(Constants):
 class CalledKernel(CppKernel[Called]):
     def declare(self) -> None:
         self._call = self.cfg._call
+
+    def _fault_of_call(self, cause: str) -> str:
+        return f"--call for {self.cfg.kernel}: {cause}"

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import os
 import re
 import shutil
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from sim.frontends.cpp.source import Source
+from sim.frontends.cpp.source import Source, last_read
 from sim.support.errors import PastLimit
 from sim.support.files import read_bytes
 
@@ -36,9 +37,11 @@ class Snapshot:
         path = absolute(source.path)
         files = {path: texts[path] if path in texts else read_bytes(source.path, MAX_FILE_BYTES)}
         source = Source(path, source.defines, tuple(map(absolute, source.include_dirs)))
-        unread, absent = [(path, files[path]), (path, os.fsencode("\n".join(source.defines)))], dict[str, None]()
-        for name, text in unread:
-            for place in _places(name, text, source.include_dirs):
+        named = functools.partial(_places, folders=source.include_dirs)
+        unread = [named(path, files[path]), named(path, os.fsencode("\n".join(source.defines)))]
+        absent: dict[str, None] = {}
+        for places in itertools.chain(unread, [iter(read_by_builds(path))]):
+            for place in places:
                 if place in files or place in absent:
                     continue
                 if place not in texts and not os.path.isfile(place):  # noqa: PTH113
@@ -47,7 +50,7 @@ class Snapshot:
                 if len(files) == MAX_FILES:
                     raise PastLimit(f"{Path(path).name} includes more files than the limit of {MAX_FILES:,}")
                 files[place] = texts[place] if place in texts else read_bytes(place, MAX_FILE_BYTES)
-                unread.append((place, files[place]))
+                unread.append(named(place, files[place]))
         return cls(source, tuple(files.items()), tuple(absent))
 
     @functools.cached_property
@@ -75,6 +78,13 @@ class Copy:
         for path, text in snapshot.files:
             Path(root + path).parent.mkdir(parents=True, exist_ok=True)
             Path(root + path).write_bytes(text)
+
+
+def read_by_builds(path: str) -> list[str]:
+    """They know of headers whose names a macro puts together."""
+    return sorted(
+        {absolute(each) for source, files in list(last_read.items()) if source.path == path for each in files}
+    )
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
