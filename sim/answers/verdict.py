@@ -113,6 +113,9 @@ def judge(
     is_settled = hangs_a_meeting or (rules.cover_the_numbers and verdict_of(found) != OK)
     if whole and whole.cut_at is None and not is_settled:
         found += between_blocks(whole)
+    elif proof.is_too_large and not (proof.program.items or is_settled):
+        spans = proof.program.spans * np.isin(np.arange(proof.program.blocks), proof.recorded or ())[:, None, None]
+        found += between_blocks(dataclasses.replace(proof.program, spans=spans), is_whole=False)
     found.sort(key=lambda f: (f.severity, f.verdict == WRONG))
     left_out = [*proof.not_checked, *rules.not_checked()]
     proof = proof._replace(not_checked=left_out, is_ordering_only=not numerics.has_reference)
@@ -152,7 +155,8 @@ def _scope(
         units = known.units if isinstance(known, Plan) else units_of(config, chip)
         if units.are_items and np.diff(units.firsts).max() <= _MOST_ITEMS:
             return None
-        program = record(excerpt := units.telling(_MOST_ITEMS if units.are_items else _SMALLEST_BLOCKS))
+        neighbours = range(0 if units.are_items or rules.cover_the_numbers else min(units.blocks, 2))  # to show a race
+        program = record(excerpt := units.telling(_MOST_ITEMS if units.are_items else _SMALLEST_BLOCKS, neighbours))
         blocks = list(excerpt) if units.are_items else telling_blocks(program, list(excerpt))
         return Proof(program, excerpt, blocks, "among them the first, last, longest and shortest")
 
@@ -165,7 +169,8 @@ def _scope(
         if not (is_long and (proof := by_size())):
             raise
         left_out = (
-            "races between blocks, gaps in the output, and the other blocks' limits: the launch is too long to list"
+            "most races between blocks, gaps in the output, and the other blocks' limits: the launch is too long to "
+            "list"
         )
         return None, proof._replace(not_checked=[left_out], is_too_large=True)
     if all_blocks or (whole.blocks == 1 and not whole.items) or (whole.has_meetings and whole.blocks <= whole.groups):

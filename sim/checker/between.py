@@ -18,8 +18,8 @@ from sim.program.steps import steps_of
 _VERBS = ("reads", "writes", "adds to")
 
 
-def between_blocks(program: Program) -> Iterator[Finding]:
-    """Of a program that holds every block."""
+def between_blocks(program: Program, is_whole: bool = True) -> Iterator[Finding]:
+    """A program that holds only some of its blocks can show their races, and no gap."""
     rows = footprints(program)
     if not program.has_meetings:
         rows = rows.where(_distinct(rows))
@@ -33,7 +33,7 @@ def between_blocks(program: Program) -> Iterator[Finding]:
     elif len(rows.block):
         yield from _meeting(program, rows)
     for number, (name, tensor) in enumerate(program.tensors.items()):
-        if tensor.role == "output":
+        if is_whole and tensor.role == "output":
             yield from _gaps(name, tensor, rows.where((rows.tensor == number) & (rows.writes > 0)))
 
 

@@ -88,3 +88,18 @@ def test_more_blocks_than_cores_cannot_meet(centre):
     result = sim.simulate(centre(rows=49))
     assert result.verdict == "deadlock"
     assert "only 48 run at once" in result.findings[0].message
+
+
+def test_neighbours_race_also_in_a_launch_that_is_too_long_to_record(tmp_path, compiler):
+    body = """RowTile tile;
+        TASSIGN(tile, 0);
+        Row to(out + 56 * get_block_idx());
+        for (int turn = 0; turn < 9000; ++turn) pipe_barrier(PIPE_V);
+        TSTORE(to, tile);"""
+    head = SOURCE.partition("__global__")[0]
+    (tmp_path / "long.cpp").write_text(f"{head}__global__ AICORE void long_one(__gm__ float *out) {{ {body} }}")
+    result = sim.check(sim.load_kernel(tmp_path / "long.cpp", call="long_one(out)", blocks=4000)())
+    assert "too long to list" in result.to_dict()["not_checked"][0]
+    assert [(each.rule, each.other_block) for each in result.findings if each.severity == "error"] == [
+        ("race-between-blocks", 1)
+    ]
