@@ -246,8 +246,10 @@ CUBE = {
 
 # On A5: the cube's part, then each vector core's. The result is both cores' tiles, one after the other.
 _KEEP_SHARE = "wait_flag_dev(0); auto o = placed<Vec<float, {}>>(); slot += get_subblockid() * 2048; keep(o)"
-_SPLIT = "TMATMUL(c, a, b); auto o = placed<Vec<float, {}>>(); "
-"TMOV<decltype(o), decltype(c), AccToVecMode::{}>(o, c); tell_vectors()"
+_SPLIT = (
+    "TMATMUL(c, a, b); auto o = placed<Vec<float, {}>>(); "
+    "TMOV<decltype(o), decltype(c), AccToVecMode::{}>(o, c); tell_vectors()"
+)
 BOTH = {
     (_SPLIT.format("16, 32", "DualModeSplitM"), _KEEP_SHARE.format("16, 32")): AB,
     (_SPLIT.format("32, 16", "DualModeSplitN"), _KEEP_SHARE.format("32, 16")): np.vstack(np.hsplit(AB, 2)),
@@ -261,4 +263,9 @@ BOTH = {
         "if (get_subblockid()) TINSERT(o, s, 16, 0); "
         "if (!get_subblockid()) TINSERT_CUSTOM<TInsertMode::NZ_PLUS_1>(o, s); tell_cube()",
     ): np.vstack([AB[:16], AB[:16]]),
+    (
+        "wait_flag_dev(1); Zn<half, 64, 32> s; TASSIGN(s, 65536); TMOV(b, s); TMATMUL(c, a, b)",
+        "auto s = placed<Nz<half, 16, 64, 16, 64, TileType::Vec>>(); TMOV(s, h); Zn<half, 64, 32> o; "
+        "TASSIGN(o, 65536); TINSERT(o, s, 16 * get_subblockid(), 0); tell_cube()",
+    ): A @ np.vstack([A[:16], A[:16]]).T,
 }

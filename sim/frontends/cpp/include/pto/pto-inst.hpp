@@ -20,5 +20,6 @@
 #include <pto/instructions/moves.hpp>
 #include <pto/instructions/placing.hpp>
 #include <pto/instructions/transfers.hpp>
+#include <pto/instructions/unfollowed.hpp>
 
 #include <pto/protocols/all.hpp>

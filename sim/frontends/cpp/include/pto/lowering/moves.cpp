@@ -7,6 +7,11 @@ struct Corner {
     i64 row = 0, col = 0;
 };
 
+void require_within(Tile &tile, Corner at, Tile &window) {
+    require(at.row + valid_rows(window) <= tile.kind_->rows && at.col + valid_cols(window) <= tile.kind_->cols,
+            "the window of a TEXTRACT or a TINSERT reaches past the edge of its tile");
+}
+
 void from_accumulator(Tile &dst, Corner to, const Operand &src, const Drain &how, i64 first_scale) {
     using enum pto::AccToVecMode;
     const bool by_rows = how.target == DualModeSplitM, by_cols = how.target == DualModeSplitN;
@@ -41,10 +46,18 @@ void move(Tile &dst, Tile &src, const Drain &how) {
 }
 
 void extract(Tile &dst, Tile &src, int row, int col, const Drain &how) {
+    require_within(src, {row, col}, dst);
     copy_window(dst, {}, src, {row, col}, valid_rows(dst), valid_cols(dst), how);
 }
 
 void insert(Tile &dst, Tile &src, int row, int col, const Drain &how) {
+    if (src.kind_->space == UB && src.kind_->layout == NZ && dst.kind_->layout == ZN) {
+        // The strips are written as they are, so the destination holds the transpose.
+        auto kind = *dst.kind_;
+        kind.layout = NZ, kind.rows = dst.kind_->cols, kind.cols = dst.kind_->rows;
+        return insert({&kind, dst.pointer_, dst.ColMaskInternal, dst.RowMaskInternal}, src, row, col, how);
+    }
+    if (how.target < pto::AccToVecMode::DualModeSplitM) require_within(dst, {row, col}, src);
     copy_window(dst, {row, col}, src, {}, valid_rows(src), valid_cols(src), how);
 }
 

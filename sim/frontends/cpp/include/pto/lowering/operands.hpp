@@ -28,12 +28,13 @@ inline i64 valid_cols(Tile &tile) {
 
 inline bool same_region(Tile &a, Tile &b) { return valid_rows(a) == valid_rows(b) && valid_cols(a) == valid_cols(b); }
 
+inline bool is_pitched_by_rows(Layout layout) { return layout == DN || layout == NZ || layout == NN; }
+
 inline Operand uncompacted(Tile &tile) {
     const auto &kind = *tile.kind_;
     const bool is_one_run = kind.rows == 1 && kind.space != L0C && (kind.layout == NZ || kind.layout == ZZ);
     const Layout layout = is_one_run ? ND : kind.layout;
-    const bool pitch_is_rows = layout == DN || layout == NZ || layout == NN;
-    return {kind.space, kind.type, layout, i64(tile.pointer_), kind.rows, kind.cols, pitch_is_rows ? kind.rows : kind.cols,
+    return {kind.space, kind.type, layout, i64(tile.pointer_), kind.rows, kind.cols, is_pitched_by_rows(layout) ? kind.rows : kind.cols,
             is_one_run ? 16 : kind.strip};
 }
 
@@ -56,9 +57,11 @@ inline Operand resized(Operand matrix, i64 rows, i64 cols) {
     return matrix;
 }
 
+// It may run on past the tile's last byte, as the library lets it, but not fold over onto itself.
 inline Operand part(Tile &tile, i64 rows, i64 cols, i64 row = 0, i64 col = 0) {
-    require(row + rows <= tile.kind_->rows && col + cols <= tile.kind_->cols, "the instruction reaches past the edge of a tile");
     Operand matrix = whole(tile);
+    const bool pitch_is_rows = is_pitched_by_rows(matrix.layout);
+    require(pitch_is_rows ? rows <= matrix.rows : cols <= matrix.cols, "the instruction needs a larger tile than it is given");
     const bool turned = matrix.layout == DN || matrix.layout == ZN || matrix.layout == NN;
     const i64 major = turned ? col : row, minor = turned ? row : col;
     i64 skipped = major * matrix.pitch + minor;
