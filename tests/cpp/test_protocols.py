@@ -246,9 +246,19 @@ def test_what_the_library_refuses_is_rejected(kernel, body, revision, words):
     assert words in result.findings[0].message
 
 
-def test_a_control_fifo_is_refused_by_name(kernel):
-    with pytest.raises(sim.InputError, match=r"kernel\.cpp:\d+.*control FIFO"):
-        sim.check(kernel("TPipe<0, DIR_V2C_CTRL, 8, 2> pipe(y, 0, 0);"), A2)
+SCALED_PUSH = """
+    TPipe<0, DIR_C2V, 4096, 2> pipe(y, 0, 0);
+    TileAcc<int32_t, 16, 64> acc;
+    TPUSH<decltype(pipe), decltype(acc), FixpipeParams<LayoutMode_t::NZ2ND, QuantMode_t::DEQF16>>(pipe, acc);
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "words"), [("TPipe<0, DIR_V2C_CTRL, 8, 2> pipe(y, 0, 0);", "control FIFO"), (SCALED_PUSH, "that scales")]
+)
+def test_what_cannot_be_followed_is_refused_by_name(kernel, body, words):
+    with pytest.raises(sim.InputError, match=rf"kernel\.cpp:\d+.*{words}"):
+        sim.check(kernel(body), A2)
 
 
 def test_a_panel_that_overhangs_its_tile_is_no_buffer_of_its_own(kernel):

@@ -216,6 +216,9 @@ RecordEvent TPUSH(Pipe &pipe, Acc &tile, Events &...events) {
     static_assert(Acc::Loc == TileType::Acc, "TPUSH with Fixpipe's parameters takes a tile in L0C");
     using T = FixpipeConsDType_t<Params::QuantPre, typename Acc::DType>;
     constexpr bool is_nd = Params::LayoutMode == LayoutMode_t::NZ2ND, is_nz = Params::LayoutMode == LayoutMode_t::NZ2NZ;
+    if (Params::QuantPre != QuantMode_t::NoQuant && std::is_same_v<T, typename Acc::DType>)
+        fa::refuse("a TPUSH that scales, since its scale lies in a register");
+    if (Params::ClipReluMode || Params::IsChannelSplit) fa::refuse("a TPUSH that clips or splits channels");
     TSYNC(events...);
     const uint64_t slot = pipe.template claim<TILE_NO_SPLIT>() + pipe.prod.entryOffset;
     if constexpr (!Pipe::produces) {
