@@ -111,7 +111,7 @@ def _sections(
         breakdown, roofline = Breakdown(), RooflineChart()
         breakdown.show(result)
         roofline.show(result)
-        yield _Section("Stalls", [legend(breakdown.legend), [breakdown], [roofline]])
+        yield _Section("Stalls", [legend(breakdown.legend), [breakdown], [roofline] * roofline.figure.visible])
     if result.trace and result.trace.items:
         items = ItemMap()
         items.show(result.trace)

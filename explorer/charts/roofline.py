@@ -35,7 +35,7 @@ class RooflineChart(Chart):
             x, y = result.tflops * result.time_us * 1e6 / sum(result.gm_bytes.values()), result.tflops
             points = [{"x": x, "y": y}]
             title += f": this run reaches {y / min(peak, x * l2):.0%} ({evidence_words(result.evidence)})"
-        self.figure.title.text = title
+        self.figure.title.text, self.figure.visible = title, bool(result.tflops)  # there may be no work for the cube
         low, high = min(x, peak / l2) / 8, max(x, peak / hbm) * 12
         self.roofs.data = {
             "x": [low, peak / l2, high],

@@ -12,7 +12,7 @@ from sim.engine.trace import Trace
 from sim.program.instructions import ON_CHIP
 from sim.program.program import SETUP
 
-_MOST_BARS = 8000
+_MOST_BARS, _LEAST_PIXELS = 8000, 60
 _SLOT_PIXELS, _BAND_PIXELS, _GAP, _MARGINS = 6, (14, 96), 5, 80
 
 
@@ -62,7 +62,7 @@ class SlotLives(Chart):
         middles = {int(edges[n] + bands[n] / 2): names[n] for n in used}
         self.figure.yaxis[0].ticker.ticks, self.figure.yaxis[0].major_label_overrides = list(middles), middles
         self.figure.ygrid[0].ticker.ticks = edges[used].tolist()
-        self.figure.height = int(bands.sum()) + _MARGINS
+        self.figure.height = max(int(bands.sum()), _LEAST_PIXELS) + _MARGINS
         block = trace.program.first_block + trace.block
         self.figure.title.text = f"When each slot is live in block {block}: from a write to its last use"
         self.frame(y=(bands.sum(), 0))

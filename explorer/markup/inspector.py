@@ -37,8 +37,7 @@ def inspection(trace: Trace, row: int, findings: Sequence[Finding] = ()) -> Mark
     gap, site = gap_before(trace, row), _site(trace, row)
     rows = [
         ("where", _where(trace, row)),
-        *[("line", site)] * bool(site),
-        *_source(trace, row),
+        *(_quotes(trace, row) if trace.program.language == "c++" else [("line", site)] * bool(site)),
         *_faults(findings, site, instruction.op),
         ("time", f"{took:.3f} µs from {steps.begin[row] - trace.window[0]:.3f}{lost}"),
         ("writes", _operand(instruction.operands[0])),
@@ -93,14 +92,12 @@ def _site(trace: Trace, row: int) -> str:
     return " from ".join(map(str, _frames(trace, row)))
 
 
-def _source(trace: Trace, row: int) -> Iterator[tuple[str, Markup]]:
+def _quotes(trace: Trace, row: int) -> Iterator[tuple[str, Markup]]:
     """The text of the line and of its callers, as it was when the program was made."""
-    if trace.program.language != "c++":
-        return
     for number, frame in enumerate(_frames(trace, row)):
-        for text in trace.program.sources.get(frame.path, "").split("\n")[frame.line - 1 : frame.line]:
-            where = note(f"{frame} in {frame.function}" if frame.function else str(frame))
-            yield "called by" if number else "source", tag("code", "", text.strip()) + where
+        text = "".join(trace.program.sources.get(frame.path, "").split("\n")[frame.line - 1 : frame.line])
+        where = f"{frame} in {frame.function}" if frame.function else str(frame)
+        yield "from" if number else "line", tag("div", "", where) + tag("code", "", text.strip())
 
 
 def _operand(operand: Operand) -> str:

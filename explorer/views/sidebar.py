@@ -1,6 +1,7 @@
 """The kernel, the chip and the constants."""
 
 import functools
+import shlex
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import panel as pn
 
 from explorer.links import Setup
 from explorer.markup import summary
-from explorer.markup.elements import heading, join, key_button, note
+from explorer.markup.elements import heading, join, key_button, note, tag
 from explorer.state import Store
 from explorer.views.clickable import Clickable
 from explorer.views.field import Field
@@ -16,6 +17,7 @@ from explorer.views.view import View
 from explorer.views.widgets import button, column, control, explained_switch, html, on_edit, row
 from sim import Result
 from sim.chips import featured, presets
+from sim.kernels.loading import flags_of
 from sim.kernels.registry import CONFIGS
 from sim.lang.config import GROUPS, SOURCE, Changes, Config, Constant, Value, spell_value
 from sim.offers.facts import Facts
@@ -50,7 +52,14 @@ class Sidebar(View):
             self._in_force[result.config.kernel] = in_force
             self._follow()
         facts = summary.facts(result)
-        self._facts.object = (heading("Derived") + facts if facts else "") + note(Facts.kind_for(result.config).caveat)
+        flags = shlex.join(flags_of(result.config))
+        self._facts.object = join(
+            [
+                heading("Built with") + tag("code", "fa-flags", flags) if flags else "",
+                heading("Derived") + facts if facts else "",
+                note(Facts.kind_for(result.config).caveat),
+            ]
+        )
 
     def _reset_constants(self) -> None:
         self.store.load(type(self.store.newest(self.store.setup.config)[0])())

@@ -43,6 +43,8 @@ def test_a_launch_on_one_kind_of_core_shows_only_that_core(name, call, core, row
     assert [each for each in ("cube", "vec0", "vec1") if f">{each}</h4>" in page.markup] == [core]
     assert lanes_shown(*page.show("stalls").charts("Breakdown")) == own
     assert {LANE_NAMES[lane] for lane in page.data("breakdown")["lane"]} == set(own)
+    assert len(page.charts("RooflineChart")) == (core == "cube")
+    assert f"--call '{call}' --blocks 48" in page.text
     (overview,) = page.show("blocks").charts("Overview")
     assert overview.y_range.start + 0.5 == len(set(page.data("blocks")["group"])) == rows
     for view in TITLES.keys() - {"accuracy"}:
@@ -57,9 +59,9 @@ def test_the_inspector_quotes_the_line_and_its_callers_as_text(served):
     trace = served.store.result.trace
     shown = {trace.instruction(row).op: inspection(trace, row) for row in trace.work.row.tolist()}
     calls = "TLOAD(row, piece);", "fetch(row, x);", "step(x + at, out + at);"
-    assert " from ".join(f"scale.cpp:{served.line_of(call)}" for call in calls) in words(shown["load"])
-    for call, function in zip(calls, ("fetch", "step", "scale"), strict=True):
-        assert f"{call}scale.cpp:{served.line_of(call)} in {function}" in words(shown["load"])
+    frames = zip(calls, ("fetch", "step", "scale"), strict=True)
+    quoted = "from".join(f"scale.cpp:{served.line_of(call)} in {function}{call}" for call, function in frames)
+    assert quoted in words(shown["load"])
     assert "// &lt;b&gt;twice" in shown["muls"]
 
 

@@ -19,6 +19,11 @@
 
 using namespace pto;
 
+constexpr int kFaCubeS1 = 128;   // keys in one matmul
+constexpr int kFaTileS1 = 256;   // keys in one step of the softmax
+constexpr int kFaQkPreload = 4;  // tiles by which qk and softmax run ahead
+constexpr int kFaCvFifoSize = 8; // slots in each FIFO
+
 // Pipe TO goes on once pipe FROM has done all that it was given so far.
 #define HAND_OVER(FROM, TO)        \
     set_flag(FROM, TO, EVENT_ID0); \
@@ -55,7 +60,7 @@ struct Fifo {
     AICORE void release(int tile) { if (tile + SLOTS < tiles) flags.free(); }
 };
 
-// H is HEAD_SIZE. A block has M = CUBE_S0 rows, one matmul N = CUBE_S1 keys, and one softmax T = TILE_S1 keys.
+// M is CUBE_S0, N is CUBE_S1, T is TILE_S1 and H is HEAD_SIZE.
 template <int H, int M, int N, int T, int PRELOAD, int SLOTS, bool CAUSAL>
 struct Block {
     static constexpr int ROWS = M / 2;                                      // of one vector core
@@ -326,9 +331,9 @@ __global__ AICORE void runTFA(__gm__ uint64_t *ffts, __gm__ half *q, __gm__ half
 }
 
 // The signature is pto-isa's. This kernel has no debug output and no profile, and it frees each slot singly.
-template <int S0, int HEAD_SIZE, int S1, int CUBE_S0, int CUBE_S1 = 128, int TILE_S1 = 256, int QK_PRELOAD = 4,
-          int CV_FIFO_SIZE = 8, bool INTERMEDIATE_CHECK = false, bool CAUSAL_MASK = false,
-          int CV_FIFO_CONS_SYNC_PERIOD = 4>
+template <int S0, int HEAD_SIZE, int S1, int CUBE_S0, int CUBE_S1 = kFaCubeS1, int TILE_S1 = kFaTileS1,
+          int QK_PRELOAD = kFaQkPreload, int CV_FIFO_SIZE = kFaCvFifoSize, bool INTERMEDIATE_CHECK = false,
+          bool CAUSAL_MASK = false, int CV_FIFO_CONS_SYNC_PERIOD = kFaCvFifoSize / 2>
 void LaunchTFA(uint16_t *ffts, aclFloat16 *q, aclFloat16 *k, aclFloat16 *v, aclFloat16 *p_tile_fifo, float *, float *,
                float *, float *o_out, float *, float *qk_tile_fifo, float *pv_tile_fifo, uint8_t *, aclrtStream stream,
                uint8_t * = nullptr)
