@@ -15,20 +15,36 @@ from benchmarks.browser import ROOT, free_port, serving
 pytestmark = pytest.mark.browser
 
 
-def test_the_wheel_runs_and_serves_with_its_assets(tab, tmp_path):
-    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
-    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
-    env, command = {"PYTHONPATH": str(tmp_path / "site")}, [sys.executable, "-m", "explorer"]
+COMMAND = [sys.executable, "-m", "explorer"]
 
-    def output(*words):
-        return subprocess.run(
-            words, cwd=tmp_path, env=os.environ | env, capture_output=True, check=True
-        ).stdout.decode()
 
-    assert str(tmp_path / "site") in output(sys.executable, "-c", "from explorer.bundle import APP; print(APP)")
-    time_us = json.loads(output(*command, "run", "--json"))["time_us"]
-    port = free_port()
-    with serving([*command, "serve", "--no-browser", "--port", str(port)], port, tmp_path, env) as url:
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(folder), versions=["standard"])
+    zipfile.ZipFile(wheel).extractall(folder)
+    return folder
+
+
+@pytest.fixture
+def output(site, tmp_path):
+    env = os.environ | {"PYTHONPATH": str(site)}
+    return lambda *words: subprocess.check_output(words, cwd=tmp_path, env=env, text=True)
+
+
+def test_the_wheel_has_the_example_and_all_that_builds_it(compiler, site, output):
+    output(*COMMAND, "new", "mine.cpp")
+    assert json.loads(output(*COMMAND, "run", "--kernel", "mine.cpp", "--json"))["verdict"] == "ok"
+    headers = "sim/frontends/cpp/include"
+    ours, shipped = ({path.relative_to(root) for path in (root / headers).rglob("*.*")} for root in (ROOT, site))
+    assert shipped == ours != set()
+
+
+def test_the_wheel_runs_and_serves_with_its_assets(tab, site, output, tmp_path):
+    assert str(site) in output(sys.executable, "-c", "from explorer.bundle import APP; print(APP)")
+    time_us = json.loads(output(*COMMAND, "run", "--json"))["time_us"]
+    port, env = free_port(), {"PYTHONPATH": str(site)}
+    with serving([*COMMAND, "serve", "--no-browser", "--port", str(port)], port, tmp_path, env) as url:
         tab.open(url)
         expect(tab.page.locator(".fa-time")).to_have_text(f"{time_us:.2f} µs")
         expect(tab.page.locator(".fa-brand svg")).to_be_visible()
