@@ -10,9 +10,14 @@ from sim.program.steps import AWAIT, WORK
 def hand_overs(trace: Trace) -> tuple[Rows, Rows]:
     """For each tile and pair of neighbouring stages: the first one's last instruction, and the next to follow it.
 
-    A stage may start earlier, on operands that it does not get from the stage before.
+    A stage may start earlier, on operands that it does not get from the stage before. One that ends before an earlier
+    stage does, such as a function that sets buffers up, is not on the tile's way.
     """
     work, stages = trace.work.where(trace.work.stage >= 0), len(trace.program.stages)
+    tiles, tile = np.unique(work.tile, return_inverse=True)
+    ends = np.zeros((len(tiles), stages))
+    np.maximum.at(ends, (tile, work.stage), work.end)
+    work = work.where((ends == np.maximum.accumulate(ends, axis=1))[tile, work.stage])
     by_end = np.argsort(-work.end, kind="stable")
     keys, last, group = np.unique((work.tile * stages + work.stage)[by_end], return_index=True, return_inverse=True)
     work = work.where(by_end)

@@ -144,7 +144,12 @@ def experiment(numerics: Numerics[Any], program: Program, sampling: Sampling) ->
 
     if not (output := numerics.output) or not numerics.has_reference:
         why = program.origin if isinstance(program.origin, str) else "it has no output or no method `reference`"
-        raise InputError(f"{program.file or numerics.cfg.kernel} cannot be verified: {why}, so there is no reference")
+        why += ", so there is no reference"
+        if numerics.cfg.is_compiled:
+            why = (
+                "it needs a launch file with an output and a `reference`, which `new FILE.py --from KERNEL.cpp` starts"
+            )
+        raise InputError(f"{program.file or numerics.cfg.kernel} cannot be verified: {why}")
     if why := beyond_a_replay(program):
         raise InputError(f"{program.file or numerics.cfg.kernel} cannot be verified: {why}")
     is_joint = program.has_meetings or program.has_atomic_adds

@@ -1,7 +1,7 @@
 """Joins what the checker proves, what a kernel's rules add and, where they do not cover the numbers, a replay."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,6 +109,7 @@ def judge(
             message = " ".join(filter(None, [proved.message, rules.cause(proved), aside]))
             found.append(dataclasses.replace(proved, message=message))
     found = [*(rule for rule in hazards if rule not in used), *rings_past_l2(proof.program, chip), *found]
+    found += _idle_assumptions(proof.program)
     hangs_a_meeting = verdict_of(found) == DEADLOCK and proof.program.has_meetings
     is_settled = hangs_a_meeting or (rules.cover_the_numbers and verdict_of(found) != OK)
     if whole and whole.cut_at is None and not is_settled:
@@ -133,6 +134,16 @@ def judge(
         left_out.append(f"the numbers: {reason}")
         return found, proof._replace(is_too_large=True, is_ordering_only=True)
     return found, proof
+
+
+def _idle_assumptions(program: Program) -> Iterator[Finding]:
+    """A launch file names a C++ kernel's buffers as text."""
+    names = [region.name for region in program.regions]
+    for name, buffer, *_ in program.assumptions:
+        if buffer not in names:
+            known = ", ".join(names) or "none"
+            message = f"The assumption {name} excuses nothing: no buffer is named {buffer}. There are {known}."
+            yield Finding("unknown-buffer", OK, message)
 
 
 def spoils_a_replay(finding: Finding) -> bool:

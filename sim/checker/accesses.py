@@ -167,7 +167,9 @@ class Accesses:
             return None
         before = np.full((len(self.graph.lane), 2), NONE, np.int32)
         for number, assumption in enumerate(self.graph.program.assumptions, 1):
-            region, own = self.graph.program.region(assumption.buffer), np.flatnonzero(excuse == number)
+            if not len(own := np.flatnonzero(excuse == number)):
+                continue
+            region = self.graph.program.region(assumption.buffer)
             place = self.space[own] * region.slots + region.slot_at(self.start[own])
             keys, is_write = (place << 32) + tile[own], self.writes[own]
             reads = np.flatnonzero(~is_write)[np.argsort(keys[~is_write], kind="stable")]

@@ -23,7 +23,7 @@ def with_further_pairs(
     for finding in (each for each in findings if each.rule == "race"):
         named[finding.space].add(frozenset(line.site for line in finding.instructions))
     for finding in findings:
-        pairs = finding.rule == "race" and named.pop(finding.space, None)
+        pairs = named.pop(finding.space, None) if finding.rule == "race" else None
         more = pairs and _further_pairs(accesses, cells, order, clocks, finding.space or "", pairs)
         yield dataclasses.replace(finding, message=f"{finding.message} {more}") if more else finding
 

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 from sim import check, load_chip, simulate
+from sim.analysis.flow import hand_overs
 from sim.checker.proof import prove_block
 from sim.program.instructions import PAIR, Instruction, Operand, barrier, set_event, set_flag, wait_event, wait_flag
 from sim.program.operations import footprint
-from sim.program.program import SETUP, Template
+from sim.program.program import CALL, SETUP, Assumption, Template
 from sim.program.sites import Frame
 from tests.checker.programs import program_of
 from tests.instructions import hand_on, load, store, vector
@@ -206,3 +207,19 @@ def test_the_lines_that_race_are_those_of_a_search_of_the_whole_order(seed):
             named |= {(numbers[0], other) for other in numbers[1:]}
     assert named == expected
     assert simulate(of_one_function(lines)).trace.launch.finished
+
+
+def test_an_assumption_about_a_missing_buffer_excuses_nothing_and_says_so():
+    slot = RING._replace(buffer="ring")
+    assumed = [Assumption("kept", "ring", "it is so."), Assumption("quick", "rnig", "it is so.")]
+    findings = check(program_of((), [FETCH, store(slot, UB)], assumptions=assumed)).findings
+    assert [finding.rule for finding in findings] == ["race", "unknown-buffer"]
+    assert "no buffer is named rnig. There are ring." in findings[1].message
+
+
+def test_a_stage_that_only_sets_up_is_not_on_a_tiles_way():
+    cube, update = [*[load(at("L1"), X), barrier("MTE2")] * 9, set_flag("MTE2", 0)], [wait_flag("", 0), FETCH]
+    program = program_of(cube, [FETCH], update)
+    program = dataclasses.replace(program, calls=np.array([(core, 0, 0) for core in range(3)], CALL))
+    givers, takers = hand_overs(simulate(program).trace)
+    assert (givers.stage.tolist(), takers.stage.tolist()) == ([0], [2])
