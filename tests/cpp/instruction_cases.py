@@ -170,6 +170,8 @@ VECTOR = {
     "TGATHER<decltype(o), decltype(x), MaskPattern::P1010, GatherAxis::GATHER_COL>(o, x)": x[1::2],
     "auto o = placed<Vec<float, 64, 16>>(); TTRANS(o, x, t)": x.T,
     "TMOV(d, x)": x,
+    "auto o = placed<Vec<float, 16, 128>>(); TCONCAT(o, x, y)": np.hstack([x, y]),
+    "Vec<float, 16, 64, -1, 64> s(0); TRESHAPE(s, x); auto e = place_for<float>(s); TLOAD(s, e); keep(x)": x,
     "auto o = placed<Vec<float, 4, 16>>(); TEXTRACT(o, x, 3, 8)": x[3:7, 8:24],
     "auto s = loaded<Vec<float, 4, 64>>(Y); TINSERT(x, s, 12, 0)": np.vstack([x[:12], y[:4]]),
     "Vec<int32_t, 32, 32> o; TRESHAPE(o, x)": x.view(np.int32),

@@ -172,3 +172,9 @@ def test_padding_in_place_leaves_the_valid_part_to_others(tmp_path):
         "slot += 4096 * get_subblockid(); auto to = place_for<float>(s); TFILLPAD_INPLACE(o, s), TSTORE(to, s)"
     )
     assert check(tmp_path, vector=with_tiles(code)).verdict == "ok"
+
+
+@pytest.mark.parametrize(("phase", "verdict"), [("Final", "ok"), ("Unspecified", "wrong")])
+def test_final_phases_order_a_store_after_its_matmul(tmp_path, phase, verdict):
+    code = f"auto to = place_for<float>(c); TMATMUL<AccPhase::{phase}>(c, a, b), TSTORE<STPhase::{phase}>(to, c)"
+    assert check(tmp_path, cube=with_tiles(code)).verdict == verdict

@@ -5,7 +5,10 @@
 namespace pto::standin {
 
 template <class T> constexpr fa::Type integer_type() {
-    constexpr fa::Type with_sign = sizeof(T) == 1 ? fa::I8 : sizeof(T) == 2 ? fa::I16 : sizeof(T) == 4 ? fa::I32 : fa::I64;
+    constexpr fa::Type with_sign = sizeof(T) == 1   ? fa::I8
+                                   : sizeof(T) == 2 ? fa::I16
+                                   : sizeof(T) == 4 ? fa::I32
+                                                    : fa::I64;
     return fa::Type(with_sign + std::is_unsigned_v<T>);
 }
 

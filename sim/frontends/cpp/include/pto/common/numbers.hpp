@@ -6,8 +6,7 @@
 namespace pto::standin {
 
 // A float of 16 bits, of which `Fraction` follow the point. Its arithmetic is float's.
-template <int Fraction>
-struct ShortFloat {
+template <int Fraction> struct ShortFloat {
     uint16_t bits;
 
     ShortFloat() = default;
@@ -16,7 +15,8 @@ struct ShortFloat {
 
     constexpr operator float() const {
         const uint32_t size = bits & 0x7fff, wide = size << DROPPED;
-        const float value = size >= ENDLESS ? as_float(wide | 0x7f800000) : as_float(wide) * as_float((127 + REBIAS) << 23);
+        const float value =
+            size >= ENDLESS ? as_float(wide | 0x7f800000) : as_float(wide) * as_float((127 + REBIAS) << 23);
         return bits >> 15 ? -value : value;
     }
     constexpr ShortFloat &operator+=(float other) { return *this = float(*this) + other; }
@@ -50,12 +50,26 @@ using float16_t = half;
 using float32_t = float;
 
 // Kernels only name these: the scalar unit has no arithmetic on them.
-struct float8_e4m3_t { uint8_t bits; };
-struct float8_e5m2_t { uint8_t bits; };
-struct float8_e8m0_t { uint8_t bits; };
-struct hifloat8_t { uint8_t bits; };
-struct float4_e1m2x2_t { uint8_t bits; };
-struct float4_e2m1x2_t { uint8_t bits; };
+struct float8_e4m3_t {
+    uint8_t bits;
+};
+struct float8_e5m2_t {
+    uint8_t bits;
+};
+struct float8_e8m0_t {
+    uint8_t bits;
+};
+struct hifloat8_t {
+    uint8_t bits;
+};
+struct float4_e1m2x2_t {
+    uint8_t bits;
+};
+struct float4_e2m1x2_t {
+    uint8_t bits;
+};
 namespace pto {
-struct int4b_t { uint8_t storage; };
-}
+struct int4b_t {
+    uint8_t storage;
+};
+}  // namespace pto

@@ -7,10 +7,11 @@ namespace pto {
 namespace standin {
 
 // Its constructors take all five numbers, or only the DYNAMIC ones.
-template <int64_t... Fixed>
-struct Dimensions {
+template <int64_t... Fixed> struct Dimensions {
     static constexpr int64_t fixed[5] = {Fixed...};
-    union { int64_t shape[5], stride[5]; };
+    union {
+        int64_t shape[5], stride[5];
+    };
 
     Dimensions() { fa::lower::set_dimensions(shape, fixed, 5, 1, 1, 1, 1, 1); }
     Dimensions(int64_t a) { give<1>(a); }
@@ -23,7 +24,8 @@ struct Dimensions {
 
 private:
     template <int Count> void give(int64_t a, int64_t b = 0, int64_t c = 0, int64_t d = 0) {
-        static_assert(((Fixed == DYNAMIC) + ...) == Count, "a Shape or Stride takes five numbers, or one for each DYNAMIC");
+        static_assert(((Fixed == DYNAMIC) + ...) == Count,
+                      "a Shape or Stride takes five numbers, or one for each DYNAMIC");
         fa::lower::set_dimensions(shape, fixed, Count, a, b, c, d, 0);
     }
 };
@@ -58,10 +60,11 @@ struct TileShape2D : Shape<1, 1, 1, Rows, Cols> {
 };
 
 template <class T, int64_t Rows, int64_t Cols>
-struct TileShape2D<T, Rows, Cols, Layout::NZ>
-    : Shape<1, standin::known_quotient(Cols, standin::per_block<T>), standin::known_quotient(Rows, 16), 16, standin::per_block<T>> {
+struct TileShape2D<T, Rows, Cols, Layout::NZ> : Shape<1, standin::known_quotient(Cols, standin::per_block<T>),
+                                                      standin::known_quotient(Rows, 16), 16, standin::per_block<T>> {
     static constexpr int C0Size = standin::per_block<T>;
-    static_assert((Rows == DYNAMIC || Rows % 16 == 0) && (Cols == DYNAMIC || Cols % C0Size == 0), "an NZ tensor is whole fractals");
+    static_assert((Rows == DYNAMIC || Rows % 16 == 0) && (Cols == DYNAMIC || Cols % C0Size == 0),
+                  "an NZ tensor is whole fractals");
     using TileShape2D::Shape::Shape;
     TileShape2D() = default;
     TileShape2D(int64_t rows, int64_t cols) : TileShape2D::Shape(1, cols / C0Size, rows / 16, 16, C0Size) {}
@@ -69,8 +72,9 @@ struct TileShape2D<T, Rows, Cols, Layout::NZ>
 
 // The strides of a dense matrix.
 template <class T, int64_t Rows = DYNAMIC, int64_t Cols = DYNAMIC, Layout L = Layout::ND>
-struct BaseShape2D : Stride<standin::known_product(Rows, Cols), standin::known_product(Rows, Cols),
-                            standin::known_product(Rows, Cols), L == Layout::DN ? 1 : Cols, L == Layout::DN ? Rows : 1> {
+struct BaseShape2D
+    : Stride<standin::known_product(Rows, Cols), standin::known_product(Rows, Cols), standin::known_product(Rows, Cols),
+             L == Layout::DN ? 1 : Cols, L == Layout::DN ? Rows : 1> {
     using BaseShape2D::Stride::Stride;
     BaseShape2D() = default;
     BaseShape2D(int64_t rows, int64_t cols) : BaseShape2D::Stride(rows * cols, rows * cols, rows * cols, cols, rows) {}

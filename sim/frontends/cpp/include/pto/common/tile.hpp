@@ -7,8 +7,10 @@ namespace pto {
 namespace standin {
 
 constexpr bool on_a5 = FA_A5;
-constexpr fa::Space space_of[] = {fa::UB, fa::L1, fa::L0A, fa::L0B, fa::L0C, fa::BIAS_TABLE, fa::SCALE_TABLE, fa::L0A, fa::L0B, fa::UB};
-constexpr fa::Layout layout_of[3][2] = {{fa::ND, fa::DN}, {fa::ZZ, fa::NZ}, {fa::ZN, fa::NN}};  // by SLayout, then BLayout
+constexpr fa::Space space_of[] = {fa::UB,         fa::L1,          fa::L0A, fa::L0B, fa::L0C,
+                                  fa::BIAS_TABLE, fa::SCALE_TABLE, fa::L0A, fa::L0B, fa::UB};
+constexpr fa::Layout layout_of[3][2] = {
+    {fa::ND, fa::DN}, {fa::ZZ, fa::NZ}, {fa::ZN, fa::NN}};  // by SLayout, then BLayout
 
 // A fractal's extent along its own rows (`minor`), or across them.
 constexpr int fractal_side(SLayout boxes, int fractal, int element_bytes, bool minor) {
@@ -17,13 +19,11 @@ constexpr int fractal_side(SLayout boxes, int fractal, int element_bytes, bool m
     return boxes == SLayout::NoneBox ? 1 : minor ? BLOCK_BYTE_SIZE / element_bytes : 16;
 }
 
-inline uint32_t address_of(const TileState &tile) { return uint32_t(uintptr_t(tile.pointer_)); }
-
 }  // namespace standin
 
-template <TileType Where, class Element, int R, int C, BLayout Order = BLayout::RowMajor, int ValidR = R, int ValidC = C,
-          SLayout Boxes = SLayout::NoneBox, int Fractal = TileConfig::fractalABSize, PadValue Pad = PadValue::Null,
-          CompactMode Compaction = CompactMode::Null>
+template <TileType Where, class Element, int R, int C, BLayout Order = BLayout::RowMajor, int ValidR = R,
+          int ValidC = C, SLayout Boxes = SLayout::NoneBox, int Fractal = TileConfig::fractalABSize,
+          PadValue Pad = PadValue::Null, CompactMode Compaction = CompactMode::Null>
 struct Tile : standin::TileState {
     using DType = Element;
     using TileDType = Element *;
@@ -34,7 +34,8 @@ struct Tile : standin::TileState {
     static constexpr CompactMode Compact = Compaction;
     static constexpr bool isRowMajor = Order == BLayout::RowMajor, isBoxedLayout = Boxes != SLayout::NoneBox;
     static constexpr bool isInnerRowMajor = Boxes == SLayout::RowMajor, isInnerColMajor = Boxes == SLayout::ColMajor;
-    static constexpr int Rows = R, Cols = C, Numel = R * C, ValidRow = ValidR, ValidCol = ValidC, SFractalSize = Fractal;
+    static constexpr int Rows = R, Cols = C, Numel = R * C, ValidRow = ValidR, ValidCol = ValidC,
+                         SFractalSize = Fractal;
     static constexpr int RowStride = isRowMajor ? C : 1, ColStride = isRowMajor ? 1 : R;
     static constexpr int InnerRows = standin::fractal_side(Boxes, Fractal, sizeof(Element), !isInnerRowMajor);
     static constexpr int InnerCols = standin::fractal_side(Boxes, Fractal, sizeof(Element), isInnerRowMajor);
@@ -48,13 +49,23 @@ struct Tile : standin::TileState {
                   "a boxed tile must be whole fractals");
     static_assert(Fractal == 512 || Fractal == 1024 || Fractal == 32, "a fractal has 512, 1024 or 32 bytes");
 
-    static constexpr standin::TileKind kind = {
-        standin::space_of[int(Where)], standin::type_of<Element>, standin::layout_of[int(Boxes)][int(Order)],
-        sizeof(Element), R, C, !isBoxedLayout ? 16 : isInnerRowMajor ? InnerCols : InnerRows, Pad,
-        Compaction == CompactMode::Normal, ValidR == R && ValidC == C, FA_A5};
+    static constexpr standin::TileKind kind = {standin::space_of[int(Where)],
+                                               standin::type_of<Element>,
+                                               standin::layout_of[int(Boxes)][int(Order)],
+                                               sizeof(Element),
+                                               R,
+                                               C,
+                                               !isBoxedLayout    ? 16
+                                               : isInnerRowMajor ? InnerCols
+                                                                 : InnerRows,
+                                               Pad,
+                                               Compaction == CompactMode::Normal,
+                                               ValidR == R && ValidC == C,
+                                               FA_A5};
 
     Tile() : TileState{&kind, nullptr, unsigned(ValidR), unsigned(ValidC)} {}
-    Tile(unsigned rows, unsigned cols) requires(ValidR == DYNAMIC && ValidC == DYNAMIC) : TileState{&kind, nullptr, rows, cols} {}
+    Tile(unsigned rows, unsigned cols) requires(ValidR == DYNAMIC && ValidC == DYNAMIC)
+        : TileState{&kind, nullptr, rows, cols} {}
     Tile(unsigned rows) requires(ValidR == DYNAMIC && ValidC > 0) : TileState{&kind, nullptr, rows, ValidC} {}
     Tile(unsigned cols) requires(ValidR > 0 && ValidC == DYNAMIC) : TileState{&kind, nullptr, ValidR, cols} {}
 
@@ -95,12 +106,12 @@ private:
     bool is_k_aligned = false;
 };
 
-#define FA_CUBE_TILE(Name, Where, Order, Boxes, Fractal)                                                      \
-    template <class T, int R, int C, int ValidR = R, int ValidC = C>                                          \
-    using Name = Tile<TileType::Where, T, R, C, Order, ValidR, ValidC, SLayout::Boxes, Fractal>;              \
-    template <class T, int R, int C, int ValidR = R, int ValidC = C>                                          \
-    using Name##Compact =                                                                                     \
-        Tile<TileType::Where, T, R, C, Order, ValidR, ValidC, SLayout::Boxes, Fractal, PadValue::Null, CompactMode::Normal>;
+#define FA_CUBE_TILE(Name, Where, Order, Boxes, Fractal)                                                 \
+    template <class T, int R, int C, int ValidR = R, int ValidC = C>                                     \
+    using Name = Tile<TileType::Where, T, R, C, Order, ValidR, ValidC, SLayout::Boxes, Fractal>;         \
+    template <class T, int R, int C, int ValidR = R, int ValidC = C>                                     \
+    using Name##Compact = Tile<TileType::Where, T, R, C, Order, ValidR, ValidC, SLayout::Boxes, Fractal, \
+                               PadValue::Null, CompactMode::Normal>;
 FA_CUBE_TILE(TileLeft, Left, FA_A5 ? BLayout::ColMajor : BLayout::RowMajor, RowMajor, 512)
 FA_CUBE_TILE(TileRight, Right, BLayout::RowMajor, ColMajor, 512)
 FA_CUBE_TILE(TileAcc, Acc, BLayout::ColMajor, RowMajor, 1024)
@@ -116,15 +127,16 @@ template <class T> struct is_Zn_layout : std::bool_constant<T::kind.layout == fa
 template <class T> struct is_Zz_layout : std::bool_constant<T::kind.layout == fa::ZZ> {};
 
 namespace standin {
-template <class T> concept AnyTile = is_tile_data_v<T>;
+template <class T>
+concept AnyTile = is_tile_data_v<T>;
 template <class First, class... Rest> constexpr bool one_type = ((First::kind.type == Rest::kind.type) && ...);
 template <class... Tiles> constexpr bool in_ub = ((Tiles::Loc == TileType::Vec) && ...);
 template <class... Tiles> constexpr bool row_major = (Tiles::isRowMajor && ...);
-}
+}  // namespace standin
 
 }  // namespace pto
 
 // What every instruction of the vector unit asks of its tiles.
-#define FA_ALIKE_IN_UB(name, ...)                                                  \
+#define FA_ALIKE_IN_UB(name, ...)                                                   \
     static_assert(pto::standin::in_ub<__VA_ARGS__>, #name " works on tiles in UB"); \
     static_assert(pto::standin::one_type<__VA_ARGS__>, #name " takes tiles of one type")

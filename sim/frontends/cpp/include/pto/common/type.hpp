@@ -14,9 +14,9 @@
 
 // Fixpipe's conversions, which the vendor's compiler has built in.
 enum QuantMode_t {
-    NoQuant, F322F16, F322BF16, DEQF16, VDEQF16, REQ8, VREQ8, SHIFTS322S16, VSHIFTS322S16, QS322BF16_PRE, VQS322BF16_PRE,
-    QF322B8_PRE, VQF322B8_PRE, QF322F16_PRE, VQF322F16_PRE, QF322BF16_PRE, VQF322BF16_PRE, QF322F32_PRE, VQF322F32_PRE,
-    QF322FP8_PRE, VQF322FP8_PRE, QF322HIF8_PRE, VQF322HIF8_PRE
+    NoQuant, F322F16, F322BF16, DEQF16, VDEQF16, REQ8, VREQ8, SHIFTS322S16, VSHIFTS322S16, QS322BF16_PRE,
+    VQS322BF16_PRE, QF322B8_PRE, VQF322B8_PRE, QF322F16_PRE, VQF322F16_PRE, QF322BF16_PRE, VQF322BF16_PRE,
+    QF322F32_PRE, VQF322F32_PRE, QF322FP8_PRE, VQF322FP8_PRE, QF322HIF8_PRE, VQF322HIF8_PRE
 };
 
 namespace pto {
@@ -44,7 +44,9 @@ enum class AccToVecMode : uint8_t { SingleModeVec0, SingleModeVec1, DualModeSpli
 enum class ReluPreMode : uint8_t { NoRelu, NormalRelu };
 enum class AtomicType : uint8_t { AtomicNone, AtomicAdd };
 #define TINSERT_MODE_DEFINED
-enum class TInsertMode : uint8_t { NZ, NZ_PLUS_1, SPLIT2, SPLIT4, SPLIT2_NZ_PLUS_1 = SPLIT2, SPLIT4_NZ_PLUS_1 = SPLIT4 };
+enum class TInsertMode : uint8_t {
+    NZ, NZ_PLUS_1, SPLIT2, SPLIT4, SPLIT2_NZ_PLUS_1 = SPLIT2, SPLIT4_NZ_PLUS_1 = SPLIT4
+};
 
 // Options of the vector unit.
 enum class CmpMode : uint8_t { EQ, NE, LT, LE, GT, GE };

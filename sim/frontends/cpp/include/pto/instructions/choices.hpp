@@ -1,4 +1,5 @@
-// Comparing into bit masks, selecting by them, and gathering. The forms without a scratch tile are the older revision's.
+// Comparing into bit masks, selecting by them, and gathering. The forms without a scratch tile are the older
+// revision's.
 #pragma once
 
 namespace pto {
@@ -23,7 +24,8 @@ RecordEvent TSEL(T &dst, Mask &mask, T &x, T &y, Scratch &scratch, FA_EVENTS) {
     FA_ISSUE(select(dst, mask, x, &y, 0, &scratch));
 }
 
-template <class Dst, class Mask, class X> RecordEvent TSELS(Dst &dst, Mask &mask, X &x, typename X::DType number, FA_EVENTS) {
+template <class Dst, class Mask, class X>
+RecordEvent TSELS(Dst &dst, Mask &mask, X &x, typename X::DType number, FA_EVENTS) {
     FA_ALIKE_IN_UB(TSELS, Dst, X);
     FA_ISSUE(select(dst, mask, x, nullptr, number, nullptr));
 }
@@ -33,7 +35,8 @@ RecordEvent TSELS(Dst &dst, Mask &mask, X &x, Scratch &scratch, typename X::DTyp
     FA_ISSUE(select(dst, mask, x, nullptr, number, &scratch));
 }
 
-template <class Dst, class X, standin::AnyTile Indices> RecordEvent TGATHER(Dst &dst, X &x, Indices &indices, FA_EVENTS) {
+template <class Dst, class X, standin::AnyTile Indices>
+RecordEvent TGATHER(Dst &dst, X &x, Indices &indices, FA_EVENTS) {
     FA_ALIKE_IN_UB(TGATHER, Dst, X);
     FA_ISSUE(gather(dst, x, indices, nullptr));
 }
@@ -51,6 +54,8 @@ RecordEvent TGATHER(Dst &dst, X &x, FA_EVENTS) {
 }
 
 template <class Dst, class X, class K, class Counts, class Scratch, CmpMode>
-RecordEvent TGATHER(Dst &, X &, K &, Counts &, Scratch &, int, FA_EVENTS) { fa::refuse("TGATHER by comparison"); }
+RecordEvent TGATHER(Dst &, X &, K &, Counts &, Scratch &, int, FA_EVENTS) {
+    fa::refuse("TGATHER by comparison");
+}
 
 }  // namespace pto

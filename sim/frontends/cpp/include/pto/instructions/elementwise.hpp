@@ -4,17 +4,17 @@
 // Some take an algorithm as their first template parameter. It changes the last bits, which a replay does not follow.
 #define FA_ALGORITHM auto = 0,
 
-#define FA_UNARY(NAME, op, ...)                                                                  \
-    template <__VA_ARGS__ class Dst, class X> RecordEvent NAME(Dst &dst, X &x, FA_EVENTS) {      \
-        FA_ALIKE_IN_UB(NAME, Dst, X);                                                            \
-        static_assert(standin::row_major<Dst, X>, #NAME " takes row-major tiles");                \
-        FA_ISSUE(elementwise(op, dst, x, nullptr));                                              \
+#define FA_UNARY(NAME, op, ...)                                                             \
+    template <__VA_ARGS__ class Dst, class X> RecordEvent NAME(Dst &dst, X &x, FA_EVENTS) { \
+        FA_ALIKE_IN_UB(NAME, Dst, X);                                                       \
+        static_assert(standin::row_major<Dst, X>, #NAME " takes row-major tiles");          \
+        FA_ISSUE(elementwise(op, dst, x, nullptr));                                         \
     }
 
 #define FA_OF_TWO(NAME, call, ...)                                                                         \
     template <__VA_ARGS__ class Dst, class X, class Y> RecordEvent NAME(Dst &dst, X &x, Y &y, FA_EVENTS) { \
         FA_ALIKE_IN_UB(NAME, Dst, X, Y);                                                                   \
-        static_assert(standin::row_major<Dst, X, Y>, #NAME " takes row-major tiles");                       \
+        static_assert(standin::row_major<Dst, X, Y>, #NAME " takes row-major tiles");                      \
         FA_ISSUE(call);                                                                                    \
     }
 #define FA_BINARY(NAME, op, ...) FA_OF_TWO(NAME, elementwise(op, dst, x, &y), __VA_ARGS__)
@@ -27,19 +27,19 @@
     }
 
 // The older revision has these without the scratch tile.
-#define FA_BINARY_WITH_SCRATCH(NAME, op, ...)                                                  \
-    FA_BINARY(NAME, op, __VA_ARGS__)                                                           \
-    template <__VA_ARGS__ class Dst, class X, class Y, standin::AnyTile Scratch>                \
-    RecordEvent NAME(Dst &dst, X &x, Y &y, Scratch &scratch, FA_EVENTS) {                      \
-        FA_ALIKE_IN_UB(NAME, Dst, X, Y);                                                       \
-        FA_ISSUE(elementwise(op, dst, x, &y, &scratch));                                       \
+#define FA_BINARY_WITH_SCRATCH(NAME, op, ...)                                    \
+    FA_BINARY(NAME, op, __VA_ARGS__)                                             \
+    template <__VA_ARGS__ class Dst, class X, class Y, standin::AnyTile Scratch> \
+    RecordEvent NAME(Dst &dst, X &x, Y &y, Scratch &scratch, FA_EVENTS) {        \
+        FA_ALIKE_IN_UB(NAME, Dst, X, Y);                                         \
+        FA_ISSUE(elementwise(op, dst, x, &y, &scratch));                         \
     }
-#define FA_WITH_NUMBER_AND_SCRATCH(NAME, op, ...)                                              \
-    FA_WITH_NUMBER(NAME, op, __VA_ARGS__)                                                      \
-    template <__VA_ARGS__ class Dst, class X, standin::AnyTile Scratch>                         \
-    RecordEvent NAME(Dst &dst, X &x, typename X::DType number, Scratch &scratch, FA_EVENTS) {  \
-        FA_ALIKE_IN_UB(NAME, Dst, X);                                                          \
-        FA_ISSUE(with_number(op, dst, x, number, false, &scratch));                            \
+#define FA_WITH_NUMBER_AND_SCRATCH(NAME, op, ...)                                             \
+    FA_WITH_NUMBER(NAME, op, __VA_ARGS__)                                                     \
+    template <__VA_ARGS__ class Dst, class X, standin::AnyTile Scratch>                       \
+    RecordEvent NAME(Dst &dst, X &x, typename X::DType number, Scratch &scratch, FA_EVENTS) { \
+        FA_ALIKE_IN_UB(NAME, Dst, X);                                                         \
+        FA_ISSUE(with_number(op, dst, x, number, false, &scratch));                           \
     }
 
 namespace pto {
@@ -100,7 +100,9 @@ RecordEvent TDIVS(Dst &dst, typename Dst::DType number, X &x, FA_EVENTS) {
 }
 
 template <FA_ALGORITHM class Dst, class X, standin::AnyTile Scratch>
-RecordEvent TRSQRT(Dst &dst, X &x, Scratch &, FA_EVENTS) { return TRSQRT(dst, x, events...); }
+RecordEvent TRSQRT(Dst &dst, X &x, Scratch &, FA_EVENTS) {
+    return TRSQRT(dst, x, events...);
+}
 
 template <class Dst, class X> RecordEvent TAXPY(Dst &dst, X &x, typename X::DType number, FA_EVENTS) {
     static_assert(standin::one_type<Dst, X> || (Dst::kind.type == fa::F32 && X::kind.type == fa::F16),
@@ -116,7 +118,9 @@ RecordEvent TCVT(Dst &dst, X &x, RoundMode mode, SaturationMode saturation, FA_E
     FA_ISSUE(convert(dst, x, mode, &saturation));
 }
 template <bool = true, class Dst, class X, standin::AnyTile Scratch>
-RecordEvent TCVT(Dst &dst, X &x, Scratch &, RoundMode mode, auto &&...rest) { return TCVT(dst, x, mode, rest...); }
+RecordEvent TCVT(Dst &dst, X &x, Scratch &, RoundMode mode, auto &&...rest) {
+    return TCVT(dst, x, mode, rest...);
+}
 
 }  // namespace pto
 

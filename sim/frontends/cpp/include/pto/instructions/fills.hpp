@@ -10,7 +10,8 @@ template <class T> RecordEvent TEXPANDS(T &dst, typename T::DType number, FA_EVE
 
 template <class T, PadValue = PadValue::Zero> requires(T::Loc == TileType::Mat)
 RecordEvent TFILLPAD(T &dst, T &, FA_EVENTS) {
-    static_assert(T::kind.layout == fa::NZ && T::PadVal <= PadValue::Zero, "TFILLPAD in L1 pads an NZ tile, with zeros");
+    static_assert(T::kind.layout == fa::NZ && T::PadVal <= PadValue::Zero,
+                  "TFILLPAD in L1 pads an NZ tile, with zeros");
     FA_ISSUE(pad_matrix(dst));
 }
 
@@ -50,7 +51,8 @@ template <class T, class Number, int Down> RecordEvent TCI(T &dst, Number start,
     static_assert(standin::countable<T, Number>());
     FA_ISSUE(count_from(dst, start, Down, nullptr));
 }
-template <class T, class Scratch, class Number, int Down> RecordEvent TCI(T &dst, Number start, Scratch &scratch, FA_EVENTS) {
+template <class T, class Scratch, class Number, int Down>
+RecordEvent TCI(T &dst, Number start, Scratch &scratch, FA_EVENTS) {
     static_assert(standin::countable<T, Number>());
     FA_ISSUE(count_from(dst, start, Down, &scratch));
 }

@@ -20,29 +20,29 @@ template <class Acc, class Left, class Right> constexpr bool multipliable() {
 
 }  // namespace standin
 
-#define FA_PRODUCTS(NAME, one_row, phase, ...)                                                               \
-    template <__VA_ARGS__ class Acc, class Left, class Right>                                                \
-    RecordEvent NAME(Acc &dst, Left &left, Right &right, FA_EVENTS) {                                        \
-        static_assert(standin::multipliable<Acc, Left, Right>());                                             \
-        FA_ISSUE(multiply(fa::lower::FRESH, one_row, phase, dst, left, right, nullptr));                     \
-    }                                                                                                        \
-    template <__VA_ARGS__ class Acc, class Left, class Right>                                                \
-    RecordEvent NAME##_ACC(Acc &dst, Left &left, Right &right, FA_EVENTS) {                                  \
-        static_assert(standin::multipliable<Acc, Left, Right>());                                             \
-        FA_ISSUE(multiply(fa::lower::ACCUMULATED, one_row, phase, dst, left, right, nullptr));               \
-    }                                                                                                        \
-    /* The hardware adds to the destination, whichever tile is named as the sum so far. */                   \
-    template <__VA_ARGS__ class Acc, class Left, standin::AnyTile Right>                                      \
-    RecordEvent NAME##_ACC(Acc &dst, Acc &, Left &left, Right &right, FA_EVENTS) {                           \
-        static_assert(standin::multipliable<Acc, Left, Right>());                                             \
-        FA_ISSUE(multiply(fa::lower::ACCUMULATED, one_row, phase, dst, left, right, nullptr));               \
-    }                                                                                                        \
-    template <__VA_ARGS__ class Acc, class Left, class Right, class Bias>                                    \
-    RecordEvent NAME##_BIAS(Acc &dst, Left &left, Right &right, Bias &bias, FA_EVENTS) {                     \
-        static_assert(standin::multipliable<Acc, Left, Right>());                                             \
-        static_assert(Bias::Loc == TileType::Bias && Bias::Rows == 1 && standin::one_type<Acc, Bias>,         \
-                      "a bias is a Bias tile of one row, of the result's type");                             \
-        FA_ISSUE(multiply(fa::lower::FRESH, one_row, phase, dst, left, right, &bias));                       \
+#define FA_PRODUCTS(NAME, one_row, phase, ...)                                                        \
+    template <__VA_ARGS__ class Acc, class Left, class Right>                                         \
+    RecordEvent NAME(Acc &dst, Left &left, Right &right, FA_EVENTS) {                                 \
+        static_assert(standin::multipliable<Acc, Left, Right>());                                     \
+        FA_ISSUE(multiply(fa::lower::FRESH, one_row, phase, dst, left, right, nullptr));              \
+    }                                                                                                 \
+    template <__VA_ARGS__ class Acc, class Left, class Right>                                         \
+    RecordEvent NAME##_ACC(Acc &dst, Left &left, Right &right, FA_EVENTS) {                           \
+        static_assert(standin::multipliable<Acc, Left, Right>());                                     \
+        FA_ISSUE(multiply(fa::lower::ACCUMULATED, one_row, phase, dst, left, right, nullptr));        \
+    }                                                                                                 \
+    /* The hardware adds to the destination, whichever tile is named as the sum so far. */            \
+    template <__VA_ARGS__ class Acc, class Left, standin::AnyTile Right>                              \
+    RecordEvent NAME##_ACC(Acc &dst, Acc &, Left &left, Right &right, FA_EVENTS) {                    \
+        static_assert(standin::multipliable<Acc, Left, Right>());                                     \
+        FA_ISSUE(multiply(fa::lower::ACCUMULATED, one_row, phase, dst, left, right, nullptr));        \
+    }                                                                                                 \
+    template <__VA_ARGS__ class Acc, class Left, class Right, class Bias>                             \
+    RecordEvent NAME##_BIAS(Acc &dst, Left &left, Right &right, Bias &bias, FA_EVENTS) {              \
+        static_assert(standin::multipliable<Acc, Left, Right>());                                     \
+        static_assert(Bias::Loc == TileType::Bias && Bias::Rows == 1 && standin::one_type<Acc, Bias>, \
+                      "a bias is a Bias tile of one row, of the result's type");                      \
+        FA_ISSUE(multiply(fa::lower::FRESH, one_row, phase, dst, left, right, &bias));                \
     }
 FA_PRODUCTS(TMATMUL, false, AccPhase::Unspecified)
 FA_PRODUCTS(TMATMUL, false, Phase, AccPhase Phase, )

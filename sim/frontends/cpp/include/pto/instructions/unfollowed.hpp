@@ -1,8 +1,8 @@
 // Instructions that have no row. They are declared, since a kernel's headers may name more than it runs.
 #pragma once
 
-#define FA_UNFOLLOWED(NAME)                                                                          \
-    template <class...> RecordEvent NAME(auto &&...) { fa::refuse("the instruction " #NAME); }       \
+#define FA_UNFOLLOWED(NAME)                                                                    \
+    template <class...> RecordEvent NAME(auto &&...) { fa::refuse("the instruction " #NAME); } \
     template <auto, auto...> RecordEvent NAME(auto &&...) { fa::refuse("the instruction " #NAME); }
 
 namespace pto {
@@ -20,7 +20,15 @@ FA_UNFOLLOWED(SET_QUANT_SCALAR) FA_UNFOLLOWED(SET_QUANT_VECTOR)
 FA_UNFOLLOWED(TMATMUL_MX) FA_UNFOLLOWED(TGEMV_MX) FA_UNFOLLOWED(TGET_SCALE_ADDR)
 FA_UNFOLLOWED(TIMG2COL) FA_UNFOLLOWED(SETFMATRIX) FA_UNFOLLOWED(SET_IMG2COL_RPT) FA_UNFOLLOWED(SET_IMG2COL_PADDING)
 FA_UNFOLLOWED(TPREFETCH) FA_UNFOLLOWED(TPREFETCH_ASYNC) FA_UNFOLLOWED(TPRINT)
-// clang-format on
+    // clang-format on
+
+    // It takes two to four lists, and kernels spell out their types.
+    template <class, class, class, class, bool>
+    RecordEvent TMRGSORT(auto &&...) {
+    return TMRGSORT();
+}
+template <class, class, class, class, class, bool> RecordEvent TMRGSORT(auto &&...) { return TMRGSORT(); }
+template <class, class, class, class, class, class, bool> RecordEvent TMRGSORT(auto &&...) { return TMRGSORT(); }
 
 }  // namespace pto
 

@@ -22,6 +22,7 @@ void store(Tensor &dst, Tile &src, const Drain &how);
 void move(Tile &dst, Tile &src, const Drain &how);
 void extract(Tile &dst, Tile &src, int row, int col, const Drain &how);
 void insert(Tile &dst, Tile &src, int row, int col, const Drain &how);
+void concatenate(Tile &dst, Tile &left, Tile &right);
 void transpose(Tile &dst, Tile &src, Tile &scratch);
 
 // matmul

@@ -29,13 +29,19 @@ void with_number(const char *op, Tile &dst, Tile &x, double number, bool reverse
     require(same_region(dst, x), UNLIKE);
     if (on_a2a3(dst) && is_integer(dst) && !__builtin_strcmp(op, "divs")) through_scalar_unit();
     const i64 rows = valid_rows(dst), cols = valid_cols(dst);
-    issue({.op = op, .dst = as_it_lies(dst, rows, cols), .x = as_it_lies(x, rows, cols), .scratch = scratch_of(scratch),
-           .number = number, .options = NUMBER, .mode = reversed ? "reversed" : ""});
+    issue({.op = op,
+           .dst = as_it_lies(dst, rows, cols),
+           .x = as_it_lies(x, rows, cols),
+           .scratch = scratch_of(scratch),
+           .number = number,
+           .options = NUMBER,
+           .mode = reversed ? "reversed" : ""});
 }
 
 // Where only the larger source is valid, it is copied.
 void partial(const char *op, Tile &dst, Tile &x, Tile &y) {
-    require(same_region(dst, x) || same_region(dst, y), "one source of a partial instruction has the destination's valid region");
+    require(same_region(dst, x) || same_region(dst, y),
+            "one source of a partial instruction has the destination's valid region");
     Tile &larger = same_region(dst, x) ? x : y;
     const i64 all_rows = valid_rows(dst), all_cols = valid_cols(dst);
     const i64 rows = least(valid_rows(x), valid_rows(y)), cols = least(valid_cols(x), valid_cols(y));
@@ -43,17 +49,23 @@ void partial(const char *op, Tile &dst, Tile &x, Tile &y) {
         issue({.op = "copy", .dst = valid(dst), .x = valid(larger)});
         if (on_a2a3(dst)) barrier(V);
     } else {
-        issue({.op = "copy", .dst = part(dst, all_rows - rows, cols, rows), .x = part(larger, all_rows - rows, cols, rows)});
+        issue({.op = "copy",
+               .dst = part(dst, all_rows - rows, cols, rows),
+               .x = part(larger, all_rows - rows, cols, rows)});
     }
     issue({.op = op, .dst = part(dst, rows, cols), .x = part(x, rows, cols), .y = part(y, rows, cols)});
 }
 
 void convert(Tile &dst, Tile &x, pto::RoundMode mode, const pto::SaturationMode *saturation) {
     static constexpr const char *ROUNDINGS[] = {"rint", "rint", "round", "floor", "ceil", "trunc", "odd"};
-    const bool by_default = narrows(dst.kind_->type, x.kind_->type), may_wrap = on_a2a3(dst) ? by_default : is_integer(dst);
+    const bool by_default = narrows(dst.kind_->type, x.kind_->type),
+               may_wrap = on_a2a3(dst) ? by_default : is_integer(dst);
     const bool wraps = saturation ? may_wrap && *saturation == pto::SaturationMode::OFF : by_default;
     const i64 rows = valid_rows(dst), cols = valid_cols(dst);
-    issue({.op = "cvt", .dst = as_it_lies(dst, rows, cols), .x = as_it_lies(x, rows, cols), .mode = ROUNDINGS[int(mode)],
+    issue({.op = "cvt",
+           .dst = as_it_lies(dst, rows, cols),
+           .x = as_it_lies(x, rows, cols),
+           .mode = ROUNDINGS[int(mode)],
            .mode2 = wraps ? "wraps" : ""});
 }
 

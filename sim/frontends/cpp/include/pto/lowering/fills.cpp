@@ -5,7 +5,10 @@ namespace {
 
 void pad(Tile &tile, i64 row, i64 col, i64 end_row, i64 end_col) {
     if (row >= end_row || col >= end_col) return;
-    issue({.op = "pad", .dst = part(tile, end_row - row, end_col - col, row, col), .number = pad_value(tile), .options = NUMBER});
+    issue({.op = "pad",
+           .dst = part(tile, end_row - row, end_col - col, row, col),
+           .number = pad_value(tile),
+           .options = NUMBER});
 }
 
 }  // namespace
@@ -38,8 +41,12 @@ void triangle(Tile &dst, bool upper, int diagonal) {
 }
 
 void count_from(Tile &dst, double start, bool down, Tile *scratch) {
-    issue({.op = scratch ? "varange" : "arange", .dst = valid(dst), .scratch = scratch_of(scratch), .number = start,
-           .options = NUMBER, .mode = down ? "down" : ""});
+    issue({.op = scratch ? "varange" : "arange",
+           .dst = valid(dst),
+           .scratch = scratch_of(scratch),
+           .number = start,
+           .options = NUMBER,
+           .mode = down ? "down" : ""});
 }
 
 }  // namespace fa::lower

@@ -15,17 +15,20 @@ void require_within(Tile &tile, Corner at, Tile &window) {
 void from_accumulator(Tile &dst, Corner to, const Operand &src, const Drain &how, i64 first_scale) {
     using enum pto::AccToVecMode;
     const bool by_rows = how.target == DualModeSplitM, by_cols = how.target == DualModeSplitN;
-    require(!(by_rows && src.rows % 2) && !(by_cols && src.cols % 2), "a move to both vector cores splits an even number of rows or columns");
+    require(!(by_rows && src.rows % 2) && !(by_cols && src.cols % 2),
+            "a move to both vector cores splits an even number of rows or columns");
     const Operand share = part(dst, src.rows >> by_rows, src.cols >> by_cols, to.row, to.col);
     const char *mode = by_cols ? "columns" : how.target == SingleModeVec1 ? "vec1" : "";
-    issue(drained({.op = by_rows || by_cols ? "move_split" : "move", .dst = share, .x = src, .mode = mode}, how, first_scale));
+    issue(drained({.op = by_rows || by_cols ? "move_split" : "move", .dst = share, .x = src, .mode = mode}, how,
+                  first_scale));
 }
 
 void copy_window(Tile &dst, Corner to, Tile &src, Corner from, i64 rows, i64 cols, const Drain &how) {
     const Operand source = part(src, rows, cols, from.row, from.col);
     if (source.space == L0C) return from_accumulator(dst, to, source, how, from.col);
     const Operand target = part(dst, rows, cols, to.row, to.col);
-    if (source.space == L1) return issue({.op = target.space == SCALE_TABLE ? "extract_scales" : "extract", .dst = target, .x = source});
+    if (source.space == L1)
+        return issue({.op = target.space == SCALE_TABLE ? "extract_scales" : "extract", .dst = target, .x = source});
     if (target.space == L1) return issue({.op = "insert", .dst = target, .x = source});
     if (source.layout == ND && target.layout == NZ) return issue({.op = "nd_to_nz", .dst = target, .x = source});
     if ((source.address | target.address) % pto::BLOCK_BYTE_SIZE && (from.col || to.col)) {
@@ -40,7 +43,8 @@ void copy_window(Tile &dst, Corner to, Tile &src, Corner from, i64 rows, i64 col
 
 void move(Tile &dst, Tile &src, const Drain &how) {
     if (src.kind_->space == UB && dst.kind_->space == UB)
-        return copy_window(dst, {}, src, {}, least(valid_rows(dst), valid_rows(src)), least(valid_cols(dst), valid_cols(src)), how);
+        return copy_window(dst, {}, src, {}, least(valid_rows(dst), valid_rows(src)),
+                           least(valid_cols(dst), valid_cols(src)), how);
     Tile &measure = src.kind_->space == L0C ? src : dst;
     copy_window(dst, {}, src, {}, valid_rows(measure), valid_cols(measure), how);
 }
@@ -61,10 +65,20 @@ void insert(Tile &dst, Tile &src, int row, int col, const Drain &how) {
     copy_window(dst, {row, col}, src, {}, valid_rows(src), valid_cols(src), how);
 }
 
+void concatenate(Tile &dst, Tile &left, Tile &right) {
+    require(valid_rows(left) == valid_rows(dst) && valid_rows(right) == valid_rows(dst),
+            "TCONCAT keeps the number of valid rows");
+    if (valid_cols(left) % per_block(left)) refuse("TCONCAT at a column that is no multiple of 32 bytes");
+    insert(dst, left, 0, 0, {});
+    insert(dst, right, 0, valid_cols(left), {});
+}
+
 void transpose(Tile &dst, Tile &src, Tile &scratch) {
     const bool in_whole_blocks = dst.kind_->cols % (dst.kind_->element_bytes == 1 ? 32 : 16) == 0;
     if (on_a2a3(dst) && !in_whole_blocks) through_scalar_unit();
-    issue({.op = "transpose", .dst = part(dst, valid_cols(src), valid_rows(src)), .x = typed_as(valid(src), dst),
+    issue({.op = "transpose",
+           .dst = part(dst, valid_cols(src), valid_rows(src)),
+           .x = typed_as(valid(src), dst),
            .scratch = scratch_of(&scratch)});
 }
 

@@ -34,13 +34,20 @@ inline Operand uncompacted(Tile &tile) {
     const auto &kind = *tile.kind_;
     const bool is_one_run = kind.rows == 1 && kind.space != L0C && (kind.layout == NZ || kind.layout == ZZ);
     const Layout layout = is_one_run ? ND : kind.layout;
-    return {kind.space, kind.type, layout, i64(tile.pointer_), kind.rows, kind.cols, is_pitched_by_rows(layout) ? kind.rows : kind.cols,
+    return {kind.space,
+            kind.type,
+            layout,
+            i64(tile.pointer_),
+            kind.rows,
+            kind.cols,
+            is_pitched_by_rows(layout) ? kind.rows : kind.cols,
             is_one_run ? 16 : kind.strip};
 }
 
 inline Operand whole(Tile &tile) {
     if (!tile.pointer_) refuse("a tile that TASSIGN has given no address");
-    if (tile.kind_->type == OTHER_TYPE) refuse("a tile of 4-bit elements, or of an 8-bit float other than float8_e4m3_t");
+    if (tile.kind_->type == OTHER_TYPE)
+        refuse("a tile of 4-bit elements, or of an 8-bit float other than float8_e4m3_t");
     Operand all = uncompacted(tile);
     if (tile.kind_->is_compact && all.space != UB && all.space != L1) {
         if (all.layout == NZ) all.pitch = round_up(valid_rows(tile), 16);
@@ -61,14 +68,17 @@ inline Operand resized(Operand matrix, i64 rows, i64 cols) {
 inline Operand part(Tile &tile, i64 rows, i64 cols, i64 row = 0, i64 col = 0) {
     Operand matrix = whole(tile);
     const bool pitch_is_rows = is_pitched_by_rows(matrix.layout);
-    require(pitch_is_rows ? rows <= matrix.rows : cols <= matrix.cols, "the instruction needs a larger tile than it is given");
+    require(pitch_is_rows ? rows <= matrix.rows : cols <= matrix.cols,
+            "the instruction needs a larger tile than it is given");
     const bool turned = matrix.layout == DN || matrix.layout == ZN || matrix.layout == NN;
     const i64 major = turned ? col : row, minor = turned ? row : col;
     i64 skipped = major * matrix.pitch + minor;
     if (matrix.layout != ND && matrix.layout != DN) {
         const bool in_strips = matrix.layout == NZ || matrix.layout == ZN;
-        if (matrix.space == UB && minor % matrix.strip) refuse("a window of a boxed tile in UB that starts within a fractal");
-        require(minor % matrix.strip == 0 && (in_strips || major % 16 == 0), "a window of a boxed tile starts at a fractal's edge");
+        if (matrix.space == UB && minor % matrix.strip)
+            refuse("a window of a boxed tile in UB that starts within a fractal");
+        require(minor % matrix.strip == 0 && (in_strips || major % 16 == 0),
+                "a window of a boxed tile starts at a fractal's edge");
         skipped = in_strips ? minor * matrix.pitch + major * matrix.strip : major * matrix.pitch + minor * 16;
     }
     matrix.address += skipped * tile.kind_->element_bytes;
@@ -84,7 +94,9 @@ inline Operand flat(Tile &tile, i64 count) {
 }
 
 // Kernels need not place a scratch tile that their chip ignores.
-inline Operand scratch_of(Tile *tile) { return tile && tile->pointer_ ? resized(whole(*tile), tile->kind_->rows, tile->kind_->cols) : Operand{}; }
+inline Operand scratch_of(Tile *tile) {
+    return tile && tile->pointer_ ? resized(whole(*tile), tile->kind_->rows, tile->kind_->cols) : Operand{};
+}
 
 // For an instruction that only moves bits.
 inline Operand typed_as(Operand matrix, Tile &other) {
@@ -99,8 +111,10 @@ inline void through_scalar_unit() { pass(V, S), pass(S, V); }
 
 inline Line drained(Line line, const Drain &how, i64 first_scale = 0) {
     if (how.phase != pto::STPhase::Unspecified) line.options |= UNIT_FLAG;
-    if (how.phase == pto::STPhase::Partial) line.mode2 = how.word ? "keeps word" : "keeps";
-    else if (how.word) line.mode2 = "word";
+    if (how.phase == pto::STPhase::Partial)
+        line.mode2 = how.word ? "keeps word" : "keeps";
+    else if (how.word)
+        line.mode2 = "word";
     if (how.relu == pto::ReluPreMode::NormalRelu) line.options |= RELU;
     if (how.atomic == pto::AtomicType::AtomicAdd) line.options |= ADDS;
     if (how.word) line.options |= NUMBER, line.number = *how.word;

@@ -1,4 +1,5 @@
-// A tensor of more than two dimensions moves as several matrices. `each` gets a part of the tile and its place in memory.
+// A tensor of more than two dimensions moves as several matrices. `each` gets a part of the tile and its place in
+// memory.
 #include "operands.hpp"
 
 namespace fa::lower {
@@ -12,13 +13,15 @@ Operand in_memory(Tile &tile, Tensor &tensor, Layout layout, i64 skipped, i64 ro
     const i64 runs = layout == DN ? cols : rows, length = layout == DN ? rows : cols;
     if (layout != NZ && runs == 1 && pitch < length) pitch = length;
     require(pitch >= (layout == NZ ? rows : length), "the tensor's stride is shorter than its rows");
-    const Operand matrix = {GM, type, layout, i64(tensor.pointer_) + skipped * tensor.kind_->element_bytes, 0, 0, pitch,
-                            layout == NZ ? tensor.shape_[4] : 16};
+    const Operand matrix = {GM, type, layout, i64(tensor.pointer_) + skipped * tensor.kind_->element_bytes,
+                            0,  0,    pitch,  layout == NZ ? tensor.shape_[4] : 16};
     return resized(matrix, rows, cols);
 }
 
 // A contiguous column moves in one burst, however long it is.
-Operand as_row(const Operand &column, i64 pitch) { return {column.space, column.type, ND, column.address, 1, column.rows, pitch}; }
+Operand as_row(const Operand &column, i64 pitch) {
+    return {column.space, column.type, ND, column.address, 1, column.rows, pitch};
+}
 
 void each_unboxed(Tile &tile, Tensor &tensor, bool is_checked, auto each) {
     const auto *shape = tensor.shape_, *stride = tensor.stride_;
@@ -33,8 +36,12 @@ void each_unboxed(Tile &tile, Tensor &tensor, bool is_checked, auto each) {
         for (i64 j = 0; j < shape[1]; ++j)
             for (i64 k = 0; k < shape[2]; ++k, done += runs) {
                 const i64 skipped = i * stride[0] + j * stride[1] + k * stride[2];
-                if (by_rows) each(part(tile, runs, length, done, 0), in_memory(tile, tensor, ND, skipped, runs, length, stride[3]));
-                else each(part(tile, length, runs, 0, done), in_memory(tile, tensor, DN, skipped, length, runs, stride[4]));
+                if (by_rows)
+                    each(part(tile, runs, length, done, 0),
+                         in_memory(tile, tensor, ND, skipped, runs, length, stride[3]));
+                else
+                    each(part(tile, length, runs, 0, done),
+                         in_memory(tile, tensor, DN, skipped, length, runs, stride[4]));
             }
 }
 
@@ -55,17 +62,22 @@ void each_reboxed(Tile &tile, Tensor &tensor, auto each) {
     require(shape[0] * shape[1] * shape[2] == 1, "a tensor whose layout changes on the way has only two dimensions");
     require(tile.kind_->space != L0C || (valid_rows(tile) == shape[3] && valid_cols(tile) == shape[4]), DISAGREES);
     require(shape[3] <= tile.kind_->rows && shape[4] <= tile.kind_->cols, DISAGREES);
-    const i64 rows = on_a2a3(tile) || by_rows ? shape[3] : valid_rows(tile), cols = on_a2a3(tile) ? shape[4] : valid_cols(tile);
-    each(part(tile, rows, cols), in_memory(tile, tensor, by_rows ? ND : DN, 0, rows, cols, tensor.stride_[by_rows ? 3 : 4]));
+    const i64 rows = on_a2a3(tile) || by_rows ? shape[3] : valid_rows(tile),
+              cols = on_a2a3(tile) ? shape[4] : valid_cols(tile);
+    each(part(tile, rows, cols),
+         in_memory(tile, tensor, by_rows ? ND : DN, 0, rows, cols, tensor.stride_[by_rows ? 3 : 4]));
 }
 
 void each_matrix(Tile &tile, Tensor &tensor, bool is_checked, auto each) {
     if (tensor.kind_->layout > pto::Layout::NZ) refuse("a tensor whose layout is not ND, DN or NZ");
-    for (i64 size : tensor.shape_) require(size > 0, "a load or a store of an empty tensor");
-    require(valid_rows(tile) > 0 && valid_cols(tile) > 0, "a load or a store of a tile with no valid region");
-    if (tile.kind_->layout == ND || tile.kind_->layout == DN) each_unboxed(tile, tensor, is_checked, each);
-    else if (tensor.kind_->layout == pto::Layout::NZ) each_in_strips(tile, tensor, each);
-    else each_reboxed(tile, tensor, each);
+    if (!valid_rows(tile) || !valid_cols(tile)) return;  // generated kernels leave the tail's empty copies in
+    for (i64 size : tensor.shape_) require(size > 0, DISAGREES);
+    if (tile.kind_->layout == ND || tile.kind_->layout == DN)
+        each_unboxed(tile, tensor, is_checked, each);
+    else if (tensor.kind_->layout == pto::Layout::NZ)
+        each_in_strips(tile, tensor, each);
+    else
+        each_reboxed(tile, tensor, each);
 }
 
 }  // namespace
@@ -73,7 +85,8 @@ void each_matrix(Tile &tile, Tensor &tensor, bool is_checked, auto each) {
 void load(Tile &dst, Tensor &src) {
     // On the way into strips, the hardware fills the last one with zeros.
     const Layout layout = dst.kind_->layout;
-    const bool in_ub = dst.kind_->space == UB, into_strips = (layout == NZ || layout == ZN) && src.kind_->layout != pto::Layout::NZ;
+    const bool in_ub = dst.kind_->space == UB,
+               into_strips = (layout == NZ || layout == ZN) && src.kind_->layout != pto::Layout::NZ;
     const bool pads = in_ub ? dst.kind_->pad != pto::PadValue::Null : into_strips;
     each_matrix(dst, src, on_a2a3(dst), [&](Operand to, Operand from) {
         if (layout == DN && to.cols == 1) to = as_row(to, dst.kind_->rows), from = as_row(from, from.rows);
@@ -87,7 +100,8 @@ void load(Tile &dst, Tensor &src) {
 void store(Tensor &dst, Tile &src, const Drain &how) {
     if (src.kind_->space == L1) refuse("TSTORE from L1");
     each_matrix(src, dst, true, [&](const Operand &from, const Operand &to) {
-        issue(drained({.op = "store", .dst = to, .x = from}, src.kind_->space == L0C ? how : Drain{.atomic = how.atomic}));
+        issue(drained({.op = "store", .dst = to, .x = from},
+                      src.kind_->space == L0C ? how : Drain{.atomic = how.atomic}));
     });
 }
 
