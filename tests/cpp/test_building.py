@@ -83,7 +83,7 @@ __global__ void warm() {{ pipe_barrier(PIPE_ALL); }}
 extern "C" void call(void *stream, uint8_t *a, float *b, int one, int two, int four, int eight) {{
     const char *words = "a<<<b>>>(c)";
     warm<<<24>>>();
-    if (one) LAUNCH(two, a, b, one + two + four + eight); else warm<<<1>>>();
+    if (one) return LAUNCH(two, a, b, one + two + four + eight); else warm<<<1>>>();
 }}
 int main() {{ return 1; }}
 """
@@ -93,6 +93,15 @@ int main() {{ return 1; }}
         "gamma": (True, 256),
         "y1": (False, 512),
     }
+
+
+def test_a_kernel_may_exist_for_one_kind_of_core_alone(tmp_path):
+    text = f"#ifdef __DAV_VEC__\n{with_row('TEXPANDS(row, 1.0f);')}#endif\n"
+    assert record(tmp_path, text)(None).cores == "vector"
+    strict = text.replace("#endif", "#else\n#error not here\n#endif")
+    with pytest.raises(InputError, match=r"not here \(in the build for the cube"):
+        record(tmp_path, strict)(None)
+    assert number(record(tmp_path, strict, cores="vector")) == 1
 
 
 def test_both_compilers_give_the_same_program(tmp_path, monkeypatch):

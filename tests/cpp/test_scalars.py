@@ -55,9 +55,9 @@ def test_a_table_steers_the_kernel_also_by_way_of_ub(tmp_path, count):
         ("int n = ((int *)out)[8];", {"tables": LENGTHS}, "outside the table out"),
         ("TSTORE(to, row);", {"tables": LENGTHS}, "a write to out, which is a table"),
         (
-            "if (*out > 0) TEXP(row, row);",
+            "TMULS(row, row, *out);",
             {"tensors": {"out": GlobalTensor("input", 1, 64, "float32", 64)}},
-            "whose values nobody supplied",
+            "which nobody supplied",
         ),
         ("if (row.GetValue(0) > 100) TEXP(row, row);", {}, "a branch on computed data"),
         ("if (row.GetValue(0) < -1e6f) TEXP(row, row);", {}, "a branch on computed data"),

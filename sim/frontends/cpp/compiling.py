@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -58,11 +57,7 @@ class Build:
         self.name, self._path = Path(source.path).name, os.path.abspath(source.path)  # noqa: PTH100
         self.files = {self._path: read_bytes(source.path)}  # the user's, by the compiler's names for them
         self._callee, self.buffers = rewriting.callee(call), rewriting.buffer_names(call)
-        self._compiler, self._folder = (
-            tools.compiler(),
-            tempfile.TemporaryDirectory(prefix="fa-explorer-", ignore_cleanup_errors=True),
-        )
-        self.folder = Path(self._folder.name)
+        self._compiler, self.folder = tools.compiler(), tools.folder_for(self)
         self._cache = _cache_folder() or self.folder
         for name in ("cube", "vector"):
             (self.folder / name).mkdir()
@@ -75,15 +70,21 @@ class Build:
         last_read[source] = {self.shown(path): data for path, data in self.files.items()}
         if errors and all(isinstance(error, Rejected) for error in errors):
             raise Rejected(list(dict.fromkeys(each for e in errors if isinstance(e, Rejected) for each in e.failures)))
-        if errors:
-            raise next(error for error in errors if not isinstance(error, Rejected))
+        for error in (error for error in errors if not isinstance(error, Rejected)):
+            if len(errors) < len(builds) and isinstance(error, InputError) and ": error: " in str(error):
+                side = "cube" if error is builds[True].exception() else "vector cores"
+                raise InputError(f"{error} (in the build for the {side}; --launch can leave that out)")
+            raise error
         self.programs = {on_cube: program for on_cube, each in builds.items() if (program := each.result())}
         if not self.programs:
             raise InputError(f"{self.name} has no function {self._callee}")
 
     def shown(self, path: str) -> str:
         """A file's path in sites and sources."""
-        return self.source.path if path == self._path else os.path.normpath(path)
+        if path == self._path:
+            return self.source.path
+        plain, real = os.path.normpath(path), os.path.realpath(path)
+        return plain if os.path.realpath(plain) == real else real  # `..` may follow a link
 
     @functools.cached_property
     def sources(self) -> dict[str, str]:

@@ -90,7 +90,7 @@ def explain(output: str, name: str, is_users: Callable[[str], bool], texts: Mapp
     if not (errors := _errors(output)):
         return _of_other_tools(output, name)
     if _ASSERTION.match(errors[0].words):
-        failures = {}
+        failures: dict[Failure, None] = {}
         for error in errors:
             if found := _ASSERTION.match(error.words):
                 place, text = place_of(error)
@@ -108,12 +108,18 @@ def explain(output: str, name: str, is_users: Callable[[str], bool], texts: Mapp
                     what = f"{kind} {found[0]}" if is_name else f"{kind} ({found[0]})"
                     return cannot_follow(place, f"{what}: it is not among the tile instructions that are recorded")
     hint = ". Name its folder with -I" if missing_header(output) else ""
+    if place_of(errors[0])[0] == "the call" and "'const fa::Buffer'" in output:
+        hint = (
+            ". A bare name is a buffer, which fits a pointer: give numbers as such, and a cast where a type is deduced"
+        )
     return InputError(f"{place_of(errors[0])[0]}: error: {errors[0].words[:400]}{hint}")
 
 
 def _of_other_tools(output: str, name: str) -> InputError:
     if found := re.search(r"([^/\s:]+:\d+)?(?::\(\S+\))?: undefined reference to `(.*)'", output):
         return cannot_follow(found[1] or name, f"{found[2][:200]}, which is declared but has no body in these files")
+    if found := re.search(r"([^/\s:]+:\d+): Error: ", output):
+        return cannot_follow(found[1], "inline assembly")
     if re.search(r"out of memory|memory exhausted|bad_alloc|annot allocate", output):
         return InputError(f"{name}: the compiler has passed its limit of memory")
     lines = [line for line in output.splitlines() if line.strip()] or ["it gives no reason"]

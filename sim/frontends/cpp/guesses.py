@@ -15,12 +15,13 @@ _AT_RANDOM, _FLOAT = 1 << 32, 2 << 32  # as runtime.cpp reads a guess
 _FLOATS = np.array([1, -1, 1e-3, 3e38, -np.inf], np.float32).view(np.uint32).tolist()
 _GUESSES = (1, -1, _AT_RANDOM, _AT_RANDOM + 62, *(_FLOAT + bits for bits in _FLOATS))
 _ALL_BLOCKS_UP_TO, _MOST_BLOCKS = 2**17, 4  # steps of a run; and past that, blocks of different lengths
+_BRANCH = "a branch on computed data: what the kernel issues, or where, depends on the value that is read here"
 _ADVICE = "Give it as a table, in a launch file"
 
 
-def check_reads(build: Build, runs: Sequence[Run]) -> None:
+def check_reads(build: Build, runs: Sequence[Run], known: Sequence[Line]) -> None:
     """Raises InputError for a read of what nobody supplied, and for a run that a guess has brought to a bad end."""
-    written = _written(runs)
+    written = {line.operands[0].space: line for line in known if line.writes_memory}
     for name in written.keys() & build.call.tables.keys():
         raise cannot_follow(written[name].place, f"a write to {name}, which is a table")
     for run in runs:
@@ -29,29 +30,17 @@ def check_reads(build: Build, runs: Sequence[Run]) -> None:
             name = line.operands[0].space
             if name in build.call.tables:
                 raise InputError(f"{line.place}: a scalar read falls outside the table {name}")
-            if line.in_memory and name not in written and name not in build.call.tensors:
+            if line.in_memory and name not in written:
                 raise cannot_follow(line.place, f"a scalar read of {name}, which nobody supplied. {_ADVICE}")
         if reads and run.output.ending != "done" and run.output.asked & HAS_GUESSED and not _fails_alike(build, run):
-            raise _refusal(reads[-1], written)
+            raise cannot_follow(reads[-1].place, _BRANCH)
 
 
 def check_branches(build: Build, runs: Sequence[Run]) -> None:
     """Raises InputError unless these runs are the same with other guesses."""
     for run in runs:
         if (run.output.streams["asked"] & HAS_GUESSED).any() and (line := _telling_read(build, run)):
-            raise _refusal(line, _written(runs))
-
-
-def _written(runs: Sequence[Run]) -> dict[str, Line]:
-    return {line.operands[0].space: line for run in runs for line in run.lines if line.writes_memory}
-
-
-def _refusal(line: Line, written: dict[str, Line]) -> InputError:
-    name = line.operands[0].space
-    if line.in_memory and name not in written:
-        return cannot_follow(line.place, f"a scalar read of {name}, whose values nobody supplied. {_ADVICE}")
-    what = "a branch on computed data: what the kernel issues, or where, depends on the value that is read here"
-    return cannot_follow(line.place, what)
+            raise cannot_follow(line.place, _BRANCH)
 
 
 def _fails_alike(build: Build, run: Run) -> bool:

@@ -101,7 +101,7 @@ class Launch:
                 raise PastLimit(f"the launch is past the limit of {MAX_INSTRUCTIONS:,} instructions for a C++ kernel")
             if runs[-1].output.ending != "done":
                 waiting = iter(())
-        check_reads(self.build, runs)
+        check_reads(self.build, runs, list(self.lines.all))
         for trouble in filter(None, (run.trouble() for run in runs)):
             raise trouble
         self._keep_one_launch(runs)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from sim.frontends.cpp.source import Call
+from sim.program.instructions import LOCAL_SPACES
 from sim.support.errors import InputError
 
 CALL_FILE = "--call"  # what the compiler calls the text of the call
@@ -48,6 +49,8 @@ def buffer_names(call: Call) -> list[str]:
     names = [name for name in dict.fromkeys([*bare, *call.tensors, *call.tables]) if name not in _KEYWORDS]
     if len(names) > MAX_BUFFERS:
         raise InputError(f"a call may name {MAX_BUFFERS} buffers, not {len(names)}")
+    for name in LOCAL_SPACES.intersection(names):
+        raise InputError(f"{name} is a space on the chip, so the call must give its buffer another name")
     return names
 
 
@@ -65,7 +68,7 @@ def sections(text: str) -> Iterator[tuple[str, list[str], str]]:
     """For each line marker: its file, its flags (1 enters the file, and 3 is the system's), and its text."""
     markers = list(_MARKER.finditer(text))
     for marker, end in zip(markers, [*(each.start() for each in markers[1:]), len(text)], strict=True):
-        yield _path(marker[2]), marker[3].split(), text[marker.start() : end]
+        yield _path(marker[2]), marker[3].split(), text[marker.end() : end]
 
 
 def defines_kernel(users_text: str, name: str) -> bool:
@@ -83,18 +86,17 @@ def rewritten(text: str, users_text: str, call: Call, names: Sequence[str]) -> s
 
 def _opening_of_call(users_text: str, call: Call, names: Sequence[str]) -> str:
     """`::name` finds the file's own declaration if there is one, and else the one in `fa_buffers`."""
+    constants = set(re.findall(rf"(?:\nconst|constexpr)\s[^;()<*&=]*\b({_NAME})\s*[={{]", users_text))
+    enumerators = " ".join(re.findall(r"enum\s+(?!class|struct)[^;{}()]*\{([^{}]*)\}", users_text))
+    assigned = {*re.findall(rf"\b({_NAME})\s*(?:=(?!=)|\{{)", users_text), *re.findall(_NAME, enumerators)}
     outer, inner = [], []
-    enumerators = " ".join(re.findall(r"\benum\s+(?!class|struct)[^;{}()]*\{([^{}]*)\}", users_text))
     for number, name in enumerate(names):
-        buffer, is_declared = f"fa::Buffer{{{number}}}", name in call.tensors or name in call.tables
-        may_be_own = re.search(rf"\b{name}\s*(=(?!=)|\{{)", users_text) or re.search(rf"\b{name}\b", enumerators)
-        if not is_declared and re.search(rf"(?:^const|constexpr)\s[^;()<*&]*\b{name}\s*[={{]", users_text, re.M):
-            continue
-        if may_be_own and not is_declared:
+        buffer = f"fa::Buffer{{{number}}}"
+        if name in call.tensors or name in call.tables or name not in assigned:
+            inner.append(f"constexpr auto {name} = {buffer};")
+        elif name not in constants:
             outer.append(f"constexpr auto {name} = {buffer};")
             inner.append(f"const auto {name} = fa::either(::{name}, {buffer});")
-        else:
-            inner.append(f"constexpr auto {name} = {buffer};")
     loop = f"for (fa::launch({call.blocks or 1}); fa::next_block();)" * defines_kernel(users_text, callee(call))
     fallbacks = f"namespace fa_buffers {{ {' '.join(outer)} }} using namespace fa_buffers;"
     return f"{fallbacks} void fa_call() {{ {' '.join(inner)} {loop}"
@@ -103,15 +105,19 @@ def _opening_of_call(users_text: str, call: Call, names: Sequence[str]) -> str:
 def _with_launches(text: str) -> str:
     parts, done = [], 0
     for launch in _LAUNCH.finditer(text):
-        before = text[done : launch.start()].rstrip()
-        if launch["shape"] is None or before.endswith("operator"):
+        if launch["shape"] is None or (before := text[done : launch.start()].rstrip()).endswith("operator"):
             continue
-        start = _opening(before, len(before), "<>") if before.endswith(">") else len(before)
+        start = (
+            _opening(before, len(before), pair) if (pair := {">": "<>", ")": "()"}.get(before[-1:])) else len(before)
+        )
         window = max(start - 1000, 0)
-        if name := re.search(rf"(?:::\s*)?(?:{_NAME}\s*::\s*)*{_NAME}\s*\Z", before[window:start]):
-            kernel = done + window + name.start()
-            loop = f"for (fa::launch({launch['shape']}); fa::next_block();) "
-            parts += [text[done:kernel], loop, text[kernel : launch.start()]]
+        name = "" if pair == "()" else rf"(?:::\s*)?(?:{_NAME}\s*::\s*)*{_NAME}\s*"
+        if found := re.search(rf"(?:\breturn\b(\s*))?({name})\Z", before[window:start]):
+            loop = (
+                "; fa::next_block();) " if found[1] is None else f";;) if (!fa::next_block()) return; else {found[1]}"
+            )
+            kernel = text[done + window + found.start(2) : launch.start()]
+            parts += [before[: window + found.start()], f"for (fa::launch({launch['shape']}){loop}", kernel]
             done = launch.end()
     return "".join([*parts, text[done:]])
 

@@ -33,7 +33,7 @@ _STREAM = np.dtype([(name, np.int64) for name in ("launch", "blocks", "block", "
 _ENDINGS = {
     "idle": f"the kernel issues nothing for {MAX_IDLE_SECONDS} s. Does its loop end?",
     "memory": f"the kernel's own code passes the limit of {MAX_BYTES >> 30} GiB of memory",
-    "stray": "a global tensor points to none of the call's buffers. Is its pointer null, or its offset wrong?",
+    "stray": "a global tensor points to none of the call's buffers. Is its pointer null, or its offset past 512 GiB?",
     "outside": "an instruction is issued outside any launch. Call a __global__ function, or one that launches it",
     "addresses": "the system does not let the recorder reserve addresses. Is `ulimit -v` set?",
 }

@@ -11,7 +11,7 @@ from sim.frontends.cpp.compiling import Build
 from sim.program.sites import Frame, Site
 from sim.support.errors import InputError
 
-LAMBDA = "lambda"
+_CALLED, _STAND_IN = "operator()", "fa_called"
 _PLACE = re.compile(r"(.*):(\d+)(?: \(discriminator \d+\))?")
 _INNERMOST_BRACKETS = re.compile(r"<[^<>(){}]*>|\([^(){}]*\)|\{[^(){}]*\}|\[[^\[\]]*\]")
 
@@ -51,7 +51,7 @@ class Sites:
             found = [(frame, depth) for depth, at in reversed(list(enumerate(key))) for frame in self._frames[at]]
             frames = [frame for frame, _ in found]
             for place, (frame, caller) in enumerate(itertools.pairwise(tuple(frames))):
-                if frame.function == LAMBDA:
+                if frame.function == _CALLED:
                     frames[place] = frame._replace(function=self._name_of_lambda(frame, caller))
             known = self._stacks[key] = Stack(tuple(frames), tuple(depth for _, depth in found))
         return known
@@ -61,17 +61,17 @@ class Sites:
         above = "\n".join(self._build.lines[frame.path][: frame.line])
         named = re.findall(r"\bauto\s*&?&?\s*(\w+)\s*=\s*\[", above)
         return next(
-            (name for name in reversed(named) if re.search(rf"\b{name}\b", self._build.text_at(caller))), LAMBDA
+            (name for name in reversed(named) if re.search(rf"\b{name}\b", self._build.text_at(caller))), _CALLED
         )
 
 
 def plain_name(function: str) -> str:
     """Without its scope, its template's arguments and its parameters."""
     name, count = (
-        re.sub(r"operator\s*(\(\)|\[\]|[^\w\s(]+)", lambda m: LAMBDA if m[1] == "()" else "operator", function),
+        re.sub(r"operator\s*(\(\)|\[\]|[^\w\s(]+)", lambda m: _STAND_IN if m[1] == "()" else "operator", function),
         1,
     )
     while count:
         name, count = _INNERMOST_BRACKETS.subn("", name)
     words = [word for word in re.findall(r"~?\w+", name) if word not in ("const", "volatile")]
-    return words[-1] if words else function
+    return words[-1].replace(_STAND_IN, _CALLED) if words else function

@@ -64,7 +64,7 @@ class Stages:
 
     def _callees(self, numbers: Sequence[int], level: int) -> tuple[list[int], dict[str, list[int]]]:
         """A function's own lines, with those of its small helpers, and those of each other function that it calls."""
-        own, called = [], defaultdict[str, list[int]](list)
+        own, called = list[int](), defaultdict[str, list[int]](list)
         for number in numbers:
             is_own = len(self._lines[number].site) == level + 1
             (own if is_own else called[self._frame(number, level + 1).function]).append(number)

@@ -8,16 +8,21 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
+import time
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sim.support.errors import InputError
+from sim.support.files import writing
 from sim.support.progress import stop_if_asked
 
 MAX_SECONDS, MAX_COMPILER_BYTES = 60, 4 * 2**30
+_PREFIX = "fa-explorer-build-"
 _INSTALL = "Install one with `sudo apt install g++` or `sudo dnf install gcc-c++`, or name it in CXX"
 
 Result = TypeVar("Result")
@@ -34,6 +39,22 @@ def compiler() -> list[str]:
             return [str(Path(path).absolute()), *words[1:]]
     missing = f"CXX names {words[0]}, and there is no such compiler" if words else "a C++ kernel needs g++ or clang++"
     raise InputError(f"{missing}. {_INSTALL}")
+
+
+def folder_for(owner: object) -> Path:
+    """A temporary one that goes when its owner does. Those of killed processes go too: nobody holds their locks."""
+    import fcntl
+
+    for old in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError), (old / "lock").open() as lock:
+            if old.lstat().st_uid == os.getuid() and time.time() - (old / "lock").stat().st_mtime > MAX_SECONDS:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(old)
+    with writing(tempfile.gettempdir()), contextlib.ExitStack() as held:
+        folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)))
+        fcntl.flock(held.enter_context((folder / "lock").open("w")), fcntl.LOCK_EX)
+        weakref.finalize(owner, held.pop_all().close)
+    return folder
 
 
 def run(

@@ -9,6 +9,10 @@
 #include "record.h"
 
 // __global__ and __ubuf__ outlive the preprocessor: rewriting.py reads them.
+#define __global__ __global__
+#ifndef __ubuf__
+#define __ubuf__ __ubuf__
+#endif
 #define __aicore__
 #define __host__
 #define __gm__
@@ -67,8 +71,10 @@ inline void dcci(const volatile void *, int, int = 0) {}
 inline void trap() { fa::fail("the kernel calls trap()"); }
 
 // The pack makes any other min or max the better match.
-template <class A, class B, class... None> constexpr std::common_type_t<A, B> min(A a, B b, None...) { return b < a ? b : a; }
-template <class A, class B, class... None> constexpr std::common_type_t<A, B> max(A a, B b, None...) { return a < b ? b : a; }
+template <class A, class B, class... None>
+constexpr std::common_type_t<A, B> min(A a, B b, None...) { return b < a ? b : a; }
+template <class A, class B, class... None>
+constexpr std::common_type_t<A, B> max(A a, B b, None...) { return a < b ? b : a; }
 
 namespace cce {
 inline void printf(const char *, ...) {}

@@ -30,7 +30,7 @@ int64_t block_idx, block_num;
 namespace {
 
 // Each on-chip space, and then each buffer, has a span of the host's addresses. Its byte 0 lies ORIGIN into that.
-constexpr u64 SPAN = 1ull << 37, ORIGIN = 1ull << 32, SPACES = SCALE_TABLE + 1, UB_BYTES = 1 << 20;
+constexpr u64 ORIGIN = 1ull << 32, SPACES = SCALE_TABLE + 1, UB_BYTES = 1 << 20;
 constexpr int MOST_FRAMES = 4096, MOST_BUFFERS = 256, MOST_HINTS = 16, COMPARISONS_A_READ = 4, TICKS_A_SECOND = 20;
 enum Asked : i64 { SUBBLOCK_COUNT = 1, CORE_INDEX = 2, UNKNOWN_DATA = 4 };
 
@@ -90,7 +90,7 @@ struct State {
         Stack stack;
     } write;  // its value is there only after its callback
 } *state;
-u64 memory, memory_bytes;
+u64 memory, memory_bytes, span;
 
 u64 mixed(u64 hash, u64 word) {
     hash = (hash ^ word) * 0x9E3779B97F4A7C15ull;
@@ -124,15 +124,16 @@ void on_signal(int number) {
     if (state->idle_ticks > state->job.most_seconds * TICKS_A_SECOND) end("idle", "", true);
 }
 
-u64 start_of(u64 space) { return memory + space * SPAN + ORIGIN; }
+u64 start_of(u64 space) { return memory + space * span + ORIGIN; }
 
 Place place_of(const Operand &operand) {
     if (operand.space == NOWHERE) return {};
     i64 space = operand.space, address = (int32_t)operand.address;
     if (space == GM) {
-        if ((u64)operand.address - memory - SPACES * SPAN >= memory_bytes - SPACES * SPAN) end("stray");
-        space = (operand.address - memory) / SPAN;
+        if ((u64)operand.address - memory - SPACES * span >= memory_bytes - SPACES * span) end("stray");
+        space = (operand.address - memory) / span;
         address = operand.address - start_of(space);
+        if (address > i64(span / 2)) end("stray");
     }
     return {space, operand.type, operand.layout, address, operand.rows, operand.cols, operand.pitch, operand.strip};
 }
@@ -203,7 +204,7 @@ void add_step(uint32_t line, i64 offset) {
 
 Place word_at(u64 address, u64 bytes) {
     i64 size = (address | bytes) % 4 == 0 ? 4 : (address | bytes) % 2 == 0 ? 2 : 1;
-    return {i64((address - memory) / SPAN), size == 4 ? U32 : size == 2 ? U16 : U8, ND, 0, 1, 1, 1, 16};
+    return {i64((address - memory) / span), size == 4 ? U32 : size == 2 ? U16 : U8, ND, 0, 1, 1, 1, 16};
 }
 
 i64 size_of(i64 type) {
@@ -244,7 +245,8 @@ void follow_into_ub(const Place &dst, const Place *table) {
     if (dst.space != UB || !(table || state->knows_some)) return;
     i64 size = size_of(dst.type), runs = dst.layout == ND ? dst.rows : dst.cols;
     i64 bytes = size * (dst.layout == ND ? dst.cols : dst.rows);
-    if (dst.layout > DN) return set_known(dst.address, size * dst.pitch * (dst.layout == ZN || dst.layout == ZZ ? dst.rows : dst.cols), false);
+    i64 across = dst.layout == ZN || dst.layout == ZZ ? dst.rows : dst.cols;
+    if (dst.layout > DN) return set_known(dst.address, size * dst.pitch * across, false);
     for (i64 run = 0; run < runs && (u64)(dst.address + run * dst.pitch * size + bytes) <= UB_BYTES; ++run) {
         i64 to = dst.address + run * dst.pitch * size, from = table ? table->address + run * table->pitch * size : 0;
         i64 given = 0;
@@ -289,7 +291,8 @@ __attribute__((noinline)) void scalar(u64 address, u64 bytes, bool writes, u64 c
         if (place.space == UB) set_known(offset, bytes, true);
         return;
     }
-    bool is_known = place.space == UB ? !memchr(state->known + offset, 0, bytes) : is_supplied(place.space, offset, bytes);
+    bool is_known =
+        place.space == UB ? !memchr(state->known + offset, 0, bytes) : is_supplied(place.space, offset, bytes);
     if (!is_known) {
         if (address - state->write.address < state->write.bytes) finish_write();
         guess(address, bytes);
@@ -328,7 +331,10 @@ void ffts(const char *op, u64 caller, int pipe, int mode, int flag, const char *
 
 void send(u64 caller, int pipe, int mode, int flag, const char *library, int cores) {
     if (mode > WITHIN_GROUP) end("refuse", "an FFTS message of mode 3");
-    if (mode != WITHIN_GROUP) state->meeting_mode[flag & 15] = mode, state->meeting_cores[flag & 15] = cores, ++state->meetings[flag & 15];
+    if (mode != WITHIN_GROUP) {
+        state->meeting_mode[flag & 15] = mode, state->meeting_cores[flag & 15] = cores;
+        ++state->meetings[flag & 15];
+    }
     ffts("xset", caller, pipe, mode, flag, library, cores);
 }
 
@@ -387,8 +393,10 @@ __attribute__((constructor(101))) void start() {
     state->wanted = (i64 *)calloc(job.count + 1, sizeof(i64));
     if (fread(state->wanted, sizeof(i64), job.count, stdin) != (size_t)job.count) _exit(3);
     state->line_file = created("lines"), state->frame_file = created("frames"), state->step_file = created("steps");
-    state->stream_file = created("streams"), state->hint_file = created("hints"), state->ending_file = created("ending");
-    u64 bytes = (SPACES + job.buffers) * SPAN;
+    state->stream_file = created("streams"), state->hint_file = created("hints");
+    state->ending_file = created("ending");
+    for (span = 1ull << 40; (SPACES + job.buffers) * span > 1ull << 45;) span /= 2;
+    u64 bytes = (SPACES + job.buffers) * span;
     memory = ((u64)reserve(bytes + ORIGIN) + ORIGIN - 1) / ORIGIN * ORIGIN;
     for (int number = 0; number < job.buffers; ++number) {
         size_t given = job.table_bytes[number];
@@ -475,17 +483,22 @@ void scalar_access(bool writes, const Operand &where) {
 void set_event(Pipe source, Pipe target, int id) { sync("set", CALLER, source, target, id); }
 void wait_event(Pipe source, Pipe target, int id) { sync("wait", CALLER, source, target, id); }
 void barrier(Pipe pipe) { sync("barrier", CALLER, pipe); }
-void send_ffts(Pipe pipe, int mode, int flag, const char *library, int cores) { send(CALLER, pipe, mode, flag, library, cores); }
+void send_ffts(Pipe pipe, int mode, int flag, const char *library, int cores) {
+    send(CALLER, pipe, mode, flag, library, cores);
+}
 void wait_ffts(Pipe pipe, int flag, const char *library) { take(CALLER, pipe, flag, library); }
 void send_intra(Pipe pipe, int flag, const char *library) { intra("xset", CALLER, pipe, flag, library); }
 void wait_intra(Pipe pipe, int flag, const char *library) { intra("xwait", CALLER, pipe, flag, library); }
 
 // Two steps: the first holds the FIFO's address, which may differ from block to block, and the second the index.
 void entry(const Fifo &fifo, bool produces, i64 index) {
-    Place place = place_of({.space = fifo.space == GM && !fifo.address ? NOWHERE : fifo.space, .address = fifo.address});
+    Space space = fifo.space == GM && !fifo.address ? NOWHERE : fifo.space;
+    Place place = place_of({.space = space, .address = fifo.address});
     i64 offset = place.address;
     place.address = 0;
-    Draft draft = {"fifo", fifo.protocol, "", 0, {fifo.from_cube, fifo.flag, fifo.credit_flag, fifo.slot_bytes, fifo.slots, produces}, 0, &place, 1};
+    Draft draft = {.op = "fifo", .words = fifo.protocol,
+                   .integers = {fifo.from_cube, fifo.flag, fifo.credit_flag, fifo.slot_bytes, fifo.slots, produces},
+                   .places = &place, .count = 1};
     record(draft, CALLER, offset);
     record({"entry"}, CALLER, index);
 }
@@ -505,7 +518,9 @@ bool is_mixed() { return state->job.is_mixed; }
 void set_flag(int source, int target, int id) { sync("set", CALLER, source, target, id); }
 void wait_flag(int source, int target, int id) { sync("wait", CALLER, source, target, id); }
 void pipe_barrier(int pipe) { sync("barrier", CALLER, pipe); }
-void ffts_cross_core_sync(int pipe, uint64_t message) { send(CALLER, pipe, message >> 4 & 3, message >> 8 & 15, "", 0); }
+void ffts_cross_core_sync(int pipe, uint64_t message) {
+    send(CALLER, pipe, message >> 4 & 3, message >> 8 & 15, "", 0);
+}
 void wait_flag_dev(int64_t flag) { take(CALLER, S, flag, ""); }
 void wait_flag_dev(int pipe, int64_t flag) { take(CALLER, pipe, flag, ""); }
 void set_intra_block(int pipe, int64_t flag) { intra("xset", CALLER, pipe, flag, ""); }
@@ -545,6 +560,12 @@ void __tsan_write_range(void *address, size_t bytes) { access(address, bytes, tr
     void __tsan_unaligned_write##BYTES(void *at) { access(at, BYTES, true, CALLER); }
 ACCESSES(1) ACCESSES(2) ACCESSES(4) ACCESSES(8) ACCESSES(16)
 
+// The standard library's counts of references. There is one thread.
+#define ATOMICS(BITS, TYPE)                                        \
+    TYPE __tsan_atomic##BITS##_load(TYPE *at, int) { return *at; } \
+    TYPE __tsan_atomic##BITS##_fetch_add(TYPE *at, TYPE more, int) { return (*at += more) - more; }
+ATOMICS(32, uint32_t) ATOMICS(64, u64)
+
 // The linker sends the C library's to the first names. Later compilers call the second.
 #define COPIES(NAME)                                      \
     void *NAME(void *to, const void *from, size_t bytes) { \
@@ -552,8 +573,11 @@ ACCESSES(1) ACCESSES(2) ACCESSES(4) ACCESSES(8) ACCESSES(16)
         access(to, bytes, true, CALLER);                  \
         return __real_memmove(to, from, bytes);           \
     }
-#define FILLS(NAME) \
-    void *NAME(void *to, int value, size_t bytes) { return access(to, bytes, true, CALLER), __real_memset(to, value, bytes); }
+#define FILLS(NAME)                                 \
+    void *NAME(void *to, int value, size_t bytes) { \
+        access(to, bytes, true, CALLER);            \
+        return __real_memset(to, value, bytes);     \
+    }
 COPIES(__wrap_memcpy) COPIES(__wrap_memmove) FILLS(__wrap_memset)
 COPIES(__tsan_memcpy) COPIES(__tsan_memmove) FILLS(__tsan_memset)
 
@@ -561,7 +585,9 @@ COPIES(__tsan_memcpy) COPIES(__tsan_memmove) FILLS(__tsan_memset)
     void __sanitizer_cov_trace_cmp##BYTES(TYPE a, TYPE b) { compared(a, b); } \
     void __sanitizer_cov_trace_const_cmp##BYTES(TYPE a, TYPE b) { compared(a, b); }
 COMPARISONS(1, uint8_t) COMPARISONS(2, uint16_t) COMPARISONS(4, uint32_t) COMPARISONS(8, u64)
-void __sanitizer_cov_trace_cmpf(float a, float b) { compared(__builtin_bit_cast(uint32_t, a), __builtin_bit_cast(uint32_t, b)); }
+void __sanitizer_cov_trace_cmpf(float a, float b) {
+    compared(__builtin_bit_cast(uint32_t, a), __builtin_bit_cast(uint32_t, b));
+}
 void __sanitizer_cov_trace_cmpd(double a, double b) { __sanitizer_cov_trace_cmpf(a, b); }
 void __sanitizer_cov_trace_switch(u64 value, u64 *cases) { compared(value, cases[0] ? cases[1 + cases[0]] : 0); }
 void __sanitizer_cov_bool_flag_init(bool *, bool *) {}
