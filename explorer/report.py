@@ -37,6 +37,7 @@ from sim.engine.trace import Trace
 from sim.offers.facts import Facts
 
 _SINGLE_BARS = 20_000  # a report cannot load more detail later, so it starts with more
+_LETTER_PIXELS = 8
 
 Row = Markup | list[Chart]
 
@@ -147,6 +148,10 @@ def _timeline(result: Result, trace: Trace) -> list[Row]:
     fifos.show(trace)
     traffic.show(trace)
     axis.fit(gantt.length or 1)
+    # Bokeh lines up only the charts of one layout, and a FIFO's name may be long.
+    letters = max(map(len, fifos.figure.yaxis[0].major_label_overrides.values()), default=0)
+    for chart in (gantt, fifos, traffic):
+        chart.figure.min_border_left = max(chart.figure.min_border_left, _LETTER_PIXELS * letters)
     return [tables.gantt_legend(trace), [gantt], [fifos], [traffic], tables.traffic_legend()]
 
 

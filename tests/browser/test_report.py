@@ -3,6 +3,7 @@ from playwright.sync_api import expect
 
 from explorer.cli import main
 from sim import Attention, simulate
+from sim.kernels.registry import CPP_EXAMPLE
 
 pytestmark = pytest.mark.browser
 TITLE = "</script><b>bold & {{ 1 + 1 }}"
@@ -28,6 +29,11 @@ def test_a_report_zooms_and_hovers_offline_and_keeps_its_title_as_text(tab, tmp_
     expect(tab.page.locator(".bk-tooltip-content:visible").first).to_contain_text("µs")
     tab.page.mouse.wheel(0, -400)
     tab.until("Gantt", f"model.x_range.end < {length}")
+
+
+def test_the_strips_line_up_with_the_gantt_chart_under_long_names_of_fifos(tab, tmp_path, compiler):
+    open_report(tab, tmp_path / "report.html", "--kernel", str(CPP_EXAMPLE))
+    assert len({round(tab.point(chart, 1, 0)[0]) for chart in ("Gantt", "FifoTrack", "TrafficTrack")}) == 1
 
 
 def test_a_deadlock_gets_its_report(tab, tmp_path):
