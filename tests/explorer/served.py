@@ -28,11 +28,7 @@ class Served:
         text = path.read_text()
         assert old in text
         path.write_text(text.replace(old, new, 1))
-        self.reload()
-
-    def reload(self):
-        """A save that brings in a new file takes a second turn."""
-        assert self.file.reload() or self.file.reload()
+        return self.file.reload()
 
     def line_of(self, part):
         return next(number for number, line in enumerate(self.path.read_text().splitlines(), 1) if part in line)

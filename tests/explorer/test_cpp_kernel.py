@@ -80,10 +80,11 @@ def test_a_save_of_a_header_pins_the_version_before_which_still_runs(served):
 
 def test_a_broken_save_keeps_the_result_until_a_missing_header_is_written(served, tmp_path):
     store, before = served.store, served.store.result
-    served.save("constexpr int WIDTH = 256;", '#include "later.h"', "settings.h")
+    assert not served.save("constexpr int WIDTH = 256;", '#include "later.h"', "settings.h")
+    assert served.file.reload()  # a new file to watch takes a second turn
     assert "settings.h:1" in store.broken_save
     (tmp_path / "later.h").write_text("\nconstexpr int WIDTH = slip;\n")
-    served.reload()
+    served.file.reload()
     assert "later.h:2" in store.broken_save
     assert (store.result, store.pinned) == (before, None)
     served.save("slip", "512", "later.h")

@@ -11,7 +11,7 @@ from explorer.dashboard import TITLES
 from explorer.markup.inspector import inspection
 from sim import Attention
 from tests.explorer.page import Page, words
-from tests.explorer.test_own_kernel import BARE, MINIMAL, TWICE, Served
+from tests.explorer.test_own_kernel import BARE, MINIMAL, TWICE, serve
 
 CAVEAT = "only ordering was checked"
 LOADED, COMPUTED = '        c.sync("MTE2", "V")\n', '        c.sync("V", "MTE3")\n'
@@ -42,7 +42,7 @@ class Clipping(Kernel[Clip]):
 
 def edited(folder, old, new, **constants):
     assert old in MINIMAL
-    return Served(folder, MINIMAL.replace(old, new), **constants)
+    return serve(folder, MINIMAL.replace(old, new), **constants)
 
 
 def verdict_in(report):
@@ -66,13 +66,13 @@ async def until(condition):
 
 
 def test_without_a_reference_ok_says_that_only_ordering_was_checked(tmp_path, command):
-    served = Served(tmp_path, BARE)
+    served = serve(tmp_path, BARE)
     page = served.page
     assert (page.verdict, page.styled("fa-caveat")) == ("ok", [CAVEAT])
     assert page.show("chips").table("core groups")[0]["verdict"] == f"ok ({CAVEAT})"
     assert command("report -o report.html --kernel", served.path).out == f"ok ({CAVEAT}): wrote report.html\n"
     assert f'ok</span></span><span class="fa-caveat">{CAVEAT}<' in (tmp_path / "report.html").read_text("utf-8")
-    assert CAVEAT not in Served(tmp_path).page.text + Page(Attention()).text
+    assert CAVEAT not in serve(tmp_path).page.text + Page(Attention()).text
 
 
 def test_the_verdict_goes_with_a_change_and_the_fix_follows_the_next(monkeypatch):
@@ -93,7 +93,7 @@ def test_the_verdict_goes_with_a_change_and_the_fix_follows_the_next(monkeypatch
 
 
 def test_no_verdict_stands_while_a_save_is_replayed_and_its_progress_shows(tmp_path):
-    served = Served(tmp_path)
+    served = serve(tmp_path)
     page, seen = served.page, []
     page.store.jobs.param.watch(lambda event: seen.append((page.verdict, dict(event.new))), "running")
     served.save(
@@ -105,7 +105,7 @@ def test_no_verdict_stands_while_a_save_is_replayed_and_its_progress_shows(tmp_p
 
 
 def test_a_save_that_a_newer_one_overtakes_gets_no_verdict(tmp_path):
-    served = Served(tmp_path)
+    served = serve(tmp_path)
     wrong = MINIMAL.replace(TWICE, TWICE * 2)
     served.save("import numpy", f"open({str(served.path)!r}, 'w').write({wrong!r})\nimport numpy")
     assert served.page.verdict is None
@@ -114,7 +114,7 @@ def test_a_save_that_a_newer_one_overtakes_gets_no_verdict(tmp_path):
 
 
 def test_a_replay_that_fails_overrules_ok_wherever_that_run_is_shown(tmp_path):
-    page = Served(tmp_path, CLIPPING).page
+    page = serve(tmp_path, CLIPPING).page
     page.click("Pin as baseline")
     assert page.show("chips").table("core groups")[1]["verdict"] == page.show("numerics").verdict == "ok"
     page.enter("Inputs", "large-logits")
@@ -130,7 +130,7 @@ def test_a_replay_that_fails_overrules_ok_wherever_that_run_is_shown(tmp_path):
 
 
 def test_the_replay_of_a_saved_report_overrules_the_page(tmp_path):
-    page = Served(tmp_path, CLIPPING).page.show("files")
+    page = serve(tmp_path, CLIPPING).page.show("files")
     page.store.inputs = page.store.inputs._replace(pattern="large-logits")
     assert page.verdict == "ok"
     assert (verdict_in(page.save("Save report")), page.verdict) == ("wrong", "wrong")
@@ -148,11 +148,11 @@ def test_that_there_is_no_fix_is_said(tmp_path):
     for shown in (page.text, page.save("Save report")):
         assert "There is no fix to offer, since no near change in its search space helps." in shown
     hanging = BARE.replace("fp32\n", "Event, fp32\n", 1) + '        c.wait(Event("V", "MTE2", 0))\n'
-    assert "There is no fix to offer, since it has no constants." in Served(tmp_path, hanging).page.text
+    assert "There is no fix to offer, since it has no constants." in serve(tmp_path, hanging).page.text
 
 
 def test_each_of_several_races_in_one_memory_is_listed_and_marked(tmp_path):
-    page = Served(tmp_path, MINIMAL.replace(LOADED, "").replace(COMPUTED, "")).page
+    page = serve(tmp_path, MINIMAL.replace(LOADED, "").replace(COMPUTED, "")).page
     assert (len(page.styled("fa-error")), "2 errors" in page.text) == (2, True)
     assert labels(page) == [f"Exp 0: {op} races on tile" for op in ("load", "exp", "store")]
     assert page.show("buffers").data("clashes")["text"] == ["load and exp race on slot 0 of tile, and 1 more finding"]
@@ -162,7 +162,7 @@ def test_each_of_several_races_in_one_memory_is_listed_and_marked(tmp_path):
 def test_a_hazard_in_one_pipe_is_marked_and_its_callers_are_named(tmp_path):
     text = MINIMAL.replace(TWICE, "        self.negate(c, slot)\n" * 2 + TWICE)
     text += "\n    def negate(self, c, slot):\n        c.muls(self.tiles[slot], self.tiles[slot], -1)\n"
-    served = Served(tmp_path, text, cols=8, tile_rows=8)
+    served = serve(tmp_path, text, cols=8, tile_rows=8)
     page, call = served.page, served.line_of("self.negate")
     assert labels(page) == ["Exp 0: muls and muls may overlap on tile"]
     assert page.show("buffers").data("clashes")["text"][0].startswith("muls and muls may overlap on tile")
@@ -194,7 +194,7 @@ def test_a_failed_replay_marks_the_store_of_its_worst_element(tmp_path):
 
 
 def test_an_instruction_that_breaks_a_limit_is_shown_with_its_line_in_every_view(tmp_path):
-    served = Served(tmp_path, CLIPPING.replace("64", "4"))
+    served = serve(tmp_path, CLIPPING.replace("64", "4"))
     page = served.page
     for view in TITLES.keys() - {"accuracy"}:
         assert (page.show(view).verdict, page.store.message) == ("rejected", "")
