@@ -63,27 +63,30 @@ def replay(experiment: Experiment, schedule: Schedule, progress: Progress = unre
 def _run(experiment: Experiment, schedule: Schedule, progress: Progress) -> tuple[Floats, list[str]]:
     tensors, faults, done = experiment.new_tensors(), list[str](), 0
     total = sum(run.size for run in experiment.runs)
-    for memory, order in _turns(experiment, schedule, tensors):
-        for stretch in np.array_split(order, min(1 + len(order) // _LEAST_STRETCH, _MOST_STRETCHES)):
-            progress(done, total)
+    for memory, order, size in _turns(experiment, schedule, tensors):
+        count = min(1 + size // _LEAST_STRETCH, _MOST_STRETCHES)
+        for number, stretch in enumerate(np.array_split(order, count)):
+            progress(done + size * number // count, total)
             interpret(memory, stretch)
-            done += len(stretch)
-        faults += memory.faults
+        faults, done = faults + memory.faults, done + size
         memory.faults.clear()
     with np.errstate(invalid="ignore"):
         return experiment.judged_part(tensors[experiment.output].at(experiment.rows)), faults
 
 
-def _turns(experiment: Experiment, schedule: Schedule, tensors: Mapping[str, Tensor]) -> Iterator[tuple[Memory, Ints]]:
-    """Block after block, unless they meet."""
+def _turns(
+    experiment: Experiment, schedule: Schedule, tensors: Mapping[str, Tensor]
+) -> Iterator[tuple[Memory, Ints, int]]:
+    """Block after block, unless they meet. Each turn comes with its part of the runs' sizes."""
     from sim.checker.orders import order_of, turns_of  # loads numba, which `--help` must not wait for
 
     if (launch := experiment.program).has_meetings:
         memories = [Memory(launch, block, tensors) for block in range(launch.blocks)]
-        yield from ((memories[block], order) for block, order in turns_of(launch, schedule))
+        yield from ((memories[block], order, len(order)) for block, order in turns_of(launch, schedule))
     else:
-        for program, block, needed in experiment.runs:
-            yield Memory(program, block, tensors), order_of(program, block, schedule, needed)
+        for run in experiment.runs:
+            program, block, needed = run
+            yield Memory(program, block, tensors), order_of(program, block, schedule, needed), run.size
 
 
 def _noise(experiment: Experiment, output: Floats, schedule: Schedule, progress: Progress) -> float:
