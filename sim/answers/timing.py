@@ -10,11 +10,13 @@ import numpy as np
 
 from sim.chips import Chip
 from sim.engine import l2
+from sim.engine.edits import Edit
 from sim.engine.run import run_program, running_program
+from sim.engine.tables import Tables, tabulate
 from sim.engine.trace import Trace
 from sim.frontends import record
 from sim.lang.config import Config
-from sim.program.program import Program, check_block, check_item
+from sim.program.program import Floats, Program, check_block, check_item
 from sim.steady.carried import carried
 from sim.steady.estimate import Estimate, NoSteadyState
 from sim.steady.plan import plan
@@ -78,6 +80,35 @@ class Timing:
     def time_us(self) -> float | None:
         """None if it hangs."""
         launch = self.trace(0).launch
+        return launch.duration + self._chip.launch_us if launch.finished else None
+
+    @property
+    def _sampled(self) -> Estimate | None:
+        return self._estimate if self._carries else None
+
+    @cached_property
+    def _tables(self) -> Tables:
+        misses = self._estimate.misses if self._estimate else l2.misses(self._whole, self._chip)
+        return tabulate(self._whole, self._chip, misses)
+
+    @property
+    def program(self) -> Program:
+        """What is simulated: the whole launch, or its sample."""
+        return self._sampled.sample if self._sampled else self._whole
+
+    @property
+    def template_uses(self) -> Floats:
+        """How often each of that program's templates runs in the whole launch."""
+        return self._sampled.template_uses if self._sampled else self._whole.template_uses.astype(np.float64)
+
+    def time_with(self, edit: Edit) -> float | None:
+        """`time_us` with other steps, or None if it then hangs. Several threads may ask at once."""
+        if self._sampled:
+            try:
+                return self._sampled.edited(edit).duration + self._chip.launch_us
+            except NoSteadyState:
+                return None
+        launch = run_program(self._whole, self._chip, None, tables=edit(self._whole, self._tables)).launch
         return launch.duration + self._chip.launch_us if launch.finished else None
 
     def with_longest_first(self) -> float | None:

@@ -8,7 +8,7 @@ from sim.chips import Chip
 from sim.engine import l2, loop
 from sim.engine.launch import launch_of
 from sim.engine.state import Watched, initial_state
-from sim.engine.tables import tabulate
+from sim.engine.tables import Tables, tabulate
 from sim.engine.trace import Trace, detail_of
 from sim.program.program import Program
 from sim.support.progress import stop_if_asked
@@ -19,26 +19,26 @@ _TOKEN_ROOM = 8  # a power of two; small rings stay in the cache, and few progra
 
 def run_program(
     program: Program, chip: Chip, block: int | None, item: int | None = None, *, misses: l2.Misses | None = None,
-    whole: bool = False,
+    whole: bool = False, tables: Tables | None = None,
 ) -> Trace:  # fmt: skip
     """Time every block, and keep the detail of one, or of none. A deadlock ends the run where it freezes.
 
-    Of a long persistent block it keeps one item, unless `whole`.
+    Of a long persistent block it keeps one item, unless `whole`. `tables` stand in for the program's own.
     """
-    with running_program(program, chip, block, item, misses=misses, whole=whole) as finish:
+    with running_program(program, chip, block, item, misses=misses, whole=whole, tables=tables) as finish:
         return finish()
 
 
 @contextlib.contextmanager
 def running_program(
     program: Program, chip: Chip, block: int | None, item: int | None = None, *, misses: l2.Misses | None = None,
-    whole: bool = False, token_room: int = _TOKEN_ROOM,
+    whole: bool = False, tables: Tables | None = None, token_room: int = _TOKEN_ROOM,
 ) -> Iterator[Callable[[], Trace]]:  # fmt: skip
     """As `run_program`, on a thread that needs no interpreter. Yields a function that waits for the trace.
 
     Leaving early, as on Ctrl-C, stops the run.
     """
-    tables = tabulate(program, chip, l2.misses(program, chip) if misses is None else misses)
+    tables = tables or tabulate(program, chip, l2.misses(program, chip) if misses is None else misses)
     watched = None if block is None else Watched(block) if whole else Watched.of(program, block, item)
     state = initial_state(program, chip, tables, watched, token_room)
 
@@ -51,7 +51,7 @@ def running_program(
             shown = int(program.items.number[rows[0]]) if rows and program.items else None
             return Trace(launch, block or 0, shown, lambda: detail_of(program, chip, block or 0, rows, tables, state))
         with running_program(
-            program, chip, block, item, misses=tables.misses, whole=whole, token_room=8 * token_room
+            program, chip, block, item, whole=whole, tables=tables, token_room=8 * token_room
         ) as with_room:
             return with_room()
 

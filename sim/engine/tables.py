@@ -13,7 +13,7 @@ from sim.engine.costs import event_latency, pool_bytes
 from sim.engine.l2 import Misses
 from sim.program.instructions import CORES, EVERY, LANES, PIPES_OF_CORE
 from sim.program.operations import cycles
-from sim.program.program import Ints, Program
+from sim.program.program import Floats, Ints, Program
 from sim.program.steps import (
     AWAIT,
     BUFFER,
@@ -74,6 +74,8 @@ class Tables:
     misses: Misses
     lanes: list[tuple[int, int]]  # a core and a pipe for each of LANES, and then for those that only pass signals
     quorums: list[int]  # for each meeting, the cores that it waits for
+    lines: Ints  # for each step, its instruction's place in `program.lines()`
+    issue: NDArray[np.float64]  # for each of those, the cycles that the scalar unit spends on it
 
 
 def tabulate(program: Program, chip: Chip, misses: Misses) -> Tables:
@@ -102,22 +104,27 @@ def tabulate(program: Program, chip: Chip, misses: Misses) -> Tables:
     queues = template[line] * _PIPES + np.array(pipes, np.int64)[row]
     order = queues.argsort(kind="stable")
     line, steps = line[order], np.array(rows, STEP)[row[order]]
-    first_line, spent = lowered.starts[template[line]], np.append(0, scalar_work[lowered.lines].cumsum())
-    steps["position"] = line - first_line
-    steps["issued"] = (line - first_line) * chip.issue_cycles + (spent[line] - spent[first_line])
+    issue = chip.issue_cycles + scalar_work[lowered.lines]
+    steps["position"] = line - lowered.starts[template[line]]
+    steps["issued"], issue_times = issue_schedule(program, line, steps["position"], issue)
     edges = np.searchsorted(queues[order], np.arange(len(program.templates) * _PIPES + 1))
     code = Code(
         steps=steps,
         ranges=np.stack([edges[:-1], edges[1:]], axis=1).reshape(-1, _PIPES, 2),
-        issue_times=program.lengths * chip.issue_cycles
-        + (spent[lowered.starts + program.lengths] - spent[lowered.starts]),
+        issue_times=issue_times,
         calls=_strided(program.calls["template"]),
         spans=program.spans,
         item_rows=program.items.first_rows if program.items else np.zeros(program.blocks + 1, np.int64),
         item_calls=program.items.calls if program.items else np.zeros((0, len(CORES)), np.int64),
     )
     quorums = [lowered.quorum(lowered.channels[each], program) for each in meetings]
-    return Tables(code, tuple(causes), channels * len(CORES), misses, lanes, quorums)
+    return Tables(code, tuple(causes), channels * len(CORES), misses, lanes, quorums, line, issue)
+
+
+def issue_schedule(program: Program, lines: Ints, positions: Ints, issue: Floats) -> tuple[Floats, Floats]:
+    """When each step is issued within its template, and how long each template takes to issue."""
+    spent = np.append(0, issue.cumsum())
+    return spent[lines] - spent[lines - positions], np.diff(spent[np.append(0, program.lengths.cumsum())])
 
 
 def _lanes(lowered: Steps) -> list[tuple[int, int]]:

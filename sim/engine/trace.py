@@ -13,7 +13,8 @@ from sim.engine.state import State, step_counts
 from sim.engine.tables import Tables
 from sim.program.instructions import CORES, LANE_NAMES, LANES, PIPES_OF_CORE, Instruction
 from sim.program.program import Floats, Ints, Program, Stream
-from sim.program.steps import WORK
+from sim.program.sites import Site, spell_site
+from sim.program.steps import WORK, steps_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -123,6 +124,16 @@ class Trace:
             start = float(np.nanmin(self.steps.begin))
         return start, float(np.nanmax(self.steps.begin, initial=np.nanmax(self.steps.end, initial=start)))
 
+    @property
+    def sites(self) -> list[Site]:
+        """The distinct places in the source that the program's instructions come from."""
+        return steps_of(self.program).distinct_sites
+
+    def site_of(self, rows: Rows) -> Ints:
+        """For some of `steps`, their places in `sites`."""
+        lowered = steps_of(self.program)
+        return lowered.sites[lowered.starts[rows.template] + rows.position]
+
     def to_frame(self) -> "pd.DataFrame":
         """`work`, with names as text. `alone` is an instruction's time with the bandwidth to itself."""
         import pandas as pd
@@ -134,7 +145,9 @@ class Trace:
             "stage": np.array([template.stage for template in program.templates])[work.template],
             "op": ops[(program.lengths.cumsum() - program.lengths)[work.template] + work.position],
         }
-        return pd.DataFrame(names | {name: getattr(work, name) for name in ("tile", "begin", "end", "alone")})
+        numbers = {name: getattr(work, name) for name in ("tile", "begin", "end", "alone")}
+        sites = np.array([spell_site(site) for site in self.sites], str)[self.site_of(work)]
+        return pd.DataFrame(names | numbers | {"site": sites})
 
     def instruction(self, row: int) -> Instruction:
         """The instruction behind a row of `steps`, with its real addresses."""

@@ -1,5 +1,6 @@
 """Simulates a sample of a launch, alone and on many groups at once, and carries what it finds over the whole."""
 
+import copy
 import dataclasses
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,9 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from sim.engine import l2
+from sim.engine.edits import Edit
 from sim.engine.launch import Launch
 from sim.engine.run import run_program
-from sim.program.program import Floats, Ints, Totals
+from sim.engine.tables import tabulate
+from sim.program.program import Floats, Ints, Program, Totals
 from sim.program.steps import spread
 from sim.steady.flow import Flow, flow, slowdowns
 from sim.steady.plan import Plan
@@ -37,6 +40,20 @@ class Estimate:
         self.runs: dict[int, Launch] = {}  # by the groups at work
         self.slowdown, self.simulated = {1: 1.0}, 0  # instructions, in all runs
         self._orders: dict[int, list[int]] = {}  # of the sample's blocks, in each run
+        self._edit: Edit | None = None
+
+    def edited(self, edit: Edit) -> "Estimate":
+        """Of the same sample, with other steps."""
+        _ = self._units, self.misses
+        other = copy.copy(self)
+        for found in ("_alone", "_block_times", "_exposure", "flow"):
+            vars(other).pop(found, None)
+        other.runs, other.slowdown, other.simulated, other._orders, other._edit = {}, {1: 1.0}, 0, {}, edit
+        return other
+
+    @property
+    def sample(self) -> Program:
+        return self._sample
 
     @cached_property
     def _units(self) -> tuple[Ints, Ints, Ints]:
@@ -65,6 +82,11 @@ class Estimate:
 
     @cached_property
     def totals(self) -> Totals:
+        return self._sample.totals_of(self.template_uses)
+
+    @cached_property
+    def template_uses(self) -> Floats:
+        """How often each of the sample's templates runs in the whole launch."""
         (units, spans, _), sample = self._units, self._sample
 
         def uses(spans: Ints) -> Ints:
@@ -74,7 +96,7 @@ class Estimate:
         each = np.array([uses(span) for span in spans])
         around = (uses(sample.spans[self._blocks]) - each.sum(axis=0)) / len(self._blocks)  # a block's opening and exit
         weights = _product(np.bincount(self.plan.units.kind), self._shares(units))
-        return sample.totals_of(_product(weights, each) + around * self.plan.units.blocks)
+        return np.asarray(_product(weights, each) + around * self.plan.units.blocks, np.float64)
 
     @cached_property
     def misses(self) -> l2.Misses:
@@ -85,7 +107,8 @@ class Estimate:
     def _run(self, order: Sequence[int], groups: int, dispatch: float) -> Launch:
         chip = dataclasses.replace(self.plan.chip, dispatch_cycles=dispatch * self.plan.chip.mhz)
         program = self._sample.rearranged(order, groups)
-        launch = run_program(program, chip, None, misses=self.misses).launch
+        tables = tabulate(program, chip, self.misses)
+        launch = run_program(program, chip, None, tables=self._edit(program, tables) if self._edit else tables).launch
         if not launch.finished:
             raise NoSteadyState
         self.simulated += program.instruction_count
@@ -120,7 +143,7 @@ class Estimate:
         launch = self._run(order, groups, dispatch)
         self.runs[groups], self._orders[groups], simulated = launch, order, _held(launch)
         is_tested = groups == self.plan.groups and self.plan.may_fall_into_step
-        if is_tested and abs(_held(self._run(order, groups, 0)) / simulated - 1) > _FELT:
+        if is_tested and not self._edit and abs(_held(self._run(order, groups, 0)) / simulated - 1) > _FELT:
             raise NoSteadyState
         self.slowdown[groups] = simulated / sum(alone)
         for _ in range(_FITTING_STEPS):
