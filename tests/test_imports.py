@@ -29,6 +29,7 @@ LAYERS = [
     "sim.frontends",
     "sim.offers",
     "sim.lang",
+    "sim.sync",
     "sim.checker",
     "sim.interpreter",
     "sim.engine",
