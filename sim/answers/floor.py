@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sim.answers.results import Result
+from sim.support.errors import InputError
 
 if TYPE_CHECKING:
     from sim.analysis.bounds import Bound
@@ -29,5 +30,19 @@ class Floor(NamedTuple):
 
 
 def floor_of(result: Result) -> Floor | None:
-    """None without a time."""
-    return None
+    """None without a time, or if the accesses are past the checker's limits."""
+    from sim.analysis.bounds import bounds  # loads numba
+    from sim.analysis.dataflow import Dataflow
+
+    if result.time_us is None or result.timing is None:
+        return None
+    try:
+        dataflow = Dataflow(result.timing.program, result.chip, is_sample=result.shortcut is not None)
+    except InputError:
+        return None
+    launch = result.timing.launch_with(dataflow)
+    assert launch, "dependences follow a legal order, so they cannot hang"
+    # A kernel that races may not wait for its data, and an earlier transfer can slow a more urgent one.
+    time = min(launch.duration + result.chip.launch_us, result.time_us)
+    below = [bound._replace(time_us=min(bound.time_us, time)) for bound in bounds(launch)]
+    return Floor(time, 1 - time / result.time_us, below)

@@ -11,6 +11,7 @@ import numpy as np
 from sim.chips import Chip
 from sim.engine import l2
 from sim.engine.edits import Edit
+from sim.engine.launch import Launch
 from sim.engine.run import run_program, running_program
 from sim.engine.tables import Tables, tabulate
 from sim.engine.trace import Trace
@@ -101,15 +102,31 @@ class Timing:
         """How often each of that program's templates runs in the whole launch."""
         return self._sampled.template_uses if self._sampled else self._whole.template_uses.astype(np.float64)
 
+    @property
+    def instructions(self) -> int:
+        """Those that one timing simulates."""
+        return self._sampled.simulated if self._sampled else self._whole.instruction_count
+
+    def runnable(self) -> tuple[Program, Tables]:
+        """The launch, or a shorter one that keeps the chip as busy, with the templates of `program`."""
+        if not self._sampled:
+            return self._whole, self._tables
+        return (crowded := self._sampled.crowded()), tabulate(crowded, self._chip, self._sampled.misses)
+
     def time_with(self, edit: Edit) -> float | None:
         """`time_us` with other steps, or None if it then hangs. Several threads may ask at once."""
+        launch = self.launch_with(edit)
+        return None if launch is None else launch.duration + self._chip.launch_us
+
+    def launch_with(self, edit: Edit) -> Launch | None:
+        """As `time_with`, with all the totals."""
         if self._sampled:
             try:
-                return self._sampled.edited(edit).duration + self._chip.launch_us
+                return carried(self._sampled.edited(edit), 0, None).launch
             except NoSteadyState:
                 return None
         launch = run_program(self._whole, self._chip, None, tables=edit(self._whole, self._tables)).launch
-        return launch.duration + self._chip.launch_us if launch.finished else None
+        return launch if launch.finished else None
 
     def with_longest_first(self) -> float | None:
         """The duration if the blocks started in order of length. None if they do, or if their order is not free."""

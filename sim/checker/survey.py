@@ -40,9 +40,9 @@ def survey(program: Program) -> Survey:
         block, core = np.divmod(stream, len(CORES))
         offset, of = np.broadcast_to(program.offsets(shift, call, block, core), len(call)), template[call]
         straying += block[(offset < use.lowest[of]) | (offset > use.highest[of])][:1].tolist()
-        marks = _mixed(offset - block * copy_bytes, call - spans[stream, 0], number) * use.is_local[of]
+        marks = mixed(offset - block * copy_bytes, call - spans[stream, 0], number) * use.is_local[of]
         np.add.at(own if is_own else shared, stream if is_own else same_as[stream], marks)
-    kinds = _mixed(own + shared[same_as], cores).reshape(-1, len(CORES)).sum(axis=1) + _of_footprints(program)
+    kinds = mixed(own + shared[same_as], cores).reshape(-1, len(CORES)).sum(axis=1) + _of_footprints(program)
     return Survey(np.unique(kinds, return_inverse=True)[1], straying)
 
 
@@ -81,11 +81,11 @@ def _of_footprints(program: Program) -> Ints:
     """How each block's accesses to a written tensor lie to one another."""
     rows, marks = footprints(program), np.zeros(program.blocks, np.int64)
     _, first, group = np.unique(rows.block * len(program.tensors) + rows.tensor, return_index=True, return_inverse=True)
-    np.add.at(marks, rows.block, _mixed(rows.start - rows.start[first][group], np.arange(len(group)) - first[group]))
+    np.add.at(marks, rows.block, mixed(rows.start - rows.start[first][group], np.arange(len(group)) - first[group]))
     return marks
 
 
-def _mixed(*values: Any) -> Ints:
+def mixed(*values: Any) -> Ints:
     """A hash for each place in these arrays."""
     total = np.zeros(len(values[0]), np.uint64)
     for each in values:

@@ -16,6 +16,7 @@ from sim.program.operations import cycles
 from sim.program.program import Floats, Ints, Program
 from sim.program.steps import (
     AWAIT,
+    BARRIER,
     BUFFER,
     FOLLOW,
     HOLD,
@@ -112,7 +113,7 @@ def tabulate(program: Program, chip: Chip, misses: Misses) -> Tables:
         steps=steps,
         ranges=np.stack([edges[:-1], edges[1:]], axis=1).reshape(-1, _PIPES, 2),
         issue_times=issue_times,
-        calls=_strided(program.calls["template"]),
+        calls=strided(program.calls["template"]),
         spans=program.spans,
         item_rows=program.items.first_rows if program.items else np.zeros(program.blocks + 1, np.int64),
         item_calls=program.items.calls if program.items else np.zeros((0, len(CORES)), np.int64),
@@ -125,6 +126,11 @@ def issue_schedule(program: Program, lines: Ints, positions: Ints, issue: Floats
     """When each step is issued within its template, and how long each template takes to issue."""
     spent = np.append(0, issue.cumsum())
     return spent[lines] - spent[lines - positions], np.diff(spent[np.append(0, program.lengths.cumsum())])
+
+
+def is_barrier(causes: tuple[str, ...], codes: Ints) -> NDArray[np.bool_]:
+    """Which steps, by their causes, belong to a barrier on all of a core's pipes."""
+    return np.array([cause == BARRIER for cause in causes])[codes]
 
 
 def _lanes(lowered: Steps) -> list[tuple[int, int]]:
@@ -142,7 +148,7 @@ def _lanes(lowered: Steps) -> list[tuple[int, int]]:
     ]
 
 
-def _strided(column: NDArray[np.int32]) -> NDArray[np.int32]:
+def strided(column: NDArray[np.int32]) -> NDArray[np.int32]:
     """A long column is not copied. A short one looks contiguous, for which numba would compile the loop again."""
     return column if len(column) > 1 else np.resize(column, 4)[::2]
 
