@@ -6,7 +6,9 @@ from typing import Any
 
 from sim.analysis.breakdown import difference
 from sim.analysis.change import attribution
+from sim.analysis.lines import LineCost
 from sim.answers.advice import Advice, Lever, advice_from, levers
+from sim.answers.line_costs import LineCosts, line_costs
 from sim.answers.results import Result
 from sim.answers.run import ChipLike, Subject, setup_of, simulate
 from sim.answers.what_ifs import NO_SUCH_CHIP, WhatIf, sentence, what_ifs
@@ -31,6 +33,20 @@ class Explanation(Result):
     levers: Sequence[Lever] = ()
     advice: Advice = field(default=Advice(None, ""))
     baseline: Result | None = None
+    costs: LineCosts = field(default=LineCosts(), kw_only=True, repr=False)
+
+    @property
+    def lines(self) -> Sequence[LineCost]:
+        """Dearest first."""
+        return self.costs.lines
+
+    @property
+    def calls(self) -> Sequence[LineCost]:
+        return self.costs.calls
+
+    @property
+    def functions(self) -> Sequence[LineCost]:
+        return self.costs.functions
 
     @property
     def what_if(self) -> list[dict[str, Any]]:
@@ -59,6 +75,7 @@ class Explanation(Result):
         found = super().to_dict() | {"occupancy": self.occupancy, "breakdown": self.breakdown}
         found |= {"what_if": self.what_if, "what_if_together": self.what_if_together, "what_if_evidence": UNVALIDATED}
         found["levers"] = [lever._asdict() for lever in self.levers]
+        found |= self.costs.to_dict()
         if self.baseline is None:
             return found
         whole = self.baseline.to_dict()
@@ -104,7 +121,7 @@ def explain(
 
 
 def explained(result: Result, progress: Progress | None = None, *, baseline: Result | None = None) -> Explanation:
-    """`progress` counts the what-ifs and then the levers, and may raise to stop."""
+    """`progress` counts each kind of simulation in turn, and may raise to stop."""
     doublings, ranked = what_ifs(result, progress or unreported), levers(result, progress)
     has_advice = result.verdict == OK or isinstance(result.config, Recorded)
     advice = advice_from(ranked, result) if has_advice else Advice(None, "")
@@ -119,6 +136,7 @@ def explained(result: Result, progress: Progress | None = None, *, baseline: Res
         baseline,
         proof=result.proof,
         timing=result.timing,
+        costs=line_costs(result, progress),
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.engine.tables import Tables, issue_schedule
+from sim.engine.tables import Tables, is_barrier, issue_schedule
 from sim.program.program import Floats, Program
 from sim.program.sites import Site
 from sim.program.steps import AWAIT, HOLD, PASS, SEND, SIGNAL, WORK, steps_of
@@ -15,23 +15,28 @@ from sim.program.steps import AWAIT, HOLD, PASS, SEND, SIGNAL, WORK, steps_of
 Edit = Callable[[Program, Tables], Tables]
 
 
-def freeing(is_free: Callable[[Site], bool]) -> Edit:
+def freeing(is_free: Callable[[Site], bool], *, keeps_waits: bool = False) -> Edit:
     """The instructions from these sites take no time."""
 
     def edit(program: Program, tables: Tables) -> Tables:
         lowered = steps_of(program)
-        return freed(program, tables, np.array([is_free(site) for site in lowered.distinct_sites])[lowered.sites])
+        free = np.array([is_free(site) for site in lowered.distinct_sites], bool)[lowered.sites]
+        return freed(program, tables, free, keeps_waits=keeps_waits)
 
     return edit
 
 
-def freed(program: Program, tables: Tables, free: NDArray[np.bool_]) -> Tables:
-    """These of `program.lines()` cost nothing to issue or to run, signal at once, and wait for nothing."""
+def freed(program: Program, tables: Tables, free: NDArray[np.bool_], *, keeps_waits: bool = False) -> Tables:
+    """These of `program.lines()` cost nothing to issue or to run, signal at once, and wait for nothing.
+
+    With `keeps_waits` they still wait for events and flags, and only barriers on all pipes go.
+    """
     tables, chosen = scaled(tables, np.where(free, 0.0, 1.0)), free[tables.lines]
     steps, issue = tables.code.steps, np.where(free, 0.0, tables.issue)
     kind = steps["kind"]
     steps["latency"][chosen] = 0
-    kind[chosen & ((kind == AWAIT) | (kind == HOLD))] = PASS
+    goes = chosen & is_barrier(tables.causes, steps["cause"]) if keeps_waits else chosen
+    kind[goes & ((kind == AWAIT) | (kind == HOLD))] = PASS
     kind[chosen & (kind == SEND) & (steps["meeting"] == 0)] = SIGNAL
     steps["issued"], issue_times = issue_schedule(program, tables.lines, steps["position"], issue)
     return dataclasses.replace(tables, code=tables.code._replace(issue_times=issue_times), issue=issue)

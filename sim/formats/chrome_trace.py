@@ -13,6 +13,7 @@ from sim.answers.results import Result
 from sim.engine.trace import Rows, Trace
 from sim.program.instructions import CORES, LANES
 from sim.program.program import Floats, Ints
+from sim.program.sites import spell_site
 from sim.program.spelling import spell_instruction
 from sim.support.errors import InputError
 
@@ -67,25 +68,26 @@ def _names() -> Iterator[Event]:
 
 
 def _slices(trace: Trace) -> Iterator[Event]:
-    work = trace.work
+    work, sites = trace.work, [spell_site(site) for site in trace.sites]
     columns = work.row, work.lane, work.stage, work.tile, _nanoseconds(work.begin), _nanoseconds(work.end)
-    for row, lane, stage, tile, begin, end in np.transpose(columns).tolist():
+    for row, lane, stage, tile, begin, end, site in np.transpose([*columns, trace.site_of(work)]).tolist():
         instruction, name = trace.instruction(row), trace.program.stages[stage]
-        args = {"tile": tile, "instruction": spell_instruction(instruction)}
+        args = {"tile": tile, "instruction": spell_instruction(instruction), "site": sites[site]}
         yield _slice(f"{name} {instruction.op}", name, lane, begin, end, args)
 
 
 def _freezes(trace: Trace) -> Iterator[Event]:
     waits = trace.steps.where(frozen_waits(trace))
     end = round(1050 * trace.window[1])  # a little past the freeze, so that the last wait shows too
-    for row, lane, tile, begin in np.transpose([waits.row, waits.lane, waits.tile, _nanoseconds(waits.begin)]).tolist():
+    columns = waits.row, waits.lane, waits.tile, _nanoseconds(waits.begin), trace.site_of(waits)
+    for row, lane, tile, begin, site in np.transpose(columns).tolist():
         yield _slice(
             f"deadlock: {spell_instruction(trace.instruction(row))}",
             "deadlock",
             lane,
             begin,
             end,
-            {"tile": tile},
+            {"tile": tile, "site": spell_site(trace.sites[site])},
         )
 
 

@@ -55,6 +55,11 @@ class Estimate:
     def sample(self) -> Program:
         return self._sample
 
+    def crowded(self) -> Program:
+        """The sample as it was run on all groups."""
+        _ = self.flow
+        return self._sample.rearranged(self._orders[self.plan.groups], self.plan.groups)
+
     @cached_property
     def _units(self) -> tuple[Ints, Ints, Ints]:
         """For each unit of the sample: its row in the plan, its span on each core, and its place in its block."""

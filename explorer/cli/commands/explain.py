@@ -4,6 +4,7 @@ import argparse
 import functools
 from collections.abc import Sequence
 
+from explorer.cli.line_tables import print_line_tables
 from explorer.cli.options import (
     Commands,
     add_cases,
@@ -50,6 +51,7 @@ def _explain(args: argparse.Namespace) -> int:
             print_heading(job)
             print_lines(found.summary())
             _print_tables(found)
+            print_line_tables(found)
         status |= any(each.verdict != OK for each in (found, baseline) if each)
     return status
 
