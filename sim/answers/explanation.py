@@ -8,6 +8,7 @@ from sim.analysis.breakdown import difference
 from sim.analysis.change import attribution
 from sim.analysis.lines import LineCost
 from sim.answers.advice import Advice, Lever, advice_from, levers
+from sim.answers.floor import Floor, floor_of
 from sim.answers.line_costs import LineCosts, line_costs
 from sim.answers.results import Result
 from sim.answers.run import ChipLike, Subject, setup_of, simulate
@@ -33,6 +34,16 @@ class Explanation(Result):
     levers: Sequence[Lever] = ()
     advice: Advice = field(default=Advice(None, ""))
     baseline: Result | None = None
+    floor: Floor | None = field(default=None, kw_only=True)
+
+    @property
+    def floor_us(self) -> float | None:
+        return self.floor.time_us if self.floor else None
+
+    @property
+    def bounds(self) -> dict[str, Any] | None:
+        """Times that no synchronisation can beat: of the busiest pipe, which it names, of L2 and of HBM."""
+        return self.floor.to_dict()["bounds"] if self.floor else None
     costs: LineCosts = field(default=LineCosts(), kw_only=True, repr=False)
 
     @property
@@ -74,6 +85,7 @@ class Explanation(Result):
     def to_dict(self) -> dict[str, Any]:
         found = super().to_dict() | {"occupancy": self.occupancy, "breakdown": self.breakdown}
         found |= {"what_if": self.what_if, "what_if_together": self.what_if_together, "what_if_evidence": UNVALIDATED}
+        found |= {"floor_us": self.floor_us, "bounds": self.bounds}
         found["levers"] = [lever._asdict() for lever in self.levers]
         found |= self.costs.to_dict()
         if self.baseline is None:
@@ -85,6 +97,7 @@ class Explanation(Result):
 
     def summary(self) -> list[tuple[str, str]]:
         lines = super().summary()
+        lines += self.floor.summary() if self.floor else []
         if self.doublings:
             lines.append(("what if", f"{sentence(self.doublings)} ({NO_SUCH_CHIP.capitalize()}.)"))
         if self.levers:
@@ -136,6 +149,7 @@ def explained(result: Result, progress: Progress | None = None, *, baseline: Res
         baseline,
         proof=result.proof,
         timing=result.timing,
+        floor=floor_of(result),
         costs=line_costs(result, progress),
     )
 
