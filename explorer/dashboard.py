@@ -23,6 +23,7 @@ from explorer.views.header import Header
 from explorer.views.numerics import NumericsView
 from explorer.views.search import SearchView
 from explorer.views.sidebar import Sidebar
+from explorer.views.source import SourceView
 from explorer.views.stalls import StallsView
 from explorer.views.summary import SummaryView
 from explorer.views.timeline import TimelineView
@@ -35,6 +36,7 @@ from sim.support.errors import suggestion
 
 TABS: dict[str, type[View]] = {
     "Timeline": TimelineView,
+    "Source": SourceView,
     "Stalls": StallsView,
     "Blocks": BlocksView,
     "Buffers": BuffersView,

@@ -1,4 +1,4 @@
-"""What is on show, as URL parameters: a configuration, its chip, a baseline, the tab, the block and its item."""
+"""What is on show, as URL parameters: a configuration, its chip, a baseline, the tab, the block, its item, a line."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from sim.support.errors import suggestion
 _BASELINE, _FIGURE = "baseline.", "chip."
 _CHIP_NAME, _FITTED = "chip.name", "chip.fitted"
 _UPLOAD = {"listing": "upload"}  # stands for what no link can hold
-_PLACE = ("tab", "block", "item", "theme")
+_PLACE = ("tab", "block", "item", "line", "theme")
 _BLOCK = Constant(0, "block", "", "", minimum=0, maximum=2**31)
 
 
@@ -40,6 +40,7 @@ class Link(NamedTuple):
     block: int | None = None
     theme: str | None = None
     item: int | None = None
+    line: str | None = None
 
 
 def parameters(link: Link, start: Setup) -> dict[str, str]:
@@ -59,7 +60,8 @@ def read_parameters(given: Mapping[str, str], start: Setup, tabs: Sequence[str])
     pinned = {name.removeprefix(_BASELINE): text for name, text in given.items() if name.startswith(_BASELINE)}
     link = Link(_setup(own, start, messages), _setup(pinned, start, messages) if pinned else None)
     kinds = {"tab": _choice(tabs), "block": _BLOCK, "item": _BLOCK, "theme": _choice(("light", "dark"))}
-    for name in (name for name in _PLACE if name in given):
+    link = link._replace(line=given.get("line") or None)  # only ever a key, and never a path
+    for name in (name for name in kinds if name in given):
         try:
             link = link._replace(**{name: kinds[name].parse(name, given[name].rpartition(" ")[2])})  # type: ignore[arg-type]
         except InputError as error:

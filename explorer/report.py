@@ -16,6 +16,7 @@ from explorer.charts.causes import LEVEL_LEGEND, Causes, Change, WhatIfs
 from explorer.charts.chart import Chart
 from explorer.charts.gantt import Gantt
 from explorer.charts.items import ITEMS_HINT, ItemMap
+from explorer.charts.line_bars import LineBars
 from explorer.charts.numerics import SERIES_LEGEND, NumericsCharts, telling_place
 from explorer.charts.overview import OVERVIEW_LEGEND, Overview
 from explorer.charts.roofline import RooflineChart
@@ -24,10 +25,12 @@ from explorer.charts.tile_map import TileMap
 from explorer.charts.time_axis import TIME_LABEL, TimeAxis
 from explorer.charts.tracks import FifoTrack, TrafficTrack
 from explorer.inputs import Inputs
-from explorer.markup import summary, tables
-from explorer.markup.elements import legend, note
+from explorer.markup import line_tables, summary, tables
+from explorer.markup.elements import legend, note, tag
+from explorer.markup.source import source_pane
 from explorer.palette import DARK, LIGHT
 from explorer.replays import Replays
+from explorer.study import studied
 from sim import InputError, Result, Verification
 from sim.analysis.breakdown import difference
 from sim.analysis.place import place_of
@@ -77,7 +80,8 @@ def report_html(
     return template.render(
         title=title or _title(result),
         theme="fa-dark" if dark else "",
-        style=Markup(asset_text("theme.css") + asset_text("content.css")),
+        style=Markup("".join(asset_text(f"{name}.css") for name in ("theme", "content", "source"))),
+        source_script=Markup(asset_text("source.js")),
         bokeh=[Markup(source) for source in Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw],
         script=Markup(script),
         headline=summary.headline(result, baseline),
@@ -103,6 +107,7 @@ def _sections(
 ) -> Iterator[_Section]:
     if result.trace:
         yield _Section(f"Timeline of {place_of(result.trace)}", _timeline(result, result.trace))
+    yield _Section("Source", _source(result))
     if result.breakdown:
         causes, doublings, found = Causes(), WhatIfs(), what_ifs(result)
         causes.show(result.breakdown)
@@ -153,6 +158,20 @@ def _timeline(result: Result, trace: Trace) -> list[Row]:
     for chart in (gantt, fifos, traffic):
         chart.figure.min_border_left = max(chart.figure.min_border_left, _LETTER_PIXELS * letters)
     return [tables.gantt_legend(trace), [gantt], [fifos], [traffic], tables.traffic_legend()]
+
+
+def _source(result: Result) -> list[Row]:
+    study = studied(result)
+    rows: list[Row] = [tag("div", "fa-source", source_pane(study)), line_tables.beside_the_source(study)]
+    if not result.trace:
+        return rows
+    gantt = Gantt(axis := TimeAxis(), 190)
+    bars = LineBars(gantt, axis)
+    gantt.show(result)
+    axis.fit(gantt.length or 1)
+    bars.show(study.sources)
+    bars.work_without_python(_SINGLE_BARS)
+    return [[gantt], *rows]
 
 
 def _buffers(result: Result) -> list[Row]:

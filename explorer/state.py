@@ -45,6 +45,7 @@ class Store(param.Parameterized):
     message: str = param.String(doc="Why the last input was refused, or what was assumed.")  # type: ignore[assignment]
     broken_save: str = param.String(doc="The error of the served file's last save.")  # type: ignore[assignment]
     inputs: Inputs = param.Parameter(Inputs(), doc="For every replay.")  # type: ignore[assignment]
+    line: str = param.String(doc="The chosen line of the source, as FILE:LINE.")  # type: ignore[assignment]
     tab: str = param.String()  # type: ignore[assignment]
     dark: bool = param.Boolean()  # type: ignore[assignment]
 
@@ -103,8 +104,9 @@ class Store(param.Parameterized):
                 self._ask(setup, *((self.block, self.item) if block is None else (block, item)))
 
     def start_afresh(self, setup: Setup, block: int | None = None, item: int | None = None) -> None:
-        """Forget the zoom and the chosen block."""
+        """Forget the zoom, the chosen block and the chosen line."""
         self.scene += 1
+        self.line = ""
         with self.guard():
             self._ask(setup, block, item)
 

@@ -44,7 +44,8 @@ def inspection(trace: Trace, row: int, findings: Sequence[Finding] = ()) -> Mark
         *(("reads", _operand(source)) for source in instruction.sources),
         ("waited for", _causes(trace, gap) if len(gap) else "nothing but its turn on the pipe"),
     ]
-    return _box(tag("code", "", spell_instruction(instruction)), rows)
+    to_source = key_button(str(row), "Show in Source") if site else ""
+    return _box(tag("code", "", spell_instruction(instruction)), rows, to_source)
 
 
 def _faults(findings: Sequence[Finding], site: str, op: str) -> Iterator[tuple[str, str]]:
@@ -74,8 +75,8 @@ def gap_inspection(trace: Trace, gap: Stalls) -> Markup:
     return _box(tag("b", "", f"{LANE_NAMES[lane]} is idle"), rows)
 
 
-def _box(title: Markup, rows: list[tuple[str, str]]) -> Markup:
-    return tag("div", "fa-inspector", key_button("close", "Close", "fa-close"), title, table((), rows))
+def _box(title: Markup, rows: list[tuple[str, str]], last: str = "") -> Markup:
+    return tag("div", "fa-inspector", key_button("close", "Close", "fa-close"), title, table((), rows), last)
 
 
 def _where(trace: Trace, row: int) -> str:
@@ -84,17 +85,17 @@ def _where(trace: Trace, row: int) -> str:
     return f"{place} on {LANE_NAMES[steps.lane[row]]}"
 
 
-def _frames(trace: Trace, row: int) -> Site:
+def frames_of(trace: Trace, row: int) -> Site:
     return trace.program.templates[int(trace.steps.template[row])].sites[int(trace.steps.position[row])]
 
 
 def _site(trace: Trace, row: int) -> str:
-    return " from ".join(map(str, _frames(trace, row)))
+    return " from ".join(map(str, frames_of(trace, row)))
 
 
 def _quotes(trace: Trace, row: int) -> Iterator[tuple[str, Markup]]:
     """The text of the line and of its callers, as it was when the program was made."""
-    for number, frame in enumerate(_frames(trace, row)):
+    for number, frame in enumerate(frames_of(trace, row)):
         text = "".join(trace.program.sources.get(frame.path, "").split("\n")[frame.line - 1 : frame.line])
         where = f"{frame} in {frame.function}" if frame.function else str(frame)
         yield "from" if number else "line", tag("div", "", where) + tag("code", "", text.strip())

@@ -22,7 +22,7 @@ class Clickable(Scripted):
                 const key = event.target.closest("[data-key]")?.dataset.key;
                 if (key !== undefined) data.clicked = {key, at: performance.now()};
             };
-            box.onkeydown = (event) => { if (event.key == "Enter" && event.target.matches("tr")) box.onclick(event) };
+            box.onkeydown = press => { if (press.key == "Enter" && press.target.matches("tr, a")) box.onclick(press) };
             self.markup();
         """,
         "markup": "box.innerHTML = data.markup.html",

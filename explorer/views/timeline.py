@@ -11,7 +11,8 @@ from explorer.charts.time_axis import TIME_LABEL, TimeAxis
 from explorer.charts.tracks import FifoTrack, TrafficTrack
 from explorer.markup import tables
 from explorer.markup.elements import note
-from explorer.markup.inspector import gap_inspection, inspection
+from explorer.markup.inspector import frames_of, gap_inspection, inspection
+from explorer.sources import Sources
 from explorer.state import Store
 from explorer.views.clickable import Clickable
 from explorer.views.cursor import Cursor
@@ -41,7 +42,7 @@ class TimelineView(View):
         self._findings: Sequence[Finding] = ()
         self.cursor = Cursor(self.gantt, self.axis)
         self._legend, self._nothing = html(), html(note("A rejected kernel has no timeline."))
-        self.inspector = Clickable(lambda _: self._inspect(""), sizing_mode=None, width=300, visible=False)
+        self.inspector = Clickable(self._leave_inspector, sizing_mode=None, width=300, visible=False)
         self._block = Field("Block", self._choose_block, width=110, margin=(0, 6))
         self._item = Field("Item", self._choose_item, placeholder="all", width=110, margin=(0, 6), visible=False)
         self._critical = switch("Critical path")
@@ -118,6 +119,14 @@ class TimelineView(View):
             self.gantt.follow_tile(int(nearest.tile[0]))
         else:
             self._inspect(gap_inspection(trace, gap) if len(gap) else "")
+
+    def _leave_inspector(self, key: str) -> None:
+        """A key that is a number is the row whose line to show."""
+        result = self.store.result
+        if key.isdecimal() and result and result.trace:
+            self.store.param.update(line=Sources(result).key(frames_of(result.trace, int(key))[0]), tab="Source")
+        else:
+            self._inspect("")
 
     def _inspect(self, content: str) -> None:
         clear(self.gantt.arrows)

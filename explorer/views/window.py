@@ -43,7 +43,7 @@ class Window(Scripted):
         self._store, self._tabs = store, tabs
         self._start_dark = store.dark
         self._written = Link(store.setup)
-        store.param.watch(self._write_soon, ["setup", "pinned", "tab", "block", "item", "dark", "stale"])
+        store.param.watch(self._write_soon, ["setup", "pinned", "tab", "block", "item", "line", "dark", "stale"])
         self.param.watch(self._went_back, "visited")
 
     def visit(self, given: Mapping[str, str]) -> None:
@@ -57,6 +57,7 @@ class Window(Scripted):
             store.pin(link.baseline)
         dark = link.theme == "dark" if link.theme else self._start_dark
         store.param.update(tab=self._tabs[link.tab or next(iter(self._tabs))], dark=dark, message=" ".join(messages))
+        store.line = link.line or ""
         self._write(replace=True)
 
     @updating()
@@ -83,4 +84,4 @@ class Window(Scripted):
         store = self._store
         tab = next((name for name, title in list(self._tabs.items())[1:] if title == store.tab), None)
         theme = None if store.dark == self._start_dark else "dark" if store.dark else "light"
-        return Link(store.setup, store.pinned, tab, store.block, theme, store.item)
+        return Link(store.setup, store.pinned, tab, store.block, theme, store.item, store.line or None)

@@ -75,6 +75,15 @@ def decode(data: bytes, name: str) -> str:
     raise InputError(f"{name} is not a text file in UTF-8, UTF-16, GBK or Windows-1252")
 
 
+def readable(data: bytes, path: str) -> str:
+    """As `decode`, but it never fails: a compiler takes any bytes in a comment."""
+    with contextlib.suppress(UnicodeDecodeError):
+        return data.decode("utf-8-sig")
+    with contextlib.suppress(InputError):
+        return decode(data, path)
+    return data.decode(errors="replace")
+
+
 def as_text(word: str) -> str:
     """A file's name or an argument, fit to be written down. Python leaves bytes that the locale lacks undecoded."""
     return os.fsencode(word).decode(errors="replace")

@@ -18,7 +18,7 @@ from sim.frontends.cpp.diagnostics import Rejected, explain, missing_header
 from sim.frontends.cpp.source import Call, Source, last_read
 from sim.program.sites import Frame
 from sim.support.errors import InputError
-from sim.support.files import decode, read_bytes
+from sim.support.files import read_bytes, readable
 
 INCLUDE = Path(__file__).parent / "include"
 MAX_CACHED = 256  # builds
@@ -88,7 +88,7 @@ class Build:
 
     @functools.cached_property
     def sources(self) -> dict[str, str]:
-        return {self.shown(path): _text(data, path) for path, data in self.files.items()}
+        return {self.shown(path): readable(data, path) for path, data in self.files.items()}
 
     @functools.cached_property
     def lines(self) -> dict[str, list[str]]:
@@ -219,12 +219,3 @@ def _cache_folder() -> Path | None:
         (folder := platformdirs.user_cache_path("fa-explorer") / "cpp").mkdir(0o700, parents=True, exist_ok=True)
         return folder
     return None
-
-
-def _text(data: bytes, path: str) -> str:
-    """A compiler takes any bytes in a comment."""
-    with contextlib.suppress(UnicodeDecodeError):
-        return data.decode("utf-8-sig")
-    with contextlib.suppress(InputError):
-        return decode(data, path)
-    return data.decode(errors="replace")

@@ -1,0 +1,98 @@
+"""Beside the source: the floor, the waste, the dearest lines and functions, and the waits."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from markupsafe import Markup
+
+from explorer.markup.elements import heading, join, note, table, tag
+from explorer.study import Study
+from sim import Result
+from sim.analysis.lines import LineCost
+
+FIGURES = {
+    "runs": "How often it runs in the whole launch",
+    "busy": "µs for which it works",
+    "waited": "µs for which others wait for it",
+    "critical": "Its share of the critical path",
+    "if free": "How the launch's time would change if it took none",
+}
+_MOST_LINES, _MOST_LINKS, _QUOTE = 10, 12, 60
+_PREDICTED = "Gains and the floor are simulated, and no board has measured them."
+
+
+def line_link(key: str, label: str = "") -> Markup:
+    return Markup('<a class="fa-link" data-key="{}" role="link" tabindex="0">{}</a>').format(key, label or key)
+
+
+def line_links(keys: Iterable[str]) -> Markup:
+    keys = list(keys)
+    rest = f" and {len(keys) - _MOST_LINKS} more" * (len(keys) > _MOST_LINKS)
+    return Markup(", ").join(map(line_link, keys[:_MOST_LINKS])) + rest
+
+
+def gain_of(time_us: float | None, result: Result) -> str:
+    if time_us is None or not result.time_us:
+        return ""
+    change = round(time_us / result.time_us - 1, 3)
+    return f"{change:+.1%}".replace("-", "−") if change else "0%"
+
+
+def sync_gain(line: Any, result: Result) -> str:
+    return f" {gain_of(line.time_us, result)}" * (line.status != "needed")
+
+
+def figures(cost: LineCost, result: Result) -> list[str]:
+    """As in `FIGURES`."""
+    share = cost.critical_us / (result.kernel_us or 1)
+    critical = "" if not share else f"{share:.1%}" if share >= 0.001 else "<0.1%"
+    times = (_short(cost.busy_us), _short(cost.waited_us))
+    return [_short(cost.count), *times, critical, gain_of(cost.if_free_us, result)]
+
+
+def _short(number: float) -> str:
+    """At most six characters."""
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e4, "k")):
+        if number >= size:
+            return f"{number / (1e3 if suffix == 'k' else size):.1f}{suffix}"
+    if not number or isinstance(number, int) or number >= 100:
+        return f"{number:.0f}" if number else ""
+    return f"{number:.2f}" if number >= 0.005 else "<0.01"
+
+
+def beside_the_source(study: Study) -> Markup:
+    return floor_and_waste(study) + dearest(study)
+
+
+def floor_and_waste(study: Study) -> Markup:
+    parts = [tag("p", "fa-message fa-error", refusal) for refusal in study.refusals]
+    if study.floor:
+        parts += [tag("p", "fa-why fa-floor", tag("b", "", label), " ", line) for label, line in study.floor.summary()]
+    for waste in study.waste:
+        gain = f"{waste.time_us:,.2f} µs ({gain_of(waste.time_us, study.result)})"
+        links = line_links(map(study.sources.key, waste.frames))
+        parts.append(tag("p", "fa-waste", tag("b", "", gain), " ", waste.message, " ", links))
+    return heading("The floor, and waste") + join(parts) + note(_PREDICTED) if parts else Markup()
+
+
+def dearest(study: Study) -> Markup:
+    if study.result.time_us is None:
+        return note("Only a run that finishes has figures for its lines.")
+    if not study.costs:
+        return Markup()
+
+    def ranked(title: str, costs: Sequence[LineCost], what: str) -> Markup:
+        rows = [[*_named(study, cost), *figures(cost, study.result)] for cost in costs[:_MOST_LINES]]
+        return heading(title) + table(("line", what, *FIGURES), rows) if rows else Markup()
+
+    return (
+        ranked("The dearest lines", study.costs.lines, "text")
+        + ranked("The dearest calls", study.costs.calls, "call")
+        + ranked("Functions", study.costs.functions, "function")
+    )
+
+
+def _named(study: Study, cost: LineCost) -> tuple[Markup, Markup]:
+    key = study.key(cost)
+    text = cost.function if cost.kind == "function" else study.sources.text(key)
+    return line_link(key), tag("code", "fa-quote", text[:_QUOTE] + "…" * (len(text) > _QUOTE))

@@ -1,0 +1,52 @@
+"""The source beside one block's Gantt chart, with what each line costs and which waits are needed."""
+
+from typing import Any
+
+from explorer.charts.gantt import Gantt
+from explorer.charts.time_axis import TimeAxis
+from explorer.markup import line_tables, tables
+from explorer.state import Store
+from explorer.views.clickable import Clickable
+from explorer.views.source_pane import SourcePane, tie_to_source
+from explorer.views.studying import Studying
+from explorer.views.view import View
+from explorer.views.widgets import column, html
+from sim import Result
+
+
+class SourceView(View):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self.axis, self.studying = TimeAxis(), Studying(store)
+        self.gantt = Gantt(self.axis, 190)
+        self.axis.follow(self.gantt)
+        tie_to_source(self.gantt, self.axis, store, self.studying)
+        self._legend = html()
+        self._chart = column(self._legend, self.pane(self.gantt))
+        self._tables = Clickable(self._go_to)
+        self._text = SourcePane(store, self.studying, css_classes=["fa-text"])
+        self.studying.param.watch(self._show_study, "study")
+        self.layout = column(self._chart, self._text, column(self._tables), css_classes=["fa-study"])
+
+    def refresh(self, result: Result) -> None:
+        trace = result.trace
+        self._chart.visible = trace is not None
+        self.gantt.show(result)
+        self.axis.fit(self.gantt.length or self.axis.length, (self.store.scene, trace and (trace.block, trace.item)))
+        self._legend.object = tables.gantt_legend(trace) if trace else ""
+        self.studying.start(result)
+
+    def open(self) -> Any:
+        self._stale = True  # its study may have been stopped half-way
+        return super().open()
+
+    def close(self) -> None:
+        super().close()
+        self.studying.stop()
+
+    def _go_to(self, key: str) -> None:
+        self.store.line = key
+        self._text.come_into_view()
+
+    def _show_study(self, event: Any) -> None:
+        self._tables.object = line_tables.beside_the_source(event.new)
