@@ -3,6 +3,7 @@
 from sim.answers.explanation import Explanation, explain
 from sim.answers.results import Check, Result
 from sim.answers.run import check, record, simulate
+from sim.answers.synchronisation import Sync, sync
 from sim.answers.verification import Verification, verify
 from sim.chips import Chip, load_chip
 from sim.formats.listings import read_listing
@@ -29,6 +30,7 @@ __all__ = [
     "Matmul",
     "Program",
     "Result",
+    "Sync",
     "Verification",
     "check",
     "explain",
@@ -40,6 +42,7 @@ __all__ = [
     "read_listing",
     "record",
     "simulate",
+    "sync",
     "to_nz",
     "verify",
 ]

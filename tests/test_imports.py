@@ -23,6 +23,7 @@ LAYERS = [
     "sim.board",
     "sim.formats",
     "sim.answers",
+    "sim.patching",
     "sim.steady",
     "sim.analysis",
     "sim.kernels",

@@ -13,7 +13,20 @@ from typing import Any, NoReturn, TextIO
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from explorer.bundle import version
-from explorer.cli.commands import board, calibrate, chips, explain, listing, matmul, new, page, search, sweeps, verdicts
+from explorer.cli.commands import (
+    board,
+    calibrate,
+    chips,
+    explain,
+    listing,
+    matmul,
+    new,
+    page,
+    search,
+    sweeps,
+    sync,
+    verdicts,
+)
 from explorer.cli.options import Output
 from explorer.cli.output import printable
 from sim.support.errors import InputError
@@ -41,7 +54,7 @@ def _parser() -> _Parser:
     )
     parser.add_argument("--version", action="version", version=f"fa-explorer {version()}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for family in (page, verdicts, explain, listing, new, search, sweeps, board, chips, matmul, calibrate):
+    for family in (page, verdicts, explain, sync, listing, new, search, sweeps, board, chips, matmul, calibrate):
         family.register(commands)
     return parser
 

@@ -17,10 +17,10 @@ from sim.formats.columns import (
     read_name,
     sources_then,
 )
-from sim.formats.subjects import OUR_DEFAULTS, Asked, base_by_columns, launches, sizes_of, subject_of
+from sim.formats.subjects import OUR_DEFAULTS, Asked, base_by_columns, launches, subject_of
 from sim.formats.table import Header, Row, read_table
 from sim.kernels.registry import CONFIGS, forms_of, forms_to_read
-from sim.lang.config import Config, Value
+from sim.lang.config import Config, Value, sizes_of
 from sim.offers.forms import MAX_CASES, Forms, RunReport
 from sim.offers.operators import Unmodelled
 from sim.offers.rules import Rules

@@ -8,7 +8,7 @@ from sim.formats import profiles
 from sim.formats.columns import constant_columns
 from sim.formats.table import Row
 from sim.kernels.registry import CONFIGS, FORMS, forms_of
-from sim.lang.config import Config, Value
+from sim.lang.config import Config, Value, sizes_of
 from sim.offers.forms import Forms
 from sim.offers.operators import Unmodelled
 from sim.support.errors import InputError
@@ -52,12 +52,6 @@ class Asked(NamedTuple):
             raise InputError(f"{because}, which is a problem of {kind.kernel}, and that has no constant {name}")
         carried = {name: value for name, value in self.given.items() if name in known}
         return kind().replace(carried), [f"The kernel is taken to be {kind.kernel}, as {because}."]
-
-
-def sizes_of(kind: type[Config]) -> tuple[str, ...]:
-    """The numbers that state the problem. A user's file need not sort its constants into groups."""
-    specs = {name: spec for name, spec in kind.constants().items() if type(spec.default) is int}
-    return tuple(name for name, spec in specs.items() if spec.group == "Problem") or tuple(specs)
 
 
 def base_by_columns(row: Row, asked: Asked) -> tuple[Config, list[str]]:

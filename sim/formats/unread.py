@@ -7,9 +7,8 @@ import unicodedata
 from collections.abc import Collection
 
 from sim.formats.columns import constant_columns, constant_titles
-from sim.formats.subjects import sizes_of
 from sim.formats.table import Header, Row, read_table
-from sim.lang.config import Config
+from sim.lang.config import Config, sizes_of
 from sim.offers.forms import MAX_CASES
 from sim.support.errors import InputError
 from sim.support.files import lines_of

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, cast
 from sim.frontends.cpp.kernels import Called, CppKernel, Loaded, checked_call, checked_definition
 from sim.frontends.cpp.snapshot import SUFFIXES, Snapshot, absolute, read_by_builds
 from sim.frontends.cpp.source import Source
+from sim.frontends.recorded import Recorded
 from sim.kernels.registry import ENTRY_POINT
 from sim.lang.config import Config, Value, with_default
 from sim.lang.declaring import body_of
@@ -61,8 +62,10 @@ def reloaded(config: Config) -> type[Config]:
 
 
 def with_texts(config: Config, texts: Mapping[str, str | bytes]) -> Config:
-    """The same constants, for its kernel with these texts in place of some of `files_of`. No file is written."""
+    """The same constants, for its kernel with these texts in place of some of `texts_of`. No file is written."""
     given = {absolute(path): text.encode() if isinstance(text, str) else text for path, text in texts.items()}
+    if config.is_builtin:
+        return _copy_of_ours(config, given)().replace(config.as_dict())
     own = {absolute(path): text for path, text in files_of(config).items()}
     return _load(_request_of(config), own | given)().replace(config.as_dict())
 
@@ -78,6 +81,13 @@ def files_of(config: Config) -> dict[str, bytes]:
     """The user's files, as this version has them. There are none for our kernels, or for a notebook's."""
     python = {path_of(config) or "": source} if (source := source_of(config)) else {}
     return python | dict(config._snapshot.files if isinstance(config, Loaded) else ())
+
+
+def texts_of(config: Config) -> dict[str, bytes]:
+    """The user's files, or the file of one of our kernels."""
+    if not config.is_builtin or isinstance(config, Recorded):
+        return files_of(config)
+    return {(path := body_of(config)._defined_at[0]): read_bytes(path)}
 
 
 def paths_to_watch(config: Config) -> list[str]:
@@ -96,6 +106,18 @@ def flags_of(config: Config) -> list[str]:
     flags = [("--call", call), ("--blocks", blocks), ("--launch", launch)]
     flags += [*(("-D", each) for each in defines), *(("-I", each) for each in folders)]
     return [word for flag, value in flags if value for word in (flag, str(value))]
+
+
+def _copy_of_ours(config: Config, texts: Mapping[str, bytes]) -> type[Config]:
+    """With our kernel's rules, which hold while its work and its buffers stay as they are."""
+    body, name = body_of(config), type(config).__name__
+    path, line = body._defined_at
+    lines = (texts_of(config) | dict(texts))[path].splitlines(keepends=True)
+    if type(config).__module__ != body.__module__:  # a file needs constants of its own, and a blank line has room
+        lines[line - 2] = f"class {name}({name}): ...\n".encode()
+    kind = constants_in(path, b"".join(lines))
+    body_of(kind).offers = body.offers
+    return kind
 
 
 def _request_of(config: Config) -> Request:

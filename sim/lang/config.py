@@ -152,6 +152,12 @@ class Config:
         return ", ".join(f"{labels.get(name, name)} = {spell_value(value)}" for name, value in changes.items())
 
 
+def sizes_of(kind: type[Config]) -> tuple[str, ...]:
+    """The numbers that state the problem. A user's file need not sort its constants into groups."""
+    specs = {name: spec for name, spec in kind.constants().items() if type(spec.default) is int}
+    return tuple(name for name, spec in specs.items() if spec.group == "Problem") or tuple(specs)
+
+
 def with_default(kind: type[Config], name: str, default: object) -> Any:
     """One of its constants, to declare again in a subclass."""
     spec = kind.constants()[name]
