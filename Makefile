@@ -26,7 +26,7 @@ lint: dev
 	$(BIN)/mypy
 
 bench: dev
-	status=0; for name in speed release checker cpp memory stopping repaint tune; do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
+	status=0; for name in speed release checker sync cpp memory stopping repaint tune; do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 
 dev: .venv/development
 

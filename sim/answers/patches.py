@@ -164,7 +164,7 @@ class Patcher:
             new = simulate(patched(old.config), old.chip, exact=old.exact)
             if fault := _error_in(new.findings) or _worsening(new.findings, lambda: old.findings):
                 raise _Failed(f"the patched copy has this: {fault.message.removesuffix('.')}")
-            if old.verdict == OK and (new.time_us or 0) > (old.time_us or 0) * (1 + 1e-9):
+            if not any(each.repairs for each in changes) and (new.time_us or 0) > (old.time_us or 0) * (1 + 1e-9):
                 raise _Failed("the patched copy is slower")
             for problem in self._others:
                 findings, _ = checked(patched(problem.config), problem.chip, replays=False)

@@ -1,52 +1,61 @@
 """Shorter and longer problems than the one at hand, on which an edit of the kernel must hold too."""
 
 import bisect
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
-from sim.chips import Chip
-from sim.lang.config import Changes, Config, sizes_of
-from sim.lang.declaring import declaration
-from sim.offers.rules import Rules
+from sim.answers.results import Result
+from sim.answers.verdict import Proof, checked
+from sim.checker.findings import OK
+from sim.lang.config import Config, Value, sizes_of
+from sim.program.instructions import ON_CHIP
 from sim.support.errors import InputError
 
 _MOST_INSTRUCTIONS = 500_000  # to which a small problem is stretched
 _STRETCHES = (64, 16, 4)  # enough to take every ring round, and to give each core group several items
 
 
-def other_shapes(config: Config, chip: Chip, instructions: int) -> Iterator[Changes]:
-    """One constant at a time, in ways that compile. Each takes a build in C++, so that gets fewer."""
+def other_shapes(result: Result) -> Iterator[Config]:
+    """Each differs in one constant of the problem."""
+    config = result.config
     for name in sizes_of(type(config)):
-        yield from ({name: value} for value in _lengths(config, chip, name, instructions))
+        fits = functools.cache(functools.partial(_is_served, result, name))
+        yield from (config.replace({name: value}) for value in _lengths(result, getattr(config, name), fits))
     for name, spec in config.constants().items():
-        switched: Changes = {name: not getattr(config, name)}
-        if spec.group == "Problem" and isinstance(spec.default, bool) and compiles(config, switched, chip):
-            yield switched
+        switched = not getattr(config, name)
+        if spec.group == "Problem" and isinstance(spec.default, bool) and _is_served(result, name, switched):
+            yield config.replace({name: switched})
 
 
-def compiles(config: Config, changes: Changes, chip: Chip) -> bool:
+def _is_served(result: Result, name: str, value: Value) -> bool:
+    """Whether the kernel does as well there. If it lacks events, a longer run on the same buffers may show more."""
     try:
-        changed = config.replace(changes)
-        return not (declaration(changed, chip).declared.failures or Rules.of(changed, chip).rejections())
+        findings, proof = checked(result.config.replace({name: value}), result.chip, replays=False)
     except InputError:
         return False
+    if not (proof and result.proof):
+        return False
+    known = {(each.rule, each.space) for each in result.findings if each.verdict != OK}
+    new = {each.rule for each in findings if each.verdict != OK and (each.rule, each.space) not in known}
+    return not new or (new == {"race"} and bool(known) and _buffers(proof) == _buffers(result.proof))
 
 
-def _lengths(config: Config, chip: Chip, name: str, instructions: int) -> list[int]:
-    """The shortest, few steps of it, an odd number of them beyond the given length, and a much longer one."""
+def _buffers(proof: Proof) -> set[tuple[str, int, int]]:
+    return {(each.space, each.address, each.end) for each in proof.program.regions if each.space in ON_CHIP}
 
-    def fits(value: int) -> bool:
-        return compiles(config, {name: value}, chip)
 
-    if (given := getattr(config, name)) <= 0:
+def _lengths(result: Result, given: int, fits: Callable[[int], bool]) -> list[int]:
+    """The shortest, two and three times that, and two longer ones. Each takes a build in C++, so that gets fewer."""
+    if given <= 0:
         return []
-    odd = given // (given & -given)
     step = given
-    for base in dict.fromkeys((1, odd)):
+    for base in dict.fromkeys((1, given // (given & -given))):
         ladder = [base << power for power in range(given.bit_length()) if base << power < given]
         if (place := bisect.bisect_left(ladder, True, key=fits)) < len(ladder):
             step = ladder[place]
             break
-    stretched = [given * times for times in _STRETCHES if instructions * times <= _MOST_INSTRUCTIONS]
+    times = next((each for each in _STRETCHES if (result.instructions or 0) * each <= _MOST_INSTRUCTIONS), 2)
     longer = [2 * given + step, 2 * given, given + step]
-    choices = [[step], stretched + longer] + [[2 * step], [3 * step], longer] * (not config.is_compiled)
+    choices = [[step], [times * given + step, times * given, *longer]]
+    choices += [[2 * step], [3 * step], longer] * (not result.config.is_compiled)
     return sorted({next(filter(fits, values), given) for values in choices} - {given})

@@ -72,8 +72,7 @@ def sync_of(result: Result, *, cases: Iterable[Case] = (), progress: Progress | 
     from sim.answers.sync_study import study  # loads numba
 
     config, chip, progress = result.config, result.chip, progress or unreported
-    shapes = other_shapes(config, chip, result.instructions or 0)
-    problems = [*given, *(Problem(config.spell(each), config.replace(each), chip) for each in shapes)]
+    problems = [*given, *(_problem(result, each) for each in other_shapes(result))]
     others = [each for key, each in {each[1:]: each for each in problems}.items() if key != (config, chip)]
     files = files_to_patch(config, result.proof.program.language)
     found = study(config, chip, others, lambda edit: not files.obstacle(edit), progress)
