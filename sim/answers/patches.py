@@ -1,6 +1,5 @@
 """Makes changes to synchronisation in a copy of the text, and proves that copy afresh before it is offered."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from sim.patching.diffs import with_remark
 from sim.patching.files import Files
 from sim.patching.text import Uneditable, spell
 from sim.support.errors import InputError
-from sim.support.files import decode, read_bytes
+from sim.support.files import decode
 from sim.support.progress import counted
 from sim.sync.changes import REMOVE, REPLACE, Change, Edit, edits_of
 
@@ -72,13 +71,8 @@ class Patch:
 def files_to_patch(config: Config, language: str) -> Files:
     if not isinstance(config, Recorded):
         return Files(texts_of(config), language, config.is_builtin)
-    if not (name := config.program.file):
-        return Files({}, language)
-    text = config.program.sources[name]
-    with contextlib.suppress(InputError):  # the file has the mark and the encoding that the text has lost
-        if Path(name).is_file() and decode(data := read_bytes(name), name) == text:
-            return Files({name: data}, language)
-    return Files({name: text.encode()}, language)
+    name, data = config.program.file, config.program.file_bytes
+    return Files({name: data or config.program.sources[name].encode()} if name else {}, language)
 
 
 def describe(change: Change, language: str) -> str:

@@ -1,5 +1,7 @@
 """A listing's file, of our kernels or of the user's."""
 
+import dataclasses
+
 from sim.frontends.listing import reader
 from sim.kernels.registry import CONFIGS
 from sim.lang.config import Config
@@ -9,7 +11,11 @@ from sim.support.files import PathLike, as_text, decode, read_bytes
 
 def read_listing(path: PathLike, kernel: type[Config] | None = None) -> Program:
     """`kernel` is the user's own that it was written from, which has the reference."""
-    return parse_listing(decode(read_bytes(path), str(path)), as_text(str(path)), kernel)
+    return listing_in(read_bytes(path), as_text(str(path)), kernel)
+
+
+def listing_in(data: bytes, name: str, kernel: type[Config] | None = None) -> Program:
+    return dataclasses.replace(parse_listing(decode(data, name), name, kernel), file_bytes=data)
 
 
 def parse_listing(text: str, name: str = "listing", kernel: type[Config] | None = None) -> Program:

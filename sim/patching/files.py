@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from sim.frontends.cpp.snapshot import absolute
 from sim.patching.cpp import CppText
 from sim.patching.diffs import unified_diff
 from sim.patching.listing import ListingText
@@ -19,12 +20,16 @@ _LANGUAGES: dict[str, type[Text]] = {"c++": CppText, "python": PythonText, "list
 class Files:
     def __init__(self, texts: Mapping[str, bytes], language: str, is_ours: bool = False) -> None:
         self.texts, self.language, self._read = texts, language, dict[str, Text]()
-        self._real = {path: Path(path).resolve() for path in texts}
+        self._real = {path: self._located(path) for path in texts}
         self._is_ours, self._own_path = is_ours, functools.cache(self._find)
+
+    def _located(self, path: str) -> Path:
+        """A patch cannot pass a link. A listing's name may be an upload's, which is never looked up."""
+        return Path(absolute(path)) if self.language == "listing" else Path(path).resolve()
 
     def _find(self, path: str) -> str | None:
         """For a site's path, which may be that of a copy in a temporary folder."""
-        same = [own for own, real in self._real.items() if Path(path).resolve() == real]
+        same = [own for own, real in self._real.items() if self._located(path) == real]
         return max(same or [own for own in self.texts if path.endswith(own)], key=len, default=None)
 
     def edited(self, edits: Iterable[Edit]) -> dict[str, bytes]:

@@ -149,6 +149,7 @@ class Program:
     origin: Any = None  # the configuration that it was made from, which has the reference; or why there is none
     language: str = "python"  # of its source
     file: str = ""  # that it was read from
+    file_bytes: bytes = dataclasses.field(default=b"", repr=False)  # with the mark and encoding that a patch must keep
     notes: Sequence[str] = ()  # for the user, on how it was made
     sources: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)  # the text of its files, by path
 
