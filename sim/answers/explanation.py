@@ -12,6 +12,7 @@ from sim.answers.floor import Floor, floor_of
 from sim.answers.line_costs import LineCosts, line_costs
 from sim.answers.results import Result
 from sim.answers.run import ChipLike, Subject, setup_of, simulate
+from sim.answers.waste import Waste, waste_of
 from sim.answers.what_ifs import NO_SUCH_CHIP, WhatIf, sentence, what_ifs
 from sim.checker.findings import OK
 from sim.chips import Chip, load_chip
@@ -34,6 +35,7 @@ class Explanation(Result):
     levers: Sequence[Lever] = ()
     advice: Advice = field(default=Advice(None, ""))
     baseline: Result | None = None
+    waste: Sequence[Waste] = field(default=(), kw_only=True)
     floor: Floor | None = field(default=None, kw_only=True)
 
     @property
@@ -86,6 +88,7 @@ class Explanation(Result):
         found = super().to_dict() | {"occupancy": self.occupancy, "breakdown": self.breakdown}
         found |= {"what_if": self.what_if, "what_if_together": self.what_if_together, "what_if_evidence": UNVALIDATED}
         found |= {"floor_us": self.floor_us, "bounds": self.bounds}
+        found["waste"] = [each.to_dict() for each in self.waste]
         found["levers"] = [lever._asdict() for lever in self.levers]
         found |= self.costs.to_dict()
         if self.baseline is None:
@@ -100,6 +103,7 @@ class Explanation(Result):
         lines += self.floor.summary() if self.floor else []
         if self.doublings:
             lines.append(("what if", f"{sentence(self.doublings)} ({NO_SUCH_CHIP.capitalize()}.)"))
+        lines += [("waste", each.sentence()) for each in self.waste]
         if self.levers:
             lines += [("try", lever.sentence()) for lever in self.levers]
         elif self.advice.sentence:
@@ -147,6 +151,7 @@ def explained(result: Result, progress: Progress | None = None, *, baseline: Res
         ranked,
         advice,
         baseline,
+        waste=waste_of(result, progress or unreported),
         proof=result.proof,
         timing=result.timing,
         floor=floor_of(result),
