@@ -74,14 +74,18 @@ def bottleneck(launch: Launch) -> str:
     if launch_us > launch.duration:
         share = launch_us / (launch_us + launch.duration)
         return f"Limited by the launch, which is {share:.0%} of the time. The kernel is limited by {limit}."
-    empty = empty_times(launch)
-    if empty[IDLE] + empty[IMBALANCE] < _MUCH_EMPTY * launch.duration:
+    empty, used = empty_times(launch), len(launch.busy)
+    # Blocks that start one after another end so too, however alike they are.
+    stagger = (used - 1) / 2 * launch.chip.dispatch_cycles / launch.chip.mhz * used / launch.groups
+    empty[IMBALANCE] = max(empty[IMBALANCE] - stagger, 0)
+    is_dispatch = any(load.resource == DISPATCHER for load in limits(launch))  # which is why groups stand empty
+    if is_dispatch or empty[IDLE] + empty[IMBALANCE] < _MUCH_EMPTY * launch.duration:
         return f"Limited by {limit}."
     if empty[IDLE] >= empty[IMBALANCE]:
-        cause = f"idle groups: {launch.groups - len(launch.busy)} of {launch.groups} get no block"
+        cause = f"idle groups: {launch.groups - used} of {launch.groups} get no block"
     else:
         cause = f"imbalance: the core groups stand empty for {1 - occupancy(launch):.0%} of the run"
-    which = "The one that works" if len(launch.busy) == 1 else "The slowest"
+    which = "The one that works" if used == 1 else "The slowest"
     return f"Limited by {cause}. {which} is limited by {limit}."
 
 
