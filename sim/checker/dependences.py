@@ -72,12 +72,13 @@ def between_blocks(program: Program, graphs: list[Graph]) -> Dependences:
 def _of_uses(step: Any, how: Any, low: Any, high: Any, cells: Any, count: int, lane: Any, lanes: int) -> Dependences:
     """Of accesses in a legal order, each of which covers `cells[low:high]` of `count` cells."""
     cover = int((high - low).sum(dtype=np.int64))
-    columns = [np.ascontiguousarray(each, np.int32) for each in (step, how, low, high, cells, lane)]
-    # Only the start of the last two is ever touched.
-    shadow = np.full((count, 2), NONE, np.int32), np.full((lanes, lanes), NONE, np.int32)
+    given = step, how, low, high, cells, lane
+    step, how, low, high, cells, lane = (np.ascontiguousarray(each, np.int32) for each in given)
+    shadow, latest = np.full((count, 2), NONE, np.int32), np.full((lanes, lanes), NONE, np.int32)
+    # Room for the worst case. Only the start of each is ever touched.
     nodes = np.empty((min(cover, 2 * lanes * count) + 1, 3), np.int32)
     found = np.empty((min(2 * cover, lanes * len(step)) + 1, 2), np.int32)
-    earlier, later = found[: _find(*columns, *shadow, nodes, found)].T.astype(np.int64)
+    earlier, later = found[: _find(step, how, low, high, cells, lane, shadow, latest, nodes, found)].T.astype(np.int64)
     return Dependences(earlier, later)
 
 
