@@ -10,6 +10,7 @@ from sim import Explanation
 from sim.analysis.lines import LineCost
 
 _LINES, _FUNCTIONS, _TEXT_WIDTH = 10, 5, 48
+_WORTH_A_WORD = 0.02
 _FIGURES = ["count", "busy µs", "waited µs", "critical", "if free µs", "gain"]
 
 
@@ -28,6 +29,8 @@ def print_line_tables(found: Explanation) -> None:
     print(f"\nThe dearest {len(shown)} of {len(found.lines):,} lines, by the time if each were free (unvalidated).")
     rows = [[cost.site, *figures(cost), _callers(cost), _text(cost, sources)] for cost in shown]
     print_table(["line", *_FIGURES, "called from", "source"], rows)
+    if (rest := 1 - sum(cost.critical_us for cost in found.lines) / path) >= _WORTH_A_WORD:
+        print(f"{rest:.0%} of the critical path is on no line: it is the blocks' dispatch.")
     if len(found.functions) > 1:
         print()
         rows = [[cost.function, *figures(cost), cost.site] for cost in found.functions[:_FUNCTIONS]]

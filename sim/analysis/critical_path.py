@@ -136,8 +136,8 @@ class Chains:
     def _after_the_pipes(self) -> Floats:
         """A block may end with the scalar unit's own work."""
         first = self._cores[: len(CORES)].copy()
-        works = self._steps.kind == WORK
-        np.maximum.at(first, _CORE_OF_LANE[self._steps.lane[works]], self._place[works])
+        passed = np.isin(self._steps.kind, (WORK, HOLD))
+        np.maximum.at(first, _CORE_OF_LANE[self._steps.lane[passed]], self._place[passed] + 1)
         core = (self._issued[self._cores[1:]] - self._issued[first]).argmax(keepdims=True)
         rest = self._end - self._steps.end.max(initial=self._start)
         return self._while_issuing(first[core], self._cores[core + 1], np.array([rest]))

@@ -47,6 +47,7 @@ class SiteCosts(NamedTuple):
     awaited: Floats  # [pipe, site]: for its work
     critical: Floats
     critical_drains: Floats  # at its barriers on the critical path
+    serving: Floats  # of the busiest flag server, for its flags
 
 
 class Part(NamedTuple):
@@ -96,14 +97,17 @@ def _parts(
 
     busy, critical, works = total(costs.busy).max(axis=0), total(costs.critical), total(costs.works) > 0
     waited = np.maximum(total(costs.stalled), total(costs.awaited)).max(axis=0)
-    # Work beside the path still takes shared bandwidth, and is next in line once the path is shorter.
-    promises = critical + busy / 4 + total(costs.critical_drains)
+    # Work beside the path still takes bandwidth or flag service, and is next in line once the path is shorter.
+    promises = critical + (busy + total(costs.serving)) / 4 + total(costs.critical_drains)
     columns = (each.tolist() for each in (total(costs.counts), works, busy, waited, critical, promises))
     parts = []
-    for each, count, does_work, *times, promise in zip(members.values(), *columns, strict=True):
+    for each, count, does_work, works_for, waits, path, promise in zip(members.values(), *columns, strict=True):
         frame = min(costs.sites[number][depth] for number, depth in each)
         above = sorted({caller for number, depth in each for caller in costs.sites[number][depth + 1 : depth + 2]})
         own_kind = kind or (WORKS if does_work else SYNCHRONISES)
-        cost = LineCost(*frame, own_kind, round(count), *times)._replace(callers=tuple(dict.fromkeys(map(str, above))))
+        callers = tuple(dict.fromkeys(map(str, above)))
+        cost = LineCost(
+            frame.path, frame.line, frame.function, own_kind, round(count), works_for, waits, path, None, callers
+        )
         parts.append(Part(cost, tuple(number for number, _ in each), promise))
     return parts

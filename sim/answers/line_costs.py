@@ -15,17 +15,17 @@ from sim.engine.tables import Tables
 from sim.program.instructions import LANES
 from sim.program.program import Floats, Program
 from sim.program.sites import Site
-from sim.program.steps import WORK, steps_of
+from sim.program.steps import SEND, WORK, steps_of
 from sim.support.progress import Progress, abandonable, local_cores, unreported
 
 if TYPE_CHECKING:
     from sim.answers.timing import Timing
 
-# In simulated instructions, of which a core runs some 40 million a second.
-_FOR_TRACES, _FOR_LINES = 8_000_000, 36_000_000
+# In simulated instructions, of which a core runs some 50 million a second.
+_FOR_TRACES, _FOR_LINES = 8_000_000, 72_000_000
 _A_RUN, _A_LISTED_LINE, _A_TRACED_STEP = 150_000, 10, 60  # what else takes as long
-_TRACES, _LINES = (2, 12), (9, 120)  # the fewest and the most
-_LONGEST_TRACE = 1_000_000  # instructions; of a longer persistent block, one item is traced
+_TRACES, _LINES = (2, 12), (12, 120)  # the fewest and the most
+_LONGEST_TRACE = 1_000_000  # instructions; of a longer persistent block, the middle is traced
 _THREADS = 4
 
 Question = TypeVar("Question")
@@ -106,23 +106,26 @@ def _site_costs(result: Result, timing: "Timing") -> SiteCosts:
 
     def traced(standing: tuple[int, float]) -> list[Floats]:
         block, time = standing
-        whole = program.block_lengths[block] <= _LONGEST_TRACE
-        chains = Chains(run_program(program, chip, block, whole=whole, tables=tables), tables.issue / chip.mhz)
+        trace = run_program(program, chip, block, whole=True, rows=_middle_items(program, block), tables=tables)
+        chains = Chains(trace, tables.issue / chip.mhz)
         weight = stretch * time / chains.duration if chains.duration else 0
         figures = chains.busy(), chains.stalled(), chains.awaited(), chains.critical(), chains.critical_drains()
         return [weight * each for each in figures]
 
     blocks = _side_by_side(traced, _standing_for_the_path(program, launch))
-    busy, *others = (np.sum(each, axis=0) for each in zip(*blocks, strict=True))
+    busy, stalled, awaited, critical, drains = (np.sum(each, axis=0) for each in zip(*blocks, strict=True))
     lowered, uses = steps_of(program), np.repeat(timing.template_uses, program.lengths)
     sites = lowered.distinct_sites
     does_work = np.array([each.dst is not None for each in lowered.instructions])[lowered.lines]
-    counts, works, mean_busy = (
-        np.bincount(lowered.sites, uses * each, len(sites)) for each in (1, does_work, _mean_us(program, tables, real))
+    sent = np.bincount(tables.lines, tables.code.steps["kind"] == SEND, len(uses))
+    counts, works, sends, mean_busy = (
+        np.bincount(lowered.sites, uses * each, len(sites)).astype(np.float64)
+        for each in (1, does_work, sent, _mean_us(program, tables, real))
     )
+    serving = real.flag_service * sends / max(sends.sum(), 1)
     # The scalar unit has no lane, and some lines run only beside the path.
     untraced = np.where(busy.any(axis=0), 0, mean_busy)
-    return SiteCosts(sites, counts.astype(np.float64), works > 0, np.vstack([busy, untraced]), *others)
+    return SiteCosts(sites, counts, works > 0, np.vstack([busy, untraced]), stalled, awaited, critical, drains, serving)
 
 
 def _standing_for_the_path(program: Program, launch: Launch) -> list[tuple[int, float]]:
@@ -139,11 +142,20 @@ def _standing_for_the_path(program: Program, launch: Launch) -> list[tuple[int, 
     return [(int(each[len(each) // 2]), float(times[each].sum())) for each in alike]
 
 
+def _middle_items(program: Program, block: int) -> tuple[int, int] | None:
+    """Rows of `program.items`, if the whole block is too long to trace."""
+    if not program.items or (share := _LONGEST_TRACE / max(program.block_lengths[block], 1)) >= 1:
+        return None
+    rows = program.items.rows(block)
+    left_out = min(int(len(rows) * (1 - share) / 2), len(rows) // 2 - 1)
+    return rows[left_out], rows[-1 - left_out]
+
+
 def _mean_us(program: Program, tables: Tables, launch: Launch) -> Floats:
     """For each of `program.lines()`: one run's work, spread over all the cores of its kind."""
     steps, chip = tables.code.steps, launch.chip
     on_pipes = np.bincount(tables.lines, steps["cycles"] * (steps["kind"] == WORK), len(tables.issue))
     vectors = len({LANES[lane][0] for lane in launch.lanes} - {0}) or 1
     cores = np.repeat([1 if template.on_cube else vectors for template in program.templates], program.lengths)
-    cycles = on_pipes + tables.issue - chip.issue_cycles
+    cycles = np.maximum(on_pipes, tables.issue - chip.issue_cycles)
     return np.asarray(cycles / (cores * len(launch.busy) * chip.mhz), np.float64)

@@ -132,7 +132,7 @@ class Trace:
     def site_of(self, rows: Rows) -> Ints:
         """For some of `steps`, their places in `sites`."""
         lowered = steps_of(self.program)
-        return lowered.sites[lowered.starts[rows.template] + rows.position]
+        return lowered.sites.take(lowered.starts[rows.template] + rows.position)
 
     def to_frame(self) -> "pd.DataFrame":
         """`work`, with names as text. `alone` is an instruction's time with the bandwidth to itself."""
