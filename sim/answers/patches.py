@@ -21,7 +21,7 @@ from sim.patching.text import Uneditable, spell
 from sim.support.errors import InputError
 from sim.support.files import decode
 from sim.support.progress import counted
-from sim.sync.changes import REMOVE, REPLACE, Change, Edit, edits_of
+from sim.sync.changes import REMOVE, REPLACE, Change, edits_of
 
 _MOST_PROOFS = 12  # in search of the changes that hold, if not all do
 
@@ -76,13 +76,12 @@ def files_to_patch(config: Config, language: str) -> Files:
 
 
 def describe(change: Change, language: str) -> str:
-    def in_words(edit: Edit) -> str:
-        new = "; ".join(spell(each, language) for each in edit.instructions)
-        if edit.action == REMOVE:
-            return f"drop the synchronisation at {edit.line}"
-        return f"put `{new}` {'in place of' if edit.action == REPLACE else edit.action} {edit.line}"
-
-    words = ", and ".join(map(in_words, change.edits))
+    dropped = ", ".join(str(edit.line) for edit in change.edits if edit.action == REMOVE)
+    parts = [f"drop the synchronisation at {dropped}"] * bool(dropped)
+    for action, line, instructions in (edit for edit in change.edits if edit.action != REMOVE):
+        new = "; ".join(spell(each, language) for each in instructions)
+        parts.append(f"put `{new}` {'in place of' if action == REPLACE else action} {line}")
+    words = ", and ".join(parts)
     return f"{words[:1].upper()}{words[1:]}."
 
 
@@ -111,7 +110,10 @@ class Patcher:
             f"{describe(each, language)} {each.reason} It is not in the patch, since {why}." for each, why in failures
         ]
         if proved is None:
-            return Patch(by_hand=left + [f"No event mends this. {each.message}" for each in unrepaired])
+            return Patch(
+                by_hand=left
+                + [f"No event mends this, and the verdict is {each.verdict}. {each.message}" for each in unrepaired]
+            )
         folder = self._files.folder(proved.texts)
         where = "" if folder == Path.cwd() else f"in {folder}"
         return Patch(

@@ -14,7 +14,7 @@ from sim.chips import load_chip
 from sim.lang.config import Config
 from sim.support.errors import InputError
 from sim.support.progress import Progress, counted, unreported
-from sim.sync.changes import NEEDED, REMOVABLE, REPLACEABLE
+from sim.sync.changes import NEEDED, REMOVABLE, REMOVE, REPLACEABLE, Edit, edits_of
 
 Case = Config | tuple[Config, ChipLike]
 
@@ -64,24 +64,27 @@ def sync(
 
 
 def sync_of(result: Result, *, cases: Iterable[Case] = (), progress: Progress | None = None) -> Sync:
-    run = {each.name: getattr(result, each.name) for each in dataclasses.fields(Result)}
-    given = [_problem(result, case) for case in cases]
-    if result.proof is None or result.time_us is None:
-        why = f"The verdict is {result.verdict}. Mend that first: only a kernel that finishes can be patched."
-        return Sync(**run, make_patch=lambda: Patch(by_hand=[why]))
-    from sim.answers.sync_study import study  # loads numba
+    from sim.answers.sync_study import study_of  # loads numba
 
-    config, chip, progress = result.config, result.chip, progress or unreported
-    problems = [*given, *(_problem(result, each) for each in other_shapes(result))]
-    others = [each for key, each in {each[1:]: each for each in problems}.items() if key != (config, chip)]
-    files = files_to_patch(config, result.proof.program.language)
-    found = study(config, chip, others, lambda edit: not files.obstacle(edit), progress)
+    problems = [_problem(result, case) for case in (*cases, *(other_shapes(result) if result.time_us else ()))]
+    distinct = {(each.config, each.chip): each for each in problems}
+    others = [each for key, each in distinct.items() if key != (result.config, result.chip)]
+    files = files_to_patch(result.config, result.proof.program.language if result.proof else "python")
+    found = study_of(result, others, lambda edit: not files.obstacle(edit), progress or unreported)
 
     def make_patch() -> Patch:
-        return Patcher(result, others, files).patch(found.changes, found.by_hand, found.unrepaired)
+        patch = Patcher(result, others, files).patch(found.changes, found.by_hand, found.unrepaired)
+        named = {edit.line for edit in edits_of([*found.changes, *found.by_hand])}
+        idle = [
+            f"{each.line} is {each.status} by itself, and would gain nothing more. It is not in the patch, since {why}."
+            for each in found.lines
+            if each.change and each.line not in named and (why := files.obstacle(Edit(REMOVE, each.line)))
+        ]
+        return dataclasses.replace(patch, by_hand=[*patch.by_hand, *idle])
 
+    run = {each.name: getattr(result, each.name) for each in dataclasses.fields(Result)}
     lines = [SyncLine(str(at), status, reason, time, at.path, at.line) for at, status, reason, time, _ in found.lines]
-    return Sync(**run, sync=lines, judged_for=[each.words for each in others], make_patch=make_patch)
+    return Sync(**run, sync=lines, judged_for=found.proved_for, make_patch=make_patch)
 
 
 def _problem(result: Result, case: Case) -> Problem:
