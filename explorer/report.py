@@ -25,7 +25,7 @@ from explorer.charts.tile_map import TileMap
 from explorer.charts.time_axis import TIME_LABEL, TimeAxis
 from explorer.charts.tracks import FifoTrack, TrafficTrack
 from explorer.inputs import Inputs
-from explorer.markup import line_tables, summary, tables
+from explorer.markup import line_tables, summary, tables, waits
 from explorer.markup.elements import legend, note, tag
 from explorer.markup.source import source_pane
 from explorer.palette import DARK, LIGHT
@@ -162,10 +162,12 @@ def _timeline(result: Result, trace: Trace) -> list[Row]:
 
 def _source(result: Result) -> list[Row]:
     study = studied(result)
-    rows: list[Row] = [tag("div", "fa-source", source_pane(study)), line_tables.beside_the_source(study)]
+    beside = line_tables.floor_and_waste(study), line_tables.dearest(study), waits.waits(study)
+    rows: list[Row] = [tag("div", "fa-source", source_pane(study)), *beside]
     if not result.trace:
         return rows
     gantt = Gantt(axis := TimeAxis(), 190)
+    gantt.figure.name, gantt.work.name = "Lines", "work of lines"  # the timeline's keep their names
     bars = LineBars(gantt, axis)
     gantt.show(result)
     axis.fit(gantt.length or 1)

@@ -11,7 +11,9 @@ from sim import InputError, Result
 from sim.analysis.lines import LineCost
 from sim.answers.floor import Floor, floor_of
 from sim.answers.line_costs import LineCosts, line_costs
-from sim.answers.waste import Waste
+from sim.answers.patches import Patch
+from sim.answers.synchronisation import Sync, SyncLine, sync_of
+from sim.answers.waste import Waste, waste_of
 from sim.program.sites import Frame
 from sim.support.progress import Progress, unreported
 
@@ -23,13 +25,12 @@ class Study:
     costs: LineCosts | None = None
     floor: Floor | None = None
     waste: list[Waste] = dataclasses.field(default_factory=list)
-    sync: Any = None
-    patch: Any = None
+    sync: Sync | None = None
+    patch: Patch | None = None
     refusals: tuple[str, ...] = ()
     steps_taken: int = 0
 
-    def key(self, line: Any) -> str:
-        """Of anything with a path and a line."""
+    def key(self, line: LineCost | SyncLine) -> str:
         return self.sources.key(Frame(line.path, line.line))
 
     @cached_property
@@ -38,12 +39,12 @@ class Study:
         return {self.key(cost): cost for cost in (*self.costs.lines, *self.costs.calls)} if self.costs else {}
 
     @cached_property
-    def waits(self) -> dict[str, Any]:
+    def waits(self) -> dict[str, SyncLine]:
         return {self.key(line): line for line in self.sync.sync} if self.sync else {}
 
     @property
     def next_step(self) -> "Step | None":
-        return STEPS[self.steps_taken] if self.result.trace and self.steps_taken < len(STEPS) else None
+        return STEPS[self.steps_taken] if self.result.time_us and self.steps_taken < len(STEPS) else None
 
     def advanced(self, progress: Progress = unreported) -> "Study":
         """A step that is refused leaves its reason, and the others go on."""
@@ -65,6 +66,9 @@ STEPS = (
     Step("Timing each line", "costs", lambda study, progress: line_costs(study.result, progress, simulated=False)),
     Step("Freeing the dearest lines", "costs", lambda study, progress: line_costs(study.result, progress)),
     Step("Finding the floor", "floor", lambda study, _: floor_of(study.result)),
+    Step("Looking for waste", "waste", lambda study, progress: waste_of(study.result, progress)),
+    Step("Judging each wait", "sync", lambda study, progress: sync_of(study.result, progress=progress)),
+    Step("Proving the patch", "patch", lambda study, _: study.sync and study.sync.patch),
 )
 
 

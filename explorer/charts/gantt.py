@@ -108,7 +108,16 @@ class Gantt(Chart):
 
     def highlight_critical_path(self, shown: bool) -> None:
         self._critical = critical_path(self.trace) if shown and self.trace else np.zeros(0, np.int64)
-        self._work_bars.glyph.fill_alpha, self._idle_bars.glyph.fill_alpha = (0.5, 0.2) if shown else (1, 1)
+        self.dim(shown)
+
+    def dim(self, dimmed: bool) -> None:
+        """So that what is drawn over the bars stands out."""
+        for glyph, alpha in self.dimming:
+            glyph.fill_alpha = alpha if dimmed else 1
+
+    @property
+    def dimming(self) -> list[tuple[Any, float]]:
+        return [(self._work_bars.glyph, 0.5), (self._idle_bars.glyph, 0.2)]
 
     def follow_tile(self, tile: int) -> None:
         """Draw arrows along a tile's way through the stages."""

@@ -24,6 +24,7 @@ _LIGHT = """
     const rows = [...chain.keys()].filter((row) => holds[chain[row]]);
     const chosen = Object.entries(columns).map(([name, column]) => [name, rows.map((row) => column[row])]);
     cb_obj.data = Object.fromEntries(chosen);
+    for (const [glyph, alpha] of dimming) glyph.fill_alpha = rows.length ? alpha : 1;
 """
 _GO_TO_LINE = """
     const {lane, begin, end, chain} = steps.data;
@@ -68,6 +69,7 @@ class LineBars:
 
     def light(self, key: str) -> None:
         self._lit = self._held.issued_by(key) if self._held and key else None
+        self._gantt.dim(bool(self._lit))
         self._redraw(self._axis.window)
 
     def line_at(self, lane: int, time: float) -> str:
@@ -90,7 +92,7 @@ class LineBars:
         shared = {"steps": source, "chains": chains}
         tapped = CustomJS(args=shared | {"axis": self._axis.range, "reach": _REACH}, code=_GO_TO_LINE)
         self._gantt.figure.js_on_event(Tap, tapped)
-        self.lit.js_on_change("tags", CustomJS(args=shared, code=_LIGHT))
+        self.lit.js_on_change("tags", CustomJS(args=shared | {"dimming": self._gantt.dimming}, code=_LIGHT))
 
     def _times(self, steps: Rows) -> tuple[np.ndarray, np.ndarray]:
         """A wait that never ends runs to the chart's edge."""
@@ -100,7 +102,7 @@ class LineBars:
         return visible_bars(steps.lane, *self._times(steps), key, window, singles, most)
 
     def _redraw(self, window: Window) -> None:
-        if self._lit is None or not len(self._lit):
+        if not self._lit:
             clear(self.lit)
         else:
             self.lit.data = _columns(

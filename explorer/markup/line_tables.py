@@ -1,7 +1,6 @@
 """Beside the source: the floor, the waste, the dearest lines and functions, and the waits."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from markupsafe import Markup
 
@@ -9,15 +8,17 @@ from explorer.markup.elements import heading, join, note, table, tag
 from explorer.study import Study
 from sim import Result
 from sim.analysis.lines import LineCost
+from sim.answers.synchronisation import SyncLine
+from sim.sync.changes import NEEDED
 
 FIGURES = {
-    "runs": "How often it runs in the whole launch",
-    "busy": "µs for which it works",
+    "count": "The instructions that it issues in the whole launch",
+    "busy": "µs for which it works, on its busiest pipe",
     "waited": "µs for which others wait for it",
     "critical": "Its share of the critical path",
-    "if free": "How the launch's time would change if it took none",
+    "if\N{NO-BREAK SPACE}free": "How the launch's time would change if it took none",
 }
-_MOST_LINES, _MOST_LINKS, _QUOTE = 10, 12, 60
+_MOST_LINES, _MOST_CALLS, _MOST_LINKS, _QUOTE = 8, 5, 12, 48
 _PREDICTED = "Gains and the floor are simulated, and no board has measured them."
 
 
@@ -38,8 +39,8 @@ def gain_of(time_us: float | None, result: Result) -> str:
     return f"{change:+.1%}".replace("-", "−") if change else "0%"
 
 
-def sync_gain(line: Any, result: Result) -> str:
-    return f" {gain_of(line.time_us, result)}" * (line.status != "needed")
+def sync_gain(line: SyncLine, result: Result) -> str:
+    return f" {gain_of(line.time_us, result)}" * (line.status != NEEDED)
 
 
 def figures(cost: LineCost, result: Result) -> list[str]:
@@ -60,10 +61,6 @@ def _short(number: float) -> str:
     return f"{number:.2f}" if number >= 0.005 else "<0.01"
 
 
-def beside_the_source(study: Study) -> Markup:
-    return floor_and_waste(study) + dearest(study)
-
-
 def floor_and_waste(study: Study) -> Markup:
     parts = [tag("p", "fa-message fa-error", refusal) for refusal in study.refusals]
     if study.floor:
@@ -81,14 +78,14 @@ def dearest(study: Study) -> Markup:
     if not study.costs:
         return Markup()
 
-    def ranked(title: str, costs: Sequence[LineCost], what: str) -> Markup:
-        rows = [[*_named(study, cost), *figures(cost, study.result)] for cost in costs[:_MOST_LINES]]
+    def ranked(title: str, costs: Sequence[LineCost], what: str, most: int) -> Markup:
+        rows = [[*_named(study, cost), *figures(cost, study.result)] for cost in costs[:most]]
         return heading(title) + table(("line", what, *FIGURES), rows) if rows else Markup()
 
     return (
-        ranked("The dearest lines", study.costs.lines, "text")
-        + ranked("The dearest calls", study.costs.calls, "call")
-        + ranked("Functions", study.costs.functions, "function")
+        ranked("The dearest lines", study.costs.lines, "text", _MOST_LINES)
+        + ranked("The dearest calls", study.costs.calls, "call", _MOST_CALLS)
+        + ranked("Functions", study.costs.functions, "function", _MOST_CALLS)
     )
 
 

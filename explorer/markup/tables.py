@@ -20,12 +20,12 @@ from sim.program.program import SETUP
 _TRAFFIC = {"global reads": ("read",), "global writes": ("written",), "global traffic": ("read", "written")}
 
 
-def gantt_legend(trace: Trace) -> Markup:
+def gantt_legend(trace: Trace, with_fifos: bool = True) -> Markup:
     stages = trace.program.stages
     shown = [*stages, *[SETUP] * bool((trace.work.stage < 0).any())]
     work = {stage: stage_colour(stage, stages) for stage in shown} | {"darker: lost to shared bandwidth": "#003F63"}
     idle = {cause: cause_colour(cause, stages) for cause in trace.launch.causes if cause != "dispatch"}
-    fifos = legend(FIFO_LEGEND, "FIFO") if trace.program.rings else ""
+    fifos = legend(FIFO_LEGEND, "FIFO") if with_fifos and trace.program.rings else ""
     return Markup('<div class="fa-columns-tight">{}{}</div>').format(legend(work, "Work"), fifos) + legend(
         idle, "Idle for", thin=True
     )

@@ -6,11 +6,10 @@ from explorer.views.answer import Answer
 from explorer.views.upload import Files, upload
 from explorer.views.widgets import column, download, toolbar
 from sim import InputError
-from sim.formats.listings import parse_listing
+from sim.formats.listings import listing_in
 from sim.frontends.listing.writer import full_listing
 from sim.frontends.recorded import Recorded
 from sim.program.program import Program
-from sim.support.files import decode
 
 
 class Listings:
@@ -32,7 +31,7 @@ class Listings:
 
     def _receive(self, files: Files) -> None:
         ((name, data),) = files.items()
-        self._reading.ask(lambda _: parse_listing(decode(data, name), name))
+        self._reading.ask(lambda _: listing_in(data, name))
 
     def _load(self, listing: Program | None) -> None:
         if listing:

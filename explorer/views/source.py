@@ -4,14 +4,14 @@ from typing import Any
 
 from explorer.charts.gantt import Gantt
 from explorer.charts.time_axis import TimeAxis
-from explorer.markup import line_tables, tables
+from explorer.markup import line_tables, tables, waits
 from explorer.state import Store
 from explorer.views.clickable import Clickable
 from explorer.views.source_pane import SourcePane, tie_to_source
 from explorer.views.studying import Studying
 from explorer.views.view import View
-from explorer.views.widgets import column, html
-from sim import Result
+from explorer.views.widgets import column, download, html
+from sim import InputError, Result
 
 
 class SourceView(View):
@@ -23,17 +23,21 @@ class SourceView(View):
         tie_to_source(self.gantt, self.axis, store, self.studying)
         self._legend = html()
         self._chart = column(self._legend, self.pane(self.gantt))
-        self._tables = Clickable(self._go_to)
+        self._gains, self._waits = Clickable(self._go_to), Clickable(self._go_to)
+        self._saving = download(store, "Save patch", "sync.patch", self._patch)
+        self._saving.visible = False
         self._text = SourcePane(store, self.studying, css_classes=["fa-text"])
         self.studying.param.watch(self._show_study, "study")
-        self.layout = column(self._chart, self._text, column(self._tables), css_classes=["fa-study"])
+        self.layout = column(
+            self._chart, self._text, column(self._gains, self._waits, self._saving), css_classes=["fa-study"]
+        )
 
     def refresh(self, result: Result) -> None:
         trace = result.trace
         self._chart.visible = trace is not None
         self.gantt.show(result)
         self.axis.fit(self.gantt.length or self.axis.length, (self.store.scene, trace and (trace.block, trace.item)))
-        self._legend.object = tables.gantt_legend(trace) if trace else ""
+        self._legend.object = tables.gantt_legend(trace, with_fifos=False) if trace else ""
         self.studying.start(result)
 
     def open(self) -> Any:
@@ -49,4 +53,13 @@ class SourceView(View):
         self._text.come_into_view()
 
     def _show_study(self, event: Any) -> None:
-        self._tables.object = line_tables.beside_the_source(event.new)
+        study = event.new
+        self._gains.object = line_tables.floor_and_waste(study) + line_tables.dearest(study)
+        self._waits.object = waits.waits(study) + waits.patch(study)
+        self._saving.visible = bool(study.patch and study.patch.data)
+
+    def _patch(self) -> bytes:
+        study = self.studying.study
+        if not (study and study.patch and (study.result.config, study.result.chip) == self.store.setup):
+            raise InputError("the patch for these settings is not proved yet")
+        return study.patch.data
