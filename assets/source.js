@@ -45,7 +45,7 @@ function sourcePane(pane, picked) {
   };
   pane.fill = (html) => {
     const {scrollTop = 0, scrollLeft = 0} = code() ?? {}, before = find("line", chosen)?.offsetTop;
-    const names = () => pane.querySelector("nav")?.textContent, had = names();
+    const names = () => [...pane.querySelectorAll(".fa-file")].map((tab) => tab.dataset.file).join(), had = names();
     pane.innerHTML = html;
     moved &&= names() === had;
     if (!code()) return;

@@ -25,7 +25,7 @@ from explorer.charts.tile_map import TileMap
 from explorer.charts.time_axis import TIME_LABEL, TimeAxis
 from explorer.charts.tracks import FifoTrack, TrafficTrack
 from explorer.inputs import Inputs
-from explorer.markup import line_tables, summary, tables, waits
+from explorer.markup import line_tables, summary, tables
 from explorer.markup.elements import legend, note, tag
 from explorer.markup.source import source_pane
 from explorer.palette import DARK, LIGHT
@@ -162,7 +162,7 @@ def _timeline(result: Result, trace: Trace) -> list[Row]:
 
 def _source(result: Result) -> list[Row]:
     study = studied(result)
-    beside = line_tables.floor_and_waste(study), line_tables.dearest(study), waits.waits(study)
+    beside = line_tables.floor_and_waste(study), line_tables.dearest_lines(study), line_tables.dearest_callers(study)
     rows: list[Row] = [tag("div", "fa-source", source_pane(study)), *beside]
     if not result.trace:
         return rows

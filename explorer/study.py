@@ -80,9 +80,9 @@ def begun(result: Result, before: Study | None = None) -> Study:
 
 
 def studied(result: Result) -> Study:
-    """All but the patch, whose proof takes builds."""
+    """Up to the waits, which take several runs to judge."""
     study = begun(result)
-    while (step := study.next_step) and step.field != "patch":
+    while (step := study.next_step) and step.field != "sync":
         study = study.advanced()
     return study
 

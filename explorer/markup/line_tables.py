@@ -9,6 +9,7 @@ from explorer.study import Study
 from sim import Result
 from sim.analysis.lines import LineCost
 from sim.answers.synchronisation import SyncLine
+from sim.checker.findings import OK
 from sim.sync.changes import NEEDED
 
 FIGURES = {
@@ -72,21 +73,32 @@ def floor_and_waste(study: Study) -> Markup:
     return heading("The floor, and waste") + join(parts) + note(_PREDICTED) if parts else Markup()
 
 
-def dearest(study: Study) -> Markup:
+def digest(study: Study) -> Markup:
+    """Of the tables, which may be out of sight."""
+    result, patch = study.result, study.patch
+    parts = [f"floor {gain_of(study.floor.time_us, result)}"] if study.floor else []
+    parts += [f"waste up to {gain_of(study.waste[0].time_us, result)}"] if study.waste else []
+    if patch and patch.data:
+        parts.append(f"a patch: {gain_of(patch.time_us, result) if result.verdict == OK else 'makes it ok'}")
+    return tag("span", "fa-note fa-digest", " · ".join(parts))
+
+
+def dearest_lines(study: Study) -> Markup:
     if study.result.time_us is None:
         return note("Only a run that finishes has figures for its lines.")
+    return _ranked(study, "The dearest lines", study.costs.lines[:_MOST_LINES], "text") if study.costs else Markup()
+
+
+def dearest_callers(study: Study) -> Markup:
     if not study.costs:
         return Markup()
+    calls = _ranked(study, "The dearest calls", study.costs.calls[:_MOST_CALLS], "call")
+    return calls + _ranked(study, "The dearest functions", study.costs.functions[:_MOST_CALLS], "function")
 
-    def ranked(title: str, costs: Sequence[LineCost], what: str, most: int) -> Markup:
-        rows = [[*_named(study, cost), *figures(cost, study.result)] for cost in costs[:most]]
-        return heading(title) + table(("line", what, *FIGURES), rows) if rows else Markup()
 
-    return (
-        ranked("The dearest lines", study.costs.lines, "text", _MOST_LINES)
-        + ranked("The dearest calls", study.costs.calls, "call", _MOST_CALLS)
-        + ranked("Functions", study.costs.functions, "function", _MOST_CALLS)
-    )
+def _ranked(study: Study, title: str, costs: Sequence[LineCost], what: str) -> Markup:
+    rows = [[*_named(study, cost), *figures(cost, study.result)] for cost in costs]
+    return heading(title) + table(("line", what, *FIGURES), rows) if rows else Markup()
 
 
 def _named(study: Study, cost: LineCost) -> tuple[Markup, Markup]:

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from explorer.markup.elements import join, note, tag
 from explorer.markup.highlight import highlighted
-from explorer.markup.line_tables import FIGURES, figures, gain_of, line_links, sync_gain
+from explorer.markup.line_tables import FIGURES, digest, figures, gain_of, line_links, sync_gain
 from explorer.sources import File, place_of_key
 from explorer.study import Study
 from sim.checker.findings import OK
@@ -33,7 +33,10 @@ def source_pane(study: Study, around: str = "") -> Markup:
     sections = (_SECTION.format(file.name, join(_rows(study, file, places, remarks))) for file in files)
     titles = join(Markup('<span title="{}">{}</span>').format(doc, title) for title, doc in FIGURES.items())
     return _PANE.format(
-        join(_TAB.format(file.name) for file in files), start, titles + tag("u", "", "line"), join(sections)
+        join(_TAB.format(file.name) for file in files) + digest(study),
+        start,
+        titles + tag("u", "", "line"),
+        join(sections),
     )
 
 

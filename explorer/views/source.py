@@ -23,13 +23,16 @@ class SourceView(View):
         tie_to_source(self.gantt, self.axis, store, self.studying)
         self._legend = html()
         self._chart = column(self._legend, self.pane(self.gantt))
-        self._gains, self._waits = Clickable(self._go_to), Clickable(self._go_to)
+        self._gains, self._waits, self._callers = (Clickable(self._go_to) for _ in range(3))
         self._saving = download(store, "Save patch", "sync.patch", self._patch)
         self._saving.visible = False
         self._text = SourcePane(store, self.studying, css_classes=["fa-text"])
         self.studying.param.watch(self._show_study, "study")
         self.layout = column(
-            self._chart, self._text, column(self._gains, self._waits, self._saving), css_classes=["fa-study"]
+            self._chart,
+            self._text,
+            column(self._gains, self._waits, self._saving, self._callers),
+            css_classes=["fa-study"],
         )
 
     def refresh(self, result: Result) -> None:
@@ -54,7 +57,8 @@ class SourceView(View):
 
     def _show_study(self, event: Any) -> None:
         study = event.new
-        self._gains.object = line_tables.floor_and_waste(study) + line_tables.dearest(study)
+        self._gains.object = line_tables.floor_and_waste(study) + line_tables.dearest_lines(study)
+        self._callers.object = line_tables.dearest_callers(study)
         self._waits.object = waits.waits(study) + waits.patch(study)
         self._saving.visible = bool(study.patch and study.patch.data)
 
