@@ -32,8 +32,16 @@ def heavy_buffers(program: Program, totals: Totals, uses: Floats) -> Iterator[Su
         how = "stored and loaded back" if name in passed else f"loaded {moved[name] / sizes[name]:,.0f} times over"
         return f"{name} ({moved[name] / whole:.0%}, {how})"
 
+    transfers = (each.transfer[0] for each, _ in program.lines() if each.transfer)
+    in_fp32 = {operand.space for operand in transfers if operand.dtype == "float32"}
+    narrowed = [name for name in names if name in in_fp32] if names == passed else []
+    if narrowed:
+        remedy = f"Keep {listed(narrowed)} in 16 bits, if that needs no further vector instruction"
+    else:
+        narrowed, remedy = names, "Halve their bytes, by more reuse on the chip or a narrower type"
+
     def halved(each: Instruction, _: bool) -> Instruction:
-        if each.dst is None or not each.transfer or each.transfer[0].space not in names:
+        if each.dst is None or not each.transfer or each.transfer[0].space not in narrowed:
             return each
         return each._replace(dst=_half(each.dst), sources=tuple(map(_half, each.sources)))
 
@@ -41,12 +49,11 @@ def heavy_buffers(program: Program, totals: Totals, uses: Floats) -> Iterator[Su
         (site, count * each.transfer[0].nbytes)
         for template, count in zip(program.templates, uses.tolist(), strict=True)
         for each, site in zip(template.instructions, template.sites, strict=True)
-        if each.transfer and each.transfer[0].space in names
+        if each.transfer and each.transfer[0].space in narrowed
     )
-    remedy = "a narrower type" if names == passed else "a narrower type or more reuse on the chip"
     message = (
         f"Most of the {whole / 1e6:,.1f} MB that pass through global memory are those of "
-        f"{listed([described(name) for name in names])}. Halve their bytes, by {remedy} (no conversion is counted)"
+        f"{listed([described(name) for name in names])}. {remedy}"
     )
     yield Suspect("bandwidth", message, frames, lambda given: with_instructions(given, halved), tuple(names))
 

@@ -79,10 +79,10 @@ def _waits_for_other_core(instruction: Instruction) -> bool:
 
 
 def _stage_numbers(program: Program) -> Ints:
-    """For each template, or -1 unless its stage both works and signals another core."""
+    """For each template, or -1 unless its stage both works and has flags."""
     having = [
         {t.stage for t in program.templates if any(map(test, t.instructions))}
-        for test in (lambda each: each.op == "xset", lambda each: each.dst)
+        for test in (lambda each: each.op in ("xset", "xwait"), lambda each: each.dst)
     ]
     names = sorted((having[0] & having[1]) - {SETUP})
     return np.array([names.index(t.stage) if t.stage in names else -1 for t in program.templates], np.int64)

@@ -63,8 +63,8 @@ def masked_work(program: Program, uses: Floats) -> Iterator[Suspect]:
     if widest[0]:
         message = (
             f"The vector cores do arithmetic on scores that the mask discards: up to {widest[0]} of a tile's "
-            f"{widest[1]} keys are hidden from all its rows. Trim those tiles in steps of {granule} keys, and mask only "
-            "what is partly hidden"
+            f"{widest[1]} keys are hidden from all its rows. Trim those tiles in steps of {granule} keys, and mask "
+            "only what is partly hidden"
         )
         # It starts from the program as it was recorded, whose calls still have their arguments.
         yield Suspect("masked", message, chief_frames(weights), lambda _: variants.program())

@@ -106,7 +106,7 @@ def _level(instruction: Instruction, values: list[Any]) -> NDArray[Any] | None:
         level = values[1] * instruction.scalar
     elif instruction.op == "select" and values[0] is not None:
         x, y = (0.0 if each is None else each for each in [*values, instruction.scalar][1:3])
-        level = selected(values[0], np.broadcast_to(x, (dst.rows, dst.cols)), y)
+        level = selected(values[0], np.broadcast_to(x, (dst.rows, dst.cols)), np.asarray(y))
     else:
         return None
     fits = all(size in (1, own) for size, own in zip(level.shape, (dst.rows, dst.cols), strict=True))

@@ -1,6 +1,7 @@
 """Buffers whose writer waits for a free slot, and that have room for one more."""
 
 import functools
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -27,6 +28,7 @@ class _Guard(NamedTuple):
     pipes: tuple[str, str]
     ids: frozenset[int]
     regions: frozenset[Region]
+    idle_slots: bool = False  # the events keep fewer slots in use than the buffers have
 
 
 def short_buffers(program: Program, launch: Launch) -> Iterator[Suspect]:
@@ -35,7 +37,7 @@ def short_buffers(program: Program, launch: Launch) -> Iterator[Suspect]:
     for core in program.core_numbers[:2]:
         for guard in _guards(program.stream(block, core)):
             regions = sorted(guard.regions, key=lambda region: region.name)
-            if _fit(program, regions):
+            if guard.idle_slots or _fit(program, regions):
                 yield _of_guard(program, guard, regions, on_cube=core == 0)
     for ring in program.rings.values():
         if ring.credit_flag is not None and ring.credit_flag in program.flags and _fit(program, [ring.region]):
@@ -76,7 +78,13 @@ def _guards(stream: Stream) -> list[_Guard]:
             ids = frozenset([wait.flag]).union(*(each.ids for each in joined))
             guards = [each for each in guards if each not in joined]
             guards.append(_Guard(wait.event, ids, regions.union(*(each.regions for each in joined))))
-    return guards
+    return [each._replace(idle_slots=_depth(lines, each) < min(r.slots for r in each.regions)) for each in guards]
+
+
+def _depth(lines: list[Instruction], guard: _Guard) -> int:
+    """The most slots that are said to be free at once."""
+    own = (each for each in lines if each.event == guard.pipes and each.flag in guard.ids)
+    return max(itertools.accumulate(1 if each.op == "set" else -1 for each in own))
 
 
 def _fit(program: Program, regions: list[Region]) -> bool:
@@ -84,7 +92,7 @@ def _fit(program: Program, regions: list[Region]) -> bool:
         used = np.zeros(program.capacities.get(space, 0), bool)
         for region in program.regions:
             used[region.address : region.end] |= region.space == space
-        return sum(region.slot_bytes for region in regions if region.space == space) <= (~used).sum()
+        return sum(region.slot_bytes for region in regions if region.space == space) <= int((~used).sum())
 
     return all(map(is_room_in, {region.space for region in regions} & LOCAL_SPACES))
 
@@ -108,10 +116,10 @@ def _of_guard(program: Program, guard: _Guard, regions: list[Region], on_cube: b
         if each.op == "wait" and is_guard(each, template.on_cube)
     ]
     names, spaces = [region.name for region in regions], listed(sorted({region.space for region in regions}))
-    message = (
-        f"{guard.pipes[1]} waits for {guard.pipes[0]} to free a slot of {listed(names)}. "
-        f"Add one more slot, for {sum(region.slot_bytes for region in regions):,} bytes of {spaces}"
-    )
+    remedy = f"Add one more slot, for {sum(region.slot_bytes for region in regions):,} bytes of {spaces}"
+    if guard.idle_slots:
+        remedy = "Another is free by then: give each slot an event of its own, so that one more is in use"
+    message = f"{guard.pipes[1]} waits for {guard.pipes[0]} to free a slot of {listed(names)}. {remedy}"
     return Suspect("slot", message, chief_frames(waits)[:1], rewrite, tuple(names))
 
 
