@@ -1,10 +1,12 @@
 """What would order two instructions, in the language of the kernel's source."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from sim.checker.graph import Graph
 from sim.program.instructions import EVENT_IDS, FLAG_IDS, SCALAR_UNIT, SECOND_VECTOR
 from sim.program.steps import FLAG_KINDS
+
+if TYPE_CHECKING:  # it loads numba
+    from sim.checker.graph import Graph
 
 
 class Spelling(NamedTuple):
@@ -38,13 +40,13 @@ SPELLINGS = {
 }
 
 
-def free_event(graph: Graph, source: str, target: str) -> int | None:
+def free_event(graph: "Graph", source: str, target: str) -> int | None:
     used = {channel.number for channel in graph.steps.channels if channel.event == (source, target)}
     exists = source not in (target, SCALAR_UNIT) and (source, target) != ("MTE1", SCALAR_UNIT)
     return next((number for number in EVENT_IDS if number not in used), None) if exists else None
 
 
-def remedy(graph: Graph, first: int, second: int) -> str:
+def remedy(graph: "Graph", first: int, second: int) -> str:
     """For two steps. It names only an event or a flag that exists, and is not yet in use."""
     source, target = (graph.instruction_at(step).pipe or SCALAR_UNIT for step in (first, second))
     cores, words = graph.core[[first, second]].tolist(), SPELLINGS[graph.program.language]
