@@ -7,6 +7,8 @@ import pytest
 
 from sim import Attention, Layer, Matmul, load_kernel, record, simulate
 from sim.answers.waste import waste_of
+from sim.formats.listings import parse_listing
+from sim.frontends.listing.writer import full_listing
 from sim.kernels.registry import STARTING_POINTS
 
 Minimal = load_kernel(STARTING_POINTS["minimal"])
@@ -140,6 +142,13 @@ def test_without_a_time_there_is_no_waste(changes):
 def test_a_bare_program_shows_the_same_waste():
     found = waste_of(simulate(record(Layer(**CAUSAL))))
     assert {each.kind: each.time_us for each in found} == {k: w.time_us for k, w in waste(Layer(**CAUSAL)).items()}
+
+
+def test_a_listing_shows_waste_at_its_own_lines():
+    lines = list(full_listing(record(Layer(**CAUSAL)), 0))
+    found = {each.kind: each for each in waste_of(simulate(parse_listing("\n".join(lines))))}
+    assert lines[found["masked"].frames[0].line - 1].split()[0] == "add"
+    assert "xwait" in lines[found["draining"].frames[0].line - 1]
 
 
 def test_a_sampled_launch_gains_about_what_the_whole_does():

@@ -31,8 +31,13 @@ def masked_work(program: Program, uses: Floats) -> Iterator[Suspect]:
     if not (granule and has_constants and any(each.op in _EXPONENTIALS for each in lines)):
         return
     on_vectors = [stream for stream in streams(program) if stream.core]
-    constants = Constants(program, _first_calls(on_vectors))
-    shifts = {n: {each.shift for each in program.templates[n].instructions if each.shift} for n in constants.masking}
+    constants = {
+        core: Constants(program, _first_calls([stream for stream in on_vectors if stream.core == core]))
+        for core in program.core_numbers
+        if core
+    }
+    masking = set[int]().union(*(each.masking for each in constants.values()))
+    shifts = {n: {each.shift for each in program.templates[n].instructions if each.shift} for n in masking}
     by_block = any(mentions(shift, name) for own in shifts.values() for shift in own for name in (BLOCK, POSITION))
     variants, is_masking = Variants(program), np.isin(np.arange(len(program.templates)), list(shifts))
     by_numbers, by_trims = dict[tuple[int, ...], int](), dict[tuple[int, tuple[_Trim, ...]], int]()
@@ -40,7 +45,7 @@ def masked_work(program: Program, uses: Floats) -> Iterator[Suspect]:
 
     def variant(stream: Stream, call: int, number: int) -> int:
         nonlocal widest
-        trims = tuple(filter(None, (_trim(mask, granule) for mask in constants.masks(stream, call))))
+        trims = tuple(filter(None, (_trim(mask, granule) for mask in constants[stream.core].masks(stream, call))))
         if trims and (number, trims) not in by_trims:
             own, changes = program.templates[number], dict[int, Instruction | None]()
             for trim in trims:

@@ -27,7 +27,7 @@ class Constants:
     """What is known of UB whatever the inputs are. Between calls, that is what only one template ever writes."""
 
     def __init__(self, program: Program, firsts: list[tuple[Stream, int]]) -> None:
-        """`firsts` has the first call of each of the vector cores' templates, in their order."""
+        """`firsts` has the first call of each of one vector core's templates, in their order."""
         self._memory, size = Memory(program, 0, {}), program.capacities["UB"]
         self._lasting, writers, written = np.zeros(size, bool), np.zeros(size, np.int32), []
         for stream, call in firsts:
