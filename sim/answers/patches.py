@@ -41,7 +41,7 @@ class Patch:
     proved_for: Sequence[str] = ()
     by_hand: Sequence[str] = ()  # the changes that it lacks, and why
     made: Sequence[str] = ()
-    not_proved: Sequence[str] = ()  # problems that fail with it and without it
+    not_proved: Sequence[str] = ()  # what it may not hold for
     was_us: float | None = None
     folder: str = ""  # where it applies, if not in the current one
 
@@ -122,10 +122,16 @@ class Patcher:
             proved.problems,
             left,
             [describe(each, language) for each in kept],
-            proved.not_proved,
+            [*proved.not_proved, *self._beyond_reach(proved.texts)],
             self._result.time_us,
             f"to a copy of our {config.kernel}.py" if config.is_builtin and not isinstance(config, Recorded) else where,
         )
+
+    def _beyond_reach(self, changed: Iterable[str]) -> list[str]:
+        config, headers = self._result.config, [Path(path).name for path in changed if self._files.is_header(path)]
+        what = "block" if isinstance(config, Recorded) else "size"
+        alone = f"any other {what}, which may need a wait that this one does not"
+        return [alone] * (not self._others) + [f"other kernels that include {name}" for name in headers]
 
     def _obstacle(self, change: Change) -> str:
         return next(filter(None, map(self._files.obstacle, change.edits)), "the text has no place for it")

@@ -26,7 +26,9 @@ _SYNCHRONISING = {
     *("ffts_cross_core_sync", "wait_flag_dev", "set_intra_block", "wait_intra_block"),
 }
 _CALLED = re.compile(r"(\w+)\s*(?:<[^;()]*>\s*)?\(")
-_HARMLESS = {"if", "constexpr", "while", "static_cast", "event_t", "pipe_t"}
+_FUNCTION = re.compile(r"\b(\w+)\s*(?:\([^;{}()]*\)[\w\s]*|=\s*\[[^;{}]*)\{")
+_KEYWORDS = {"if", "constexpr", "while", "switch"}
+_HARMLESS = {*_KEYWORDS, "static_cast", "event_t", "pipe_t"}
 
 
 class _Statement(NamedTuple):
@@ -59,13 +61,15 @@ class CppText(Text):
                 raise Uneditable("nothing can follow a return")
             if edit.action not in (BEFORE, AFTER) and _SIDE_EFFECT.search(code):
                 raise Uneditable("its statement also changes a variable")
+            if self.is_header and any(start in span and self._is_wrapper(name) for name, span in _functions(self.text)):
+                raise Uneditable("other kernels may rely on that helper in a header")
         return targets
 
     def _only_synchronises(self, statement: _Statement) -> bool:
         call = _CALL.fullmatch(self._code, statement.start, statement.end)
-        return bool(call and self._is_wrapper(call[1], frozenset()))
+        return bool(call and self._is_wrapper(call[1]))
 
-    def _is_wrapper(self, name: str, callers: frozenset[str]) -> bool:
+    def _is_wrapper(self, name: str, callers: frozenset[str] = frozenset()) -> bool:
         """Whether each macro and function of this name, for any chip, does nothing but synchronise."""
         if name in _SYNCHRONISING or name in callers:
             return True
@@ -124,5 +128,11 @@ def _closed(code: str, start: int, pair: str) -> int:
 def _bodies(name: str, text: str) -> Iterator[str]:
     for macro in re.finditer(rf"#[ \t]*define[ \t]+{name}\b(?:\([^)]*\))?({_REST_OF_LINE})", text):
         yield _code_of(macro[1])
-    for head in re.finditer(rf"\b{name}\s*(?:\([^;{{}}()]*\)[\w\s]*|=\s*\[[^;{{}}]*)\{{", code := _code_of(text)):
-        yield code[head.end() : _closed(code, head.end(), "{}")]
+    yield from (_code_of(text)[span.start : span.stop] for own, span in _functions(text) if own == name)
+
+
+@functools.lru_cache(maxsize=64)
+def _functions(text: str) -> list[tuple[str, range]]:
+    """With their bodies. Named lambdas too."""
+    heads = _FUNCTION.finditer(code := _code_of(text))
+    return [(head[1], range(head.end(), _closed(code, head.end(), "{}"))) for head in heads if head[1] not in _KEYWORDS]

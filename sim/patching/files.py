@@ -41,8 +41,12 @@ class Files:
             by_file[own].append(edit)
         for path in by_file.keys() - self._read.keys():
             beside = (text for own, text in self.texts.items() if own != path)
-            self._read[path] = _LANGUAGES[self.language](self.texts[path], beside)
+            self._read[path] = _LANGUAGES[self.language](self.texts[path], beside, self.is_header(path))
         return {path: self._read[path].edited(each) for path, each in by_file.items()}
+
+    def is_header(self, path: str) -> bool:
+        """The kernel's own C++ comes first, after a launch file."""
+        return self.language == "c++" and path != next(own for own in self.texts if not own.lower().endswith(".py"))
 
     def obstacle(self, edit: Edit) -> str:
         """Why it cannot be made, if so."""

@@ -30,9 +30,9 @@ class Text:
 
     TRAILER: ClassVar[re.Pattern[str]]  # what may follow a statement that has its line to itself
 
-    def __init__(self, data: bytes, beside: Iterable[bytes] = ()) -> None:
+    def __init__(self, data: bytes, beside: Iterable[bytes] = (), is_header: bool = False) -> None:
         """`beside` are the kernel's other files."""
-        self.beside = [each.decode("latin-1") for each in beside]
+        self.beside, self.is_header = [each.decode("latin-1") for each in beside], is_header
         if b"\0" in data:
             raise Uneditable("a diff cannot change a file in UTF-16")
         self._mark = codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8)

@@ -83,6 +83,13 @@ def test_python(old, edits, new):
     assert PythonText(old.encode()).edited(edits).decode() == new
 
 
+def test_a_helper_in_a_header_keeps_its_barrier_unless_it_also_works():
+    header = CppText(f"void Drain() {{ {ALL} }}\nvoid Step() {{ if (x) {{ {ALL} }} T(a); }}".encode(), is_header=True)
+    assert header.edited([cut(2)]).count(ALL.encode()) == 1
+    with pytest.raises(Uneditable, match="other kernels"):
+        header.edited([cut(1)])
+
+
 def test_listing():
     edited = ListingText(b"barrier ALL # a\r\n  exp x # b\r\nstore y").edited([cut(), put(2, AFTER, EVENT)])
     assert edited == b"  exp x # b\r\n  set V MTE3 2\r\n  wait V MTE3 2\r\nstore y"
