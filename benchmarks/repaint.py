@@ -51,13 +51,14 @@ def main() -> int:
             print("This benchmark needs Chromium on the PATH, or in $CHROMIUM.", file=sys.stderr)
             return 2
         tab = Tab(playwright.chromium.launch(executable_path=chromium))
-        pages = f"{bare_url}/bare_page", f"{url}/app", f"{url}/app?s0=16384&s1=16384"
-        bare, small, large = (repaint_seconds(tab, page) for page in pages)
-    print(f"bare page {bare * 1e3:.0f} ms; defaults {small * 1e3:.0f} ms; ", end="")
+        pages = f"{bare_url}/bare_page", f"{url}/app", f"{url}/app?s0=16384&s1=16384", f"{url}/app?tab=source"
+        bare, small, large, source = (repaint_seconds(tab, page) for page in pages)
+    print(f"bare page {bare * 1e3:.0f} ms; defaults {small * 1e3:.0f} ms; in Source {source * 1e3:.0f} ms; ", end="")
     print(f"16384² {large * 1e3:.0f} ms, of which simulation {simulation * 1e3:.0f} ms\n")
     return report(
         [
             Target("repaint at the defaults, over the bare page's", small / bare, at_most=1.5),
+            Target("the same in Source", source / bare, at_most=1.5),
             Target("the same at 16384², less its simulation", (large - simulation) / bare, at_most=1.5),
         ]
     )

@@ -10,12 +10,14 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from sim import Result
-from sim.checker.findings import Finding
+from sim.analysis.accesses import accesses
+from sim.checker.findings import Finding, Overwrite
+from sim.engine.trace import Trace
 from sim.frontends.recorded import Recorded
 from sim.kernels.loading import files_of
 from sim.lang.guard import path_of
 from sim.program.program import Program
-from sim.program.sites import Frame
+from sim.program.sites import Frame, spell_site
 from sim.support.files import readable
 
 _LINE_END = re.compile(r"\r\n?|\n")  # compilers take no form feed for one
@@ -31,7 +33,7 @@ class Sources:
     """A line's key is its site, `NAME:LINE`. A key is only ever looked up here, and never opened as a path."""
 
     def __init__(self, result: Result) -> None:
-        programs = _programs(result)
+        programs, self._trace = _programs(result), result.trace
         sites = dict.fromkeys(site for program in programs for _, site in program.lines() if site)
         texts = _texts(result, programs, dict.fromkeys(frame.path for site in sites for frame in reversed(site)))
         self._names = _distinct_names(texts)
@@ -68,11 +70,19 @@ class Sources:
         return self.file_of(key).lines[place_of_key(key)[1] - 1].strip() if self.has(key) else ""
 
     def named_by(self, finding: Finding) -> list[str]:
-        """The lines of its instructions, or else those that its message names, as a compiler's does."""
-        sites = [line.site for line in finding.instructions] or [
-            found for name in self.files for found in re.findall(rf"(?<![\w.]){re.escape(name)}:\d+", finding.message)
-        ]
+        """The lines of its instructions, of the accesses that a rule describes, or that its message names."""
+        sites = [line.site for line in finding.instructions]
+        if not sites and finding.overwrite and self._trace:
+            sites = list(_sites_of(finding.overwrite, self._trace))
+        for name in [] if sites else self.files:
+            sites += re.findall(rf"(?<![\w.]){re.escape(name)}:\d+", finding.message)
         return [key for key in dict.fromkeys(map(self.key_of_site, sites)) if self.has(key)]
+
+
+def _sites_of(clash: Overwrite, trace: Trace) -> Iterator[str]:
+    for stage, writes in ((clash.writer, True), (clash.reader, False)):
+        rows = accesses(trace, clash.buffer, stage if stage in trace.program.stages else None, writes_only=writes)
+        yield from (spell_site(trace.sites[number]) for number in trace.site_of(rows)[-1:].tolist())
 
 
 def place_of_key(key: str) -> tuple[str, int]:

@@ -1,6 +1,6 @@
 """Ties a Gantt chart to the source: which line a bar belongs to, and a light on the bars of one line."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from bokeh.events import Tap
@@ -13,7 +13,7 @@ from explorer.charts.time_axis import TimeAxis
 from explorer.palette import YELLOW
 from explorer.sources import Sources
 from sim.engine.trace import Rows
-from sim.program.program import Ints
+from sim.program.program import Floats, Ints
 from sim.program.steps import AWAIT, WORK
 
 _REACH = 0.004  # of the visible stretch: how near a click must be to a thin bar
@@ -94,11 +94,11 @@ class LineBars:
         self._gantt.figure.js_on_event(Tap, tapped)
         self.lit.js_on_change("tags", CustomJS(args=shared | {"dimming": self._gantt.dimming}, code=_LIGHT))
 
-    def _times(self, steps: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def _times(self, steps: Rows) -> tuple[Floats, Floats]:
         """A wait that never ends runs to the chart's edge."""
         return steps.begin - self._gantt.start, np.nan_to_num(steps.end - self._gantt.start, nan=self._gantt.length)
 
-    def _visible(self, steps: Rows, key: np.ndarray, window: Window, singles: int, most: int) -> Bars:
+    def _visible(self, steps: Rows, key: Ints, window: Window, singles: int, most: int) -> Bars:
         return visible_bars(steps.lane, *self._times(steps), key, window, singles, most)
 
     def _redraw(self, window: Window) -> None:
@@ -110,6 +110,6 @@ class LineBars:
             )
 
 
-def _columns(steps: Rows, bars: Bars) -> dict[str, np.ndarray]:
+def _columns(steps: Rows, bars: Bars) -> dict[str, Any]:
     height = np.where(steps.kind[bars.first] == WORK, 0.86, 0.4).astype(np.float32)
     return {"lane": bars.lane.astype(np.uint8), "begin": bars.begin, "end": bars.end, "height": height}

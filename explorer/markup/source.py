@@ -1,5 +1,6 @@
 """The source pane: each file's text, with figures in the margin and remarks under their lines."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -29,7 +30,7 @@ def source_pane(study: Study, around: str = "") -> Markup:
     if not files:
         return note("This program has no source text.")
     remarks, start = _remarks(study), _start(study)
-    places = [around, start, *remarks, *study.margin]
+    places = [around, start, *remarks, *itertools.islice(study.margin, _MOST_PLACES)]
     sections = (_SECTION.format(file.name, join(_rows(study, file, places, remarks))) for file in files)
     titles = join(Markup('<span title="{}">{}</span>').format(doc, title) for title, doc in FIGURES.items())
     return _PANE.format(

@@ -20,7 +20,7 @@ class SourceView(View):
         self.axis, self.studying = TimeAxis(), Studying(store)
         self.gantt = Gantt(self.axis, 190)
         self.axis.follow(self.gantt)
-        tie_to_source(self.gantt, self.axis, store, self.studying)
+        self._retie = tie_to_source(self.gantt, self.axis, store, self.studying)
         self._legend = html()
         self._chart = column(self._legend, self.pane(self.gantt))
         self._gains, self._waits, self._callers = (Clickable(self._go_to) for _ in range(3))
@@ -40,8 +40,14 @@ class SourceView(View):
         self._chart.visible = trace is not None
         self.gantt.show(result)
         self.axis.fit(self.gantt.length or self.axis.length, (self.store.scene, trace and (trace.block, trace.item)))
-        self._legend.object = tables.gantt_legend(trace, with_fifos=False) if trace else ""
-        self.studying.start(result)
+        self._retie()
+        self.store.jobs.later(self._refresh_the_rest)
+
+    def _refresh_the_rest(self) -> None:
+        """Once the Gantt chart is painted."""
+        if self._is_open and (result := self.store.result) and not self.store.stale:
+            self._legend.object = tables.gantt_legend(result.trace, with_fifos=False) if result.trace else ""
+            self.studying.start(result)
 
     def open(self) -> Any:
         self._stale = True  # its study may have been stopped half-way

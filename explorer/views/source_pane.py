@@ -1,5 +1,6 @@
 """The parts of the Source view. Each follows the store and a `Studying`, so a layout may place them anywhere."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import param
@@ -58,11 +59,11 @@ class SourcePane(Scripted):
         self.chosen = {"key": key}
 
 
-def tie_to_source(gantt: Gantt, axis: TimeAxis, store: Store, studying: Studying) -> None:
-    """A click on a bar sets the store's `line`, and that line's bars are lit."""
+def tie_to_source(gantt: Gantt, axis: TimeAxis, store: Store, studying: Studying) -> Callable[[], None]:
+    """A click on a bar sets the store's `line`, whose bars are lit. Call the result when the chart has a new run."""
     bars = LineBars(gantt, axis)
 
-    def follow(*_: object) -> None:
+    def follow() -> None:
         study = studying.study
         bars.show(study.sources if study and study.result.trace is gantt.trace else None)
         bars.light(store.line)
@@ -72,6 +73,11 @@ def tie_to_source(gantt: Gantt, axis: TimeAxis, store: Store, studying: Studying
         if event.x is not None and event.y is not None:
             store.line = bars.line_at(round(event.y), event.x)
 
-    studying.param.watch(follow, ["study", "renewed"])
+    def follow_text(event: Any) -> None:
+        if event.old is None or event.old.sources is not event.new.sources:
+            follow()
+
+    studying.param.watch(follow_text, "study")
     store.param.watch(lambda _: bars.light(store.line), "line")
     gantt.figure.on_event(Tap, tapped)
+    return follow

@@ -1,7 +1,5 @@
 """Works out a run's `Study` in the background, step by step, for the parts that show it."""
 
-from typing import Any
-
 import param
 
 from explorer.markup.source import source_pane
@@ -14,7 +12,6 @@ class Studying(param.Parameterized):
     """It works only between `start` and `stop`, and stops by itself when the settings change."""
 
     study: Study | None = param.Parameter(doc="Of the last result, as far as it has got.")  # type: ignore[assignment]
-    renewed: Any = param.Event(doc="Another result has come, whose study is on its way.")
 
     def __init__(self, store: Store) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -30,13 +27,8 @@ class Studying(param.Parameterized):
             self._arrived(self.study)
             return
 
-        def read(_: object) -> Study:
-            source_pane(study := begun(result, self.study))  # colours the text, off the event loop
-            return study
-
-        self.param.trigger("renewed")
         self._label = "Reading the source"
-        self._store.jobs.start(self, read, self._arrived)
+        self._store.jobs.start(self, lambda _: _prepared(begun(result, self.study)), self._arrived)
 
     def stop(self) -> None:
         self._store.jobs.cancel(self, self._go_on)
@@ -50,6 +42,12 @@ class Studying(param.Parameterized):
             self._store.jobs.later(self._go_on, AFTER_THE_REPAINT)
 
     def _go_on(self) -> None:
-        if self.study and (step := self.study.next_step):
+        if (study := self.study) and (step := study.next_step):
             self._label = step.label
-            self._store.jobs.start(self, self.study.advanced, self._arrived)
+            self._store.jobs.start(self, lambda progress: _prepared(study.advanced(progress)), self._arrived)
+
+
+def _prepared(study: Study) -> Study:
+    """Fills the caches of the pane's colours and margin, off the event loop."""
+    source_pane(study)
+    return study

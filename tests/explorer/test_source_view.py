@@ -151,3 +151,12 @@ def test_a_kernel_that_does_not_compile_has_the_error_at_its_line(tmp_path):
 def test_a_users_file_is_told_from_our_namesake(tmp_path):
     (path := tmp_path / "softmax.py").write_bytes((KERNELS / "attention/attention.py").read_bytes())
     assert {f"{tmp_path.name}/softmax.py", "lang/softmax.py"} <= Sources(simulate(load_kernel(path)())).files.keys()
+
+
+def test_a_rule_that_names_only_stages_stands_at_their_accesses():
+    result = simulate(Attention(s1=4096, qk_preload=8))
+    sources, (finding,) = Sources(result), result.findings
+    assert not finding.instructions
+    write, read = map(sources.text, sources.named_by(finding))
+    assert write.startswith("c.exp(")
+    assert read.startswith("c.rowmul(")
