@@ -11,7 +11,7 @@ from sim.lang.config import Config, Value, sizes_of
 from sim.program.instructions import ON_CHIP
 from sim.support.errors import InputError
 
-_MOST_INSTRUCTIONS = 500_000  # to which a small problem is stretched
+_MOST_INSTRUCTIONS = 200_000  # to which a small problem is stretched
 _STRETCHES = (64, 16, 4)  # enough to take every ring round, and to give each core group several items
 
 

@@ -12,6 +12,7 @@ from sim.answers.run import ChipLike, Subject, simulate
 from sim.answers.shapes import other_shapes
 from sim.chips import load_chip
 from sim.lang.config import Config
+from sim.patching.callers import Callers
 from sim.support.errors import InputError
 from sim.support.progress import Progress, counted, unreported
 from sim.sync.changes import NEEDED, REMOVABLE, REMOVE, REPLACEABLE, Edit, edits_of
@@ -70,15 +71,19 @@ def sync_of(result: Result, *, cases: Iterable[Case] = (), progress: Progress | 
     distinct = {(each.config, each.chip): each for each in problems}
     others = [each for key, each in distinct.items() if key != (result.config, result.chip)]
     files = files_to_patch(result.config, result.proof.program.language if result.proof else "python")
-    found = study_of(result, others, lambda edit: not files.obstacle(edit), progress or unreported)
+    callers = Callers(files, {site for _, site in result.proof.program.lines()} if result.proof else ())
+    found = study_of(result, others, callers.can_edit, progress or unreported)
 
     def make_patch() -> Patch:
-        patch = Patcher(result, others, files).patch(found.changes, found.by_hand, found.unrepaired)
+        patch = Patcher(result, others, files).patch(
+            list(map(callers.placed, found.changes)), found.by_hand, found.unrepaired
+        )
         named = {edit.line for edit in edits_of([*found.changes, *found.by_hand])}
         idle = [
-            f"{each.line} is {each.status} by itself, and would gain nothing more. It is not in the patch, since {why}."
+            f"{each.line} is {each.status} by itself, and would gain nothing more. "
+            f"It is not in the patch, since {files.obstacle(edit)}."
             for each in found.lines
-            if each.change and each.line not in named and (why := files.obstacle(Edit(REMOVE, each.line)))
+            if each.change and each.line not in named and not callers.can_edit(edit := Edit(REMOVE, each.line))
         ]
         return dataclasses.replace(patch, by_hand=[*patch.by_hand, *idle])
 

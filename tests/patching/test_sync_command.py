@@ -126,6 +126,16 @@ def test_cpp_is_mended_and_what_lies_in_a_macro_is_described(command, compiler):
     assert any("twice.cpp:9" in each and "macro" in each for each in record["patch"]["by_hand"])
 
 
+def test_a_barrier_helper_in_a_header_loses_its_call_and_not_its_body(command, compiler):
+    Path("drain.h").write_text("inline void Drain() { pipe_barrier(PIPE_ALL); }\n")
+    text = CPP.replace("using namespace pto;", 'using namespace pto;\n#include "drain.h"')
+    text = text.replace("    TSTORE(first, a);", "    Drain();\n    TEXP(b, b);\n    Drain();\n    TSTORE(first, a);")
+    Path("twice.cpp").write_text(text)
+    diff = command("sync --patch --kernel twice.cpp --launch vector --call", "twice(x, out)").out
+    assert "\n-    Drain();\n" in diff
+    assert "a/drain.h" not in diff
+
+
 def test_a_kernel_that_hangs_gets_no_patch(command):
     status, out, err = command("sync --patch --s1 6144 --qk-preload 13")
     assert (status, out) == (1, "")
