@@ -30,7 +30,7 @@ LAYERS = [
     "sim.frontends",
     "sim.offers",
     "sim.lang",
-    "sim.sync",
+    "sim.waits",
     "sim.checker",
     "sim.interpreter",
     "sim.engine",

@@ -10,7 +10,7 @@ from sim import Result
 from sim.analysis.lines import LineCost
 from sim.answers.synchronisation import SyncLine
 from sim.checker.findings import OK
-from sim.sync.changes import NEEDED
+from sim.waits.changes import NEEDED
 
 FIGURES = {
     "count": "The instructions that it issues in the whole launch",

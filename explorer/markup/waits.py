@@ -7,7 +7,7 @@ from markupsafe import Markup
 from explorer.markup.elements import heading, join, note, table, tag
 from explorer.markup.line_tables import gain_of, line_link
 from explorer.study import Study
-from sim.sync.changes import NEEDED
+from sim.waits.changes import NEEDED
 
 _MOST_ROWS, _MOST_CHANGES, _MOST_OF_A_DIFF = 12, 8, 2000
 _SIGNS = {"+": "fa-added", "-": "fa-removed", "@": "fa-note"}

@@ -21,7 +21,7 @@ from sim.patching.text import Uneditable, spell
 from sim.support.errors import InputError
 from sim.support.files import decode
 from sim.support.progress import counted
-from sim.sync.changes import REMOVE, REPLACE, Change, edits_of
+from sim.waits.changes import REMOVE, REPLACE, Change, edits_of
 
 _MOST_PROOFS = 12  # in search of the changes that hold, if not all do
 

@@ -15,7 +15,7 @@ from sim.lang.config import Config
 from sim.patching.callers import Callers
 from sim.support.errors import InputError
 from sim.support.progress import Progress, counted, unreported
-from sim.sync.changes import NEEDED, REMOVABLE, REMOVE, REPLACEABLE, Edit, edits_of
+from sim.waits.changes import NEEDED, REMOVABLE, REMOVE, REPLACEABLE, Edit, edits_of
 
 Case = Config | tuple[Config, ChipLike]
 

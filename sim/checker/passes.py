@@ -322,3 +322,46 @@ def find_unordered(
             count += 1
             has_data[cell] |= how[mine] != READS
             unwritten[run] |= not has_data[cell]
+
+
+@helper
+def _raise_to(table: Any, step: int, column: int, earlier: int) -> None:
+    table[step, column] = max(table[step, column], earlier)
+
+
+@compiled
+def find_needs(
+    order: Any, lane: Any, parted: Any, first: Any, access: Any, firsts: Any, cells: Any,
+    written: Any, read: Any, needs: Any,
+) -> None:  # fmt: skip
+    """`needs[step, lane]` is the last access of that lane which `find_races` would hold against the step.
+
+    For its own lane that is a possible hazard. A last column has the last one of its own lane, up to `parted[step]`,
+    that it depends on in any way.
+    """
+    for step in order:
+        for mine in range(first[step], first[step + 1]):
+            own = access[mine]
+            for place in range(firsts[own.footprint], firsts[own.footprint + 1]):
+                cell = cells[place]
+                # The last write; the lanes' adds, unless this is one; and their reads, unless this is one.
+                for each in range(-1, 2 * ALL_LANES if own.role != ATOMIC else ALL_LANES):
+                    other = written[cell] if each < 0 else read[cell, each]
+                    if other < 0 or access[other].step == step or (0 <= each < ALL_LANES and not own.writes):
+                        continue
+                    if lane[access[other].step] != lane[step]:
+                        _raise_to(needs, step, lane[access[other].step], other)
+                        continue
+                    if access[other].step <= parted[step]:
+                        _raise_to(needs, step, ALL_LANES, other)
+                    is_exposed = 0 < own.role < SCRATCH and (each < 0 or (each >= ALL_LANES and own.writes))
+                    if is_exposed and access[other].role != SCRATCH:
+                        _raise_to(needs, step, lane[step], other)
+                if not own.writes:
+                    read[cell, lane[step]] = mine
+                elif own.role == ATOMIC:
+                    read[cell, ALL_LANES + lane[step]] = mine
+                else:
+                    written[cell] = mine
+                    for each in range(2 * ALL_LANES):
+                        read[cell, each] = NONE

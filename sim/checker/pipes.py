@@ -50,7 +50,18 @@ def _traits(instruction: Instruction, vectors_overlap: bool) -> tuple[int, int, 
 
 def settled(graph: Graph, clocks: Small) -> Small:
     """For each step: the last one of its pipe that has surely ended, or that enough work hides, when it starts."""
-    table, found = traits(graph.program), np.empty(len(graph.lane), np.int32)
+    return _settled(graph, clocks, traits(graph.program))
+
+
+def parted(graph: Graph, clocks: Small) -> Small:
+    """For each step: the last one of its pipe that the kernel's own barriers and signals have made end by then."""
+    table = np.zeros_like(traits(graph.program))
+    table["bars"] = traits(graph.program)["bars"]
+    return _settled(graph, clocks, table)
+
+
+def _settled(graph: Graph, clocks: Small, table: NDArray[Any]) -> Small:
+    found = np.empty(len(graph.lane), np.int32)
     barred = _LANE_OF[graph.cores, table["bars"][graph.distinct]]
     last, latest = np.full((2, ALL_LANES), NONE, np.int32)
     work = np.empty(len(graph.lane), np.int32)

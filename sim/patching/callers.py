@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from sim.patching.files import Files
 from sim.program.sites import Frame, Site
-from sim.sync.changes import REMOVE, REPLACE, Change, Edit, lines_of
+from sim.waits.changes import REMOVE, REPLACE, Change, Edit, lines_of
 
 
 class Callers:

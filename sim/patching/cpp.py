@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from sim.patching.text import INSTEAD, Splice, Text, Uneditable, by_place, chosen, spell
-from sim.sync.changes import AFTER, BEFORE, Edit
+from sim.waits.changes import AFTER, BEFORE, Edit
 
 _REST_OF_LINE = r"(?:\\\r?\n|[^\r\n])*"
 _NOT_CODE = re.compile(

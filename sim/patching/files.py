@@ -12,7 +12,7 @@ from sim.patching.diffs import unified_diff
 from sim.patching.listing import ListingText
 from sim.patching.python import PythonText
 from sim.patching.text import Text, Uneditable
-from sim.sync.changes import Edit
+from sim.waits.changes import Edit
 
 _LANGUAGES: dict[str, type[Text]] = {"c++": CppText, "python": PythonText, "listing": ListingText}
 

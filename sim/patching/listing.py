@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from sim.patching.text import Splice, Text, by_place
 from sim.program.spelling import spell_instruction
-from sim.sync.changes import Edit
+from sim.waits.changes import Edit
 
 
 class ListingText(Text):

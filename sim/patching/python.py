@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from sim.patching.text import INSTEAD, Splice, Text, Uneditable, by_place, chosen, spell
 from sim.program.instructions import Instruction, wait_event
-from sim.sync.changes import AFTER, BEFORE, Edit
+from sim.waits.changes import AFTER, BEFORE, Edit
 
 _SYNCHRONISING = {
     *("barrier", "settle", "set", "wait", "sync"),

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 from sim.checker.remedies import SPELLINGS
 from sim.program.instructions import Instruction
 from sim.support.files import lines_of
-from sim.sync.changes import AFTER, BEFORE, Edit
+from sim.waits.changes import AFTER, BEFORE, Edit
 
 INSTEAD = "instead"
 S = TypeVar("S")  # a statement

@@ -9,7 +9,7 @@ import pytest
 import sim
 from sim.answers.patches import Patcher, Problem, files_to_patch
 from sim.program.sites import Frame
-from sim.sync.changes import REMOVE, Change, Edit
+from sim.waits.changes import REMOVE, Change, Edit
 
 KERNEL = """from sim.lang import Constants, Kernel, constant, fp32
 

@@ -12,7 +12,7 @@ from sim.patching.python import PythonText
 from sim.patching.text import Uneditable
 from sim.program.instructions import set_event, wait_event
 from sim.program.sites import Frame
-from sim.sync.changes import AFTER, BEFORE, REMOVE, REPLACE, Edit
+from sim.waits.changes import AFTER, BEFORE, REMOVE, REPLACE, Edit
 
 EVENT = (set_event("V", "MTE3", 2), wait_event("V", "MTE3", 2))
 SET, WAIT = (f"{op}_flag(PIPE_V, PIPE_MTE3, EVENT_ID2);" for op in ("set", "wait"))

@@ -15,7 +15,7 @@ REMOVE, REPLACE, BEFORE, AFTER = "remove", "replace", "before", "after"
 
 
 class Edit(NamedTuple):
-    """REMOVE and REPLACE take away all synchronisation that the line issues, also through calls, and none of its work."""
+    """REMOVE and REPLACE take all synchronisation that the line issues, also through calls, and no work."""
 
     action: str
     line: Frame  # without its function
