@@ -96,6 +96,15 @@ def test_the_patch_is_alone_on_standard_output_and_holds_for_every_case(command,
         assert command(f"check --kernel mine.py --set {constants}").status == 0
 
 
+@needs_patch
+def test_an_event_that_only_a_later_case_misses_is_added(command, mine):
+    mine.write_text(KERNEL.replace('c.sync("MTE3", "MTE2")', "pass"))
+    Path("cases.csv").write_text("tiles\n1\n4\n")
+    status, out, _ = command("sync --kernel mine.py --cases cases.csv --patch")
+    apply(out)
+    assert (status, command("check --kernel mine.py --cases cases.csv").status) == (1, 0)
+
+
 def test_a_change_that_fails_its_fresh_proof_is_left_out(mine):
     config = sim.load_kernel(mine)()
     result = sim.simulate(config)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, add_listings, jobs
 from explorer.cli.output import named, print_heading, print_json, print_lines, print_table, progress_bar
 from sim import Sync, check, sync
-from sim.checker.findings import DEADLOCK, OK, REJECTED
+from sim.checker.findings import OK
 
 
 def register(commands: Commands) -> None:
@@ -54,11 +54,11 @@ def _print_table(found: Sync) -> None:
 
 
 def _print_patch(cases: Sequence[Job], args: argparse.Namespace) -> int:
-    """One for all the cases of a kernel. It is timed on the first that finishes."""
-    verdicts = [check(each.config, each.chip).verdict for each in cases] if cases[1:] else []
-    job = next(
-        (each for each, word in zip(cases, verdicts, strict=False) if word not in (REJECTED, DEADLOCK)), cases[0]
-    )
+    """One for all the cases of a kernel. It is timed on the first that races, or else on the first that is ok."""
+    checks = [check(each.config, each.chip) for each in cases] if cases[1:] else []
+    verdicts = [each.verdict for each in checks]
+    racing = [any(found.rule == "race" and found.verdict != OK for found in each.findings) for each in checks]
+    job = cases[racing.index(True) if any(racing) else verdicts.index(OK) if OK in verdicts else 0]
     found = _studied(job, cases, args)
     if args.json:
         print_json(named(job, found.to_dict() | {"patch": found.patch.to_dict()}))
