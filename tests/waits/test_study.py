@@ -1,0 +1,116 @@
+"""Each verdict is held against the checker's own, on the program that the change makes."""
+
+import pytest
+
+import sim
+from sim.answers.sync_study import study_of
+from sim.kernels.minimal.minimal import Exp
+from sim.waits.changes import REMOVE, Edit, edited, edits_of
+from tests.checker.programs import Editor, kernel_of
+
+
+def studied(config, **options):
+    return study_of(sim.simulate(config), **options)
+
+
+def statuses(config, **options):
+    return [line.status for line in studied(config, **options).lines]
+
+
+def errors(program):
+    return [finding.rule for finding in sim.check(program).findings if finding.rule != "output-incomplete"]
+
+
+def with_other_tile(self):
+    self.other = self.buffer("UB", "other", 64, 64)
+
+
+def test_a_barrier_between_two_pipes_becomes_their_event_on_a_free_id():
+    def vector(self, c):
+        c.sync("MTE2", "V")
+        c.load(self.tile, self.x)
+        c.barrier()
+        c.exp(self.tile, self.tile)
+
+    idle, barrier = studied(kernel_of(vector=vector)).lines
+    assert (idle.status, barrier.status) == ("removable", "replaceable")
+    assert "a race on tile in UB between load on vec0.MTE2" in barrier.reason
+    made = [(each.op, *each.event, each.flag) for each in barrier.change.edits[0].instructions]
+    assert made == [("set", "MTE2", "V", 1), ("wait", "MTE2", "V", 1)]
+
+
+@pytest.mark.parametrize(("pipe", "kept"), [("V", "needed"), ("ALL", "replaceable")])
+@pytest.mark.parametrize("use", ["reads its result", "overwrites its source", "none"])
+def test_dependent_vector_instructions_stay_parted_however_long(pipe, kept, use):
+    def vector(self, c):
+        c.load(self.tile, self.x)
+        c.sync("MTE2", "V")
+        c.exp(self.other[:32], self.tile[:32])
+        c.barrier(pipe)
+        c.exp(
+            self.tile[:32] if use == "overwrites its source" else self.other[32:],
+            self.other[:32] if use == "reads its result" else self.tile[32:],
+        )
+
+    assert statuses(kernel_of(with_other_tile, vector=vector)) == ["needed", "removable" if use == "none" else kept]
+
+
+def test_of_two_lines_that_stand_in_for_each_other_one_stays():
+    def vector(self, c):
+        c.load(self.tile, self.x)
+        c.sync("MTE2", "V")
+        c.barrier()
+        c.exp(self.tile, self.tile)
+
+    config = kernel_of(vector=vector)
+    found = studied(config)
+    assert [line.status for line in found.lines] == ["removable", "removable"]
+    assert errors(edited(sim.record(config), edits_of(found.changes))) == []
+    assert errors(edited(sim.record(config), [Edit(REMOVE, line.line) for line in found.lines])) == ["race"]
+
+
+def test_a_wait_that_only_a_longer_problem_needs_is_kept():
+    short = Exp(rows=64, block_rows=64)
+    assert statuses(short).count("removable") == 4
+    lines = studied(short, others=[("more rows", Exp(), sim.load_chip("910B2"))]).lines
+    assert {line.status for line in lines} == {"needed"}
+    assert sum("for more rows" in line.reason for line in lines) == 4
+
+
+@pytest.mark.parametrize(
+    "config", [sim.Attention(s0=128, s1=1024), sim.Layer(), sim.Matmul()], ids=lambda config: config.kernel
+)
+def test_the_checker_agrees_on_our_kernels(config):
+    program, found = sim.record(config), studied(config)
+    before, changes = errors(program), {line.change: line for line in found.lines if line.change}
+    assert changes
+    for change, line in changes.items():
+        after = sim.simulate(edited(program, change.edits))
+        assert [finding.rule for finding in after.findings] == before
+        assert after.time_us == pytest.approx(line.time_us)
+    assert errors(edited(program, edits_of(found.changes))) == before
+    alone = [line for line in found.lines if line.reason.startswith("It guards against a race") and not line.change]
+    assert alone
+    assert all("race" in errors(edited(program, [Edit(REMOVE, line.line)])) for line in alone)
+
+
+def test_missing_events_are_added_and_cost_no_more_than_those_that_were_lost():
+    whole = sim.record(Exp())
+    racy = edited(whole, [Edit(REMOVE, line.line) for line in studied(Exp()).lines])
+    found = studied(racy)
+    assert "race" in errors(racy)
+    assert {each.op for edit in edits_of(found.changes) for each in edit.instructions} == {"set", "wait"}
+    assert errors(edited(racy, edits_of(found.changes))) == found.unrepaired == []
+    assert found.time_after_us <= 1.01 * sim.simulate(whole).time_us
+    refused = studied(racy, can_edit=lambda edit: False)
+    assert (refused.changes, len(refused.by_hand)) == ([], len(found.changes))
+
+
+def test_nothing_is_removable_in_a_kernel_that_hangs():
+    editor = Editor(Exp())
+    assert set(statuses(editor.without("vec0", "set MTE2 V 0").listing)) == {"needed"}
+
+
+def test_a_long_listing_is_refused():
+    with pytest.raises(sim.InputError, match="list a shorter problem"):
+        studied(Editor(sim.Attention(s1=16384)).listing)
