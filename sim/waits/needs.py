@@ -19,8 +19,9 @@ from sim.checker.pipes import parted, settled
 from sim.checker.tokens import token_findings
 from sim.program.instructions import LANES, SCALAR_UNIT
 from sim.program.program import Ints, Program
-from sim.program.sites import Site
-from sim.program.steps import WORK
+from sim.program.sites import Frame, Site
+from sim.program.steps import AWAIT, SEND, SIGNAL, WORK
+from sim.waits.changes import lines_of
 
 _PIPE_OF_LANE = np.array([*(pipe for _, pipe in LANES), *[SCALAR_UNIT] * (ALL_LANES - len(LANES))])
 _DEPENDENT = ALL_LANES  # in place of a lane: two vector instructions, which the vendor's manual wants parted
@@ -143,6 +144,28 @@ class Needs:
         is_across = self.cores(pairs.earlier) != self.cores(pairs.later)
         distance = np.where(is_across, len(self.order.work), abs(pairs.later - pairs.earlier))
         return pairs.where(np.lexsort((distance, is_within, pairs.lane == _DEPENDENT))[:1])
+
+    def beside(self, pairs: Pairs, line: Frame) -> Pairs:
+        """Those that end soonest after one of the line's waits, or start latest before one of its sets. Or else all."""
+        graph, far = self.graph, len(self.graph.lane)
+        is_own = np.array([line in lines_of(site) for site in graph.steps.distinct_sites])
+        own, (earlier, later) = (
+            np.flatnonzero(is_own[graph.sites[graph.instruction]]),
+            self.order.work[np.stack(pairs[:2])],
+        )
+        distance = np.full(len(later), far)
+        for lane in np.unique(graph.lane[own]).tolist():
+            steps = own[graph.lane[own] == lane]
+            waits = np.append(-far, steps[graph.kind[steps] == AWAIT])
+            sets = np.append(steps[np.isin(graph.kind[steps], (SIGNAL, SEND))], 2 * far)
+            since, until = (
+                later - waits[np.searchsorted(waits, later) - 1],
+                sets[np.searchsorted(sets, earlier)] - earlier,
+            )
+            np.minimum(distance, since, out=distance, where=graph.lane[later] == lane)
+            np.minimum(distance, until, out=distance, where=graph.lane[earlier] == lane)
+        distance[graph.lane[earlier] == graph.lane[later]] = far
+        return pairs.where(distance == distance.min())
 
     def told(self, pairs: Pairs) -> str:
         """What is at stake in the nearest of them, as a noun."""

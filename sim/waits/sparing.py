@@ -32,7 +32,9 @@ def judged(group: Group, trials: Sequence[Trials], time: Timer) -> Iterator[Judg
     for line in group.lines:
         others = _named([each for each in group.lines if each != line])
         if not change:
-            yield Judged(line, NEEDED, f"{f'With {others}, it' if others else 'It'} guards against {against}.")
+            assert against
+            reason = f"It guards against {against.at(line if others else None)}."
+            yield Judged(line, NEEDED, reason + f" It could go only together with {others}." * bool(others))
         elif against:
             yield Judged(line, REPLACEABLE, change.reason, time_us, change)
         else:
@@ -87,7 +89,7 @@ def _change(group: Group, trials: Trials, made: Edits, fault: Callable[[Edits], 
         if not fault(made + replacement(fewer := [each for each in pairs if each != pair])):
             pairs = fewer
     words = " and ".join(f"a barrier on {a}" if a == b else f"an event from {a} to {b}" for a, b in pairs)
-    return Change(replacement(pairs), f"It guards against {against}. For that, {words} would do.")
+    return Change(replacement(pairs), f"It guards against {against.at()}. For that, {words} would do.")
 
 
 def quickest(groups: Sequence[Group], trials: Trials, time: Timer, can_edit: Editable) -> list[Change]:

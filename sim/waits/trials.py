@@ -9,10 +9,11 @@ from sim.checker.deadlock import deadlock
 from sim.checker.findings import Finding
 from sim.program.instructions import EVENT_IDS, SCALAR_UNIT, Instruction, set_event, wait_event
 from sim.program.program import Program
+from sim.program.sites import Frame
 from sim.program.steps import steps_of
 from sim.support.progress import stop_if_asked
 from sim.waits.changes import Edit, edited
-from sim.waits.needs import Needs, Order
+from sim.waits.needs import Needs, Order, Pairs
 
 Edits = tuple[Edit, ...]
 
@@ -35,9 +36,12 @@ class Fault(NamedTuple):
     words: str  # a noun
     subject: str
     pipes: frozenset[tuple[str, str]] = frozenset()  # of the pairs on one core that are then out of order
+    lost: tuple[Needs, Pairs] | None = None
 
-    def __str__(self) -> str:
-        return f"{self.words}, for {self.subject}" if self.subject else self.words
+    def at(self, line: Frame | None = None) -> str:
+        """In words. Of many races, it names one next to the line."""
+        words = self.lost[0].told(self.lost[0].beside(self.lost[1], line)) if self.lost and line else self.words
+        return f"{words}, for {self.subject}" if self.subject else words
 
 
 class _Guard:
@@ -64,7 +68,7 @@ class _Guard:
             if len((lost := needs.lost(order)).later):
                 own = lost.where(needs.cores(lost.earlier) == needs.cores(lost.later))
                 pipes = frozenset(zip(needs.pipes(own.earlier), needs.pipes(own.later), strict=True))
-                return Fault(needs.told(lost), name, pipes)
+                return Fault(needs.told(lost), name, pipes, (needs, lost))
             if warning := needs.new_warning(order):
                 return Fault(_quoted(warning), name)
         found = between_blocks(program) if program.has_meetings else ()

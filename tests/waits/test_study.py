@@ -1,5 +1,7 @@
 """Each verdict is held against the checker's own, on the program that the change makes."""
 
+import re
+
 import pytest
 
 import sim
@@ -89,7 +91,7 @@ def test_the_checker_agrees_on_our_kernels(config):
         assert [finding.rule for finding in after.findings] == before
         assert after.time_us == pytest.approx(line.time_us)
     assert errors(edited(program, edits_of(found.changes))) == before
-    alone = [line for line in found.lines if line.reason.startswith("It guards against a race") and not line.change]
+    alone = [line for line in found.lines if re.fullmatch(r"It guards against a race .*\)\.", line.reason)]
     assert alone
     assert all("race" in errors(edited(program, [Edit(REMOVE, line.line)])) for line in alone)
 
@@ -104,6 +106,13 @@ def test_missing_events_are_added_and_cost_no_more_than_those_that_were_lost():
     assert found.time_after_us <= 1.01 * sim.simulate(whole).time_us
     refused = studied(racy, can_edit=lambda edit: False)
     assert (refused.changes, len(refused.by_hand)) == ([], len(found.changes))
+
+
+def test_lines_that_go_together_each_name_their_own_race():
+    config = sim.Attention(s0=128, s1=1024)
+    shared = [line.reason for line in studied(config).lines if "only together with" in line.reason]
+    for buffer in ("K in L1", "V in L1", "input in UB", "fp16 P in UB"):
+        assert any(f"a race on {buffer} " in reason for reason in shared)
 
 
 def test_nothing_is_removable_in_a_kernel_that_hangs():
