@@ -71,7 +71,7 @@ class _Guard:
                 return Fault(needs.told(lost), name, pipes, (needs, lost))
             if warning := needs.new_warning(order):
                 return Fault(_quoted(warning), name)
-        found = between_blocks(program) if program.has_meetings else ()
+        found = between_blocks(program) if self._subject.program.has_meetings else ()  # it may have lost its last
         return next((Fault(_quoted(each), name) for each in found if _identity(each) not in self._between), None)
 
 

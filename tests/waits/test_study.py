@@ -1,5 +1,6 @@
 """Each verdict is held against the checker's own, on the program that the change makes."""
 
+import dataclasses
 import re
 
 import pytest
@@ -7,8 +8,11 @@ import pytest
 import sim
 from sim.answers.sync_study import study_of
 from sim.kernels.minimal.minimal import Exp
+from sim.program.instructions import barrier
+from sim.program.sites import Frame
 from sim.waits.changes import REMOVE, Edit, edited, edits_of
 from tests.checker.programs import Editor, kernel_of
+from tests.checker.test_meetings import READY, get, launch, meet, put
 
 
 def studied(config, **options):
@@ -34,10 +38,10 @@ def test_a_barrier_between_two_pipes_becomes_their_event_on_a_free_id():
         c.barrier()
         c.exp(self.tile, self.tile)
 
-    idle, barrier = studied(kernel_of(vector=vector)).lines
-    assert (idle.status, barrier.status) == ("removable", "replaceable")
-    assert "a race on tile in UB between load on vec0.MTE2" in barrier.reason
-    made = [(each.op, *each.event, each.flag) for each in barrier.change.edits[0].instructions]
+    idle, full = studied(kernel_of(vector=vector)).lines
+    assert (idle.status, full.status) == ("removable", "replaceable")
+    assert "a race on tile in UB between load on vec0.MTE2" in full.reason
+    made = [(each.op, *each.event, each.flag) for each in full.change.edits[0].instructions]
     assert made == [("set", "MTE2", "V", 1), ("wait", "MTE2", "V", 1)]
 
 
@@ -113,6 +117,17 @@ def test_lines_that_go_together_each_name_their_own_race():
     shared = [line.reason for line in studied(config).lines if "only together with" in line.reason]
     for buffer in ("K in L1", "V in L1", "input in UB", "fp16 P in UB"):
         assert any(f"a race on {buffer} " in reason for reason in shared)
+
+
+@pytest.mark.parametrize(("shift", "status"), [(1, "needed"), (4, "removable")])
+def test_a_meeting_is_needed_only_if_blocks_share_bytes(shift, status):
+    program = launch(lambda b: [*READY, put(b), barrier("ALL"), *meet(), get((b + shift) % 4)])
+    templates = [
+        each._replace(sites=tuple((Frame("k.cpp", line),) for line in range(len(each.instructions))))
+        for each in program.templates
+    ]
+    lines = studied(dataclasses.replace(program, templates=templates)).lines
+    assert [line.status for line in lines[-2:]] == [status] * 2
 
 
 def test_nothing_is_removable_in_a_kernel_that_hangs():
