@@ -107,7 +107,10 @@ class Tab:
         self.page.get_by_role("button", name=button, exact=True).click()
 
     def show(self, tab: str) -> None:
-        self.page.locator(".bk-tab", has_text=tab).click()
+        """Open a view by its title, through its question's menu unless that question is open."""
+        entry = f'[role][data-key="{tab}"]'
+        self.page.locator(f".fa-group:has({entry}), .fa-tabs {entry}").hover()
+        self.page.locator(entry).click()
 
     def settle(self) -> None:
         """Wait until no job is announced and the page has stopped changing."""

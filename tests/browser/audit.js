@@ -29,7 +29,7 @@
   const texts = elements.filter((each) => String(each.matches("button") ? each.textContent : own_text(each)).trim() && !each.closest(":disabled"))
   for (const element of texts) judge(label(element), getComputedStyle(element).color, behind(element))
 
-  const controls = elements.filter((each) => each.matches("button, input, select, textarea, .bk-tab, tr[data-key]") && !each.disabled)
+  const controls = elements.filter((each) => each.matches("button, input, select, textarea, tr[data-key]") && !each.disabled)
   for (const control of controls) {
     control.scrollIntoView({block: "center"})
     const box = control.getBoundingClientRect(), x = box.left + box.width / 2, y = box.top + box.height / 2

@@ -213,7 +213,7 @@ def test_the_zoom_is_bounded_and_starts_afresh_for_another_block_or_an_example(t
 
     def open_example():
         tab.click("Causal imbalance")
-        expect(tab.page.locator(".bk-tab.bk-active")).to_have_text("Blocks")
+        expect(tab.page.locator(".fa-tab[aria-selected=true]")).to_have_text("Blocks")
         tab.show("Timeline")
 
     whole, part = "model.start === 0 && model.end === model.reset_end", "model.end < model.reset_end"

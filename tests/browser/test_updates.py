@@ -61,7 +61,7 @@ def test_a_slow_run_marks_the_old_figures_and_dims_the_tabs_until_a_newer_change
     (tmp_path / "app.py").write_text(HELD_APP)
     with panel_serve(str(tmp_path / "app.py")) as url:
         tab.open(f"{url}/app?s0=256&tab=compare")
-        tabs = tab.page.locator(".bk-panel-models-tabs-Tabs")
+        tabs = tab.page.locator(".fa-stage")
         (tmp_path / "hold").touch()
         tab.enter("S1", 4096)
         expect(tab.page.locator(".fa-outdated")).to_contain_text("previous configuration")
@@ -106,7 +106,7 @@ def test_back_and_forward_restore_the_constants_the_tab_and_the_block(tab, app):
     expect(page).to_have_url(re.compile("tab=buffers"))
 
     page.go_back()
-    expect(page.locator(".bk-tab.bk-active")).to_have_text("Timeline")
+    expect(page.locator(".fa-tab[aria-selected=true]")).to_have_text("Timeline")
     expect(page.get_by_label("Block (0–3)")).to_have_value("1")
     page.go_back()
     expect(page.get_by_label("S1", exact=True)).to_have_value("1024")

@@ -21,7 +21,7 @@ def test_controls_take_a_click_text_can_be_read_and_no_chart_is_empty(tab, app, 
     theme, faults, seen = opening_theme, [], {"texts": 0, "controls": 0, "charts": 0}
     for title in TABS:
         tab.show(title)
-        expect(tab.page.locator(".bk-tab.bk-active")).to_have_text(title)
+        expect(tab.page.locator(".fa-tab[aria-selected=true]")).to_have_text(title)
         if title == "Search":
             tab.click("Map")
             tab.until("map", "model.get_length() > 0")

@@ -36,7 +36,7 @@ class Page:
         def within(part):
             if part.visible:
                 yield part
-                for child in [part[part.active]] if isinstance(part, pn.Tabs) else getattr(part, "objects", ()):
+                for child in getattr(part, "objects", ()):
                     yield from within(child)
 
         return [part for part in within(self.layout) if isinstance(part, kind)]
