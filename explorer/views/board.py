@@ -1,6 +1,6 @@
 """The user's own measurements beside the predictions, and a chip fitted to them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import panel as pn
 
@@ -11,7 +11,7 @@ from explorer.state import Store
 from explorer.views.answer import Answer
 from explorer.views.upload import Files, upload
 from explorer.views.view import View
-from explorer.views.widgets import button, column, control, download, html, on_edit, toolbar
+from explorer.views.widgets import button, cancel_button, column, control, download, html, on_edit, toolbar
 from sim import InputError, Result
 from sim.board.compare import Comparison, compare
 from sim.board.fit import Fit, fit
@@ -56,26 +56,16 @@ class BoardView(View):
         )
         self._fit = button("Fit the chip to them", self._start_fit, disabled=True)
         self._comparison = column(self.pane(self.chart), self._rows, visible=False)
-        cancel = button("Cancel", self._cancel, disabled=True)
-        store.jobs.param.watch(lambda _: cancel.param.update(disabled=not self._running), "running")
         store.param.watch(lambda _: self._show_fit(self.fitted.value), "setup")
         picker = upload(store, "Measurements", self._receive)
         self.layout = column(
-            toolbar(picker, self._op, self._fit, cancel),
+            toolbar(picker, self._op, self._fit, cancel_button(store, self.compared, self.fitted)),
             self.compared.status,
             self.fitted.status,
             self._notes,
             self._fit_part,
             self._comparison,
         )
-
-    @property
-    def _running(self) -> list[Answer[Any]]:
-        return [answer for answer in self.store.jobs.running if answer in (self.compared, self.fitted)]
-
-    def _cancel(self) -> None:
-        for answer in self._running:
-            answer.drop("Cancelled.")
 
     def _receive(self, files: Files) -> None:
         ((name, data),) = files.items()

@@ -1,4 +1,4 @@
-"""The layer on show, tuned at each of several lengths."""
+"""A layer, tuned at each of several lengths."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,19 +6,17 @@ from typing import Any
 from explorer.charts.chart import Chart
 from explorer.charts.lengths import LengthChart, Sample
 from explorer.charts.scatter import Point
-from explorer.markup.elements import heading, legend, microseconds, note, notes, table
+from explorer.markup.elements import legend, microseconds, note, notes, table
 from explorer.palette import BLUE, GREEN, ORANGE
 from explorer.state import Store
 from explorer.views.answer import Answer
 from explorer.views.clickable import Clickable
 from explorer.views.field import Field
-from explorer.views.models import ModelUpload
 from explorer.views.upload import Files, upload
-from explorer.views.widgets import button, column, html, row, toolbar
+from explorer.views.widgets import button, cancel_button, column, html, row, toolbar
 from sim import InputError
 from sim.formats.cases import parse_cases
-from sim.formats.models import parse_lengths
-from sim.kernels.registry import forms_of
+from sim.formats.models import layer_like, parse_lengths
 from sim.lang.config import Config, spell_value
 from sim.offers.facts import EVIDENCE_NOTES
 from sim.search.lengths import Length, shared_remarks, tune_lengths, varied_constants
@@ -41,32 +39,28 @@ class Lengths:
             hint="A number is a prefill, with S0 = S1. 512x8192 is 512 rows on 8192 keys.",
             width=220,
         )
-        self.picker, self.model = upload(store, "Or a CSV of lengths", self._receive), ModelUpload(store).layout
+        self.picker = upload(store, "Or a CSV of lengths", self._receive)
         self.times = LengthChart("Time against length", "time (µs)")
         self.shares = LengthChart("Share of the cubes' peak", "%")
         self.table, self._legend = Clickable(self._load), html()
         self._plots = column(row(pane(self.times), pane(self.shares)), self._legend, visible=False)
-        self.layout = column(
-            html(heading("This layer at several lengths")),
-            toolbar(self.typed, button(_START, self._start, primary=True), self.picker, self.model),
-            self.tuned.status,
-            self._plots,
-            self.table,
+        controls = toolbar(
+            self.typed, button(_START, self._start, primary=True), cancel_button(store, self.tuned), self.picker
         )
-        store.param.watch(self._follow, "setup")
-        self._follow()
+        self.layout = column(controls, self.tuned.status, self.table, self._plots)
 
-    def _follow(self, *_: object) -> None:
-        self.layout.visible = forms_of(self._store.setup.config).is_of_layers
+    @property
+    def _layer(self) -> Config:
+        return layer_like(self._store.setup.config)
 
     def _question(self) -> object:
         """Loading a row leaves it as it is."""
-        config, chip = self._store.setup
-        problem = (name for name, spec in config.constants().items() if spec.group == "Problem")
-        return type(config), {name: getattr(config, name) for name in problem if name not in self._varied}, chip
+        layer, chip = self._layer, self._store.setup.chip
+        problem = (name for name, spec in layer.constants().items() if spec.group == "Problem")
+        return type(layer), {name: getattr(layer, name) for name in problem if name not in self._varied}, chip
 
     def _parse(self, text: str) -> list[Config]:
-        return _few(parse_lengths(text, self._store.setup.config))
+        return _few(parse_lengths(text, self._layer))
 
     def _start(self) -> None:
         if not self.typed.error:
@@ -77,14 +71,14 @@ class Lengths:
 
     def _receive(self, files: Files) -> None:
         ((name, data),) = files.items()
-        base = self._store.setup.config
+        base = self._layer
         configs = _few([case.config for case in parse_cases(decode(data, name), base, name)])
         if any(type(config) is not type(base) for config in configs):
             raise InputError(f"{name} is of another kernel than {base.kernel}")
         self._ask(configs)
 
     def _ask(self, configs: Sequence[Config]) -> None:
-        base, chip = self._store.setup
+        base, chip = self._layer, self._store.setup.chip
         self._varied = varied_constants([base, *configs])
         self.tuned.ask(lambda progress: tune_lengths(configs, chip, progress))
 
@@ -117,7 +111,7 @@ class Lengths:
 
 def _few(configs: list[Config]) -> list[Config]:
     if len(configs) > _MOST_LENGTHS:
-        raise InputError(f"the page takes {_MOST_LENGTHS} lengths, not {len(configs):,}; `tune --cases` takes more")
+        raise InputError(f"the page takes {_MOST_LENGTHS} lengths at a time, not {len(configs):,}")
     return configs
 
 

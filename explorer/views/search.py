@@ -15,9 +15,8 @@ from explorer.updates import updating
 from explorer.views.answer import Answer
 from explorer.views.clickable import Clickable
 from explorer.views.field import Field
-from explorer.views.lengths import Lengths
 from explorer.views.view import View
-from explorer.views.widgets import button, column, control, html, on_edit, toolbar
+from explorer.views.widgets import button, cancel_button, column, control, html, on_edit, toolbar
 from sim import InputError, Result
 from sim.lang.config import Config, spell_value
 from sim.offers.search import Search
@@ -79,13 +78,6 @@ class SearchView(View):
         )
         self._kind: type[Config] | None = None
         self.axes = [_Axis(label, store, self.mapped.review) for label in ("Across", "Up")]
-        self.lengths = Lengths(store, self.pane)
-        self._cancel = button("Cancel", self._drop, disabled=True)
-        answers = {self.mapped, self.tuned, self.lengths.tuned}
-        store.jobs.param.watch(
-            lambda event: self._cancel.param.update(disabled=not answers & event.new.keys()),
-            "running",
-        )
         self._tune = button("Tune this shape", self._start_tuning, primary=True)
         self._tuning = Clickable(lambda key: store.load(self._listed[key]) if key in self._listed else None)
         self._map_part = column(self.pane(self.map), html(legend(_NOT_OK, "Darker is faster. Not ok:")), visible=False)
@@ -93,14 +85,13 @@ class SearchView(View):
         axes = [widget for axis in self.axes for widget in (axis.name, axis.values)]
         self._map_controls, self._hint = [*axes, button("Map", self._start_map, primary=True)], html(note(_HINT))
         self.layout = column(
-            toolbar(*self._map_controls, self._tune, self._cancel),
+            toolbar(*self._map_controls, self._tune, cancel_button(store, self.mapped, self.tuned)),
             self._hint,
             self.mapped.status,
             self.tuned.status,
             self._map_part,
             self._tuning,
             self._dots_part,
-            self.lengths.layout,
         )
         store.param.watch(self._follow_kernel, "setup")
         self._follow_kernel()
@@ -137,7 +128,6 @@ class SearchView(View):
     def _drop(self) -> None:
         self.mapped.drop()
         self.tuned.drop()
-        self.lengths.tuned.drop()
 
     def _setup_without(self, varied: Collection[str]) -> object:
         config, chip = self.store.setup

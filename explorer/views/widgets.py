@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import panel as pn
+from markupsafe import Markup
 from panel.reactive import ReactiveHTML
 
 from explorer.bundle import asset_text
@@ -16,6 +17,10 @@ from explorer.updates import updating
 from sim import InputError
 
 _GAP = (4, 6)
+_QUESTION_MARK = Markup(
+    '<span title="{}" style="display: inline-block; width: 9px; border: 1px solid; border-radius: 50%; opacity: 0.6; '
+    'font-size: 8px; line-height: 9px; text-align: center; vertical-align: 1px; cursor: help">?</span>'
+)
 
 
 @functools.cache
@@ -86,6 +91,17 @@ def button(label: str, action: Callable[[], object], primary: bool = False, **pa
     return widget
 
 
+def cancel_button(store: Store, *answers: Any) -> Any:
+    """Drops those of these `Answer`s that are on their way, and is disabled while none is."""
+
+    def running() -> list[Any]:
+        return [answer for answer in answers if answer in store.jobs.running]
+
+    widget = button("Cancel", lambda: [answer.drop("Cancelled.") for answer in running()], disabled=True)
+    store.jobs.param.watch(lambda _: widget.param.update(disabled=not running()), "running")
+    return widget
+
+
 def switch(label: str, **params: Any) -> Any:
     """A checkbox. Its `value` is a list, empty when it is off. Unlike Panel's own, it has a real label."""
     return control(pn.widgets.CheckBoxGroup, options=[label], **params)
@@ -97,8 +113,29 @@ def explained_switch(
     """A checkbox with a tooltip, and its setter as from `on_edit`."""
     box = switch(label)
     set_ticked = on_edit(box, lambda ticked: action(bool(ticked)))
-    layout = row(box, control(pn.widgets.TooltipIcon, value=doc, margin=0), sizing_mode=None, width=width)
-    return layout, lambda on: set_ticked([label] * on)
+    # Not Panel's TooltipIcon: it stores a DOM node in its model, which a notebook then fails to send, for good.
+    mark = html(_QUESTION_MARK.format(doc), sizing_mode=None, margin=(4, 0))
+    return row(box, mark, sizing_mode=None, width=width), lambda on: set_ticked([label] * on)
+
+
+class Fold:
+    """Details behind a button. The browser gets them only while it is open."""
+
+    def __init__(self, title: str, *details: Any) -> None:
+        self._title, self._details, self._body = title, list(details), column()
+        styles = [sheet("controls"), sheet("fold")]
+        self._toggle = control(pn.widgets.Toggle, label=title, css_classes=["fa-fold"], stylesheets=styles)
+        on_edit(self._toggle, self._show)
+        self.layout = column(self._toggle, self._body)
+
+    def mark(self, changed: int) -> None:
+        """Say how many of the details are off their defaults, and open at the first."""
+        if changed and self._toggle.label == self._title:
+            self._toggle.value = True
+        self._toggle.label = self._title + f" ({changed} changed)" * bool(changed)
+
+    def _show(self, is_open: bool) -> None:
+        self._body.objects = self._details * is_open
 
 
 class _Download(pn.widgets.FileDownload):

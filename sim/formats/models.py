@@ -1,5 +1,6 @@
 """A model's config.json and its lengths, for whichever kernel has whole layers."""
 
+import contextlib
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -11,6 +12,8 @@ from sim.support.errors import InputError
 
 __all__ = ["parse_model"]
 
+_SETTING = re.compile(r"\b(\w+)\s*=\s*([^\s,;]+)")
+
 
 def takes_models(kind: type[Config]) -> bool:
     return forms_of(kind()).is_of_layers
@@ -19,6 +22,18 @@ def takes_models(kind: type[Config]) -> bool:
 def layer_kind() -> type[Config]:
     """The kernel that a model implies."""
     return next(filter(takes_models, CONFIGS.values()))
+
+
+def layer_like(config: Config) -> Config:
+    """Itself if it is a layer. Else ours, with as much of its problem as a layer has too."""
+    if takes_models(type(config)):
+        return config
+    layer = layer_kind()()
+    for name, value in config.as_dict().items():
+        if name in layer.constants() and layer.constants()[name].group == "Problem":
+            with contextlib.suppress(InputError):  # a user's constant may only share the name
+                layer = layer.replace({name: value})
+    return layer
 
 
 def parse_model(data: bytes, base: Config, origin: str, chosen: Mapping[str, object] | None = None) -> Case:
@@ -32,11 +47,11 @@ def parse_model(data: bytes, base: Config, origin: str, chosen: Mapping[str, obj
 
 
 def parse_flags(text: str) -> dict[str, object]:
-    """As a refusal asks for them: `--head-size 256 --no-causal-mask`."""
+    """As the page spells constants, `HEAD_SIZE = 256, CAUSAL_MASK = off`, or `--head-size 256 --no-causal-mask`."""
     stray, *flags = re.split(r"(?:^|\s)--", text.strip())
-    if stray:
-        raise InputError(f"expected flags such as --causal-mask or --head-size 128, not {stray[:20]!r}")
-    chosen: dict[str, object] = {}
+    if rest := _SETTING.sub("", stray).strip(" ,;"):
+        raise InputError(f"expected constants such as CAUSAL_MASK = off or HEAD_SIZE = 128, not {rest[:20]!r}")
+    chosen: dict[str, object] = {plain_name(name): value for name, value in _SETTING.findall(stray)}
     for flag in flags:
         name, _, value = flag.replace("=", " ").partition(" ")
         chosen[plain_name(name.removeprefix("no-"))] = value.strip() or not name.startswith("no-")
@@ -46,6 +61,8 @@ def parse_flags(text: str) -> dict[str, object]:
 def parse_lengths(text: str, base: Config) -> list[Config]:
     """As they are typed: `512` is S0 = S1 = 512, and `512x8192` is S0 and S1."""
     joined = re.sub(r"\s*[xX×*]\s*", "x", unicodedata.normalize("NFKC", text))
+    for word in re.split(r"[\s;x]+", joined):
+        _refuse_thousands(word.strip(","), base.constants()["s1"].maximum)
     configs = []
     for word in filter(None, re.split(r"[\s,;]+", joined)):
         if not (match := re.fullmatch(r"([1-9]\d*)(?:x([1-9]\d*))?", word)):
@@ -54,3 +71,9 @@ def parse_lengths(text: str, base: Config) -> list[Config]:
     if not configs:
         raise InputError("give at least one length")
     return configs
+
+
+def _refuse_thousands(word: str, longest: int) -> None:
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3}){1,3}", word) and (whole := int(word.replace(",", ""))) <= longest:
+        several = "" if ",0" in word else f", or {word.replace(',', ', ')} for several"
+        raise InputError(f"the comma in {word} is ambiguous: write {whole} for one length{several}")

@@ -1,7 +1,8 @@
 """What to say of a kernel beside its verdict, and how far boards support its times."""
 
 import itertools
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
 
 from sim.lang.config import Changes
 from sim.lang.declaring import declared
@@ -30,6 +31,8 @@ class Facts(Offer[C]):
 
     title = ""  # by default, the kernel's name
     caveat = "No rules of ours cover this kernel: its verdict rests on its own limits, the checker and a replay."
+    # Where constants are many: those that matter most, in words (empty if the label says it). The page folds the rest.
+    foremost: ClassVar[Mapping[str, str]] = {}
 
     def evidence(self) -> str:
         return UNVALIDATED

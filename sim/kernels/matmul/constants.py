@@ -56,6 +56,19 @@ def _offset(tensor: str) -> Any:
     )
 
 
+FOREMOST = {
+    "m": "Output rows",
+    "n": "Output columns",
+    "k": "Length of each sum",
+    "epilogue": "",
+    "out_dtype": "",
+    "tile_m": "Rows of a tile",
+    "tile_n": "Columns of a tile",
+    "tile_k": "Part of K loaded at a time",
+    "split_k": "Cuts of K",
+}
+
+
 class Matmul(Constants):
     """o = epilogue(x yᵀ) for fp16 x (M × K) and y (N × K), and how it is tiled. A is x, and B is y."""
 
