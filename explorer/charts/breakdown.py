@@ -3,11 +3,12 @@
 from bokeh.models import Range1d
 
 from explorer.charts.chart import Chart, empty_source, fill, lane_extent, name_ticks
-from explorer.palette import BLUE, cause_colour
+from explorer.charts.launch import LaunchBand
+from explorer.palette import BANDWIDTH, NEUTRAL, cause_colour
 from sim import Result
 from sim.program.instructions import LANE_NAMES
 
-_BUSY = {"busy": BLUE, "slowed by shared bandwidth": "#003F63"}
+_BUSY = {"busy": NEUTRAL, "slowed by shared bandwidth": BANDWIDTH}
 
 
 class Breakdown(Chart):
@@ -16,21 +17,22 @@ class Breakdown(Chart):
     def __init__(self) -> None:
         super().__init__(
             320,
-            "time (µs)",
+            "time since the kernel started (µs)",
             title="Where each pipe's time goes, on the core group that finishes last",
             x_range=Range1d(start=0, end=1),
             y_range=Range1d(start=len(LANE_NAMES) - 0.5, end=-0.5),
         )
         name_ticks(self.figure.yaxis[0], LANE_NAMES)
         self.figure.ygrid.visible = False
+        self._launch = LaunchBand(self)
         self.legend: dict[str, str] = {}
-        self.source = empty_source("lane", "left", "right", "colour", "part", "us", "share", name="breakdown")
+        self.source = empty_source("lane", "left", "right", "colour", "part", "us", "percent", name="breakdown")
         bars = self.figure.hbar("lane", 0.76, "right", "left", source=self.source, fill_color="colour", line_color=None)
-        self.add_hover(bars, "@part: @us{0.00} µs, @share{0.0%}")
+        self.add_hover(bars, "@part: @us{%.2f} µs, @percent{%.1f}% of the time")
 
     def show(self, result: Result) -> None:
         rows, trace, total = [], result.trace, result.kernel_us or 1
-        self.legend = {}
+        self.legend, launch = {}, result.chip.launch_us
         for name, time in (result.pipes or {}).items():
             assert trace
             lane = LANE_NAMES.index(name)
@@ -40,7 +42,11 @@ class Breakdown(Chart):
             for part, colour in colours.items():
                 if (us := times.get(part, 0)) > 1e-9 * total:
                     place = {"lane": lane, "left": left, "right": (left := left + us)}
-                    rows.append(place | {"colour": colour, "part": part, "us": us, "share": us / total})
+                    rows.append(
+                        place | {"colour": colour, "part": part, "us": us, "percent": 100 * us / (total + launch)}
+                    )
                     self.legend[part] = colour
         fill(self.source, rows)
-        self.frame((0, total), lane_extent(trace.launch.lanes) if trace else None)
+        lanes = lane_extent(trace.launch.lanes if trace else [0])
+        self._launch.show(launch, total, sum(lanes) / 2)
+        self.frame((-launch, total), lanes)

@@ -7,7 +7,7 @@ from bokeh.models import Range1d
 
 from explorer.charts.chart import INKED, WARNING, Chart, empty_source, fill, name_ticks
 from explorer.faults import BETWEEN_BLOCKS, Slot, kind_of, marked, ops_of, slot_of
-from explorer.palette import BLUE, GREEN, ORANGE, PINK, SKY, VERMILLION
+from explorer.palette import FAULT, NEUTRAL, PALE_NEUTRAL
 from sim import Check
 from sim.checker.findings import HAZARD_RULE, Finding
 from sim.offers.facts import Facts
@@ -15,7 +15,7 @@ from sim.program.instructions import ON_CHIP
 from sim.program.memory_map import Region, placed_bytes
 from sim.support.progress import counted
 
-_COLOURS = (SKY, ORANGE, GREEN, PINK, BLUE)
+_COLOURS = (NEUTRAL, PALE_NEUTRAL)  # in turn
 _MOST_SLOTS = 32  # drawn apart; a longer ring is one bar
 _LETTERS_ACROSS = 115  # of a label, in the narrowest plot
 _KIB = 1024
@@ -38,14 +38,12 @@ class BufferMap(Chart):
         self.overflows = empty_source("row", "right", "x", "y", "text", name="overflows")
         self._capacities = empty_source("y")
         bars = self.figure.hbar(
-            "y", 0.56, "right", "left", source=self.slots, fill_color="colour", fill_alpha=0.35, line_color="colour"
+            "y", 0.56, "right", "left", source=self.slots, fill_color="colour", fill_alpha=0.35, line_color=NEUTRAL
         )
         self.figure.hbar("y", 0.56, 100, 0, source=self._capacities, fill_color=None).glyph.tags = [INKED]
         self.add_text(self.slots, text_align="center")
-        self.figure.hbar(
-            "row", 0.62, "right", "left", source=self.clashes, color=VERMILLION, line_width=3, fill_alpha=0.2
-        )
-        self.figure.hbar("row", 0.56, "right", 100, source=self.overflows, color=VERMILLION)
+        self.figure.hbar("row", 0.62, "right", "left", source=self.clashes, color=FAULT, line_width=3, fill_alpha=0.2)
+        self.figure.hbar("row", 0.56, "right", 100, source=self.overflows, color=FAULT)
         self.add_text(self.clashes, text_align="align", text_font_style="bold").glyph.tags = [WARNING]
         self.add_text(self.overflows, text_align="right", text_font_style="bold").glyph.tags = [WARNING]
         self.add_hover(bars, "@what")

@@ -6,14 +6,15 @@ from typing import NamedTuple
 from bokeh.models import Range1d
 
 from explorer.charts.chart import Chart, empty_source, fill, name_ticks
-from explorer.palette import BLUE, GREEN, GREY, ORANGE, PINK, VERMILLION
+from explorer.markup.elements import time_change
+from explorer.palette import LAUNCH, NEUTRAL, NO_WORK, PALE_NEUTRAL
 from sim.analysis.breakdown import LEVELS, level_of
 from sim.answers.what_ifs import WhatIf
 
-LEVEL_LEGEND = dict(zip(LEVELS, (GREY, ORANGE, PINK, BLUE), strict=True))
+LEVEL_LEGEND = dict(zip(LEVELS, (LAUNCH, NO_WORK, PALE_NEUTRAL, NEUTRAL), strict=True))
 _HEIGHT, _MOST_ROWS, _LONGEST_NAME = 290, 11, 30
 _SLIGHT = 0.005  # of all parts together
-_ROOM_FOR_TEXT = 0.55  # of the bars' extent
+_ROOM_FOR_TEXT = 0.85  # of the bars' extent
 
 
 class _Bar(NamedTuple):
@@ -47,13 +48,13 @@ class _Bars(Chart):
 
 class Causes(_Bars):
     def __init__(self) -> None:
-        super().__init__("time (µs)", "The time by cause, over all core groups", "causes")
+        super().__init__("time (µs), as a mean of all groups", "The time by cause, on the whole chip", "causes")
 
     def show(self, breakdown: Mapping[str, float]) -> None:
-        """Each bar starts where the one above it ends."""
-        bars, left, total = [], 0.0, sum(breakdown.values())
+        """Each bar starts where the one above ends. None has a share, which would read as how busy a unit is."""
+        bars, left = [], 0.0
         for cause, time in _folded(breakdown).items():
-            text = f"{time:,.2f} µs, {time / total:.0%}"
+            text = f"{time:,.2f} µs"
             bars.append(_Bar(cause, left, left := left + time, LEVEL_LEGEND[level_of(cause)], text))
         self._draw(bars)
 
@@ -64,7 +65,7 @@ class Change(_Bars):
 
     def show(self, change: Mapping[str, float]) -> None:
         parts = [*_folded(change, 7).items(), ("all together", sum(change.values()))]
-        colours = [VERMILLION if time > 0 else GREEN for _, time in parts[:-1]] + [GREY]
+        colours = [LEVEL_LEGEND[level_of(cause)] for cause, _ in parts[:-1]] + [NEUTRAL]
         rows = zip(parts, colours, strict=True)
         self._draw([_Bar(cause, 0, time, colour, f"{time:+z,.2f} µs") for (cause, time), colour in rows])
 
@@ -76,9 +77,9 @@ class WhatIfs(_Bars):
     def show(self, found: Sequence[WhatIf]) -> None:
         bars = []
         for each in found:
-            colour, text = BLUE if len(each.resources) == 1 else GREEN, f"{each.time_us:,.1f} µs, {-each.gain:+z.1%}"
+            text = f"{each.time_us:,.1f} µs, {time_change(1 - each.gain, 1)}"
             name = each.resource.replace(" bandwidth", "") if len(each.resources) > 1 else each.resource
-            bars.append(_Bar(name, 0, each.time_us, colour, text))
+            bars.append(_Bar(name, 0, each.time_us, NEUTRAL, text))
         self._draw(bars)
 
 

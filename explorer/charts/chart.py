@@ -1,19 +1,46 @@
 """What all charts share."""
 
+import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from bokeh.models import BoxZoomTool, ColumnDataSource, FixedTicker, HoverTool, PanTool, ResetTool, WheelZoomTool
+from bokeh.events import MouseMove
+from bokeh.models import (
+    BoxZoomTool,
+    ColumnDataSource,
+    CustomJS,
+    FixedTicker,
+    HoverTool,
+    LinearColorMapper,
+    PanTool,
+    ResetTool,
+    WheelZoomTool,
+)
 from bokeh.models.annotations.labels import Title
 from bokeh.plotting import figure
 
-from explorer.palette import DARK, LIGHT, Theme
+from explorer.markup.glossary import PATTERN, TERMS
+from explorer.palette import DARK, GUIDE, LIGHT, Theme
 
 FONT = "system-ui, sans-serif"
 BLANK_TITLE = "…"  # keeps room for one that comes later, which Bokeh would otherwise paint twice
 INKED = "inked"  # tags a glyph or an annotation that takes the theme's text colour
 WARNING = "warning"  # tags text that takes the theme's warning colour
 _WARNING_INK = {LIGHT: "#B84D00", DARK: "#FF8A3D"}
+# Text on a canvas has no hover of its own, so the chart's element takes the title of what is under the pointer.
+_EXPLAIN = (
+    f"const terms = {json.dumps(TERMS)}, pattern = new RegExp({json.dumps(PATTERN)}, 'g');"
+    + """
+    const {origin: plot, sx, sy} = cb_obj, view = cb_context.index.find_one(plot), {bbox, y_scale} = view.frame;
+    const away = ([tick]) => Math.abs(y_scale.compute(Number(tick)) - sy);
+    const beside = (axis) => [axis.axis_label, [...axis.major_label_overrides].find((tick) => away(tick) < 9)?.[1]];
+    const texts = sy < bbox.top ? [plot.title.text] : sy > bbox.bottom ? plot.below.map((axis) => axis.axis_label)
+        : sx < bbox.left ? plot.left.flatMap(beside) : [];
+    const found = new Set(texts.join(" ").replaceAll("_", " ").match(pattern));
+    view.el.title = [...found].map((term) => `${term}: ${terms[term]}`).join("\\n");
+"""
+)
 
 
 Extent = tuple[float, float]
@@ -32,6 +59,7 @@ class Chart:
         self.figure.title = Title(text=title, text_font=FONT, text_font_size="13px")
         self.figure.toolbar.logo = None
         self.figure.xaxis.axis_label, self.figure.yaxis.axis_label = x_label, y_label
+        self.figure.js_on_event(MouseMove, CustomJS(code=_EXPLAIN))
         if options["tools"] in ("", "tap"):
             self._add_zoom(self.zooms)
 
@@ -75,7 +103,10 @@ class Chart:
         return plot
 
     def add_hover(self, renderer: Any, tooltips: str | list[tuple[str, str]], **options: Any) -> None:
-        self.figure.add_tools(HoverTool(renderers=[renderer], tooltips=tooltips, visible=False, **options))
+        """Numbers take printf's formats, as in `@us{%.3f}`: Bokeh's own, such as `{0.000}`, print 1e-7 as NaN."""
+        formatters = dict.fromkeys(re.findall(r"(@\w+)\{%", str(tooltips)), "printf") | options.pop("formatters", {})
+        hover = HoverTool(renderers=[renderer], tooltips=tooltips, formatters=formatters, visible=False, **options)
+        self.figure.add_tools(hover)
 
     def add_text(self, source: ColumnDataSource, colour: str | None = None, **options: Any) -> Any:
         """Draws the source's columns x, y and text."""
@@ -83,6 +114,19 @@ class Chart:
         renderer = self.figure.text("x", "y", "text", source=source, **options)
         renderer.glyph.update(**({"text_color": colour} if colour else {"tags": [INKED]}))
         return renderer
+
+
+class CodeColours:
+    """Colours glyphs by a column of codes 0, 1, 2…, which is far less to send than a colour for each."""
+
+    def __init__(self, column: str, palette: Sequence[str] = (GUIDE,)) -> None:
+        self._mapper = LinearColorMapper(palette=list(palette))
+        self.spec: Any = {"field": column, "transform": self._mapper}
+        self.use(palette)
+
+    def use(self, palette: Sequence[str], first: int = 0) -> None:
+        # Each code lies in the middle of its colour's interval. At the edge, rounding would give it its neighbour's.
+        self._mapper.update(palette=list(palette), low=first - 0.5, high=first + len(palette) - 0.5)
 
 
 def empty_source(*columns: str, name: str | None = None) -> ColumnDataSource:

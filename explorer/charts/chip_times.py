@@ -6,7 +6,7 @@ from bokeh.models import Range1d
 
 from explorer.charts.chart import Chart, empty_source, fill, name_ticks
 from explorer.markup.elements import evidence_words
-from explorer.palette import BLUE, VERDICTS
+from explorer.palette import VERDICTS
 from sim import Result
 
 
@@ -32,8 +32,7 @@ class ChipTimes(Chart):
         for y, result in enumerate(results):
             said = [f"{result.time_us:.1f} µs, {evidence_words(result.evidence)}"] if result.time_us else []
             text = ", ".join(said + [result.verdict] * (result.verdict != "ok"))
-            colour = BLUE if result.verdict == "ok" else VERDICTS[result.verdict]
-            rows.append({"x": result.time_us or 0, "y": y, "colour": colour, "text": text})
+            rows.append({"x": result.time_us or 0, "y": y, "colour": VERDICTS[result.verdict], "text": text})
         fill(self.source, rows)
         name_ticks(self.figure.yaxis[0], names)
         longest = max((result.time_us or 1 for result in results), default=1)

@@ -1,21 +1,23 @@
 """The Gantt chart of one block: a lane for each pipe, with its work and its idle time."""
 
+from statistics import fmean
 from typing import Any
 
 import numpy as np
-from bokeh.models import ColumnDataSource, CustomJSHover, LinearColorMapper, Range1d
+from bokeh.models import ColumnDataSource, CustomJSHover, Range1d
 from bokeh.models.annotations.arrows import Arrow, NormalHead
 from bokeh.models.annotations.geometry import Span
 
-from explorer.charts.chart import INKED, Chart, clear, empty_source, fill, lane_extent, name_ticks
+from explorer.charts.chart import INKED, Chart, CodeColours, clear, empty_source, fill, lane_extent, name_ticks
 from explorer.charts.detail import Bars, Window, visible_bars
+from explorer.charts.launch import LaunchBand
 from explorer.charts.marks import marks
-from explorer.charts.time_axis import TimeAxis
-from explorer.palette import GREY, VERMILLION, cause_colour, stage_colour
+from explorer.charts.time_axis import TIME_LABEL, TimeAxis
+from explorer.palette import GUIDE, NEVER_ENDS, cause_colour, stage_colour
 from sim import Result
 from sim.analysis.accesses import per_row
 from sim.analysis.flow import critical_path, hand_overs
-from sim.analysis.stalls import stalls
+from sim.analysis.stalls import is_endless, stalls
 from sim.engine.trace import Trace
 from sim.program.instructions import LANE_NAMES
 from sim.program.program import SETUP
@@ -39,9 +41,10 @@ class Gantt(Chart):
         self._axis, self._singles, self._critical = axis, singles, np.zeros(0, np.int64)
         name_ticks(self.figure.yaxis[0], LANE_NAMES)
         self.figure.ygrid.visible = False
-        self.figure.hspan(y=[3.5, 6.5], line_color=GREY, line_alpha=0.6)
+        self.figure.hspan(y=[3.5, 6.5], line_color=GUIDE, line_alpha=0.6)
         self._names = ColumnDataSource({"stage": [[]], "cause": [[]], "op": [[]]})
-        self._stage_colours, self._cause_colours = (LinearColorMapper(palette=[GREY], low=0, high=1) for _ in range(2))
+        self._stage_colours, self._cause_colours = CodeColours("stage"), CodeColours("cause")
+        self._launch = LaunchBand(self)
         self._add_bars()
         self._add_overlays()
 
@@ -50,21 +53,22 @@ class Gantt(Chart):
         self.work = empty_source("lane", "begin", "end", "us", "lost", "stage", "tile", "op", "count", name="work")
         self.slowed = empty_source("lane", "begin", "end", name="slowed")
         bar = {"y": "lane", "left": "begin", "right": "end", "line_color": None}
-        colour = {"field": "cause", "transform": self._cause_colours}
+        colour = self._cause_colours.spec
         self._idle_bars = idle = self.figure.hbar(**bar, height=0.3, fill_color=colour, source=self.idle)
-        colour = {"field": "stage", "transform": self._stage_colours}
+        colour = self._stage_colours.spec
         self._work_bars = self.figure.hbar(**bar, height=0.76, fill_color=colour, source=self.work)
         self._work_bars.glyph.update(line_color="#FFFFFF", line_width=0.5)
         self.figure.hbar(**bar, height=0.76, fill_color="#000000", fill_alpha=0.38, source=self.slowed)
         look_up = CustomJSHover(args={"names": self._names}, code="return names.data[format][0][value]")
-        self.add_hover(idle, "idle for @us{0.000} µs: @cause{cause}", formatters={"@cause": look_up})
+        how_long = CustomJSHover(code="return Number.isFinite(value) ? `for ${value.toFixed(3)} µs` : 'for ever'")
+        self.add_hover(idle, "idle @us{time}: @cause{cause}", formatters={"@us": how_long, "@cause": look_up})
         self.add_hover(
             self._work_bars,
             [
                 ("stage", "@stage{stage}, tile @tile"),
                 ("instructions", "@count, starting with @op{op}"),
-                ("time", "@us{0.000} µs from @begin{0.000}"),
-                ("lost to bandwidth", "@lost{0.000} µs"),
+                ("time", "@us{%.3f} µs from @begin{%.3f}"),
+                ("lost to bandwidth", "@lost{%.3f} µs"),
             ],
             formatters={"@stage": look_up, "@op": look_up},
         )
@@ -74,11 +78,11 @@ class Gantt(Chart):
         self.marks = empty_source("y", "begin", "end", "x", "text", "align", "offset", "fill", name="marks")
         self.arrows = empty_source("x_start", "y_start", "x_end", "y_end", name="arrows")
         self.figure.segment("begin", "lane", "end", "lane", source=self.critical, line_width=7).glyph.tags = [INKED]
-        outline = {"line_width": 1.5, "fill_color": VERMILLION, "fill_alpha": "fill"}
+        outline = {"line_width": 1.5, "fill_color": NEVER_ENDS, "fill_alpha": "fill"}
         self.figure.hbar("y", 0.9, "end", "begin", source=self.marks, **outline).glyph.tags = [INKED]
         label = {"background_fill_color": "#FFFFFF", "background_fill_alpha": 0.92, "padding": (3, 0)}
         self.add_text(self.marks, "#8F3F00", text_align="align", x_offset="offset", level="overlay", **label)
-        head = NormalHead(size=7, fill_color=GREY, tags=[INKED])
+        head = NormalHead(size=7, fill_color=GUIDE, tags=[INKED])
         self.figure.add_layout(Arrow(end=head, source=self.arrows, tags=[INKED]))
         self.cursor: Any = Span(dimension="height", line_width=1.5, line_dash="dashed", tags=[INKED])
         self.figure.add_layout(self.cursor)
@@ -88,8 +92,9 @@ class Gantt(Chart):
         self.trace = trace = result.trace if result else None
         self._critical, self.length = np.zeros(0, np.int64), 0.0
         clear(self.arrows)
+        self._axis.leads[self] = 0
         if result is None or trace is None:
-            clear(self.work, self.idle, self.slowed, self.critical, self.marks)
+            clear(self.work, self.idle, self.slowed, self.critical, self.marks, self._launch.source)
             return
         self.start, finish = trace.window
         self.frame(y=lane_extent(trace.launch.lanes))
@@ -97,14 +102,34 @@ class Gantt(Chart):
             1 if np.isfinite(trace.launch.blocks.end[trace.block]) else _ROOM_FOR_WAITS
         )
         self._stalls, stages = stalls(trace), (*trace.program.stages, SETUP)
+        self._is_endless = is_endless(trace, self._stalls)
         ops: dict[str, int] = {}
         self._ops = per_row(trace, trace.work, lambda instruction: ops.setdefault(instruction.op, len(ops)))
         self._names.data = {"stage": [list(stages)], "cause": [list(trace.launch.causes)], "op": [list(ops)]}
-        self._stage_colours.update(palette=[stage_colour(stage, stages) for stage in stages], high=len(stages))
-        self._cause_colours.update(
-            palette=[cause_colour(c, stages) for c in trace.launch.causes], high=len(trace.launch.causes)
-        )
+        self._stage_colours.use([stage_colour(stage, stages) for stage in stages])
+        self._cause_colours.use([cause_colour(cause, stages) for cause in trace.launch.causes])
         fill(self.marks, marks(result, self.length))
+        self._show_launch(trace)
+
+    def _show_launch(self, trace: Trace) -> None:
+        """Before a group's first work. Before later work, it would lie beyond blocks that this chart leaves out."""
+        launch, blocks = trace.launch, trace.launch.blocks
+        is_first = not (blocks.group[: trace.block] == blocks.group[trace.block]).any()
+        if is_first and not trace.item and self.start <= self.length:
+            self._axis.leads[self] = launch.chip.launch_us + self.start
+            self._launch.show(launch.chip.launch_us, self.length, fmean(lane_extent(launch.lanes)), -self.start)
+        else:
+            clear(self._launch.source)
+
+    @property
+    def time_label(self) -> str:
+        """For the axis. Where the launch is out of the picture, it says how far."""
+        if self.trace is None:
+            return TIME_LABEL
+        label = TIME_LABEL.replace("block", "block" if self.trace.item is None else "item")
+        launch = self.trace.launch.chip.launch_us
+        later = f", which was {self.start:,.2f} µs after the launch of {launch:.2f} µs"
+        return label + later * (not self._axis.leads[self] and self.start > 0)
 
     def highlight_critical_path(self, shown: bool) -> None:
         self._critical = critical_path(self.trace) if shown and self.trace else np.zeros(0, np.int64)
@@ -159,6 +184,7 @@ class Gantt(Chart):
         self.slowed.data = _placed(tails.where(lost > 0.02 * us))
         bars = visible(idle, idle.cause)
         us = idle.end[bars.first + bars.size - 1] - idle.begin[bars.first]
+        us[self._is_endless[bars.first + bars.size - 1]] = np.inf
         self.idle.data = _placed(bars) | {"us": us.astype(np.float32), "cause": idle.cause[bars.first].astype(np.uint8)}
         path = self.trace.steps.where(np.sort(self._critical))
         if len(path) or len(self.critical.data["lane"]):

@@ -3,15 +3,21 @@
 from typing import Any
 
 import numpy as np
-from bokeh.models import LinearColorMapper, Range1d
+from bokeh.models import Range1d
+from bokeh.palettes import interp_palette
 
-from explorer.charts.chart import BLANK_TITLE, INKED, Chart, clear, empty_source, fill
+from explorer.charts.chart import BLANK_TITLE, INKED, Chart, CodeColours, clear, empty_source, fill
 from explorer.charts.detail import Window, visible_bars
-from explorer.palette import SERIES
+from explorer.charts.launch import LaunchBand
+from explorer.palette import CHOSEN, NEUTRAL, PALE_NEUTRAL
 from sim.engine.trace import Trace
 from sim.support.progress import counted
 
-ITEMS_HINT = f"Each bar is an item. Its colour tells its head, and returns every {len(SERIES)} heads."
+_SHADES = [interp_palette((PALE_NEUTRAL, NEUTRAL), 4)[step] for step in (0, 2, 1, 3)]
+ITEMS_HINT = (
+    "Each bar is an item: one piece of work that a block takes in turn. "
+    f"Its shade tells its head, and returns every {len(_SHADES)} heads."
+)
 _MOST_ITEMS = 10_000
 _LETTERS_ACROSS, _LABELLED_GROUPS = 130, 32
 
@@ -30,11 +36,14 @@ class ItemMap(Chart):
         self.source = empty_source("group", "begin", "end", "colour", "alpha", "text", name="items")
         self.labels = empty_source("x", "y", "text", name="heads")
         self.chosen = empty_source("group", "begin", "end", name="chosen item")
-        colour = {"field": "colour", "transform": LinearColorMapper(palette=list(SERIES), low=0, high=len(SERIES))}
+        colour = CodeColours("colour", _SHADES).spec
+        self._launch = LaunchBand(self)
         bars = self.figure.hbar(
             "group", 0.8, "end", "begin", source=self.source, fill_color=colour, fill_alpha="alpha", line_color=None
         )
-        outline = self.figure.hbar("group", 0.9, "end", "begin", source=self.chosen, fill_color=None, line_width=2.5)
+        outline = self.figure.hbar(
+            "group", 0.9, "end", "begin", source=self.chosen, fill_color=CHOSEN, fill_alpha=0.3, line_width=2.5
+        )
         outline.glyph.tags = [INKED]
         self.add_text(self.labels, text_align="center", text_font_size="10px")
         self.add_hover(bars, "@text")
@@ -49,15 +58,17 @@ class ItemMap(Chart):
         items = items.where(np.lexsort((items.start, trace.launch.blocks.group[items.block])))
         self._items, self._group = items, trace.launch.blocks.group[items.block]
         self._end = np.nan_to_num(items.end, nan=trace.launch.duration)
-        self.redraw((0, trace.launch.duration))
+        self.redraw((-trace.launch.chip.launch_us, trace.launch.duration))
         chosen = np.flatnonzero((items.block == trace.block) & (trace.item is None or items.number == trace.item))
         ends = [(self._group[chosen[0]], items.start[chosen[0]], self._end[chosen[-1]])] if len(chosen) else []
         fill(self.chosen, [dict(zip(("group", "begin", "end"), each, strict=True)) for each in ends])
-        what = f"group {trace.block}" if trace.item is None else f"item {trace.item} of group {trace.block}"
-        count = f"{counted(len(trace.items), 'item')} in {counted(trace.program.blocks, 'group')}"
+        what = f"block {trace.block}" if trace.item is None else f"item {trace.item} of block {trace.block}"
+        count = f"{counted(len(trace.items), 'item')} in {counted(trace.program.blocks, 'block')}"
         estimated = ". Their times are estimates" * bool(trace.launch.shortcut)
         self.figure.title.text = f"{count}; {what} (outlined) is in the timeline{estimated}"
-        self.frame((0, trace.launch.duration), (trace.launch.chip.cube_cores - 0.5, -0.5))
+        chip = trace.launch.chip
+        self._launch.show(chip.launch_us, trace.launch.duration, (chip.cube_cores - 1) / 2)
+        self.frame((-chip.launch_us, trace.launch.duration), (chip.cube_cores - 0.5, -0.5))
 
     @property
     def is_sampled(self) -> bool:
@@ -67,7 +78,8 @@ class ItemMap(Chart):
         if self._trace is None or self._trace.program.items is None:
             return
         each_alone = np.arange(len(self._items))
-        bars = visible_bars(self._group, self._items.start, self._end, each_alone, window, _MOST_ITEMS, _MOST_ITEMS)
+        running = max(window[0], 0), max(window[1], 1e-3)
+        bars = visible_bars(self._group, self._items.start, self._end, each_alone, running, _MOST_ITEMS, _MOST_ITEMS)
         shown = self._items.where(bars.first)
         lists = {block: self._trace.program.items.lists[block] for block in np.unique(shown.block).tolist()}
         places = list(zip(shown.block.tolist(), shown.number.tolist(), (shown.end - shown.start).tolist(), strict=True))
@@ -76,10 +88,10 @@ class ItemMap(Chart):
             "group": bars.lane.astype(np.int32),
             "begin": bars.begin,
             "end": bars.end,
-            "colour": np.array([head % len(SERIES) for head in heads], np.uint8),
-            "alpha": np.where(shown.number % 2, 0.45, 0.65).astype(np.float32),  # parts neighbours of one head
+            "colour": np.array([head % len(_SHADES) for head in heads], np.uint8),
+            "alpha": np.where(shown.number % 2, 0.55, 0.7).astype(np.float32),  # parts neighbours of one head
             "text": [
-                f"item {number} of group {block} ({_spelt(lists[block][number])}): "
+                f"item {number} of block {block} ({_spelt(lists[block][number])}): "
                 + ("never ends" if np.isnan(us) else f"{us:.2f} µs")
                 for block, number, us in places
             ],
@@ -101,7 +113,7 @@ class ItemMap(Chart):
 
 
 def _head(item: Any, number: int) -> int:
-    """Items that name no head take the colours in turn."""
+    """Items that name no head take the shades in turn."""
     return head if isinstance(head := getattr(item, "head", None), int) else number
 
 

@@ -10,7 +10,7 @@ from explorer.charts.chart import INKED, clear, empty_source
 from explorer.charts.detail import Bars, Window, visible_bars
 from explorer.charts.gantt import MOST_BARS, SINGLE_BARS, Gantt
 from explorer.charts.time_axis import TimeAxis
-from explorer.palette import YELLOW
+from explorer.palette import CHOSEN
 from explorer.sources import Sources
 from sim.engine.trace import Rows
 from sim.program.program import Floats, Ints
@@ -53,7 +53,7 @@ class LineBars:
         self._held: _Steps | None = None
         self._lit: Rows | None = None
         self.lit = empty_source("lane", "begin", "end", "height", name="lit")
-        style = {"fill_color": YELLOW, "line_width": 1}
+        style = {"fill_color": CHOSEN, "line_width": 1}
         gantt.figure.hbar("lane", "height", "end", "begin", source=self.lit, **style).glyph.tags = [INKED]
         axis.join(self._redraw)
 

@@ -10,7 +10,7 @@ from bokeh.palettes import Viridis256
 from numpy.typing import NDArray
 
 from explorer.charts.chart import BLANK_TITLE, FONT, INKED, Chart, clear, empty_source, fill
-from explorer.palette import VERMILLION
+from explorer.palette import FAULT
 
 _MOST_CELLS = 256  # on a side
 # It reads `value`, since `image` is clipped to the colour scale.
@@ -43,7 +43,7 @@ class Matrix(Chart):
         self.source = empty_source(
             "image", "dw", "dh", "value", "down", "across", "rows", "columns", "masks", name="matrix"
         )
-        self._colours = LinearColorMapper(palette=palette, low=0, high=1, nan_color=VERMILLION, low_color="#00000000")
+        self._colours = LinearColorMapper(palette=palette, low=0, high=1, nan_color=FAULT, low_color="#00000000")
         image = self.figure.image("image", 0, 0, "dw", "dh", source=self.source, color_mapper=self._colours)
         scale = ColorBar(color_mapper=self._colours, width=10, padding=4, background_fill_alpha=0, tags=[INKED])
         scale.update(major_label_text_font=FONT, formatter=PrintfTickFormatter(format="%.2g"))

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from explorer.charts.chart import BLANK_TITLE, Chart, clear, empty_source
 from explorer.charts.matrix import Matrix
-from explorer.palette import BLUE, ORANGE, VERMILLION
+from explorer.palette import FAULT, NEUTRAL, PALE_NEUTRAL
 from sim import Verification
 from sim.answers.replay import element_errors
 from sim.answers.verification import tile_errors
 from sim.offers.numerics import StageNames
 
-SERIES_LEGEND = {"kernel": BLUE, "fp64": ORANGE}
+SERIES_LEGEND = {"kernel": NEUTRAL, "fp64": PALE_NEUTRAL}
 _LOG_FLOOR = 1e-9  # where an error of zero is drawn
 _MOST_RUNNING = 3  # charts, beside that of the error
 
@@ -48,7 +48,7 @@ class TileSeries(Chart):
         self.source.data = finite | {
             "tile": np.arange(len(kernel)),
             "dot": np.where(np.isfinite(kernel), drawn, (high + end) / 2),
-            "colour": np.where(np.isfinite(kernel), SERIES_LEGEND["kernel"], VERMILLION).tolist(),
+            "colour": np.where(np.isfinite(kernel), SERIES_LEGEND["kernel"], FAULT).tolist(),
             "said": said if fp64 is None else [f"{a}, in fp64 {_spoken(b)}" for a, b in zip(said, fp64, strict=True)],
         }
         self.frame((-0.5, len(kernel) - 0.5), (start, end))

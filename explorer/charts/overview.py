@@ -1,14 +1,20 @@
 """Every block on every core group."""
 
 import numpy as np
-from bokeh.models import CustomJSHover, LinearColorMapper, Range1d
+from bokeh.models import CustomJSHover, Range1d
 
-from explorer.charts.chart import BLANK_TITLE, INKED, Chart, clear, empty_source, fill
+from explorer.charts.chart import BLANK_TITLE, INKED, Chart, CodeColours, clear, empty_source, fill
 from explorer.charts.detail import visible_bars
-from explorer.palette import BLUE, ORANGE, SKY, VERMILLION
+from explorer.charts.launch import LaunchBand
+from explorer.palette import CHOSEN, NEUTRAL, NEVER_ENDS, PALE_NEUTRAL
 from sim.engine.trace import Trace
 
-OVERVIEW_LEGEND = {"block": BLUE, "next block of its group": SKY, "in the timeline": ORANGE, "never ends": VERMILLION}
+OVERVIEW_LEGEND = {
+    "block": NEUTRAL,
+    "next block of its group": PALE_NEUTRAL,
+    "in the timeline": CHOSEN,
+    "never ends": NEVER_ENDS,
+}
 _GROUP = {"mixed": "core group", "cube": "cube core", "vector": "vector core"}  # by the kind of launch
 _MOST_BLOCKS = 10_000
 _INKS = ("#FFFFFF", "#10161F", "#10161F", "#10161F")  # on each colour of the legend
@@ -38,8 +44,7 @@ class Overview(Chart):
         self.source = empty_source("group", "begin", "end", "block", "kind", "since", "us", name="blocks")
         self.labels = empty_source("x", "y", "text", "ink", name="durations")
         self.longest = empty_source("group", "begin", "end", name="longest")
-        colours = LinearColorMapper(palette=list(OVERVIEW_LEGEND.values()), low=0, high=len(OVERVIEW_LEGEND))
-        colour = {"field": "kind", "transform": colours}
+        self._launch, colour = LaunchBand(self), CodeColours("kind", list(OVERVIEW_LEGEND.values())).spec
         bars = self.figure.hbar("group", 0.8, "end", "begin", source=self.source, fill_color=colour, line_color=None)
         outline = self.figure.hbar("group", 0.9, "end", "begin", source=self.longest, fill_color=None, line_width=2.5)
         outline.glyph.tags = [INKED]
@@ -73,11 +78,16 @@ class Overview(Chart):
         self._label(trace)
         self._mark_longest(trace)
         self.figure.yaxis.axis_label = _GROUP[trace.program.cores]
-        self.frame((0, trace.launch.duration), (_groups(trace) - 0.5, -0.5))
+        self._launch.show(trace.launch.chip.launch_us, trace.launch.duration, (_groups(trace) - 1) / 2)
+        self.frame((-trace.launch.chip.launch_us, trace.launch.duration), (_groups(trace) - 0.5, -0.5))
 
     def _label(self, trace: Trace) -> None:
         """Each bar that has the room gives its duration."""
-        bars, letter, labels = self.source.data, trace.launch.duration / _LETTERS_ACROSS, []
+        bars, letter, labels = (
+            self.source.data,
+            (trace.launch.chip.launch_us + trace.launch.duration) / _LETTERS_ACROSS,
+            [],
+        )
         roomy = (np.asarray(bars["us"]) > 4 * letter) & (_groups(trace) <= _LABELLED_GROUPS)
         for index in np.flatnonzero(roomy).tolist():
             block, us, since, group, kind = (bars[name][index] for name in ("block", "us", "since", "group", "kind"))

@@ -4,7 +4,7 @@ from bokeh.models import Range1d
 
 from explorer.charts.chart import BLANK_TITLE, INKED, Chart, empty_source, fill
 from explorer.markup.elements import evidence_words
-from explorer.palette import VERMILLION
+from explorer.palette import NEUTRAL
 from sim import Result
 from sim.analysis.roofline import roofline
 
@@ -25,8 +25,8 @@ class RooflineChart(Chart):
         self.point = empty_source("x", "y", name="roofline")
         self.figure.line("x", "l2", source=self.roofs, line_width=2).glyph.tags = [INKED]
         self.figure.line("x_hbm", "hbm", source=self.roofs, line_dash="dashed").glyph.tags = [INKED]
-        point = self.figure.scatter("x", "y", source=self.point, size=11, color=VERMILLION)
-        self.add_hover(point, "@y{0.0} TFLOPS at @x{0.0} FLOP per byte")
+        point = self.figure.scatter("x", "y", source=self.point, size=11, color=NEUTRAL)
+        self.add_hover(point, "@y{%.1f} TFLOPS at @x{%.1f} FLOP per byte")
 
     def show(self, result: Result) -> None:
         peak, l2, hbm = roofline(result.chip)
@@ -34,7 +34,7 @@ class RooflineChart(Chart):
         if result.tflops and result.time_us and result.gm_bytes and result.gm_bytes["read"]:
             x, y = result.tflops * result.time_us * 1e6 / sum(result.gm_bytes.values()), result.tflops
             points = [{"x": x, "y": y}]
-            title += f": this run reaches {y / min(peak, x * l2):.0%} ({evidence_words(result.evidence)})"
+            title += f": this run reaches {y / min(peak, x * l2):.0%} of the roof ({evidence_words(result.evidence)})"
         self.figure.title.text, self.figure.visible = title, bool(result.tflops)  # there may be no work for the cube
         low, high = min(x, peak / l2) / 8, max(x, peak / hbm) * 12
         self.roofs.data = {

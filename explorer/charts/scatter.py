@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from bokeh.models import BasicTickFormatter, Range1d
 
 from explorer.charts.chart import Chart, empty_source, fill
-from explorer.palette import GREY
+from explorer.palette import GUIDE
 
 
 class Point(NamedTuple):
@@ -25,7 +25,9 @@ class Scatter(Chart):
         super().__init__(340, x_label, y_label, title, x_axis_type="log", y_axis_type="log", **ranges, **options)
         self.figure.axis.formatter = BasicTickFormatter(use_scientific=False)
         self.source = empty_source(*Point._fields, name="points")
-        dots = self.figure.scatter("x", "y", source=self.source, size="size", color="colour", fill_alpha=0.7)
+        dots = self.figure.scatter(
+            "x", "y", source=self.source, size="size", fill_color="colour", fill_alpha=0.85, line_color=GUIDE
+        )
         dots.nonselection_glyph = None
         self.add_hover(dots, "@label")
 
@@ -42,4 +44,4 @@ class AgreementChart(Scatter):
         super().__init__(title, "measured (µs)", "predicted (µs)")
         ends = [1e-3, 1e9]
         for factor, dash in ((1, "solid"), (0.9, "dotted"), (1.1, "dotted")):
-            self.figure.line(ends, [factor * end for end in ends], color=GREY, line_dash=dash)
+            self.figure.line(ends, [factor * end for end in ends], color=GUIDE, line_dash=dash)

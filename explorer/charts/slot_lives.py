@@ -1,12 +1,12 @@
 """When each slot of each buffer is live."""
 
 import numpy as np
-from bokeh.models import CustomJSHover, FixedTicker, LinearColorMapper, Range1d
+from bokeh.models import CustomJSHover, FixedTicker, Range1d
 
-from explorer.charts.chart import BLANK_TITLE, Chart, clear, empty_source
+from explorer.charts.chart import BLANK_TITLE, Chart, CodeColours, clear, empty_source
 from explorer.charts.detail import Window, visible_bars
 from explorer.charts.time_axis import TIME_LABEL, TimeAxis
-from explorer.palette import GREY, stage_colour
+from explorer.palette import stage_colour
 from sim.analysis.lives import Lives, lives
 from sim.engine.trace import Trace
 from sim.program.instructions import ON_CHIP
@@ -31,12 +31,12 @@ class SlotLives(Chart):
         self._names = empty_source("region")
         columns = ("begin", "end", "top", "bottom", "region", "slot", "stage", "tile", "since", "until")
         self.source = empty_source(*columns, name="lives")
-        self._colours = LinearColorMapper(palette=[GREY], low=0, high=1)
-        colour = {"field": "stage", "transform": self._colours}
+        self._colours = CodeColours("stage")
+        colour = self._colours.spec
         bars = self.figure.quad("begin", "end", "top", "bottom", source=self.source, fill_color=colour, line_color=None)
         self.add_hover(
             bars,
-            "@region{name}, slot @slot: tile @tile, live from @since{0.000} to @until{0.000} µs",
+            "@region{name}, slot @slot: tile @tile, live from @since{%.3f} to @until{%.3f} µs",
             formatters={"@region": CustomJSHover(args={"names": self._names}, code="return names.data.region[value]")},
         )
 
@@ -49,8 +49,8 @@ class SlotLives(Chart):
             return
         self._start, self.length = trace.window[0], trace.window[1] - trace.window[0]
         regions, stages = trace.program.regions, trace.program.stages
-        self.legend = {SETUP: GREY} | {stage: stage_colour(stage, stages) for stage in stages}
-        self._colours.update(palette=[GREY, *(self.legend[stage] for stage in stages)], low=-1, high=len(stages))
+        self.legend = {stage: stage_colour(stage, stages) for stage in (SETUP, *stages)}
+        self._colours.use(list(self.legend.values()), first=-1)
         names = [f"{r.space if r.space in ON_CHIP else 'global'}: {r.name}" for r in regions]
         self._names.data = {"region": names}
         slots, used = np.array([region.slots for region in regions]), np.unique(self._lives.region)

@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bokeh.models import Range1d
-from bokeh.palettes import Blues256
+from bokeh.palettes import interp_palette
 
 from explorer.charts.chart import Chart, empty_source, fill, name_ticks
 from explorer.markup.elements import evidence_words
-from explorer.palette import VERDICTS
+from explorer.palette import NEUTRAL, PALE_NEUTRAL, VERDICTS
+
+_SHADES = interp_palette(("#27365A", NEUTRAL, PALE_NEUTRAL, "#E6EBF5"), 201)  # from the fastest
 
 
 class SweepMap(Chart):
@@ -37,8 +39,8 @@ class SweepMap(Chart):
         for index, row in enumerate(rows):
             cell: dict[str, Any] = {"x": index // len(ys), "y": index % len(ys)}
             if row["verdict"] == "ok":
-                shade = 30 + round(200 * (row["time_us"] - fastest) / (slowest - fastest or 1))
-                cell |= {"colour": Blues256[shade]}
+                shade = round(200 * (row["time_us"] - fastest) / (slowest - fastest or 1))
+                cell |= {"colour": _SHADES[shade]}
                 cell |= {
                     "text": f"{row['time_us']:.4g}",
                     "label": f"{row['time_us']:.2f} µs, {evidence_words(row['evidence'])}",

@@ -15,8 +15,8 @@ class TileMap(Chart):
     def __init__(self) -> None:
         super().__init__(
             420,
-            "tile column (N)",
-            "tile row (M)",
+            "tile column, along N",
+            "tile row, along M",
             "The core that takes each output tile; the line follows the swizzle",
             x_range=Range1d(start=0, end=1),
             y_range=Range1d(start=1, end=0),

@@ -1,4 +1,4 @@
-"""The time axis that several charts share. It counts µs from the start of the block shown."""
+"""The time axis that several charts share. It counts µs from the start of the block shown, after the launch."""
 
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -17,6 +17,7 @@ class TimeAxis:
     def __init__(self) -> None:
         self.range: Any = Range1d(start=0, end=1, bounds=(0, 1), min_interval=1e-3, name="time")
         self.length = 1.0
+        self.leads: dict[Chart, float] = {}  # how long before 0 each chart's picture starts
         self._scene: Hashable = None
         self._redraws: list[Callable[[Window], None]] = []
 
@@ -43,12 +44,13 @@ class TimeAxis:
 
     def fit(self, length: float, scene: Hashable = None, only: Callable[[Window], None] | None = None) -> None:
         """Show a new run: all of it, unless the user has zoomed in on a stretch that it has too, in this scene."""
-        start, end = self.range.start, self.range.end
-        if scene != self._scene or end - start > 0.99 * self.length or start >= length:
-            start, end = 0, length
+        start, end, first = self.range.start, self.range.end, 0 - max(self.leads.values(), default=0)
+        is_whole = end - start > 0.99 * (self.length - self.range.bounds[0])
+        if scene != self._scene or is_whole or start >= length or end <= first:
+            start, end = first, length
         self.length, self._scene = length, scene
-        self.range.bounds = 0, length  # first, since the browser clamps each end to the bounds that it has
-        self.range.update(start=start, end=min(end, length), reset_start=0, reset_end=length)
+        self.range.bounds = first, length  # first, since the browser clamps each end to the bounds that it has
+        self.range.update(start=max(start, first), end=min(end, length), reset_start=first, reset_end=length)
         for redraw in [only] if only else self._redraws:
             redraw(self.window)
 

@@ -4,19 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from bokeh.models import LinearAxis, LinearColorMapper, Range1d
+from bokeh.models import LinearAxis, Range1d
 
-from explorer.charts.chart import Chart, clear, empty_source, name_ticks
+from explorer.charts.chart import Chart, CodeColours, clear, empty_source, name_ticks
 from explorer.charts.detail import Window, visible_bars
 from explorer.charts.time_axis import TIME_LABEL, TimeAxis
-from explorer.palette import GREY, SKY, VERMILLION, VIOLET, YELLOW, stage_colour
+from explorer.palette import BANDWIDTH, FIFO_FULL, GUIDE, READ, WRITTEN, cause_colour, stage_colour
 from sim.analysis.accesses import occupancy
 from sim.analysis.traffic import Traffic
 from sim.engine.trace import Trace
 
-FIFO_LEGEND = {"full": VERMILLION, "run empty": f"{YELLOW}70"}
-TRAFFIC_LEGEND = {"read by this group": SKY, "written by this group": VIOLET, "chip's bandwidth in use": VERMILLION}
+TRAFFIC_LEGEND = {"read by this group": READ, "written by this group": WRITTEN, "chip's bandwidth in use": BANDWIDTH}
 _BAND = 0.84  # of a ring's row, which stands for its capacity
+_EMPTY = -0.12  # of the capacity: a ring that has run empty has a thin bar under its floor, as an idle pipe has
 _RULED_SLOTS = 16
 _MOST_STEPS, _INTERVALS = 2000, 250
 
@@ -32,15 +32,15 @@ class FifoTrack(Chart):
         super().__init__(170, TIME_LABEL, y_range=Range1d(start=2.5, end=-0.5), **_strip(axis, self.redraw))
         self.figure.ygrid.visible = False
         self._capacities, self._rules = empty_source("bottom", "top"), empty_source("y")
-        self.figure.hstrip("bottom", "top", source=self._capacities, color=GREY, fill_alpha=0.13, line_alpha=0.7)
+        self.figure.hstrip("bottom", "top", source=self._capacities, color=GUIDE, fill_alpha=0.13, line_alpha=0.7)
         self.source = empty_source("begin", "end", "bottom", "top", "kind", "slots", name="fifo")
-        self._colours = LinearColorMapper(palette=[GREY], low=0, high=1)
-        colour = {"field": "kind", "transform": self._colours}
+        self._colours = CodeColours("kind")
+        colour = self._colours.spec
         quads = self.figure.quad(
             "begin", "end", "top", "bottom", source=self.source, fill_color=colour, line_color=None
         )
-        self.figure.hspan("y", source=self._rules, line_color=GREY, line_alpha=0.25)
-        self.add_hover(quads, "@slots slots held from @begin{0.000} to @end{0.000} µs")
+        self.figure.hspan("y", source=self._rules, line_color=GUIDE, line_alpha=0.25)
+        self.add_hover(quads, "@slots slots held from @begin{%.3f} to @end{%.3f} µs")
         self.show(None)
 
     def show(self, trace: Trace | None) -> None:
@@ -55,8 +55,10 @@ class FifoTrack(Chart):
             parts.append(np.stack(columns)[:, in_use])
         self._steps = np.concatenate(parts, axis=1)
         stages = trace.program.stages if trace else ()
-        palette = [*FIFO_LEGEND.values(), *(stage_colour(ring.producer, stages) for ring in rings.values())]
-        self._colours.update(palette=palette, high=len(palette))
+        palette = [FIFO_FULL]
+        for ring in rings.values():  # empty, it has the colour of the wait that it causes
+            palette += [stage_colour(ring.producer, stages), cause_colour(f"data from {ring.producer}", stages)]
+        self._colours.use(palette)
         slots = [ring.region.slots for ring in rings.values()]
         floors = [row + _BAND / 2 for row in range(len(rings))]
         self._capacities.data = {"bottom": floors, "top": [floor - _BAND for floor in floors]}
@@ -74,8 +76,8 @@ class FifoTrack(Chart):
             "begin": bars.begin,
             "end": bars.end,
             "bottom": floor.astype(np.float32),
-            "top": (floor - _BAND * np.where(share == 0, 1, share)).astype(np.float32),
-            "kind": np.select([share == 1, share == 0], [0, 1], bars.lane + len(FIFO_LEGEND)).astype(np.uint8),
+            "top": (floor - _BAND * np.where(share == 0, _EMPTY, share)).astype(np.float32),
+            "kind": np.where(share == 1, 0, 1 + 2 * bars.lane + (share == 0)).astype(np.uint8),
             "slots": held[bars.first].astype(np.int32),
         }
 
@@ -92,16 +94,16 @@ class TrafficTrack(Chart):
         total = self.figure.quad(**bar, bottom=0, top="total", fill_color=written)
         self.figure.quad(**bar, bottom=0, top="read", fill_color=read)
         self.figure.extra_y_ranges = {"pool": Range1d(start=0, end=105)}
-        self.figure.add_layout(LinearAxis(y_range_name="pool", axis_label="chip (%)"), "right")
+        self.figure.add_layout(LinearAxis(y_range_name="pool", axis_label="chip (% of peak)"), "right")
         self.figure.step(
             "begin", "pool", source=self.source, y_range_name="pool", mode="after", color=pool, line_width=1.5
         )
         for y_axis in self.figure.yaxis:
             y_axis.ticker.desired_num_ticks = 3
         tooltips = [
-            ("read", "@read{0} GB/s"),
-            ("written", "@written{0} GB/s"),
-            ("chip's bandwidth", "@pool{0}% in use"),
+            ("read", "@read{%.0f} GB/s"),
+            ("written", "@written{%.0f} GB/s"),
+            ("chip's bandwidth", "@pool{%.0f}% in use"),
         ]
         self.add_hover(total, tooltips, mode="vline")
 

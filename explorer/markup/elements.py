@@ -4,18 +4,21 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from markupsafe import Markup
 
+from explorer.markup.glossary import cause_meaning, glossed
 from sim import Check
 from sim.offers.facts import MEASURED
 
 _MOST_ROWS = 300
+_PROSE = {"p", "div", "span", "b", "td", "th", "li", "summary", "h3", "h4"}  # tags whose abbreviations are explained
 
 
 def join(parts: Iterable[object]) -> Markup:
-    return Markup().join(map(_text, parts))
+    return Markup().join(part if isinstance(part, Markup) else glossed(_text(part)) for part in parts)
 
 
 def tag(name: str, css_class: str, *content: object) -> Markup:
-    return Markup('<{0} class="{1}">{2}</{0}>').format(name, css_class, join(content))
+    inside = join(content) if name in _PROSE else Markup().join(map(_text, content))
+    return Markup('<{0} class="{1}">{2}</{0}>').format(name, css_class, inside)
 
 
 def heading(text: str) -> Markup:
@@ -46,8 +49,10 @@ def table(titles: Sequence[str], rows: Iterable[Sequence[object]], clickable: bo
 
 
 def legend(colours: Mapping[str, str], title: str = "", thin: bool = False) -> Markup:
-    swatch = Markup('<span><i class="{}" style="background:{}"></i>{}</span>')
-    items = (swatch.format("fa-thin" if thin else "", colour, name) for name, colour in colours.items())
+    swatch = Markup('<span title="{}"><i class="{}" style="background:{}"></i>{}</span>')
+    items = (
+        swatch.format(cause_meaning(name), "fa-thin" * thin, colour, glossed(name)) for name, colour in colours.items()
+    )
     return tag("div", "fa-legend", tag("b", "", title) if title else "", *items)
 
 
@@ -63,6 +68,11 @@ def evidence_words(evidence: str) -> str:
 
 def microseconds(us: float | None) -> str | None:
     return None if us is None else f"{us:.2f} µs"
+
+
+def time_change(new_us: float, old_us: float) -> str:
+    """How every change in time is put."""
+    return f"{new_us / old_us - 1:+z.1%} time".replace("-", "−")
 
 
 def _text(part: object) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from markupsafe import Markup
 
 from explorer.markup.elements import join, key_button, note, table, tag
-from sim.analysis.stalls import Stalls, gap_before
+from sim.analysis.stalls import Stalls, frozen_waits, gap_before, is_endless
 from sim.checker.findings import OK, Finding, Line
 from sim.engine.tables import BLOCK_END, ISSUE
 from sim.engine.trace import Trace
@@ -67,8 +67,18 @@ def _site_of(line: Line) -> str:
 def gap_inspection(trace: Trace, gap: Stalls) -> Markup:
     lane, begin, end = int(gap.lane[0]), gap.begin[0], gap.end[-1]
     following = trace.work.row[(trace.work.lane == lane) & (trace.work.begin >= end)][:1].tolist()
+    frozen = [row for row in frozen_waits(trace).tolist() if trace.steps.lane[row] == lane and not following]
+    endless, since = is_endless(trace, gap), begin - trace.window[0]
+    if frozen or endless.any():
+        ended = gap.where(~endless)
+        said = [
+            ("time", f"from {since:.3f} µs, and it never ends"),
+            *(("stuck at", _wait(trace, row)) for row in frozen),
+            *([("before that", _causes(trace, ended))] if len(ended) else []),
+        ]
+        return _box(tag("b", "", f"{LANE_NAMES[lane]} waits for ever"), said)
     rows: list[tuple[str, str]] = [
-        ("time", f"{end - begin:.3f} µs from {begin - trace.window[0]:.3f}"),
+        ("time", f"{end - begin:.3f} µs from {since:.3f}"),
         *(("before", f"{trace.instruction(row).op}, {_where(trace, row)}") for row in following),
         ("waited for", _causes(trace, gap)),
     ]

@@ -3,31 +3,46 @@
 from collections import Counter
 from collections.abc import Mapping
 
+import numpy as np
 from markupsafe import Markup
 
-from explorer.charts.tracks import FIFO_LEGEND, TRAFFIC_LEGEND
+from explorer.charts.tracks import TRAFFIC_LEGEND
 from explorer.inputs import Inputs
-from explorer.markup.elements import evidence_words, heading, join, legend, microseconds, note, table, verdict_chip
-from explorer.palette import cause_colour, stage_colour
+from explorer.markup.elements import evidence_words, heading, join, legend, microseconds, note, table, tag, verdict_chip
+from explorer.palette import FIFO_FULL, cause_colour, stage_colour
 from explorer.versions import is_other_version, version_of
 from sim import Check, Result, Verification
+from sim.analysis.place import place_of
+from sim.analysis.stalls import stalls
+from sim.answers.likeness import other_work
 from sim.engine.trace import Trace
 from sim.lang.config import spell_value
 from sim.offers.facts import Facts
 from sim.offers.numerics import Numerics
 from sim.program.program import SETUP
 
+_CAUSES_IN_VIEW = 2
+_DARKER = "linear-gradient(90deg, #0000 50%, #0006 50%), var(--fa-soft)"
 _TRAFFIC = {"global reads": ("read",), "global writes": ("written",), "global traffic": ("read", "written")}
 
 
 def gantt_legend(trace: Trace, with_fifos: bool = True) -> Markup:
-    stages = trace.program.stages
-    shown = [*stages, *[SETUP] * bool((trace.work.stage < 0).any())]
-    work = {stage: stage_colour(stage, stages) for stage in shown} | {"darker: lost to shared bandwidth": "#003F63"}
-    idle = {cause: cause_colour(cause, stages) for cause in trace.launch.causes if cause != "dispatch"}
-    fifos = legend(FIFO_LEGEND, "FIFO") if with_fifos and trace.program.rings else ""
-    return Markup('<div class="fa-columns-tight">{}{}</div>').format(legend(work, "Work"), fifos) + legend(
-        idle, "Idle for", thin=True
+    """The stages and the longest waits. The other colours that occur unfold on a click."""
+    stages, idle = trace.program.stages, stalls(trace)
+    totals = np.bincount(idle.cause, idle.end - idle.begin)
+    causes = [trace.launch.causes[code] for code in np.argsort(-totals, kind="stable") if totals[code] > 0]
+    waits = [(cause, cause_colour(cause, stages)) for cause in sorted(causes, key="block end".__eq__)]
+    others = {SETUP: stage_colour(SETUP, stages)} if (trace.work.stage < 0).any() else {}
+    others["darker end: lost to shared bandwidth"] = _DARKER
+    if with_fifos and trace.program.rings:
+        others["FIFO is full"] = FIFO_FULL
+    rest = legend(dict(waits[_CAUSES_IN_VIEW:]), thin=True) + legend(others)
+    return tag(
+        "div",
+        "fa-key",
+        legend({stage: stage_colour(stage, stages) for stage in stages}, "Work"),
+        legend(dict(waits[:_CAUSES_IN_VIEW]), "Idle for", thin=True) if waits else "",
+        tag("details", "", tag("summary", "", "more"), tag("div", "", rest)),
     )
 
 
@@ -68,7 +83,7 @@ def compared_titles(baseline: Result, current: Result) -> list[str]:
         parts += [
             time,
             result.verdict * (result.verdict != "ok"),
-            f"block {result.trace.program.first_block + result.trace.block}" if result.trace else "",
+            place_of(result.trace) if result.trace else "",
         ]
         titles.append(f"{name}: {', '.join(filter(None, parts))}")
     return titles
@@ -102,7 +117,7 @@ def comparison(
         )
         figures.append(("largest error", *shown, _change(*(v.max_abs_error for v in errors))))
     before, after = map(_mean_idle, sides)
-    stalls = [
+    idle_rows = [
         (
             cause,
             *(microseconds(idle[cause] if idle else None) for idle in (before, after)),
@@ -114,9 +129,10 @@ def comparison(
     parts = (
         heading("What differs") + (table(titles[:3], changed) or "Nothing yet: change a constant."),
         heading("What it bought")
+        + (tag("p", "fa-caveat", f"The two do {unlike}.") if (unlike := other_work(current, baseline)) else "")
         + table(titles, figures)
         + (note(f"The errors' inputs are {inputs}.") if errors and inputs else ""),
-        heading("Idle time of the average pipe") + table(titles, stalls),
+        heading("Idle time of the average pipe") + table(titles, idle_rows),
     )
     return Markup('<div class="fa-columns">{}</div>').format(join(Markup("<div>{}</div>").format(p) for p in parts))
 

@@ -11,6 +11,7 @@ from sim.analysis.resources import DISPATCHER, FLAGS, HBM, L2, SCALAR, hbm_ratio
 from sim.engine.launch import Launch
 from sim.engine.tables import FLAG_SERVICE, ISSUE
 from sim.program.instructions import LANE_NAMES
+from sim.program.program import Floats
 
 _WORK_OF_PIPE = {
     "cube.MTE2": "the cube's loads into L1 (MTE2)",
@@ -33,34 +34,46 @@ _LITTLE_RELIEF = 0.15  # of the shared bandwidth's load
 
 class Load(NamedTuple):
     resource: str
-    share: float  # of the run
+    share: float  # of the time, with the launch
     words: str
     is_felt: bool = True
+    lane: int | None = None  # if it is a pipe
+
+
+def busy_shares(launch: Launch, group: int) -> Floats:
+    """By lane, as shares of the time. What a pipe loses to shared bandwidth is the bandwidth's load, not its own."""
+    shares: Floats = (launch.busy[group] - launch.slowed[group]) / (_time(launch) or 1)
+    return shares
+
+
+def _time(launch: Launch) -> float:
+    return launch.duration + launch.chip.launch_us
 
 
 def loads(launch: Launch) -> list[Load]:
     """Largest first. A pipe's is that on the group that sets the time."""
-    group, chip, duration = _pacing_group(launch), launch.chip, launch.duration
+    group, chip, duration = pacing_group(launch), launch.chip, launch.duration
     if not duration:
         return []
-    own, idle = (launch.busy[group] - launch.slowed[group]) / duration, launch.idle[group] / duration
+    own, idle, time = busy_shares(launch, group), launch.idle[group], _time(launch)
     busiest = {resource_of(LANE_NAMES[lane]): lane for lane in sorted(launch.lanes, key=own.__getitem__)}
-    found = [Load(resource, float(own[lane]), _work_of(LANE_NAMES[lane])) for resource, lane in busiest.items()]
+    found = [Load(each, float(own[lane]), _work_of(LANE_NAMES[lane]), lane=lane) for each, lane in busiest.items()]
     flags, lane = "the cross-core flag service (inferred from timings)", own.argmax()
     found += [
         *_bandwidth(launch),
-        Load(FLAGS, launch.flag_service / duration, flags, idle[lane, FLAG_SERVICE] >= _FELT_FLAGS),
-        Load(DISPATCHER, (len(launch.blocks) - 1) * chip.dispatch_cycles / chip.mhz / duration, "the blocks' dispatch"),
-        Load(SCALAR, float(idle[lane, ISSUE]), "the scalar unit's issue"),
+        Load(FLAGS, launch.flag_service / time, flags, idle[lane, FLAG_SERVICE] >= _FELT_FLAGS * duration),
+        Load(DISPATCHER, (len(launch.blocks) - 1) * chip.dispatch_cycles / chip.mhz / time, "the blocks' dispatch"),
+        Load(SCALAR, float(idle[lane, ISSUE]) / time, "the scalar unit's issue"),
     ]
-    return sorted(found, key=lambda load: -load.share)
+    found.sort(key=lambda load: -load.share)
+    return [load._replace(share=min(load.share, duration / time)) for load in found]
 
 
 def limits(launch: Launch) -> list[Load]:
     """The resources that bind together. None, if the run mostly waits."""
     every = loads(launch)
     top = next((load for load in every if load.is_felt), None)
-    if top is None or top.share < _MOSTLY_WAITING:
+    if top is None or top.share * _time(launch) < _MOSTLY_WAITING * launch.duration:
         return []
     return [
         load for load in every if load.share >= top.share * (_NEARLY_IF_SHARED if load.resource in _SHARED else _NEARLY)
@@ -72,7 +85,7 @@ def bottleneck(launch: Launch) -> str:
         return "No pipe does any work."
     limit, launch_us = _limit(launch), launch.chip.launch_us
     if launch_us > launch.duration:
-        share = launch_us / (launch_us + launch.duration)
+        share = launch_us / _time(launch)
         return f"Limited by the launch, which is {share:.0%} of the time. The kernel is limited by {limit}."
     empty, used = empty_times(launch), len(launch.busy)
     # Blocks that start one after another end so too, however alike they are.
@@ -84,12 +97,13 @@ def bottleneck(launch: Launch) -> str:
     if empty[IDLE] >= empty[IMBALANCE]:
         cause = f"idle groups: {launch.groups - used} of {launch.groups} get no block"
     else:
-        cause = f"imbalance: the core groups stand empty for {1 - occupancy(launch):.0%} of the run"
+        share = (1 - occupancy(launch)) * launch.duration / _time(launch)
+        cause = f"imbalance: the core groups stand empty for {share:.0%} of the time"
     which = "The one that works" if used == 1 else "The slowest"
     return f"Limited by {cause}. {which} is limited by {limit}."
 
 
-def _pacing_group(launch: Launch) -> int:
+def pacing_group(launch: Launch) -> int:
     """The one that finishes last, or that ends the first phase if that is the longer."""
     first_ends = launch.blocks.end[: launch.second_phase or 0]
     is_longer = first_ends.max(initial=0) > launch.duration / 2
@@ -105,27 +119,27 @@ def _bandwidth(launch: Launch) -> list[Load]:
     chip, missing, ratio = launch.chip, launch.hbm_share, hbm_ratio(launch.chip)
     weight = max(ratio, 1)
     demand = sum(launch.totals.global_bytes) / (1 - missing + missing / weight)
-    share = max(demand / (chip.pool_rate * chip.mhz), launch.saturated) / launch.duration
+    share = max(demand / (chip.pool_rate * chip.mhz), launch.saturated) / _time(launch)
     relief = {
         L2: (1 - missing) / 2 + missing * (1 - max(ratio, 0.5) / weight),
         HBM: missing * (1 - max(ratio / 2, 1) / weight),
     }
     best = max(relief, key=relief.__getitem__)
-    is_felt = launch.slowed[_pacing_group(launch)].max() >= _FELT_BANDWIDTH * launch.duration
+    is_felt = launch.slowed[pacing_group(launch)].max() >= _FELT_BANDWIDTH * launch.duration
     return [Load(each, share, each, is_felt) for each in relief if each == best or relief[best] < _LITTLE_RELIEF]
 
 
 def _limit(launch: Launch) -> str:
     if len(found := limits(launch)) > 1:
-        shares = [f"{min(load.share, 1):.0%}" for load in found]
-        return f"{listed([load.words for load in found])} together, busy for {listed(shares)} of the run"
+        shares = [f"{load.share:.0%}" for load in found]
+        return f"{listed([load.words for load in found])} together, busy for {listed(shares)} of the time"
     if found:
-        return f"{found[0].words} for {min(found[0].share, 1):.0%} of the run"
-    group = _pacing_group(launch)
-    own = (launch.busy - launch.slowed)[group] / launch.duration
-    idle = launch.idle[group, own.argmax()] / launch.duration
+        return f"{found[0].words} for {found[0].share:.0%} of the time"
+    group = pacing_group(launch)
+    own = busy_shares(launch, group)
+    idle = launch.idle[group, own.argmax()] / _time(launch)
     return (
-        f"waiting: the busiest pipe, {LANE_NAMES[own.argmax()]}, works for {own.max():.0%} of the run "
+        f"waiting: the busiest pipe, {LANE_NAMES[own.argmax()]}, works for {own.max():.0%} of the time "
         f"and waits on {launch.causes[idle.argmax()]} for {idle.max():.0%}"
     )
 

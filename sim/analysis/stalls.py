@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim.engine.launch import Columns, Launch
 from sim.engine.tables import BLOCK_END, FLAG_SERVICE, ISSUE
@@ -73,6 +74,13 @@ def gap_at(trace: Trace, lane: int, time: float) -> Stalls:
 def gap_before(trace: Trace, row: int) -> Stalls:
     """All that held up a row of work since its pipe's previous instruction."""
     return gap_at(trace, int(trace.steps.lane[row]), float(trace.steps.begin[row]))
+
+
+def is_endless(trace: Trace, idle: Stalls) -> NDArray[np.bool_]:
+    """Which stalls a deadlock cuts short. The length that they are drawn with means nothing."""
+    is_frozen = np.isnan(trace.launch.blocks.end[trace.block])
+    endless: NDArray[np.bool_] = np.isnan(trace.steps.end[idle.row]) & (idle.end >= trace.window[1])
+    return endless | (is_frozen & (idle.cause == BLOCK_END) & (idle.end >= trace.window[1]))
 
 
 def frozen_waits(trace: Trace) -> Ints:
