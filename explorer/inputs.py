@@ -44,6 +44,22 @@ class Inputs(NamedTuple):
         elif self.pattern not in patterns_of(config, chip):
             raise InputError(f"{config.kernel} has no input pattern {self.pattern!r}")
 
-    def replay(self, config: Config, chip: Chip, progress: Progress | None = None) -> Verification:
+    def replay(
+        self,
+        config: Config,
+        chip: Chip,
+        progress: Progress | None = None,
+        block: int | None = None,
+        item: int | None = None,
+    ) -> Verification:
         inputs = self.pattern if self.files is None else parse_tensors(self.files, config, chip)
-        return verify(config, chip, seed=self.seed, inputs=inputs, all_blocks=self.all_blocks, progress=progress)
+        return verify(
+            config,
+            chip,
+            seed=self.seed,
+            inputs=inputs,
+            all_blocks=self.all_blocks,
+            progress=progress,
+            block=block,
+            item=item,
+        )

@@ -12,6 +12,7 @@ import param
 from panel.io.state import set_curdoc
 
 from explorer.updates import served_document, updating
+from explorer.wording import for_the_page
 from sim.support.errors import InputError
 from sim.support.progress import Progress, stoppable
 
@@ -28,7 +29,7 @@ class Superseded(BaseException):
 def cause_of(error: Exception, work: object) -> str:
     """For the page. Only a fault of ours leaves a traceback in the log."""
     if isinstance(error, InputError):
-        return str(error)
+        return for_the_page(str(error))
     logging.getLogger(__name__).error("%s failed", work, exc_info=error)
     return f"{work} failed: {error!r}. This is a fault in fa-explorer."
 

@@ -1,23 +1,29 @@
-"""What is on show, as URL parameters: a configuration, its chip, a baseline, the tab, the block, its item, a line."""
+"""What is on show, as URL parameters: a configuration, its chip, a baseline, caveats, and the place in the views."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from explorer.caveats import TOPICS, Caveat, caveats_on
 from explorer.versions import is_other_version
 from sim import Chip, InputError
 from sim.chips import preset, presets
 from sim.chips.catalog import find_preset
 from sim.chips.chip import FITTED_TO_USER
+from sim.frontends.recorded import Recorded
 from sim.kernels.loading import is_kernel_file
 from sim.kernels.registry import config_class
 from sim.lang.config import Config, Constant, plain_name
 from sim.offers.rules import Rules
 from sim.support.errors import suggestion
 
-_BASELINE, _FIGURE = "baseline.", "chip."
+_BASELINE, _FIGURE, _CAVEAT = "baseline.", "chip.", "caveat."
+# A user's constant may be named like a parameter of ours. One of the two then takes its prefix.
+_CONSTANT, _VIEW = "constant.", "view."
 _CHIP_NAME, _FITTED = "chip.name", "chip.fitted"
-_UPLOAD = {"listing": "upload"}  # stands for what no link can hold
+UPLOAD = "listing"  # stands for what no link can hold
 _PLACE = ("tab", "block", "item", "line", "theme")
+_RESERVED = ("tab", "block", "item", "theme")  # `line` is left to a constant of that name
+_MOST_CAVEATS, _LONGEST_CAVEAT = 24, 1000
 _BLOCK = Constant(0, "block", "", "", minimum=0, maximum=2**31)
 
 
@@ -41,29 +47,39 @@ class Link(NamedTuple):
     theme: str | None = None
     item: int | None = None
     line: str | None = None
+    caveats: tuple[Caveat, ...] = ()  # that hold for `setup`
 
 
 def parameters(link: Link, start: Setup) -> dict[str, str]:
     """Only what differs from the `start` that the page opens with."""
-    found = dict(_UPLOAD) if _is_upload(link.setup, start) else _parameters(link.setup, start)
-    if link.baseline and not (_is_upload(link.baseline, start) or is_other_version(link.baseline.config, start.config)):
+    found = {UPLOAD: "upload"} if is_upload(link.setup, start) else _parameters(link.setup, start)
+    if link.baseline and not (is_upload(link.baseline, start) or is_other_version(link.baseline.config, start.config)):
         pinned = {"kernel": link.baseline.config.kernel} | _parameters(link.baseline, start)
         found |= {_BASELINE + name: value for name, value in pinned.items()}
-    return found | {name: str(value) for name in _PLACE if (value := getattr(link, name)) is not None}
+    place = {name: str(value) for name in _PLACE if (value := getattr(link, name)) is not None}
+    if "line" in place and link.setup.config.constant_named("line"):
+        place[_VIEW + "line"] = place.pop("line")
+    return found | place | ({} if UPLOAD in found else _caveat_parameters(link.caveats))
 
 
 def read_parameters(given: Mapping[str, str], start: Setup, tabs: Sequence[str]) -> tuple[Link, list[str]]:
     """The link, and a message for each unknown name and each bad value, which is left as it is in `start`."""
     given = {plain_name(name): text for name, text in given.items() if not name.startswith("bokeh-")}
     messages: list[str] = []
-    own = {name: text for name, text in given.items() if name not in _PLACE and not name.startswith(_BASELINE)}
+    own = {name: text for name, text in given.items() if not name.startswith((_BASELINE, _CAVEAT))}
+    place = {name: own.pop(name) for name in _PLACE if name in own}
+    is_served = own.get("kernel", start.config.kernel).lower() == start.config.kernel.lower()
+    if "line" in place and is_served and start.config.constant_named("line"):
+        own["line"] = place.pop("line")
+    place |= {name: own.pop(_VIEW + name) for name in _PLACE if _VIEW + name in own}
     pinned = {name.removeprefix(_BASELINE): text for name, text in given.items() if name.startswith(_BASELINE)}
     link = Link(_setup(own, start, messages), _setup(pinned, start, messages) if pinned else None)
     kinds = {"tab": _choice(tabs), "block": _BLOCK, "item": _BLOCK, "theme": _choice(("light", "dark"))}
-    link = link._replace(line=given.get("line") or None)  # only ever a key, and never a path
-    for name in (name for name in kinds if name in given):
+    link = link._replace(line=place.get("line") or None)  # only ever a key, and never a path
+    link = link._replace(caveats=_caveats(given, link.setup.config))
+    for name in (name for name in kinds if name in place):
         try:
-            link = link._replace(**{name: kinds[name].parse(name, given[name].rpartition(" ")[2])})  # type: ignore[arg-type]
+            link = link._replace(**{name: kinds[name].parse(name, place[name].rpartition(" ")[2])})  # type: ignore[arg-type]
         except InputError as error:
             messages.append(_refusal(error))
     return link, messages
@@ -93,8 +109,26 @@ def edited_chip(chip: Chip, changes: Mapping[str, object]) -> Chip:
     return changed.edited({}, name=f"{base.name} edited") if changed.name == base.name else changed
 
 
-def _is_upload(setup: Setup, start: Setup) -> bool:
-    return not setup.config.constants() and setup.config != start.config
+def is_upload(setup: Setup, start: Setup) -> bool:
+    return isinstance(setup.config, Recorded) and setup.config != start.config
+
+
+def _caveat_parameters(caveats: Sequence[Caveat]) -> dict[str, str]:
+    """`caveat.TOPIC.1` and so on hold the texts, and `caveat.TOPIC` the constants that are their cause."""
+    found = {}
+    for topic in TOPICS:
+        for number, caveat in enumerate((each for each in caveats if each.topic == topic), 1):
+            found[_CAVEAT + topic] = " ".join(name for name, _ in caveat.cause)
+            found[f"{_CAVEAT}{topic}.{number}"] = caveat.text
+    return found
+
+
+def _caveats(given: Mapping[str, str], config: Config) -> tuple[Caveat, ...]:
+    found = []
+    for topic in TOPICS:
+        texts = [text[:_LONGEST_CAVEAT] for name, text in given.items() if name.startswith(f"{_CAVEAT}{topic}.")]
+        found += caveats_on(topic, texts[:_MOST_CAVEATS], config, given.get(_CAVEAT + topic, "").split())
+    return tuple(found)
 
 
 def _differing(chip: Chip, base: Chip) -> dict[str, object]:
@@ -117,7 +151,8 @@ def _parameters(setup: Setup, start: Setup) -> dict[str, str]:
     config, chip = setup
     same_kernel = config.kernel == start.config.kernel
     found: dict[str, object] = {} if same_kernel else {"kernel": config.kernel}
-    found |= config.changes_from(start.config if same_kernel else type(config)())
+    changes = config.changes_from(start.config if same_kernel else type(config)())
+    found |= {_CONSTANT * (plain_name(name) in _RESERVED) + name: value for name, value in changes.items()}
     if chip != start.chip:
         base = nearest_preset(chip)
         figures = _differing(chip, base)
@@ -131,7 +166,7 @@ def _parameters(setup: Setup, start: Setup) -> dict[str, str]:
 
 def _our_kernel(name: str) -> Config:
     if is_kernel_file(name):  # never load_kernel: a link must not name a file on the server
-        raise InputError(f"the kernel {name[:40]!r} is not served: only the file given to `serve --kernel` is run")
+        raise InputError(f"the kernel {name[:40]!r} is not served: only the file that the server was started on is run")
     return config_class(name)()
 
 
@@ -142,7 +177,9 @@ def _setup(given: Mapping[str, str], start: Setup, messages: list[str]) -> Setup
         nonlocal config, chip
         if name == "kernel":
             config = config if text.lower() == config.kernel.lower() else _our_kernel(text.lower())
-        elif name in _UPLOAD:  # never a path: a link must not name a file on the server
+        elif name == UPLOAD and not config.constant_named(
+            name
+        ):  # never a path: a link must not name a file on the server
             messages.append("A link cannot hold a listing. Load the file again under Files.")
         elif name == "chip":
             chip = preset(text)  # never load_chip: a link must not name a file on the server
@@ -155,7 +192,7 @@ def _setup(given: Mapping[str, str], start: Setup, messages: list[str]) -> Setup
         elif name.startswith(_FIGURE):
             figure = name.removeprefix(_FIGURE)
             chip = edited_chip(chip, {figure: figure_value(figure, text)})
-        elif constant := config.constant_named(name):
+        elif constant := config.constant_named(name.removeprefix(_CONSTANT)):
             is_bare_switch = not text and isinstance(getattr(config, constant), bool)
             config = config.replace({constant: is_bare_switch or text})
         else:

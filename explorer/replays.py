@@ -31,8 +31,16 @@ class Replays:
         self._failed = failed
         self._failures: dict[tuple[Config, Chip], tuple[list[Finding], Proof | None]] = {}
 
-    def run(self, result: Result, inputs: Inputs, progress: Progress | None = None) -> Verification:
-        replayed = inputs.replay(result.config, result.chip, progress)
+    def run(
+        self,
+        result: Result,
+        inputs: Inputs,
+        progress: Progress | None = None,
+        block: int | None = None,
+        item: int | None = None,
+    ) -> Verification:
+        """Of that block or item alone, if one is given."""
+        replayed = inputs.replay(result.config, result.chip, progress, block, item)
         if result.verdict == OK != replayed.verdict:
             how = f"Found by a replay{' of all blocks' * inputs.all_blocks} on these inputs ({inputs})."
             findings = [
@@ -42,6 +50,13 @@ class Replays:
             self._failures[result.config, result.chip] = findings, replayed.proof
             self._failed()
         return replayed
+
+    def run_as_shown(
+        self, result: Result, inputs: Inputs, is_chosen: bool, progress: Progress | None = None
+    ) -> Verification:
+        """Of the part in its timeline, if the user has chosen that."""
+        place = (result.trace.block, result.trace.item) if is_chosen and result.trace else ()
+        return self.run(result, inputs, progress, *place)
 
     def judged(self, result: Result) -> Result:
         """The same object, unless a replay overrules it."""

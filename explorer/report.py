@@ -1,6 +1,6 @@
 """One HTML file with the verdict and every chart, which needs no server and no network."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import jinja2
@@ -26,6 +26,8 @@ from explorer.charts.time_axis import TIME_LABEL, TimeAxis
 from explorer.charts.tracks import FifoTrack, TrafficTrack
 from explorer.inputs import Inputs
 from explorer.markup import line_tables, summary, tables
+from explorer.markup.chip_figures import chip_figures
+from explorer.markup.comparing import pairing, why_different
 from explorer.markup.elements import legend, note, tag
 from explorer.markup.source import source_pane
 from explorer.palette import DARK, LIGHT
@@ -35,7 +37,9 @@ from sim import InputError, Result, Verification
 from sim.analysis.breakdown import difference
 from sim.analysis.place import place_of
 from sim.answers.advice import quick_advice
+from sim.answers.likeness import alike
 from sim.answers.what_ifs import what_ifs
+from sim.chips import presets
 from sim.engine.trace import Trace
 from sim.offers.facts import Facts
 
@@ -63,11 +67,18 @@ def report_html(
     *,
     inputs: Inputs | None = None,
     replays: Replays | None = None,
+    caveats: Sequence[str] = (),
+    is_chosen: bool = False,
 ) -> str:
-    """The replays come first, since one that fails changes the verdict. `replays` learns of that."""
+    """The replays come first, since one that fails changes the verdict. `replays` learns of that.
+
+    With `is_chosen` they are of the block or item in the timeline.
+    """
     inputs, replays = inputs or Inputs(), replays or Replays()
-    replay = _replay(replays, result, inputs)
-    before = _replay(replays, baseline, inputs, "the baseline") if baseline and replay.outcome else _Replay(None)
+    baseline = baseline and alike(baseline, result)
+    replay, before = _replay(replays, result, inputs, is_chosen), _Replay(None)
+    if baseline and replay.outcome:
+        before = _replay(replays, baseline, inputs, is_chosen, "the baseline")
     result, baseline = replays.judged(result), baseline and replays.judged(baseline)
     sections = list(_sections(result, baseline, inputs, replay, before))
     charts = [chart for section in sections for row in section.rows if isinstance(row, list) for chart in row]
@@ -84,6 +95,7 @@ def report_html(
         source_script=Markup(asset_text("source.js")),
         bokeh=[Markup(source) for source in Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw],
         script=Markup(script),
+        caveats=caveats,
         headline=summary.headline(result, baseline),
         explanation=summary.explanation(result, quick_advice(result)),
         findings=summary.findings(result) + summary.remarks(result.notes) + summary.proof(result),
@@ -137,11 +149,13 @@ def _sections(
             [*_attribution(baseline, result), *_side_by_side(baseline, result), compared, before.why_not],
         )
     yield _Section(f"Constants, on {result.chip.name}", [summary.constants(result), summary.facts(result)])
+    for chip in dict.fromkeys(shown.chip for shown in (result, baseline) if shown and shown.chip not in presets()):
+        yield _Section(f"The {'' if chip == result.chip else 'baseline’s '}chip, {chip.name}", [chip_figures(chip)])
 
 
-def _replay(replays: Replays, result: Result, inputs: Inputs, whose: str = "this run") -> _Replay:
+def _replay(replays: Replays, result: Result, inputs: Inputs, is_chosen: bool, whose: str = "this run") -> _Replay:
     try:
-        return _Replay(replays.run(result, inputs))
+        return _Replay(replays.run_as_shown(result, inputs, is_chosen))
     except InputError as error:
         return _Replay(None, note(f"No replay of {whose} on the inputs ({inputs}): {error}."))
 
@@ -203,7 +217,7 @@ def _attribution(baseline: Result, result: Result) -> list[Row]:
         return []
     chart = Change()
     chart.show(difference(result.breakdown, baseline.breakdown))
-    return [summary.change(result, baseline), [chart]]
+    return [why_different(result, baseline), [chart]]
 
 
 def _side_by_side(baseline: Result, result: Result) -> list[Row]:
@@ -213,4 +227,4 @@ def _side_by_side(baseline: Result, result: Result) -> list[Row]:
         chart.show(shown)
         chart.figure.title.text = title
     axis.fit(max(chart.length for chart in charts) or 1)
-    return [[chart] for chart in charts if chart.trace]
+    return [pairing(baseline, result), *([chart] for chart in charts if chart.trace)]

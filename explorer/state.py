@@ -1,11 +1,12 @@
 """The store: a configuration in, its result out. Views depend on it and never on one another."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import param
 
+from explorer.caveats import FIX, Caveat, notes_on_fix, of_fix
 from explorer.inputs import Inputs
 from explorer.jobs import Jobs
 from explorer.links import Setup
@@ -13,11 +14,12 @@ from explorer.markup.summary import fix_sentence
 from explorer.palette import DARK, LIGHT, Theme
 from explorer.replays import Replays
 from explorer.versions import carried, is_other_version
+from explorer.wording import for_the_page
 from sim import Chip, InputError, Result, simulate
 from sim.answers.advice import Advice, advice, quick_advice
 from sim.checker.findings import OK
 from sim.chips import preset, presets
-from sim.lang.config import Config
+from sim.lang.config import Changes, Config
 from sim.program.program import NoSuchBlock
 from sim.support.progress import Progress
 
@@ -40,7 +42,9 @@ class Store(param.Parameterized):
     result: Result | None = param.Parameter(doc="Of the latest setup that has finished.")  # type: ignore[assignment]
     advice: Advice | None = param.Parameter()  # type: ignore[assignment]
     fix: Advice | None = param.Parameter(doc="Or why there is none, once that is known.")  # type: ignore[assignment]
-    notes: list[str] = param.List(doc="`result`'s, which come a little later.")  # type: ignore[assignment]
+    fix_caveats: list[str] = param.List(doc="What the fix changes of the problem.")  # type: ignore[assignment]
+    notes: list[str] = param.List(doc="`result`'s others, which come a little later.")  # type: ignore[assignment]
+    caveats: list[Caveat] = param.List(doc="Also those that do not hold at present.")  # type: ignore[assignment]
     baseline: Result | None = param.Parameter()  # type: ignore[assignment]
     message: str = param.String(doc="Why the last input was refused, or what was assumed.")  # type: ignore[assignment]
     broken_save: str = param.String(doc="The error of the served file's last save.")  # type: ignore[assignment]
@@ -66,8 +70,20 @@ class Store(param.Parameterized):
         """For a verdict that will replace `result`'s."""
         return self.stale or self.reloading
 
+    @property
+    def has_choice(self) -> bool:
+        """Whether the user chose the block or item on show."""
+        return (self.block, self.item) != (None, None)
+
     def say(self, message: str) -> None:
-        self.message = message
+        self.message = for_the_page(message)
+
+    def keep(self, caveats: Iterable[Caveat], topic: str) -> None:
+        """In place of the earlier ones on that topic."""
+        self.caveats = [*(each for each in self.caveats if each.topic != topic), *caveats]
+
+    def caveats_of(self, config: Config) -> list[str]:
+        return [each.text for each in self.caveats if each.holds_for(config)]
 
     @contextlib.contextmanager
     def guard(self) -> Iterator[None]:
@@ -87,10 +103,26 @@ class Store(param.Parameterized):
         constants = {name: value for name, value in changes.items() if name != "chip"}
         before, name = self.setup, str(changes.get("chip", ""))
         chip = self.own_chips.get(name) or preset(name) if name else before.chip
-        self._ask(Setup(before.config.replace(constants), chip), self.block, self.item)
+        setup = Setup(before.config.replace(constants), chip)
+        if self.fix and self.fix.changes and self.fix.changes == changes:
+            self._keep_through_fix(self.fix.changes)
+        self._ask(setup, self.block, self.item)
         if self.setup != before and self.pinned is None and changes.get(_WHAT_IF) and before.chip.has_fma:
             self.pin(before)
             self.tab = "Compare"
+
+    def _keep_through_fix(self, changes: Changes) -> None:
+        """A fix leaves the user's problem what it was, so what was said of that still holds."""
+        config = self.setup.config
+        self.caveats = [each.following(changes) if each.holds_for(config) else each for each in self.caveats]
+        if self.fix_caveats:
+            self.keep(of_fix(config, changes, self.fix_caveats), FIX)
+
+    def reset_constants(self) -> None:
+        """All but the revision, which is chosen with the kernel."""
+        config = self.newest(self.setup.config)[0]
+        self.caveats = [each for each in self.caveats if each.kernel != config.kernel]
+        self.load(type(config)().replace(config.sources()))
 
     def load(
         self, config: Config | None = None, chip: Chip | None = None, block: int | None = None, item: int | None = None
@@ -168,20 +200,25 @@ class Store(param.Parameterized):
         if (result := self.result) is None:
             return
 
-        def write_notes(fix: Advice | None = None) -> None:
-            self.fix = fix
-            self.jobs.start(NOTING, lambda _: result.notes, lambda notes: self.param.update(notes=notes))
+        def write_notes(found: tuple[Advice | None, list[str]]) -> None:
+            fix, on_fix = found
+            self.param.update(fix=fix, fix_caveats=on_fix)
+            self.jobs.start(
+                NOTING,
+                lambda _: [note for note in result.notes if note not in on_fix],
+                lambda notes: self.param.update(notes=notes),
+            )
 
         def advise(progress: Progress) -> Advice:
             is_cheap = result.verdict == OK and not result.config.is_compiled  # in C++, each neighbour takes a build
             return advice(result, progress) if is_cheap else Advice(None, quick_advice(result))
 
         if result.verdict == OK:
-            write_notes()
+            write_notes((None, []))
         else:  # the notes speak of the fix
             self.jobs.start(
                 FIXING,
-                lambda _: Advice(result.fix, fix_sentence(result)),
+                lambda _: (Advice(result.fix, fix_sentence(result)), notes_on_fix(result)),
                 write_notes,
                 lambda cause: self.param.update(fix=Advice(None, cause)),
             )
@@ -189,7 +226,7 @@ class Store(param.Parameterized):
 
     def _drop_follow_up(self, **changes: object) -> None:
         self.jobs.cancel(ADVISING, FIXING, NOTING, self._follow_up)
-        self.param.update(**changes, advice=None, fix=None, notes=[])
+        self.param.update(**changes, advice=None, fix=None, fix_caveats=[], notes=[])
 
     def pin(self, setup: Setup | None, known: Result | None = None) -> None:
         """Set the baseline, or drop it. `known` is its result."""

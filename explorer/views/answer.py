@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 from explorer.markup.elements import note, tag
 from explorer.state import Store
 from explorer.views.widgets import html
+from explorer.wording import for_the_page
 from sim.support.progress import Progress
 
 T = TypeVar("T")
@@ -49,7 +50,8 @@ class Answer(Generic[T]):
     def refuse(self, cause: str) -> None:
         """Show an error in place of the answer, for as long as the question stands."""
         self.drop()
-        self._asked, self.status.object = self._question(), tag("p", "fa-message fa-error", cause)
+        self._asked = self._question()
+        self.status.object = tag("p", "fa-message fa-error", for_the_page(cause))
 
     def review(self, *_: object) -> None:
         if self._asked is not _UNASKED and not self.stands:

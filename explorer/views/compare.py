@@ -5,7 +5,8 @@ from explorer.charts.chart import BLANK_TITLE
 from explorer.charts.gantt import Gantt
 from explorer.charts.time_axis import TIME_LABEL, TimeAxis
 from explorer.links import Setup
-from explorer.markup import summary, tables
+from explorer.markup import tables
+from explorer.markup.comparing import pairing, why_different
 from explorer.markup.elements import note
 from explorer.state import Store
 from explorer.views.answer import Answer
@@ -13,6 +14,7 @@ from explorer.views.view import View
 from explorer.views.widgets import button, column, html
 from sim import InputError, Result, Verification
 from sim.analysis.breakdown import difference
+from sim.answers.likeness import alike
 from sim.answers.run import setup_of
 from sim.frontends.listing.reader import unedited
 from sim.support.progress import Progress
@@ -33,18 +35,26 @@ class CompareView(View):
         self._legend, self._table = html(), html()
         self.change, self._why = Change(), html()
         self._attribution = column(self._why, self.pane(self.change))
-        self._timelines = column(self._legend, *map(self.pane, self.gantts))
+        self._timelines = column(self._legend, *map(self.pane, self.gantts), visible=False)
         self._sides: tuple[Result, Result] | None = None
         self.errors = Answer(
-            store, "Comparing the errors", lambda: (store.setup, store.pinned, store.inputs), self._show
+            store,
+            "Comparing the errors",
+            lambda: (store.setup, store.pinned, store.inputs, store.block, store.item),
+            self._show,
         )
         store.param.watch(self.errors.review, "inputs")
+        self._matching: Answer[Result] = Answer(
+            store, "Finding the baseline's like part", lambda: (store.result, store.baseline), self._draw_timelines
+        )
+        self._matching.status.min_height = 22  # or the timelines would jump at each change
         self._original: Answer[Setup] = Answer(store, "Listing the unedited block", lambda: store.setup, self._pin)
         self._pin_unedited = button("Pin the unedited block", self._find_original, visible=False)
         self.layout = column(
             self._pin_unedited,
             self._original.status,
             self._attribution,
+            self._matching.status,
             self._timelines,
             self._table,
             self.errors.status,
@@ -53,34 +63,29 @@ class CompareView(View):
     def refresh(self, result: Result) -> None:
         baseline = self.store.baseline
         self._pin_unedited.visible = bool(result.proof and result.proof.program.cut_at is not None)
-        self._timelines.visible = baseline is not None
         self._sides = (baseline, result) if baseline else None
         ours, theirs = result.breakdown, baseline and baseline.breakdown
         self._attribution.visible = bool(ours and theirs)
         if baseline and ours and theirs:
             self.change.show(difference(ours, theirs))
-            self._why.object = summary.change(result, baseline)
+            self._why.object = why_different(result, baseline)
         if baseline is None:
+            self._matching.drop()
+            self._timelines.visible = False
             how = (
                 f"Pin a baseline, then {'change a constant' if result.config.constants() else 'load another program'}."
             )
             self._table.object = note("Simulating the baseline…" if self.store.pinned else how)
             return
-        for gantt, shown, title in zip(
-            self.gantts, (baseline, result), tables.compared_titles(baseline, result), strict=True
-        ):
-            gantt.show(shown)
-            gantt.figure.title.text = title
-        blocks = tuple(shown.trace and shown.trace.block for shown in (baseline, result))
-        self.axis.fit(max(gantt.length for gantt in self.gantts) or 1, (self.store.scene, blocks))
-        trace = result.trace or baseline.trace
-        self._legend.object = tables.gantt_legend(trace) if trace else ""
+        if not self._matching.stands:
+            self._matching.ask(lambda _: alike(baseline, result))
 
-        inputs = self.store.inputs
+        inputs, is_chosen = self.store.inputs, self.store.has_choice
 
         def replay_both(progress: Progress) -> Errors:
             before, after = (
-                self.store.replays.run(r, inputs.suiting(r.config, r.chip), progress) for r in (baseline, result)
+                self.store.replays.run_as_shown(side, inputs.suiting(side.config, side.chip), is_chosen, progress)
+                for side in (alike(baseline, result) if is_chosen else baseline, result)
             )
             return before, after
 
@@ -88,6 +93,20 @@ class CompareView(View):
         self._show(self.errors.value)
         if not self.errors.stands:
             self.errors.ask(replay_both)
+
+    def _draw_timelines(self, baseline: Result | None) -> None:
+        """Both at once, so that they never show unlike parts. Until then the last pair stays."""
+        if baseline is None or self._sides is None:
+            return
+        sides = baseline, result = baseline, self._sides[1]
+        self._timelines.visible = True
+        for gantt, shown, title in zip(self.gantts, sides, tables.compared_titles(*sides), strict=True):
+            gantt.show(shown)
+            gantt.figure.title.text = title
+        places = tuple(shown.trace and (shown.trace.block, shown.trace.item) for shown in sides)
+        self.axis.fit(max(gantt.length for gantt in self.gantts) or 1, (self.store.scene, places))
+        trace = result.trace or baseline.trace
+        self._legend.object = pairing(baseline, result) + tables.gantt_legend(trace) if trace else ""
 
     def _find_original(self) -> None:
         result = self.store.result
@@ -107,6 +126,10 @@ class CompareView(View):
 
     def _show(self, errors: Errors | None) -> None:
         if self._sides:
-            self._table.object = tables.comparison(
-                *self._sides, errors, self.store.inputs.suiting(self._sides[1].config, self._sides[1].chip)
+            baseline, result = self._sides
+            inputs = self.store.inputs.suiting(result.config, result.chip)
+            scope = "The errors are those of the parts in the two timelines. All other figures are the whole launch's."
+            is_of_parts = errors and self.store.has_choice and not inputs.all_blocks
+            self._table.object = tables.comparison(baseline, result, errors, inputs) + (
+                note(scope) if is_of_parts else ""
             )

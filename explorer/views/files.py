@@ -2,6 +2,7 @@
 
 import panel as pn
 
+from explorer.caveats import TILING, caveats_on
 from explorer.markup.elements import heading, notes
 from explorer.state import Store
 from explorer.views.cases import Cases
@@ -14,7 +15,7 @@ from explorer.views.widgets import column, control, download, html, toolbar
 from sim import Check, InputError, Result
 from sim.formats.chrome_trace import chrome_trace
 from sim.formats.saved import dump_config
-from sim.formats.tiling import notes_on_loading, parse_tiling, tiling_json, tiling_struct
+from sim.formats.tiling import frozen_fields, notes_on_loading, parse_tiling, tiling_json, tiling_struct
 from sim.offers.forms import Forms
 
 
@@ -83,7 +84,10 @@ class FilesView(View):
         for name, data in files.items():
             base = self.store.setup.config
             self.store.load(loaded := parse_tiling(data, base, name))
-            self._tiling_notes.object = notes(notes_on_loading(base, loaded, name))
+            remarks, frozen = notes_on_loading(base, loaded, name), frozen_fields(base, loaded)
+            if frozen:  # it matters most once the tile changes
+                self.store.keep(caveats_on(TILING, [remarks.pop(0)], loaded, frozen), TILING)
+            self._tiling_notes.object = notes(remarks)
 
 
 def _with_copy(field: pn.widgets.TextInput) -> pn.Row:

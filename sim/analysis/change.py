@@ -10,14 +10,18 @@ _SHOWN = 0.005  # µs; less would be printed as 0.00
 _WORTH_A_WORD = 0.15  # of the largest part
 
 
-def attribution(ours: Mapping[str, float], theirs: Mapping[str, float], other: str = "the baseline") -> str:
-    """From two breakdowns."""
+def attribution(ours: Mapping[str, float], theirs: Mapping[str, float], caveat: str = "") -> str:
+    """From two breakdowns. `caveat` says how the two differ in work, if they do."""
+    return _attribution(ours, theirs) + f" They do {caveat}." * bool(caveat)
+
+
+def _attribution(ours: Mapping[str, float], theirs: Mapping[str, float]) -> str:
     change, before = difference(ours, theirs), sum(theirs.values())
     total, parts = sum(change.values()), _largest(change)
     if abs(total) < _SHOWN:
-        return f"It takes as long as {other}" + (f", with {parts}." if parts else ".")
+        return "It takes as long as the baseline" + (f", with {parts}." if parts else ".")
     share = f" ({abs(total) / before:.1%})" if before else ""
-    lead = f"It takes {abs(total):,.2f} µs{share} {'more' if total > 0 else 'less'} than {other}"
+    lead = f"It takes {abs(total):,.2f} µs{share} {'more' if total > 0 else 'less'} than the baseline"
     idle, idle_before = _idle_share(ours), _idle_share(theirs)
     if idle and abs(idle - idle_before) < 1e-6 and abs(change[IDLE]) >= _SHOWN:
         # As many groups idle on both sides, so their part only follows the time of the others.

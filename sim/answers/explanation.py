@@ -9,6 +9,7 @@ from sim.analysis.change import attribution
 from sim.analysis.lines import LineCost
 from sim.answers.advice import Advice, Lever, advice_from, levers
 from sim.answers.floor import Floor, floor_of
+from sim.answers.likeness import other_work
 from sim.answers.line_costs import LineCosts, line_costs
 from sim.answers.results import Result
 from sim.answers.run import ChipLike, Subject, setup_of, simulate
@@ -46,6 +47,7 @@ class Explanation(Result):
     def bounds(self) -> dict[str, Any] | None:
         """Times that no synchronisation can beat: of the busiest pipe, which it names, of L2 and of HBM."""
         return self.floor.to_dict()["bounds"] if self.floor else None
+
     costs: LineCosts = field(default=LineCosts(), kw_only=True, repr=False)
 
     @property
@@ -82,7 +84,7 @@ class Explanation(Result):
             return None
         if self.baseline.breakdown is None:
             return f"The baseline has no time to compare: its verdict is {self.baseline.verdict}."
-        return attribution(self.breakdown, self.baseline.breakdown)
+        return attribution(self.breakdown, self.baseline.breakdown, other_work(self, self.baseline))
 
     def to_dict(self) -> dict[str, Any]:
         found = super().to_dict() | {"occupancy": self.occupancy, "breakdown": self.breakdown}

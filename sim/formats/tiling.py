@@ -50,10 +50,15 @@ def notes_on_saving(config: Config) -> list[str]:
     return notes + [f"{config.spell({name: getattr(config, name)})} is no part of a tiling." for name in tiling.lacks]
 
 
+def frozen_fields(base: Config, loaded: Config) -> dict[str, object]:
+    """Those that a file has taken out of automatic."""
+    names = _tiling_of(base).in_force
+    return {name: value for name in names if (value := getattr(loaded, name)) and not getattr(base, name)}
+
+
 def notes_on_loading(base: Config, loaded: Config, origin: str) -> list[str]:
-    """What the file has taken out of automatic, and what it has left to `base`."""
-    tiling = _tiling_of(base)
-    fixed = {name: value for name in tiling.in_force if (value := getattr(loaded, name)) and not getattr(base, name)}
+    """First the one on its frozen fields, if it has any, and then what it has left to `base`."""
+    tiling, fixed = _tiling_of(base), frozen_fields(base, loaded)
     frozen = f"{origin} turns automatic fields into numbers, which no longer follow the tile: {base.spell(fixed)}."
     notes = [f"{frozen} 0 makes a field automatic again."] * bool(fixed)
     for name in tiling.lacks:

@@ -104,16 +104,23 @@ def _app(args: argparse.Namespace) -> str | Callable[[], Any]:
         kinds_of(args)  # refuses the flags that go with a C++ file
         return str(APP)
     job = only_job(args, "serve")
+    from explorer.caveats import MODEL, of_model
     from explorer.dashboard import served_page
     from explorer.kernel_file import KernelFile
     from explorer.links import Setup
 
     start = Setup(job.config, job.chip)
-    if not files_of(job.config):
-        return lambda: served_page(start)
-    file = KernelFile(start, given_constants(args))
-    file.start_watching()
-    return lambda: served_page(file)
+    file = KernelFile(start, given_constants(args)) if files_of(job.config) else None
+    if file:
+        file.start_watching()
+
+    def page() -> Any:
+        explorer = served_page(file or start)
+        if not any(each.topic == MODEL for each in explorer.store.caveats):  # as from a link
+            explorer.store.keep(of_model(job.config, job.notes), MODEL)
+        return explorer
+
+    return page
 
 
 def _report(args: argparse.Namespace) -> int:
@@ -129,7 +136,8 @@ def _report(args: argparse.Namespace) -> int:
     from explorer.report import report_html  # loads Bokeh
 
     title, replays = args.title or job.name, Replays()
-    write_atomically(args.output, report_html(result, baseline, title, args.dark, inputs=inputs, replays=replays))
+    report = report_html(result, baseline, title, args.dark, inputs=inputs, replays=replays, caveats=job.notes)
+    write_atomically(args.output, report)
     result = replays.judged(result)
     if args.json:
         print_json(named(job, result.to_dict()))
