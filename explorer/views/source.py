@@ -1,4 +1,4 @@
-"""The source beside one block's Gantt chart, with what each line costs and which waits are needed."""
+"""The source beside one block's Gantt chart and chip diagram, with what each line costs and which waits are needed."""
 
 from typing import Any
 
@@ -7,10 +7,11 @@ from explorer.charts.time_axis import TimeAxis
 from explorer.markup import line_tables, tables, waits
 from explorer.state import Store
 from explorer.views.clickable import Clickable
+from explorer.views.player import Player
 from explorer.views.source_pane import SourcePane, tie_to_source
 from explorer.views.studying import Studying
 from explorer.views.view import View
-from explorer.views.widgets import column, download, html
+from explorer.views.widgets import column, download, html, sheet
 from sim import InputError, Result
 
 
@@ -23,21 +24,20 @@ class SourceView(View):
         self._retie = tie_to_source(self.gantt, self.axis, store, self.studying)
         self._legend = html()
         self._chart = column(self._legend, self.pane(self.gantt))
+        self._player = Player(self.gantt, self.axis, css_classes=["fa-chip-beside"])
         self._gains, self._waits, self._callers = (Clickable(self._go_to) for _ in range(3))
         self._saving = download(store, "Save patch", "sync.patch", self._patch)
         self._saving.visible = False
         self._text = SourcePane(store, self.studying, css_classes=["fa-text"])
         self.studying.param.watch(self._show_study, "study")
         self.layout = column(
-            self._chart,
-            self._text,
-            column(self._gains, self._waits, self._saving, self._callers),
-            css_classes=["fa-study"],
+            self._chart, self._player, self._text, column(self._gains, self._waits, self._saving, self._callers)
         )
+        self.layout.stylesheets = [*self.layout.stylesheets, sheet("study")]
 
     def refresh(self, result: Result) -> None:
         trace = result.trace
-        self._chart.visible = trace is not None
+        self._chart.visible = self._player.visible = trace is not None
         self.gantt.show(result)
         self.axis.fit(self.gantt.length or self.axis.length, (self.store.scene, trace and (trace.block, trace.item)))
         self._retie()
@@ -47,6 +47,7 @@ class SourceView(View):
         """Once the Gantt chart is painted."""
         if self._is_open and (result := self.store.result) and not self.store.stale:
             self._legend.object = tables.gantt_legend(result.trace, with_fifos=False) if result.trace else ""
+            self._player.reset()
             self.studying.start(result)
 
     def open(self) -> Any:

@@ -1,4 +1,4 @@
-"""One block's pipeline: the Gantt chart and its strips, with a cursor and an inspector."""
+"""One block's pipeline: the Gantt chart, the chip diagram that plays it, its strips and an inspector."""
 
 from collections.abc import Sequence
 
@@ -15,8 +15,8 @@ from explorer.markup.inspector import frames_of, gap_inspection, inspection
 from explorer.sources import Sources
 from explorer.state import Store
 from explorer.views.clickable import Clickable
-from explorer.views.cursor import Cursor
 from explorer.views.field import Field
+from explorer.views.player import Player
 from explorer.views.view import View
 from explorer.views.widgets import column, html, on_edit, row, switch
 from sim import Result
@@ -33,14 +33,13 @@ class TimelineView(View):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self.axis = TimeAxis()
-        self.gantt = Gantt(self.axis, 236, x_label=TIME_LABEL)
+        self.gantt = Gantt(self.axis, 210, x_label=TIME_LABEL)
         self.fifos, self.traffic = FifoTrack(self.axis), TrafficTrack(self.axis)
-        self.gantt.figure.xaxis.visible = False
         for chart in (self.gantt, self.fifos, self.traffic):
             self.axis.follow(chart)
         self.gantt.figure.on_event(Tap, self._tapped)
         self._findings: Sequence[Finding] = ()
-        self.cursor = Cursor(self.gantt, self.axis)
+        self.player = Player(self.gantt, self.axis)
         self._legend, self._nothing = html(), html(note("A rejected kernel has no timeline."))
         self.inspector = Clickable(self._leave_inspector, sizing_mode=None, width=300, visible=False)
         self._block = Field("Block", self._choose_block, width=110, margin=(0, 6))
@@ -50,9 +49,10 @@ class TimelineView(View):
         hint = note("Click a bar, thick or thin, to inspect it. Scroll to zoom in to single instructions.")
         self._charts_column = column(
             row(self._legend, self._critical, self._block, self._item, css_classes=["fa-centred"]),
-            row(column(*map(self.pane, (self.gantt, self.fifos, self.traffic))), self.inspector),
+            row(
+                column(self.pane(self.gantt), self.player, *map(self.pane, (self.fifos, self.traffic))), self.inspector
+            ),
             html(tables.traffic_legend() + hint),
-            self.cursor.layout,
         )
         self._nothing.visible = False
         self.layout = column(self._nothing, self._charts_column)
@@ -75,15 +75,15 @@ class TimelineView(View):
         for track in (self.fifos, self.traffic):
             track.show(trace)
             track.redraw(self.axis.window)
-        self.gantt.figure.xaxis.visible = not self.fifos.figure.visible
-        self.cursor.reset()
+        self.player.reset()
         if trace:
-            blocks, label = trace.program.blocks, TIME_LABEL.replace("block", "block" if trace.item is None else "item")
-            self.gantt.figure.xaxis.axis_label = self.fifos.figure.xaxis.axis_label = label
+            blocks = trace.program.blocks
+            for chart in (self.gantt, self.fifos, self.traffic):
+                chart.figure.xaxis.axis_label = self.gantt.time_label
             self._legend.object = tables.gantt_legend(trace)
             ladder = [*range(0, blocks - 1, -(-blocks // _MOST_STEPS)), blocks - 1]
             self._block.visible = trace.program.cut_at is None
-            self._block.put(trace.block, label=f"{'Group' if trace.items else 'Block'} (0–{blocks - 1})", ladder=ladder)
+            self._block.put(trace.block, label=f"Block (0–{blocks - 1})", ladder=ladder)
             self._item.visible = (count := _item_count(trace)) > 0
             if count:
                 ladder = [*range(0, count - 1, -(-count // _MOST_STEPS)), count - 1]
@@ -108,7 +108,6 @@ class TimelineView(View):
         trace = self.gantt.trace
         if trace is None or event.x is None or event.y is None:
             return
-        self.cursor.move(event.x)
         lane, time = round(event.y), trace.window[0] + event.x
         work, gap = trace.work.where(trace.work.lane == lane), gap_at(trace, lane, time)
         distance = np.maximum(work.begin - time, time - work.end)

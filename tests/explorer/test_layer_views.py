@@ -5,20 +5,9 @@ from explorer.charts.items import ItemMap
 from explorer.links import Setup
 from explorer.state import Store
 from sim import InputError, Layer, load_chip, simulate
-from sim.analysis.accesses import stays
-from sim.analysis.snapshot import Snapshots
 from sim.formats.models import parse_lengths
 
 THREE_TILES_AN_ITEM = Layer(heads=3, s1=1536, groups=1)
-
-
-@pytest.mark.parametrize(("ring", "slots"), [("qk", [0, 1, 2] * 3), ("pv", [*range(8), 0])])
-def test_the_diagram_has_each_tile_in_the_slot_that_it_is_written_to(ring, slots):
-    trace = simulate(THREE_TILES_AN_ITEM).trace
-    snapshots, held = Snapshots(trace), stays(trace, trace.program.rings[ring])
-    assert [snapshots.fifo(ring, time)[slot].tile for time, slot in zip(held.written, slots, strict=True)] == [
-        *range(9)
-    ]
 
 
 def test_an_item_stays_chosen_until_it_is_gone():

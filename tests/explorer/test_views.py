@@ -11,11 +11,9 @@ from explorer.charts.time_axis import TimeAxis
 from explorer.dashboard import TABS
 from explorer.examples import EXAMPLES
 from explorer.links import Setup
-from explorer.markup.diagram import Diagram
 from explorer.state import Store
 from explorer.views.accuracy import AccuracyView
 from sim import Attention, InputError, Matmul, simulate
-from sim.analysis.snapshot import Snapshots
 from sim.analysis.traffic import Traffic
 from sim.chips import preset
 from tests.explorer.page import Page
@@ -112,19 +110,6 @@ def test_the_traffic_adds_up_to_the_bytes_moved():
     read, written, _ = Traffic(result.trace).rates(times)
     moved = [1000 * rate @ np.diff(times) for rate in (read, written)]
     assert moved == pytest.approx(list(result.gm_bytes.values()))
-
-
-def test_the_snapshot_follows_tiles_and_credits():
-    result = simulate(Attention(s1=4096, cons_sync_period=2))
-    trace, snapshots = result.trace, Snapshots(result.trace)
-    times = np.linspace(*trace.window, 400)
-    assert max(len(snapshots.fifo("qk", time)) for time in times) == result.rings["qk"]["peak"]
-    credits = [snapshots.credits("pv", time) for time in times]
-    assert (credits[0], min(credits), credits[-1]) == (0, 0, 0)
-    assert max(credits) >= 3
-    last_keys = next(held for region, held in snapshots.buffers(0, times[-1]).items() if region.name == "K")
-    assert [slot.tile for slot in last_keys.values()] == [15, 15]
-    assert "load → Q" in Diagram(trace).at(0.1)
 
 
 def test_measurements_are_compared_and_fitted():

@@ -1,0 +1,54 @@
+"""The paths between a core group's memories and units, and what the detailed block moves along each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.engine.trace import Trace
+from sim.program.instructions import LANES, Instruction, Operand
+from sim.program.operations import OPERATIONS
+
+GLOBAL, L1, L0, CUBE, L0C, FIXPIPE, UB, VECTOR = "global memory", "L1", "L0", "cube", "L0C", "Fixpipe", "UB", "vector"
+
+
+class Path(NamedTuple):
+    source: str
+    target: str
+    pipe: str
+    on_cube: bool
+
+    @property
+    def lanes(self) -> list[int]:
+        """Of its pipe: on the vector side, one for each core."""
+        return [lane for lane, (core, pipe) in enumerate(LANES) if (pipe, core == 0) == (self.pipe, self.on_cube)]
+
+
+def legs(instruction: Instruction, on_cube: bool) -> dict[Path, int]:
+    """The bytes that an instruction moves along each path, in the order that they go."""
+    pipe, sources, writes = instruction.pipe, instruction.sources, instruction.writes
+    if not (pipe and writes):
+        return {}
+    written = sum(each.nbytes for each in writes) * (1 + OPERATIONS[instruction.op].writes_both_halves)
+    target = _place(writes[0])
+    if unit := {"M": CUBE, "V": VECTOR, "FIX": FIXPIPE}.get(pipe):
+        read = {Path(_place(sources[0]), unit, pipe, on_cube): sum(each.nbytes for each in sources)} if sources else {}
+        is_kept = writes[0].space not in (L0C, L1, UB) and not writes[0].is_global  # Fixpipe's own table of scales
+        return read | ({} if is_kept else {Path(unit, target, pipe, on_cube): written})
+    moved = instruction.transfer[0].nbytes if instruction.transfer else written
+    return {Path(_place(sources[0]), target, pipe, on_cube): moved} if sources else {}
+
+
+def path_bytes(trace: Trace) -> dict[Path, int]:
+    """Of the instructions that have ended. The two vector cores count together."""
+    templates, moved = trace.program.templates, dict[Path, int]()
+    width = int(trace.program.lengths.max())
+    lines, counts = np.unique(trace.work.template * width + trace.work.position, return_counts=True)
+    for line, count in zip(lines.tolist(), counts.tolist(), strict=True):
+        template = templates[line // width]
+        for path, nbytes in legs(template.instructions[line % width], template.on_cube).items():
+            moved[path] = moved.get(path, 0) + count * nbytes
+    return moved
+
+
+def _place(operand: Operand) -> str:
+    return GLOBAL if operand.is_global else operand.space if operand.space in (L1, L0C, UB) else L0
