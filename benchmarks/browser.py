@@ -73,10 +73,12 @@ def serving(command: Sequence[str], port: int, cwd: Path = ROOT, env: Mapping[st
             raise RuntimeError(f"the server failed:\n{text}")
 
 
-def panel_serve(script: str = "app.py", env: Mapping[str, str] | None = None) -> contextlib.AbstractContextManager[str]:
+def panel_serve(
+    script: str = "app.py", env: Mapping[str, str] | None = None, tree: Path = ROOT
+) -> contextlib.AbstractContextManager[str]:
     port = free_port()
     flags = ["--address", "127.0.0.1", "--port", str(port), "--allow-websocket-origin", f"127.0.0.1:{port}"]
-    return serving([sys.executable, "-m", "panel", "serve", script, *flags], port, env=env)
+    return serving([sys.executable, "-m", "panel", "serve", script, *flags], port, tree, env)
 
 
 class Tab:

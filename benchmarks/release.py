@@ -76,11 +76,17 @@ def target(what: str, rounds: Sequence[Sequence[float]], at_most: float) -> Targ
     return Target(f"{what}: {1000 * ours:,.1f} ms over {1000 * theirs:,.1f}", ours / theirs, at_most=at_most)
 
 
-def main() -> int:
+@contextlib.contextmanager
+def unpacked_release() -> Iterator[Path]:
     archive = subprocess.check_output(["git", "archive", RELEASE], cwd=HERE)
     with tempfile.TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
-        with simulating(release := Path(folder)) as theirs, simulating(HERE) as ours:
+        yield Path(folder)
+
+
+def main() -> int:
+    with unpacked_release() as release:
+        with simulating(release) as theirs, simulating(HERE) as ours:
             targets = [target(case, [(theirs(case), ours(case)) for _ in range(ROUNDS)], 1.25) for case in CASES]
         commands = [(checking(release), checking(HERE)) for _ in range(COMMAND_ROUNDS)]
     return report([*targets, target("check on a copy of layer", commands, 2)])

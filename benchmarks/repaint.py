@@ -1,4 +1,7 @@
-"""From Enter to the Gantt chart's paint, against a bare Panel page in the same run. Exits 1 if a target is missed."""
+"""From Enter to the Gantt chart's paint, against a bare Panel page and the last release, in the same run.
+
+Exits 1 if a target is missed.
+"""
 
 import statistics
 import sys
@@ -7,10 +10,11 @@ import time
 from playwright.sync_api import sync_playwright
 
 from benchmarks.browser import Tab, find_chromium, panel_serve
+from benchmarks.release import unpacked_release
 from benchmarks.targets import Target, report
 from sim import Attention, simulate
 
-_PRELOADS = (3, 4) * 6
+_PRELOADS, _ROUNDS = (3, 4) * 6, 2  # the pages take turns, and each one's better round counts
 # Stamps the Enter key, and the first frame that the Gantt chart paints after its bars have changed.
 _STOPWATCH = """(() => {
     const work = [...Bokeh.documents.at(-1).all_models].find((each) => each.name === "work");
@@ -46,20 +50,31 @@ def simulation_seconds(config: Attention) -> float:
 
 def main() -> int:
     simulation = simulation_seconds(Attention(s0=16384, s1=16384))
-    with sync_playwright() as playwright, panel_serve() as url, panel_serve("benchmarks/bare_page.py") as bare_url:
+    with (
+        sync_playwright() as playwright,
+        unpacked_release() as release,
+        panel_serve() as url,
+        panel_serve(tree=release) as release_url,
+        panel_serve("benchmarks/bare_page.py") as bare_url,
+    ):
         if (chromium := find_chromium(playwright)) is None:
             print("This benchmark needs Chromium on the PATH, or in $CHROMIUM.", file=sys.stderr)
             return 2
         tab = Tab(playwright.chromium.launch(executable_path=chromium))
-        pages = f"{bare_url}/bare_page", f"{url}/app", f"{url}/app?s0=16384&s1=16384", f"{url}/app?tab=source"
-        bare, small, large, source = (repaint_seconds(tab, page) for page in pages)
+        pages = [f"{bare_url}/bare_page", f"{url}/app?tab=source"]
+        pages += [f"{root}/app{query}" for query in ("", "?s0=16384&s1=16384") for root in (url, release_url)]
+        rounds = [[repaint_seconds(tab, page) for page in pages] for _ in range(_ROUNDS)]
+    bare, source, small, small_before, large, large_before = map(min, zip(*rounds, strict=True))
     print(f"bare page {bare * 1e3:.0f} ms; defaults {small * 1e3:.0f} ms; in Source {source * 1e3:.0f} ms; ", end="")
-    print(f"16384² {large * 1e3:.0f} ms, of which simulation {simulation * 1e3:.0f} ms\n")
+    print(f"16384² {large * 1e3:.0f} ms, of which simulation {simulation * 1e3:.0f} ms")
+    print(f"the release: defaults {small_before * 1e3:.0f} ms; 16384² {large_before * 1e3:.0f} ms\n")
     return report(
         [
             Target("repaint at the defaults, over the bare page's", small / bare, at_most=1.5),
             Target("the same in Source", source / bare, at_most=1.5),
             Target("the same at 16384², less its simulation", (large - simulation) / bare, at_most=1.5),
+            Target("repaint at the defaults, over the release's", small / small_before, at_most=1),
+            Target("the same at 16384²", large / large_before, at_most=1),
         ]
     )
 
