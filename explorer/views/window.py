@@ -25,7 +25,7 @@ class Window(Scripted):
         nothing here answers to a change. <a href="">Reload</a> once the server is running.</p></div>"""
     _scripts: ClassVar[dict[str, Any]] = {
         "render": """
-            window.onpopstate = (step) => data.visited = {query: location.search, key: step.state, at: performance.now()};
+            window.onpopstate = ({state: key}) => data.visited = {query: location.search, key, at: performance.now()};
             data.document.on_event("connection_lost", () => {
                 lost.hidden = false;
                 for (const other of view.parent.child_views) other.el.inert = other !== view;

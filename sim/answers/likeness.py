@@ -27,7 +27,8 @@ def other_work(result: Result, baseline: Result) -> str:
 
 def _differences(result: Result, baseline: Result) -> Iterator[str]:
     """The most telling first."""
-    if _part(result) != _part(baseline):
+    cuts = [_cut_at(each) is not None for each in (result, baseline)]
+    if any(cuts) and _part(result) != _part(baseline):
         yield f"{_part(result)} against {_part(baseline)}"
     ours, theirs = _problem(result), _problem(baseline)
     if names := [name for name in ours if name in theirs and ours[name] != theirs[name]]:
@@ -37,8 +38,10 @@ def _differences(result: Result, baseline: Result) -> Iterator[str]:
         ratio = _flops(result) / _flops(baseline) if _flops(result) and _flops(baseline) else None
         if ratio is None or abs(ratio - 1) > 1e-3:
             yield f"{kernel} against {other}" + (f", with {ratio:,.3g} times the FLOPs" if ratio else "")
-    elif not ours and (size := _data_bytes(result)) and (before := _data_bytes(baseline)) and size != before:
-        yield f"{size:,} bytes of inputs and outputs against {before:,}"
+    elif not ours and cuts[0] == cuts[1]:  # a listing does not tell outputs from workspaces
+        size, before = _data_bytes(result), _data_bytes(baseline)
+        if size and before and size != before:
+            yield f"{size:,} bytes of inputs and outputs against {before:,}"
 
 
 def _origin(result: Result) -> Config:

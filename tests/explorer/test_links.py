@@ -3,9 +3,10 @@ from urllib.parse import parse_qsl, urlencode
 import pytest
 
 from explorer.links import Link, Setup, edited_chip, parameters, read_parameters
-from sim import Attention, Matmul
+from sim import Attention, Matmul, load_kernel
 from sim.chips import dump_chip, preset
 from sim.chips.chip import FITTED_TO_USER
+from tests.explorer.test_own_kernel import MINIMAL
 
 START = Setup(Attention(), preset("910B2"))
 FITTED = preset("910B3").edited({"launch_us": 9.5, "vector_cycles": 20}, FITTED_TO_USER, name="my board & more")
@@ -86,3 +87,16 @@ def test_a_link_past_the_size_limit_opens_the_defaults():
     (setup, *_), (message,) = read({"s1": "1048576", "cube_s1": "16", "tile_s1": "16"})
     assert setup == START
     assert "past the limit" in message
+
+
+def test_a_users_constants_may_be_named_like_the_links_own_parameters(tmp_path):
+    named = "".join(f'    {name}: int = constant(1, "{name.upper()}")\n' for name in ("line", "block", "listing"))
+    (tmp_path / "mine.py").write_text(MINIMAL.replace("    rows: int", f"{named}    rows: int", 1))
+    start = START._replace(config=(kind := load_kernel(tmp_path / "mine.py"))())
+    assert read_parameters({"line": "4", "block": "2"}, start, ["timeline"]) == (
+        Link(start._replace(config=kind(line=4)), block=2),
+        [],
+    )
+    for config in (kind(line=4, block=64, listing=3), Attention()):
+        link = Link(start._replace(config=config), start._replace(config=kind(block=8)), block=2, line="mine.py:9")
+        assert read_parameters(parameters(link, start), start, ["timeline"]) == (link, [])

@@ -12,6 +12,7 @@ from explorer.dashboard import TABS
 from explorer.links import Link, Setup, parameters, read_parameters
 from explorer.markup.inspector import gap_inspection, inspection
 from explorer.state import Store
+from explorer.views import listings
 from explorer.views.accuracy import AccuracyView
 from explorer.views.sidebar import Sidebar
 from explorer.views.summary import SummaryView
@@ -23,6 +24,7 @@ from sim.formats.listings import parse_listing
 from tests.attention.shapes import A2, A5, small
 from tests.checker.programs import Editor
 from tests.explorer.page import Page
+from tests.explorer.test_own_kernel import MINIMAL, TWICE, serve
 
 pytestmark = pytest.mark.usefixtures("without_pipe_hazards")
 
@@ -116,3 +118,31 @@ def test_a_link_claims_only_the_listing_that_the_server_opens_on():
 
 def test_a_listing_brings_its_chip():
     assert Explorer(Editor(small(), A5).listing).result.chip == preset(A5)
+
+
+def reloaded(page):
+    assert page.show("files").upload("Load a full listing", {"mine.txt": page.save("Save full listing")}) == ""
+    assert page.store.result.config.kernel == "listing"
+    return page
+
+
+def test_an_unedited_listing_of_the_served_kernel_keeps_its_verdict(tmp_path):
+    page = serve(tmp_path, MINIMAL.replace(TWICE, TWICE * 2)).page
+    assert (page.verdict, reloaded(page).verdict) == ("wrong", "wrong")
+    assert page.store.result.findings[0].rule == "replay-failed"
+    page.upload("Load a full listing", {"ours.txt": Editor(small()).text})
+    assert (page.verdict, page.store.result.config.origin, page.store.caveats) == ("ok", small(), [])
+
+
+def test_a_listing_names_a_fault_of_its_launch_that_one_block_cannot_show(tmp_path):
+    page = reloaded(serve(tmp_path, MINIMAL.replace("range(cfg.rows // cfg.block_rows)", "range(2)")).page)
+    (caveat,) = page.store.caveats_of(page.store.setup.config)
+    assert "has the verdict wrong (output-incomplete)" in caveat
+
+
+@pytest.mark.parametrize(("limit", "cause"), [("MAX_LINES", "limit of 100 lines"), ("MAX_FILE_BYTES", "upload limit")])
+def test_a_listing_that_could_not_be_loaded_is_not_saved(limit, cause, monkeypatch):
+    monkeypatch.setattr(listings, limit, 100)
+    page = Page(small(), "files")
+    assert page.save("Save full listing") is None
+    assert cause in page.styled("fa-error")[0]
