@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.answers.sampling import Sampling
+from sim.answers.sampling import Part, Sampling
 from sim.frontends import record
 from sim.interpreter.tensors import Tensor, finite, holding, nudged
 from sim.offers.numerics import Numerics
@@ -42,6 +42,7 @@ class Experiment:
     pattern: str  # of the inputs; empty for the user's own
     rows: Ints  # of the output
     judged: NDArray[np.bool_]  # [one of those rows, column]
+    part: Part | None = None  # if only that is judged
 
     @property
     def blocks(self) -> list[int]:
@@ -65,6 +66,8 @@ class Experiment:
             listed = f"blocks {', '.join(map(str, blocks))}" if len(blocks) <= _MOST_NAMED else f"{len(blocks)} blocks"
             named = f"{listed} of {count}"
         is_cut = any(run.needed is not None for run in self.runs)
+        if self.part:
+            named, is_cut = str(self.part), is_cut and self.part.item is None
         return f"{'parts of ' * is_cut}{named}, {100 * self.share:.3g}% of the output"
 
     @property
@@ -155,6 +158,8 @@ def experiment(numerics: Numerics[Any], program: Program, sampling: Sampling) ->
     is_joint = program.has_meetings or program.has_atomic_adds
     if program.cut_at is not None:
         program, chosen = _in_its_launch(numerics, program, output, is_joint)
+    elif sampling.part:
+        chosen = selection.of_part(program, output, sampling.part, sampling)
     elif sampling.only_longest and not program.has_meetings:
         chosen = selection.longest(program, output, sampling.among)
     elif sampling.all_blocks or program.has_meetings:
@@ -171,13 +176,13 @@ def experiment(numerics: Numerics[Any], program: Program, sampling: Sampling) ->
             "only --all-blocks does that"
         )
     is_whole = sampling.among is None and sum(run.needed is None for run in chosen.runs) == program.blocks
-    rows, judged = _judged(program.tensors[output], None if is_whole else chosen.stores)
+    rows, judged = _judged(program.tensors[output], None if is_whole and not sampling.part else chosen.stores)
     make = _input_maker(numerics, program, sampling)
     inputs = {name: make(name) for name, form in program.tensors.items() if form.given}
     pattern = sampling.inputs if isinstance(sampling.inputs, str) else ""
     return Experiment(
         numerics=numerics, program=program, runs=chosen.runs, inputs=inputs, make_input=make, pattern=pattern,
-        rows=rows, judged=judged,
+        rows=rows, judged=judged, part=sampling.part,
     )  # fmt: skip
 
 

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.answers.oddities import odd_calls, unit_of
-from sim.answers.sampling import Sampling
+from sim.answers.sampling import Part, Sampling
 from sim.checker.footprints import Footprints, footprints
 from sim.checker.passes import ADDS
 from sim.checker.slices import Dataflow
 from sim.program.instructions import CORES
 from sim.program.program import Ints, Program, Template
 from sim.program.sampling import covering, scattered, telling_blocks
+from sim.support.errors import InputError
 
 _LEAST_SCATTERED = 3  # blocks, and stores of long blocks, beside those that the variants need
 _MOST_SCATTERED = 64
@@ -69,6 +70,23 @@ def telling(program: Program, output: str, scope: Sampling) -> Selection:
         order, budget = stores.start[rows].argsort(kind="stable"), 0 if program.second_phase else scope.budget
         judged[rows[order[_with_scattered(order.argsort()[needed], costs[order], budget)]]] = True
     return _closed(program, stores.where(judged), short, flows)
+
+
+def of_part(program: Program, output: str, part: Part, scope: Sampling) -> Selection:
+    """What one block or item stores, and all that this depends on. Of a long block, what its variants need."""
+    stores = stores_to(program, output)
+    stores = stores.where(stores.block == part.block)
+    if program.items and part.item is not None:
+        stores = stores.where(program.items.number[unit_of(program, *stores[:3])] == part.item)
+    if not len(stores.block):
+        raise InputError(f"{part} stores none of {output}, so it has no numbers of its own to judge")
+    if program.has_meetings:
+        return whole(program, output, range(program.blocks))._replace(stores=stores)
+    if part.item is not None:
+        return _closed(program, stores, [], _flows(program))
+    if scope.all_blocks:
+        return whole(program, output, [part.block])
+    return telling(program, output, scope._replace(among=[part.block], also=(), doubtful=(), odd_items=()))
 
 
 def longest(program: Program, output: str, among: Sequence[int] | None) -> Selection:

@@ -14,17 +14,21 @@ from sim.answers.given_outputs import GivenOutput, given_outputs
 from sim.answers.replay import FAILED, Replay, Worst, checking_replays, element_errors, failure, replay, worst_of
 from sim.answers.results import Check
 from sim.answers.run import ChipLike, Subject, started, timed
-from sim.answers.verdict import checked, spoils_a_replay
+from sim.answers.sampling import Part
+from sim.answers.verdict import Proof, checked, spoils_a_replay
 from sim.checker.findings import DEADLOCK, OK, REJECTED, verdict_of
 from sim.checker.schedules import CUBE_AHEAD, VECTORS_AHEAD, Schedule
+from sim.chips import Chip
 from sim.frontends import record
 from sim.interpreter.interpreter import interpret
 from sim.interpreter.memory import Memory
 from sim.interpreter.tensors import Tensors
+from sim.lang.config import Config
 from sim.offers.numerics import Numerics, StageValues
 from sim.offers.patterns import NORMAL
 from sim.offers.rules import Rules
-from sim.program.program import Floats
+from sim.program.program import Floats, Program, check_block, check_item
+from sim.program.sampling import Excerpt
 from sim.support.errors import InputError
 from sim.support.progress import Progress, unreported
 
@@ -186,9 +190,14 @@ def verify(
     seed: int = 0,
     inputs: str | Tensors = NORMAL,
     all_blocks: bool = False,
+    block: int | None = None,
+    item: int | None = None,
     progress: Progress | None = None,
 ) -> Verification:
-    """`inputs` names a pattern or holds the user's tensors. `progress` gets the runs done and their total."""
+    """`inputs` names a pattern or holds the user's tensors. `progress` gets the runs done and their total.
+
+    With `block`, or an `item` of it, only what that stores is replayed and judged.
+    """
     if seed < 0:
         raise InputError(f"seed must be at least 0, not {seed}")
     report = progress or unreported
@@ -205,7 +214,11 @@ def verify(
     sampling = proof.sampling(findings, all_blocks)._replace(
         inputs=inputs, seed=seed, also=faulty.intersection(proof.recorded or faulty)
     )
-    trial = experiment(numerics, proof.program, sampling)
+    program, excerpt = proof.program, proof.excerpt
+    if (block, item) != (None, None) and program.cut_at is None:
+        program, excerpt = _holding(part := Part(block or 0, item), proof, config, chip)
+        sampling = sampling._replace(part=part, among=excerpt and list(excerpt))
+    trial = experiment(numerics, program, sampling)
     exposing = [schedule for race in races if race.verdict != OK for schedule in race.exposed_by]
     worst, varies = _worst(trial, [CUBE_AHEAD, VECTORS_AHEAD, *exposing], report)
     given = {} if isinstance(inputs, str) else given_outputs(inputs, trial, worst.slack, report)
@@ -213,10 +226,10 @@ def verify(
     beside = {}
     if numerics.cfg is config and (changes := numerics.yardstick()):
         variant = config.replace(changes)
-        program = record(variant, chip, proof.excerpt)
-        beside[config.spell(changes)] = replay(experiment(Numerics.of(variant, chip), program, sampling), CUBE_AHEAD)
+        other = experiment(Numerics.of(variant, chip), record(variant, chip, excerpt), sampling)
+        beside[config.spell(changes)] = replay(other, CUBE_AHEAD)
     is_orderly = not any(map(spoils_a_replay, findings))
-    if is_orderly and worst.passes and not (varies or Rules.of(config, chip).cover_the_numbers):
+    if is_orderly and worst.passes and not (varies or sampling.part or Rules.of(config, chip).cover_the_numbers):
         others = checking_replays(numerics, proof.program, sampling, report, inputs if isinstance(inputs, str) else "")
         if failed := next((each for each in others if not each[1].passes), None):
             findings.insert(0, failure(*failed))
@@ -224,6 +237,20 @@ def verify(
     elif is_orderly and (varies or not worst.passes):
         findings.insert(0, failure(trial, worst, "it depends on the schedule" * varies))
     return Verification(config, chip, findings, trial, worst, given, varies, if_broken, beside, proof=proof)
+
+
+def _holding(part: Part, proof: Proof, config: Config, chip: Chip) -> tuple[Program, Excerpt | None]:
+    """A program with all that the part depends on, and what of the launch that is. An item comes after another."""
+    program = proof.program
+    check_block(part.block, program.blocks)
+    if part.item is not None:
+        check_item(part.item, program, part.block)
+    if proof.excerpt is None:
+        return program, None
+    is_joint = program.second_phase or program.has_meetings or program.has_atomic_adds
+    items = None if part.item is None else range(max(part.item - 1, 0), part.item + 1)
+    excerpt = None if is_joint else {part.block: items}
+    return record(config, chip, excerpt), excerpt
 
 
 def _worst(trial: Experiment, schedules: Iterable[Schedule], progress: Progress) -> tuple[Replay, bool]:
