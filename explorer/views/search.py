@@ -8,8 +8,9 @@ from bokeh.models import ColumnDataSource
 
 from explorer.charts.scatter import Point, Scatter
 from explorer.charts.sweep_map import SweepMap
-from explorer.markup.elements import evidence_words, heading, key_button, legend, microseconds, note, notes, table
-from explorer.palette import BLUE, GREEN, ORANGE, VERDICTS
+from explorer.markup.elements import evidence_words, heading, legend, note, notes
+from explorer.markup.tuning import WINNER, offered, tuning_markup
+from explorer.palette import CHOSEN, NEUTRAL, PALE_NEUTRAL, VERDICTS
 from explorer.state import Store
 from explorer.updates import updating
 from explorer.views.answer import Answer
@@ -21,13 +22,12 @@ from sim import InputError, Result
 from sim.lang.config import Config, spell_value
 from sim.offers.search import Search
 from sim.search import sweep
-from sim.search.ranking import Candidate, Tuning
+from sim.search.ranking import Tuning
 from sim.search.tune import tune
 from sim.support.progress import Progress
 
 _MOST_VALUES, _MOST_POINTS = 16, 5000
-_RECOMMENDED, _UNEDITED = "recommended", "unedited"
-_KINDS = {"ok": BLUE, "tied with the fastest": GREEN, _RECOMMENDED: ORANGE}
+_KINDS = {"ok": PALE_NEUTRAL, "tied with the fastest": NEUTRAL, WINNER: CHOSEN}
 _NOT_OK = {verdict: colour for verdict, colour in VERDICTS.items() if verdict != "ok"}
 _KIB = 1024
 _HINT = "Click a cell, a point or a row to load it."
@@ -50,7 +50,7 @@ class _Dot(NamedTuple):
         workspace = max(self.workspace_bytes / _KIB, 1)  # the axis is logarithmic
         label = f"{self.config.describe()}: {self.time_us:.2f} µs, {evidence_words(self.evidence)}"
         kind, colour = list(_KINDS.items())[self.kind]
-        return Point(workspace, self.time_us, colour, label, 16 if kind == _RECOMMENDED else 9)
+        return Point(workspace, self.time_us, colour, label, 16 if kind == WINNER else 9)
 
 
 class SearchView(View):
@@ -83,14 +83,16 @@ class SearchView(View):
         self._map_part = column(self.pane(self.map), html(legend(_NOT_OK, "Darker is faster. Not ok:")), visible=False)
         self._dots_part = column(self.pane(self.trade_off), html(legend(_KINDS)), visible=False)
         axes = [widget for axis in self.axes for widget in (axis.name, axis.values)]
-        self._map_controls, self._hint = [*axes, button("Map", self._start_map, primary=True)], html(note(_HINT))
+        self._hint = html(note(_HINT))
+        self._mapping = column(html(heading("Or map two constants")), toolbar(*axes, button("Map", self._start_map)))
         self.layout = column(
-            toolbar(*self._map_controls, self._tune, cancel_button(store, self.mapped, self.tuned)),
+            toolbar(self._tune, cancel_button(store, self.mapped, self.tuned)),
+            self.tuned.status,
+            self._tuning,
+            self._mapping,
             self._hint,
             self.mapped.status,
-            self.tuned.status,
             self._map_part,
-            self._tuning,
             self._dots_part,
         )
         store.param.watch(self._follow_kernel, "setup")
@@ -117,8 +119,7 @@ class SearchView(View):
             return
         specs, before, self._kind = config.constants(), self._kind, type(config)
         self._tune.disabled = True  # until the result shows what there is to search
-        for widget in self._map_controls:
-            widget.visible = len(specs) > 1
+        self._mapping.visible = len(specs) > 1
         if before and before.kernel == config.kernel and before.constants() == specs:
             return  # another version: the axes stay
         self._drop()
@@ -189,9 +190,7 @@ class SearchView(View):
             self._listed, self._tuning.object = {}, ""
             self._show_trade_off([])
             return
-        self._listed = {str(number): found.config for number, found in enumerate(tuning.best)}
-        self._listed |= _offered(tuning)
-        self._tuning.object = _tuning_markup(tuning)
+        self._listed, self._tuning.object = offered(tuning), tuning_markup(tuning)
         self._show_trade_off(
             [
                 _Dot(
@@ -214,43 +213,6 @@ class SearchView(View):
 
 def _outdated(what: str, button_label: str) -> str:
     return f"The {what} was for other settings. Click “{button_label}” for these."
-
-
-def _tuning_markup(tuning: Tuning) -> str:
-    names = list(dict.fromkeys([*tuning.grid.titles, *(name for found in tuning.best for name in found.constants)]))
-    rows = (
-        (
-            *(spell_value(getattr(found.config, name)) for name in names),
-            microseconds(found.time_us),
-            None if found.gain is None else f"{found.gain:.1%}",
-            f"{found.workspace_bytes / _KIB:,.0f} KiB",
-            evidence_words(found.evidence),
-            _remarks(found, tuning),
-        )
-        for found in tuning.best
-    )
-    labels = (tuning.config.constants()[name].label.removeprefix("CV_FIFO_CONS_") for name in names)
-    return (
-        heading(f"Tuned: {tuning.grid.default.describe()} on {tuning.chip.name}")
-        + notes(tuning.summary())
-        + table((*labels, "time", "gain", "workspace", "evidence", ""), rows, clickable=True)
-        + notes(dict.fromkeys(f"{each.rule}: {each.message}" for found in tuning.best for each in found.warnings))
-        + (key_button(_RECOMMENDED, "Load the recommended") if tuning.recommended else "")
-        + (key_button(_UNEDITED, "Load the best that needs no edit") if _UNEDITED in _offered(tuning) else "")
-    )
-
-
-def _offered(tuning: Tuning) -> dict[str, Config]:
-    """By the key of a button."""
-    chosen = tuning.recommended
-    offers = {_RECOMMENDED: chosen, _UNEDITED: tuning.unedited if chosen and chosen.needs_edit else None}
-    return {key: found.config for key, found in offers.items() if found}
-
-
-def _remarks(found: Candidate, tuning: Tuning) -> str:
-    rank = _RECOMMENDED if found is tuning.recommended else "tied" * found.tied
-    warnings = (f"warning: {warning.rule}" for warning in found.warnings)
-    return ", ".join(filter(None, [rank, tuning.grid.edit_mark * found.needs_edit, *warnings]))
 
 
 class _Axis:
@@ -284,6 +246,6 @@ class _Axis:
         if not values:
             raise InputError(f"give at least one value of {spec.label}")
         if len(values) > _MOST_VALUES:
-            raise InputError(f"a map takes up to {_MOST_VALUES} values a side; the sweep command takes more")
+            raise InputError(f"a map takes up to {_MOST_VALUES} values a side; the command line takes more")
         self.listed = list(map(spell_value, values))
         self._changed()

@@ -70,11 +70,11 @@ def test_a_users_kernel_is_replayed_mapped_and_tuned(served):
     (chart,) = page.charts("SweepMap")
     assert [axis.axis_label for axis in chart.axis] == ["SLOTS", "BLOCK_ROWS"]
     page.click("Tune this shape")
-    page.click("Load the recommended")
-    (row,) = (row for row in page.table("gain") if "recommended" in row[""])
+    page.click("Load the winner")
+    (row,) = (row for row in page.table("against the defaults") if "winner" in row[""])
     assert page.styled("fa-time") == [row["time"]]
     served.save("range(cfg.rows // cfg.block_rows)", "range(cfg.rows // cfg.block_rows)[::-1]")
-    assert not page.table("gain")
+    assert not page.table("against the defaults")
 
 
 def test_input_patterns_serve_a_users_attention(tmp_path):
