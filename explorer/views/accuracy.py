@@ -6,14 +6,14 @@ from statistics import fmean
 from typing import NamedTuple
 
 from explorer.charts.scatter import AgreementChart, Point
-from explorer.markup.elements import heading, join, legend, microseconds, notes, table
+from explorer.markup.elements import heading, join, legend, microseconds, note, notes, table
 from explorer.palette import SERIES
 from explorer.state import Store
 from explorer.views.view import View
 from explorer.views.widgets import column, html
 from sim import Result, simulate
 from sim.board import a5
-from sim.board.gemm import gemm_rows
+from sim.board.gemm import GemmRow, gemm_rows
 from sim.board.published import CALIBRATE, LOOSE, NEVER_MEASURED, PublishedRow, predictions, published_rows
 from sim.chips import Chip, preset
 from sim.lang.config import Config
@@ -53,7 +53,9 @@ class AccuracyView(View):
         )
         errors = {group: [abs(row.error) for row in rows if row.group == group] for group in colours}
         means = ((group, len(each), f"{fmean(each):.1%}", f"{max(each):.1%}") for group, each in errors.items())
-        self._means.object = table(("published rows", "count", "mean error", "largest"), means)
+        self._means.object = table(("published rows", "count", "mean error", "largest"), means) + note(
+            "An error is relative to the measured time."
+        )
         parts = []
         for group, source in dict.fromkeys((row.group, row.source) for row in rows):
             lines = (
@@ -81,11 +83,13 @@ def _shown(row: PublishedRow, predicted_us: float) -> _Row:
     return _Row(group, f"{row.chip}: {row.config.describe()}", row.measured_us, predicted_us, row.source)
 
 
+def _shown_product(row: GemmRow) -> _Row:
+    case, time = f"{row.chip.name}: {row.config.describe()} ({row.label})", simulate(row.config, row.chip).time_us
+    return _Row(_subject(row.config, row.chip), case, row.measured_us, time or 0, row.source)
+
+
 @functools.cache
 def _rows() -> tuple[_Row, ...]:
     on_a5 = zip(rows := a5.a5_rows(), a5.predict(rows).tolist(), strict=True)
-    products = (
-        _Row(_subject(r.config, r.chip), r.label, r.measured_us, simulate(r.config, r.chip).time_us or 0, r.source)
-        for r in gemm_rows()
-    )
+    products = map(_shown_product, gemm_rows())
     return (*(_shown(row, time) for row, time in [*predictions(), *on_a5]), *products)

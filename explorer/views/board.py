@@ -1,17 +1,22 @@
 """The user's own measurements beside the predictions, and a chip fitted to them."""
 
+import dataclasses
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import panel as pn
+from markupsafe import Markup
 
 from explorer.charts.scatter import AgreementChart, Point
 from explorer.markup.elements import evidence_words, heading, join, microseconds, note, notes, table, tag, verdict_chip
-from explorer.palette import BLUE
+from explorer.own_chips import apart_from
+from explorer.palette import NEUTRAL
 from explorer.state import Store
 from explorer.views.answer import Answer
 from explorer.views.upload import Files, upload
 from explorer.views.view import View
 from explorer.views.widgets import button, cancel_button, column, control, download, html, on_edit, toolbar
+from explorer.wording import for_the_page
 from sim import InputError, Result
 from sim.board.compare import Comparison, compare
 from sim.board.fit import Fit, fit
@@ -100,35 +105,41 @@ class BoardView(View):
             return
         name, measurements, rows = compared
         chips = ", ".join(dict.fromkeys(row.result.chip.name for row in rows))
-        self._notes.object = note(tag("b", "", name), f", predicted for {chips}") + notes(measurements.notes)
+        self._notes.object = note(tag("b", "", name), f", predicted for {chips}") + _notes(measurements.notes)
         self.chart.show(
             [
                 Point(
                     row.measured_us,
                     row.predicted_us,
-                    BLUE,
-                    f"{_name(row)}: {row.error:+.1%}, {evidence_words(row.result.evidence)}",
+                    NEUTRAL,
+                    f"{_name(row, number)}, {row.measurement.config.describe()}: {row.error:+.1%} against the "
+                    f"measured time, {evidence_words(row.result.evidence)}",
                 )
-                for row in rows
+                for number, row in enumerate(rows, 1)
                 if row.measured_us and row.predicted_us
             ]
         )
         totals = (
             (
-                _name(row),
+                _name(row, number),
+                _shape(row),
                 verdict_chip(self.store.replays.judged(row.result)),
                 microseconds(row.measured_us),
                 microseconds(row.predicted_us),
                 None if row.error is None else f"{row.error:+.1%}",
                 evidence_words(row.result.evidence),
-                notes(row.notes),
+                _notes(row.notes),
             )
-            for row in rows
+            for number, row in enumerate(rows, 1)
         )
-        pipes = [(_name(row), pipe, *map(microseconds, both)) for row in rows for pipe, both in row.pipes.items()]
+        pipes = [
+            (_name(row, number), pipe, *map(microseconds, both))
+            for number, row in enumerate(rows, 1)
+            for pipe, both in row.pipes.items()
+        ]
         by_pipe = [heading("Pipe by pipe"), table(("case", "pipe", "measured", "predicted"), pipes)] * bool(pipes)
-        titles = ("case", "verdict", "measured", "predicted", "error", "evidence", "notes")
-        self._rows.object = join([table(titles, totals), *by_pipe])
+        titles = ("case", "shape", "verdict", "measured", "predicted", "error", "evidence", "notes")
+        self._rows.object = join([table(titles, totals), note("An error is relative to the measured time."), *by_pipe])
 
     def _fit_question(self) -> object:
         """Using the fitted chip asks nothing new."""
@@ -138,14 +149,20 @@ class BoardView(View):
     def _start_fit(self) -> None:
         if compared := self.compared.value:
             chip = self._fitted_from = self.store.setup.chip
-            self.fitted.ask(lambda progress: fit(compared.measurements, chip, progress))
+            kept = dict(self.store.own_chips)
+
+            def work(progress: Progress) -> Fit:
+                found = fit(compared.measurements, chip, progress)
+                return dataclasses.replace(found, chip=apart_from(kept, found.chip))
+
+            self.fitted.ask(work)
 
     def _show_fit(self, found: Fit | None) -> None:
         self._fit_part.visible = found is not None
         if found:
             in_use = found.chip == self.store.setup.chip
             self._use.disabled = in_use
-            self._fit_summary.object = heading(f"Fit: {found.chip.name}{', in use' * in_use}") + notes(found.summary())
+            self._fit_summary.object = heading(f"Fit: {found.chip.name}{', in use' * in_use}") + _notes(found.summary())
 
     def _use_fit(self) -> None:
         if found := self.fitted.value:
@@ -157,6 +174,18 @@ class BoardView(View):
         return dump_chip(found.chip)
 
 
-def _name(row: Comparison) -> str:
-    name = row.measurement.name or row.measurement.config.describe()
+def _name(row: Comparison, number: int) -> str:
+    name = row.measurement.name or f"row {number}"
     return f"{name} (another kernel)" if row.measurement.other_kernel else name
+
+
+def _shape(row: Comparison) -> Markup:
+    """What was predicted, and the file's own shapes if they could not be read."""
+    unread = row.measurement.unread_problem
+    return join(
+        [row.measurement.config.describe(), note(f"From the sidebar. The file has {unread}.") if unread else ""]
+    )
+
+
+def _notes(lines: Iterable[str]) -> Markup:
+    return notes(map(for_the_page, lines))

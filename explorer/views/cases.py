@@ -13,6 +13,7 @@ from explorer.views.clickable import Clickable
 from explorer.views.field import Field
 from explorer.views.upload import Files, upload
 from explorer.views.widgets import column, row
+from explorer.wording import for_the_page
 from sim import Chip, InputError, Result, simulate
 from sim.answers.run import check_sizes
 from sim.chips import preset
@@ -32,11 +33,13 @@ class Cases:
     def __init__(self, store: Store) -> None:
         self._store, self._origin = store, ""
         self._cases: list[Case] = []
+        self._selected = self._brought = store.setup.chip  # the user's own choice, and the one that a row has loaded
+        store.param.watch(self._follow_chip, "setup")
         self._reading: Answer[tuple[str, list[Case]]] = Answer(
             store, "Reading the file", lambda: store.setup, lambda found: self._list(*found) if found else None
         )
         self._times: Answer[list[Result]] = Answer(
-            store, "Running the cases", lambda: (store.setup.chip, store.start), self._draw
+            store, "Running the cases", lambda: (self._selected, store.start), self._draw
         )
         self.picker = upload(store, "A saved configuration, CSV, or generated_cases", self._receive)
         self.picker.param.watch(lambda _: self._reading.drop(), "refusal")
@@ -63,7 +66,7 @@ class Cases:
         if self._times.stands:
             self._draw(self._times.value)  # a replay may have overruled a verdict
             return
-        cases, chip = self._cases, self._store.setup.chip
+        cases, chip = self._cases, self._selected
 
         def work(progress: Progress) -> list[Result]:
             results: list[Result] = []
@@ -73,6 +76,10 @@ class Cases:
             return results
 
         self._times.ask(work)
+
+    def _follow_chip(self, *_: object) -> None:
+        if (chip := self._store.setup.chip) != self._brought:
+            self._selected = self._brought = chip
 
     def _chip_of(self, case: Case, selected: Chip) -> Chip:
         # Never load_chip: a case must not name a file on the server.
@@ -89,7 +96,7 @@ class Cases:
                 raise
             cases = read(own)
         if len(cases) > _MOST_CASES:
-            raise InputError(f"{origin} has {len(cases):,} cases; the page takes {_MOST_CASES}, `run --cases` more")
+            raise InputError(f"{origin} has {len(cases):,} cases; the page takes {_MOST_CASES}, the command line more")
         points = [Point(case.config, self._chip_of(case, chip)) for case in cases]
         check_sizes(point for point in points if point.config.is_builtin)  # a user's code runs only in a job
         return origin, cases
@@ -107,6 +114,7 @@ class Cases:
 
     def _list(self, origin: str, cases: list[Case]) -> None:
         self._times.drop()
+        self._selected = self._store.setup.chip
         self._origin, self._cases, self.picker.refusal = origin, cases, {"cause": ""}
         self._draw(None)
         self._load(0)
@@ -114,10 +122,12 @@ class Cases:
 
     def _load(self, number: int) -> None:
         for case in self._cases[number : number + 1]:
-            self._store.load(case.config, self._chip_of(case, self._store.setup.chip))
+            self._brought = self._chip_of(case, self._selected)
+            self._store.load(case.config, self._brought)
+            self._brought = self._store.setup.chip  # the same, unless the case was refused
 
     def _draw(self, results: list[Result] | None) -> None:
-        remarks = [[*case.notes, *_supplied(case)] for case in self._cases]
+        remarks = [[*map(for_the_page, case.notes), *_supplied(case)] for case in self._cases]
         shared = [remark for remark in remarks[0] if all(remark in others for others in remarks)]
         rows = (
             (

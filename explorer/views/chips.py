@@ -7,21 +7,30 @@ from typing import Any
 import panel as pn
 
 from explorer.charts.chip_times import ChipTimes
-from explorer.links import edited_chip, figure_value
+from explorer.links import figure_value
 from explorer.markup.elements import evidence_words, heading, microseconds, note, table, tag, verdict_chip
+from explorer.own_chips import apart_from, working_copy
 from explorer.state import Store
 from explorer.views.answer import Answer
 from explorer.views.clickable import Clickable
 from explorer.views.field import Field
 from explorer.views.upload import Files, upload
 from explorer.views.view import View
-from explorer.views.widgets import column, control, download, explained_switch, html, on_edit, toolbar
+from explorer.views.widgets import Fold, column, control, download, explained_switch, html, on_edit, toolbar
+from explorer.wording import for_the_page
 from sim import Chip, Result, simulate
 from sim.chips import dump_chip, featured, parse_chip, preset
 from sim.chips.chip import ESTIMATE, FITTED_TO_USER, INHERITED, Figure
 from sim.support.progress import Progress
 
 _AT_FIRST = ["910B1", "910B2", "910B3", "910B4", "950PR_9589"]
+_FOREMOST = {
+    "cube_cores": "Core groups",
+    "mhz": "Clock (MHz)",
+    "hbm_gb_s": "Memory bandwidth (GB/s)",
+    "pool_rate": "L2 bandwidth (bytes/cycle)",
+    "launch_us": "Launch cost (µs)",
+}
 
 
 class ChipsView(View):
@@ -39,7 +48,9 @@ class ChipsView(View):
         )
         on_edit(self._chosen, self._choose)
         self._setters: dict[str, Callable[[Chip], None]] = {}
-        inputs = [self._input(name, figure) for name, figure in Chip.figures().items() if name != "arch"]
+        figures = Chip.figures()
+        foremost = [self._input(name, figures[name]) for name in _FOREMOST]
+        others = [self._input(name, each) for name, each in figures.items() if name not in (*_FOREMOST, "arch")]
         files = toolbar(
             download(store, "Save this chip", "chip.toml", lambda: dump_chip(store.setup.chip)),
             upload(store, "Load a .toml or a platform .ini", self._receive),
@@ -49,10 +60,10 @@ class ChipsView(View):
             self.pane(self.times),
             self._table,
             self._results.status,
-            html(heading("What if")),
+            html(heading("What if") + note("An edit makes a copy of the chip on show, and runs on that.")),
+            toolbar(*foremost),
+            Fold("All other figures", toolbar(*others), self._marks).layout,
             files,
-            toolbar(*inputs),
-            self._marks,
         )
         store.param.watch(self._follow, "setup")
         self._follow()
@@ -63,19 +74,23 @@ class ChipsView(View):
             layout, set_on = explained_switch(name, figure.doc, 232, edit)
             self._setters[name] = lambda chip: set_on(getattr(chip, name))
             return layout
-        label = f"{name} ({figure.unit})" if figure.unit else name
-        field = Field(label, lambda text: edit(figure_value(name, text)), width=220)
+        label = _FOREMOST.get(name) or (f"{name} ({figure.unit})" if figure.unit else name)
+
+        def enter(text: str) -> None:
+            edit(figure.parse(_FOREMOST.get(name, name), figure_value(name, text)))  # a refusal names the field
+
+        field = Field(label, enter, width=170 if name in _FOREMOST else 220)
         self._setters[name] = lambda chip: field.put(
-            f"{getattr(chip, name):.12g}", hint=f"{figure.doc} Source: {chip.sources.get(name, 'not given')}."
+            f"{getattr(chip, name):.12g}", hint=f"{name}: {figure.doc} Source: {chip.sources.get(name, 'not given')}."
         )
         return field
 
     def _edit(self, name: str, value: object) -> None:
-        self.store.load(chip=edited_chip(self.store.setup.chip, {name: value}))
+        self.store.load(chip=working_copy(self.store.own_chips, self.store.setup.chip, {name: value}))
 
     def _receive(self, files: Files) -> None:
         for name, data in files.items():
-            self.store.load(chip=parse_chip(data, name))
+            self.store.load(chip=apart_from(self.store.own_chips, parse_chip(data, name)))
 
     def _load(self, key: str) -> None:
         for chip in self._listed[int(key) : int(key) + 1]:
@@ -136,5 +151,5 @@ def _outcome(result: Result) -> tuple[object, ...]:
         verdict_chip(result),
         microseconds(result.time_us),
         evidence_words(result.evidence) if result.time_us else None,
-        result.bottleneck if result.verdict == "ok" else note(result.findings[0].message),
+        result.bottleneck if result.verdict == "ok" else note(for_the_page(result.findings[0].message)),
     )

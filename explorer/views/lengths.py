@@ -7,13 +7,14 @@ from explorer.charts.chart import Chart
 from explorer.charts.lengths import LengthChart, Sample
 from explorer.charts.scatter import Point
 from explorer.markup.elements import legend, microseconds, note, notes, table
-from explorer.palette import BLUE, GREEN, ORANGE
+from explorer.palette import NEUTRAL, SERIES
 from explorer.state import Store
 from explorer.views.answer import Answer
 from explorer.views.clickable import Clickable
 from explorer.views.field import Field
 from explorer.views.upload import Files, upload
 from explorer.views.widgets import button, cancel_button, column, html, row, toolbar
+from explorer.wording import for_the_page
 from sim import InputError
 from sim.formats.cases import parse_cases
 from sim.formats.models import layer_like, parse_lengths
@@ -23,7 +24,7 @@ from sim.search.lengths import Length, shared_remarks, tune_lengths, varied_cons
 from sim.support.files import decode
 
 _MOST_LENGTHS = 24
-_BEST, _RIVALS = BLUE, (GREEN, ORANGE)
+_BEST, _RIVALS = NEUTRAL, SERIES[:2]
 _START = "Tune each length"
 
 
@@ -111,7 +112,7 @@ class Lengths:
 
 def _few(configs: list[Config]) -> list[Config]:
     if len(configs) > _MOST_LENGTHS:
-        raise InputError(f"the page takes {_MOST_LENGTHS} lengths at a time, not {len(configs):,}")
+        raise InputError(f"the page takes {_MOST_LENGTHS} lengths, not {len(configs):,}; the command line takes more")
     return configs
 
 
@@ -133,5 +134,5 @@ def _markup(rows: Sequence[Length]) -> str:
     evidence = (
         f"These times are {e}: {EVIDENCE_NOTES[e]}." for e in {each.best.evidence for each in rows if each.best}
     )
-    remarks = notes([*shared_remarks(rows), *evidence])
+    remarks = notes([*map(for_the_page, shared_remarks(rows)), *evidence])
     return table(heads, cells, clickable=True) + note("Click a row to load it.") + remarks

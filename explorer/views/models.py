@@ -1,29 +1,32 @@
 """A model's config.json, by upload."""
 
+from explorer.caveats import MODEL, of_model
 from explorer.state import Store
 from explorer.views.field import Field
 from explorer.views.upload import Files, upload
 from explorer.views.widgets import column
 from sim import InputError
-from sim.formats.models import layer_kind, parse_flags, parse_model, takes_models
+from sim.formats.models import layer_kind, parse_flags, parse_model
+from sim.kernels.registry import forms_of
 
 
 class ModelUpload:
     """It keeps the lengths and the tiling of a layer that is on show.
 
-    A refusal may ask for flags, so a box for them appears with it. They hold for that file alone.
+    A refusal may ask for constants, so a box for them appears with it. They hold for that file alone.
     """
 
     def __init__(self, store: Store) -> None:
         self._store, self._file = store, ("", b"")
         self.picker = upload(store, "A model's config.json", self._receive)
-        self.flags = Field("Flags for this model", self._load, hint="Enter loads it with them.", width=260)
-        self._asking = column(self.flags, sizing_mode=None, visible=False)
+        hint, example = "Enter loads it with them.", "CAUSAL_MASK = on, HEAD_SIZE = 128"
+        self.constants = Field("Constants for this model", self._load, hint=hint, placeholder=example, width=300)
+        self._asking = column(self.constants, sizing_mode=None, visible=False)
         self.layout = column(self.picker, self._asking, sizing_mode=None)
 
     def _receive(self, files: Files) -> None:
         (self._file,) = files.items()
-        self.flags.put("")
+        self.constants.put("")
         try:
             self._load("")
         except InputError:
@@ -31,10 +34,12 @@ class ModelUpload:
             raise
         self._asking.visible = False
 
-    def _load(self, flags: str) -> None:
+    def _load(self, constants: str) -> None:
         store, (name, data) = self._store, self._file
-        base = store.setup.config if takes_models(type(store.setup.config)) else layer_kind()()
-        case = parse_model(data, base, name, parse_flags(flags))
+        base = store.setup.config if forms_of(store.setup.config).is_of_layers else layer_kind()()
+        case = parse_model(data, base, name, parse_flags(constants))
         self.picker.refusal = {"cause": ""}
+        store.keep(of_model(case.config, case.notes), MODEL)
         store.load(case.config)
-        store.say(" ".join([f"Loaded {name}.", *case.notes]) if store.setup.config == case.config else store.message)
+        if store.setup.config == case.config:
+            store.say(f"Loaded {name}.")

@@ -14,6 +14,7 @@ from explorer.bundle import asset_text
 from explorer.markup.elements import tag
 from explorer.state import Store
 from explorer.updates import updating
+from explorer.wording import for_the_page
 from sim import InputError
 
 _GAP = (4, 6)
@@ -156,7 +157,7 @@ def download(store: Store, label: str, filename: str, make: Callable[[], str | b
         try:
             made = await asyncio.to_thread(make)
         except InputError as error:
-            mark(str(error) if store.setup == asked else "")
+            mark(for_the_page(str(error)) if store.setup == asked else "")
             return None
         mark("")
         return io.BytesIO(made.encode() if isinstance(made, str) else made)

@@ -26,7 +26,7 @@ def layer_kind() -> type[Config]:
 
 def layer_like(config: Config) -> Config:
     """Itself if it is a layer. Else ours, with as much of its problem as a layer has too."""
-    if takes_models(type(config)):
+    if forms_of(config).is_of_layers:
         return config
     layer = layer_kind()()
     for name, value in config.as_dict().items():

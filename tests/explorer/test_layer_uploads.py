@@ -1,26 +1,48 @@
 import json
 
-from sim import Layer
+import pytest
+
+from sim import Attention, InputError, Layer, Matmul
+from sim.formats.models import layer_like, parse_lengths
 from tests.explorer.page import Page
 from tests.layer.test_models import BARE, PLAIN
 
-MODEL, FLAGS = "A model's config.json", "Flags for this model"
+MODEL, FLAGS = "A model's config.json", "Constants for this model"
+
+
+@pytest.mark.parametrize("text", ["1,500", "512, 1,500, 3000", "512x8,192", "1,024", "256,512"])
+def test_a_comma_that_may_group_thousands_is_refused(text):
+    with pytest.raises(InputError, match="is ambiguous: write"):
+        parse_lengths(text, Layer())
+
+
+def test_commas_that_cannot_group_thousands_part_lengths():
+    assert [each.s1 for each in parse_lengths("1, 500 256,512,1024; 128,256,512", Layer())] == [
+        *(1, 500, 256, 512, 1024, 128, 256, 512)
+    ]
+
+
+def test_any_kernel_stands_for_a_layer_with_its_problem():
+    assert layer_like(Attention(head_size=64, causal_mask=True, tile_s1=128)) == Layer(
+        s0=Attention().s0, s1=Attention().s1, head_size=64, causal_mask=True
+    )
+    assert layer_like(Matmul()) == Layer()
 
 
 def test_lengths_under_an_unknown_title_are_refused():
-    page = Page(Layer(s0=256), "search")
+    page = Page(Layer(s0=256), "lengths")
     assert "column 'input_len'" in page.upload("Or a CSV of lengths", {"lengths.csv": "batch,input_len\n1,512\n"})
     assert not page.table("of peak")
 
 
-def test_the_flags_that_a_model_needs_can_be_typed_and_do_not_outlast_it():
+def test_the_constants_that_a_model_needs_can_be_typed_and_do_not_outlast_it():
     page = Page(Layer(), "files")
-    assert "--no-causal-mask" in page.upload(MODEL, {"config.json": json.dumps(BARE)})
+    assert "CAUSAL_MASK = off" in page.upload(MODEL, {"config.json": json.dumps(BARE)})
     assert page.store.setup.config == Layer()
 
     page.enter(FLAGS, "causal")
-    assert "expected flags" in page.widget(FLAGS).error
-    page.enter(FLAGS, "--no-causal-mask --kv-heads=4")
+    assert "expected constants" in page.widget(FLAGS).error
+    page.enter(FLAGS, "CAUSAL_MASK = off, kv_heads=4")
     assert page.store.setup.config == Layer(heads=12, kv_heads=4, head_size=64)
     assert page.widget(MODEL).refusal["cause"] == ""
 

@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from sim import Attention, Matmul, simulate
-from sim.chips import preset
+from sim.chips import dump_chip, preset
+from sim.chips.chip import FITTED_TO_USER
 from tests.board.test_subjects import HEADER, SCORE
 from tests.explorer.page import Page
 
@@ -95,6 +96,26 @@ def test_a_fit_outlives_its_use_but_no_other_change(change):
         assert not page.table("measured")
     assert "Fit: " not in page.show("board").text
     assert page.widget("Save the fitted chip") is None
+
+
+def test_nothing_takes_the_name_or_the_evidence_of_a_fitted_chip():
+    fitted = preset("910B3").edited({"launch_us": 9.5}, FITTED_TO_USER, name="mine")
+    page = Page(Attention(), "chips", fitted)
+    for mhz in (900, 800):
+        page.enter("Clock (MHz)", mhz)
+        assert (page.store.setup.chip.name, page.store.result.evidence) == ("mine edited", "unvalidated")
+    page.enter("Clock (MHz)", fitted.mhz)
+    assert (page.store.setup.chip, page.store.result.evidence) == (fitted, "extrapolated")
+    page.upload("Load a .toml or a platform .ini", {"mine.toml": dump_chip(fitted.edited({"mhz": 700}))})
+    assert (page.store.setup.chip.name, page.store.own_chips["mine"]) == ("mine (2)", fitted)
+
+
+def test_the_chip_editor_folds_all_but_a_few_figures():
+    page = Page(Attention(), "chips")
+    assert page.widget("has_fma") is page.widget("l1_bytes (bytes)") is None
+    page.enter("All other figures", True)
+    page.enter("l1_bytes (bytes)", 2**20)
+    assert page.store.setup.chip.l1_bytes == 2**20
 
 
 def test_the_chips_keep_their_rows_but_not_their_times():

@@ -9,7 +9,7 @@ from sim.checker.findings import Finding
 from sim.chips import preset
 from sim.chips.chip import FITTED_TO_USER
 from sim.kernels.matmul import fixes, profiled, rules
-from sim.kernels.matmul.constants import BASIC_BLOCK, IB_SHARE, MDL, NORM, Matmul
+from sim.kernels.matmul.constants import BASIC_BLOCK, FOREMOST, IB_SHARE, MDL, NORM, Matmul
 from sim.kernels.matmul.numerics import MatmulNumerics
 from sim.kernels.matmul.plan import pieces
 from sim.lang.config import Changes, Config, Value
@@ -92,6 +92,7 @@ class MatmulSearch(Search[Matmul]):
 
 class MatmulFacts(Facts[Matmul]):
     title = "Matmul (reconstructed)"
+    foremost = FOREMOST
     caveat = (
         "A reconstruction: the vendor generates this kernel at run time and publishes no source for it. "
         "It follows the vendor's unfused and hand-written matmuls, and so do the timings that it is compared with."
