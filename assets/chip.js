@@ -43,12 +43,13 @@ function chipPlayer(box) {
 
   // An instruction that takes two paths, into a unit and out of it, spends half of its time on each.
   function movingTile(row, now) {
-    const {op, into, paths} = film.lines[row.line], way = paths.length * (now - row.begin) / (row.end - row.begin);
+    const {op, into, pipe, paths} = film.lines[row.line], way = paths.length * (now - row.begin) / (row.end - row.begin);
     const key = paths[Math.floor(way)], path = stage.querySelector(`[data-path="${key}"] > path`);
     if (!path) return [];
     const {x, y} = path.getPointAtLength(way % 1 * path.getTotalLength()), width = Math.max(18, 7 * String(row.tile).length + 4);
-    const aside = row.core && stage.querySelector('[data-unit="2.V"]') ? (row.core - 1.5) * (width + 1) : 0;
-    const place = {transform: `translate(${x + aside} ${y})`, style: `--stage: ${film.colours[row.stage]}`, "data-on": key};
+    const side = row.core && stage.querySelector('[data-unit="2.V"]') ? row.core - 1.5 : 0; // the two cores share a path
+    const [left, down] = pipe === "V" ? [x, y + 10 * side] : [x + (width + 1) * side, y];
+    const place = {transform: `translate(${left} ${down})`, style: `--stage: ${film.colours[row.stage]}`, "data-on": key};
     return shape("g", place, shape("title", {}, `${words(row)}: ${op} → ${into}`),
       shape("rect", {x: -width / 2, y: -7, width, height: 14, rx: 3}), shape("text", {}, row.tile));
   }
@@ -69,7 +70,7 @@ function chipPlayer(box) {
     }
     for (const credits of all("[data-credits]")) {
       const [row] = rowsAt(film.credits[credits.dataset.credits], now);
-      credits.textContent = row ? `${row.count} credit${row.count == 1 ? "" : "s"}` : "";
+      credits.textContent = row ? `credits: ${row.count}` : "";
     }
     stage.querySelector(".fa-tiles").replaceChildren(...work.flatMap((row) => movingTile(row, now)));
   }

@@ -47,7 +47,7 @@ _BOXES = {
     VECTOR: _Box(30, 176, 290, 58),
     UB: _Box(400, 176, 385, 58),
 }
-_ROUTES = {
+ROUTES = {
     Path(GLOBAL, L1, "MTE2", True): _Route("M90 92V69", _Box(112, 66, 300, 18), "start"),
     Path(L1, L0, "MTE1", True): _Route("M220 29H319", _Box(220, 2, 110, 54), "around"),
     Path(L0, CUBE, "M", True): _Route("M450 29H514", _Box(450, 2, 75, 54), "around"),
@@ -115,7 +115,7 @@ class _Drawing:
         has_cube, has_vector = 0 in cores, 1 in cores
         routes = {
             path: route
-            for path, route in _ROUTES.items()
+            for path, route in ROUTES.items()
             if (has_cube if path.on_cube else has_vector) and (path in self._bytes or not route.is_rare)
         }
         places = [place for place in _BOXES if any(place in path[:2] for path in routes)]
@@ -151,7 +151,7 @@ class _Drawing:
         if place == GLOBAL:
             content, binds = self._global_memory(), any(load.resource in (L2, HBM) for load in self._limits)
         elif place in _UNITS:
-            path = next(path for path in _ROUTES if path.target == place)
+            path = next(path for path in ROUTES if path.target == place)
             content, binds = self._unit(place, path), self._binds(path)
         else:
             content, binds = self._memory(place), False

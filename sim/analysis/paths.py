@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.engine.trace import Trace
-from sim.program.instructions import LANES, Instruction, Operand
+from sim.program.instructions import BIAS_TABLE, LANES, SCALE_TABLE, Instruction, Operand
 from sim.program.operations import OPERATIONS
 
 GLOBAL, L1, L0, CUBE, L0C, FIXPIPE, UB, VECTOR = "global memory", "L1", "L0", "cube", "L0C", "Fixpipe", "UB", "vector"
+_PLACES = {"L0A": L0, "L0B": L0, BIAS_TABLE: L0, SCALE_TABLE: FIXPIPE}
 
 
 class Path(NamedTuple):
@@ -32,10 +33,11 @@ def legs(instruction: Instruction, on_cube: bool) -> dict[Path, int]:
     target = _place(writes[0])
     if unit := {"M": CUBE, "V": VECTOR, "FIX": FIXPIPE}.get(pipe):
         read = {Path(_place(sources[0]), unit, pipe, on_cube): sum(each.nbytes for each in sources)} if sources else {}
-        is_kept = writes[0].space not in (L0C, L1, UB) and not writes[0].is_global  # Fixpipe's own table of scales
-        return read | ({} if is_kept else {Path(unit, target, pipe, on_cube): written})
+        return read if target == unit else read | {Path(unit, target, pipe, on_cube): written}
+    if not sources or _place(sources[0]) == target:  # it fills or pads in place
+        return {}
     moved = instruction.transfer[0].nbytes if instruction.transfer else written
-    return {Path(_place(sources[0]), target, pipe, on_cube): moved} if sources else {}
+    return {Path(_place(sources[0]), target, pipe, on_cube): moved}
 
 
 def path_bytes(trace: Trace) -> dict[Path, int]:
@@ -51,4 +53,4 @@ def path_bytes(trace: Trace) -> dict[Path, int]:
 
 
 def _place(operand: Operand) -> str:
-    return GLOBAL if operand.is_global else operand.space if operand.space in (L1, L0C, UB) else L0
+    return GLOBAL if operand.is_global else _PLACES.get(operand.space, operand.space)

@@ -9,7 +9,8 @@ from sim import Attention, simulate
 pytestmark = pytest.mark.browser
 
 CURSOR = "model.center.find((each) => each.type == 'Span' && each.line_dash == 'dashed').location"
-CLIPPED = """(boxes) => boxes.filter((box) => box.scrollHeight > box.clientHeight + 1 || box.scrollWidth > box.clientWidth + 1)
+CLIPPED = """(boxes) => boxes
+    .filter((box) => box.scrollHeight > box.clientHeight + 1 || box.scrollWidth > box.clientWidth + 1)
     .map((box) => box.dataset.place)"""
 
 

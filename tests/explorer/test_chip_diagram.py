@@ -1,5 +1,6 @@
 """The chip diagram's figures and its film, against the run that they show."""
 
+import itertools
 import json
 import re
 
@@ -7,9 +8,11 @@ import numpy as np
 import pytest
 
 from explorer.charts.film import Film
-from explorer.markup.diagram import diagram, path_key, size_words
+from explorer.markup.diagram import ROUTES, diagram, path_key, size_words
 from sim import Attention, Layer, Matmul, simulate
-from sim.analysis.paths import GLOBAL, path_bytes
+from sim.analysis.paths import GLOBAL, legs, path_bytes
+from sim.program.instructions import Instruction, Operand
+from sim.program.operations import OPERATIONS
 from tests.explorer.page import words
 
 A5 = "950DT_9571"
@@ -55,6 +58,16 @@ def test_the_direct_paths_are_drawn_where_they_are_used():
     assert "unused" in drawn(direct)["Fixpipe to global memory"]
 
 
+def test_every_path_that_an_operation_can_take_has_an_arrow():
+    taken = set()
+    for (name, operation), on_cube in itertools.product(OPERATIONS.items(), (True, False)):
+        pipe, *places = ((operation.on_cube if on_cube else operation.on_vector) or "S").split()
+        for spaces in itertools.product(*(each.split("|") for each in places or ["UB", "UB"])) if pipe != "S" else ():
+            dst, *sources = (Operand(space, 0, 16, 16, "float32", 16) for space in spaces)
+            taken |= set(legs(Instruction(name, pipe, dst, tuple(sources)), on_cube))
+    assert taken == set(ROUTES)
+
+
 @pytest.mark.parametrize(
     ("config", "binding"),
     [
@@ -67,8 +80,9 @@ def test_the_direct_paths_are_drawn_where_they_are_used():
 def test_what_binds_stands_out_with_the_figure_of_the_headline(config, binding):
     result = simulate(config)
     marked = [words(each) for each in re.findall(r'fa-binding">(.*?busy)</span>', diagram(result.trace))]
+    limit = result.bottleneck.rpartition("imited by")[2]
     assert [each.split()[0] for each in marked] == binding
-    assert all(f" {each.split()[-2]} " in result.bottleneck for each in marked)
+    assert sorted(each.split()[-2] for each in marked) == sorted(re.findall(r"\d+%", limit) if binding else [])
     assert ("No path binds" in diagram(result.trace)) == ("waiting" in result.bottleneck) == (not binding)
 
 

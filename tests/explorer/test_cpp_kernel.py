@@ -9,9 +9,10 @@ import pytest
 from explorer.dashboard import TITLES
 from explorer.links import Link, read_parameters
 from explorer.markup.inspector import inspection
+from explorer.views.player import Player
 from sim import Attention, load_kernel
 from sim.formats.saved import dump_config
-from sim.program.instructions import LANE_NAMES
+from sim.program.instructions import CORES, LANE_NAMES
 from tests.explorer.page import Page, words
 from tests.explorer.served import Served
 from tests.explorer.test_own_kernel import CASES
@@ -40,7 +41,8 @@ def test_a_launch_on_one_kind_of_core_shows_only_that_core(name, call, core, row
     page = Page(load_kernel(SOURCES / name, call=call, blocks=48)())
     own = tuple(lane for lane in LANE_NAMES if lane.startswith(core))
     assert lanes_shown(*page.charts("Gantt")) == own
-    assert [each for each in ("cube", "vec0", "vec1") if f">{each}</h4>" in page.markup] == [core]
+    drawn = page.parts(Player)[0].scene["html"]
+    assert [each for number, each in enumerate(CORES) if f'data-unit="{number}.' in drawn] == [core]
     assert lanes_shown(*page.show("stalls").charts("Breakdown")) == own
     assert {LANE_NAMES[lane] for lane in page.data("breakdown")["lane"]} == set(own)
     assert len(page.charts("RooflineChart")) == (core == "cube")
