@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 
 from markupsafe import Markup
 
-from explorer.markup.elements import evidence_words, join, microseconds, notes, table, tag
+from explorer.markup.elements import evidence_words, join, microseconds, notes, table, tag, time_change
 from explorer.versions import is_other_version, version_of
+from explorer.wording import for_the_page
 from sim import Check, Result
-from sim.analysis.change import attribution
+from sim.answers.likeness import other_work
 from sim.answers.what_ifs import NO_SUCH_CHIP, WhatIf, sentence
 from sim.checker.findings import OK
 from sim.lang.config import SOURCE, spell_value
@@ -47,12 +48,10 @@ def headline(result: Result, baseline: Result | None = None, pending: str = "") 
             evidence if timed else "it never finishes" if result.trace else "it does not compile",
             _before(result, baseline) if baseline else "",
         ),
-        _card(
-            "throughput",
-            f"{result.tflops:.1f} TFLOPS" if result.tflops else None,
-            f"{'about ' * bool(result.shortcut)}{result.instructions:,} instructions" if result.trace else "",
-        ),
     ]
+    if result.tflops:
+        count = f"{'about ' * bool(result.shortcut)}{result.instructions:,} instructions"
+        cards.append(_card("throughput", f"{result.tflops:.1f} TFLOPS", count))
     return tag("div", "fa-cards", *cards)
 
 
@@ -63,8 +62,9 @@ def _before(result: Result, baseline: Result) -> Markup:
     was = ", ".join(filter(None, [microseconds(old), baseline.verdict * (baseline.verdict != OK)]))
     if not (old and new):
         return tag("span", "fa-before", f"{name}: {was}")
-    change = "the same as" if new == old else f"{new / old - 1:+.1%} against"
-    return tag("span", "fa-before", tag("b", "", change), f" {name}: {was}")
+    change = "the same as" if new == old else f"{time_change(new, old)} against"
+    unlike = tag("b", "fa-caveat", f" ({words})") if (words := other_work(result, baseline)) else ""
+    return tag("span", "fa-before", tag("b", "", change), f" {name}: {was}", unlike)
 
 
 def _card(label: str, value: object, detail: str, beside: str = "") -> Markup:
@@ -75,8 +75,9 @@ def _card(label: str, value: object, detail: str, beside: str = "") -> Markup:
 def findings(checked: Check, folded: bool = False) -> Markup:
     """`folded` cuts all but the first error to one line each, until it is clicked."""
     parts = []
-    for number, finding in enumerate(checked.findings):
-        css_class, text = f"fa-finding fa-{finding.severity}", (tag("b", "", finding.rule), " ", finding.message)
+    for number, finding in enumerate(sorted(checked.findings, key=lambda each: each.verdict == OK)):
+        css_class = f"fa-finding fa-{finding.severity}"
+        text = tag("b", "", finding.rule), " ", for_the_page(finding.message)
         folds = folded and (number > 0 or finding.severity == "warning")
         parts.append(tag("details", css_class, tag("summary", "", *text)) if folds else tag("p", css_class, *text))
     return join(parts)
@@ -94,7 +95,7 @@ def fix_sentence(checked: Check) -> str:
 
 def remarks(lines: Iterable[str]) -> Markup:
     """A result's notes."""
-    return join(tag("p", "fa-finding fa-remark", line) for line in lines)
+    return join(tag("p", "fa-finding fa-remark", for_the_page(line)) for line in lines)
 
 
 def proof(checked: Check) -> Markup:
@@ -102,7 +103,7 @@ def proof(checked: Check) -> Markup:
         return Markup()
     gaps = [f"Not checked: {gap}." for gap in checked.proof.not_checked]
     shortcut = [checked.shortcut] if isinstance(checked, Result) and checked.shortcut else []
-    return tag("div", "fa-proof", notes([f"Checked: {checked.proof}.", *gaps, *shortcut]))
+    return tag("div", "fa-proof", notes(map(for_the_page, [f"Checked: {checked.proof}.", *gaps, *shortcut])))
 
 
 def explanation(result: Result, advice: str) -> Markup:
@@ -112,12 +113,6 @@ def explanation(result: Result, advice: str) -> Markup:
 def what_if(found: Sequence[WhatIf]) -> Markup:
     caveat = tag("span", "fa-note", f" ({NO_SUCH_CHIP.capitalize()}.)")
     return tag("p", "fa-what-if", sentence(found), caveat) if found else Markup()
-
-
-def change(result: Result, baseline: Result) -> Markup:
-    """Why the two differ in time, if both have one."""
-    ours, theirs = result.breakdown, baseline.breakdown
-    return tag("p", "fa-change", tag("b", "", attribution(ours, theirs))) if ours and theirs else Markup()
 
 
 def constants(checked: Check) -> Markup:

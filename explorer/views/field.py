@@ -7,6 +7,7 @@ import param
 
 from explorer.updates import updating
 from explorer.views.widgets import Scripted, sheet
+from explorer.wording import for_the_page
 from sim import InputError
 
 _PATIENCE_MS = 5000
@@ -123,4 +124,4 @@ class Field(Scripted):
         try:
             self._action(text)
         except InputError as error:
-            self.shown = self.shown | {"accepted": accepted, "error": str(error)}
+            self.shown = self.shown | {"accepted": accepted, "error": for_the_page(str(error))}

@@ -1,6 +1,6 @@
 """The views, grouped by the question that they answer, and the bar that opens them."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from markupsafe import Markup
 
@@ -17,6 +17,7 @@ from explorer.views.compare import CompareView
 from explorer.views.files import FilesView
 from explorer.views.numerics import NumericsView
 from explorer.views.search import SearchView
+from explorer.views.sizing import SizingView
 from explorer.views.source import SourceView
 from explorer.views.stalls import StallsView
 from explorer.views.timeline import TimelineView
@@ -50,6 +51,7 @@ QUESTIONS = {
         Entry("compare", "Compare", CompareView, "This run against a pinned baseline"),
     ),
     "My set-up": (
+        Entry("lengths", "Size a model", SizingView, "From a model's config.json to its time at each length"),
         Entry("chips", "Chips", ChipsView, "Try other chips, or edit one"),
         Entry("board", "Your board", BoardView, "Fit the chip to your own timings"),
         Entry("files", "Files", FilesView, "Save and load configurations, reports and listings"),
@@ -59,13 +61,25 @@ TABS = {entry.title: entry.kind for entries in QUESTIONS.values() for entry in e
 TITLES = {entry.name: entry.title for entries in QUESTIONS.values() for entry in entries}
 
 
+class QuestionBar(Clickable):
+    """Drawing it again would drop the keyboard's focus, which goes to the open view's tab."""
+
+    _scripts: ClassVar[dict[str, Any]] = Clickable._scripts | {
+        "markup": """
+            const focused = box.matches(":focus-within");
+            box.innerHTML = data.markup.html;
+            if (focused) box.querySelector("[aria-selected=true]").focus({preventScroll: true});
+        """
+    }
+
+
 class Navigation:
     """A view is built when it is first opened. Only the open one is on the page and follows the store."""
 
     def __init__(self, store: Store) -> None:
         self._store, self._views = store, dict[str, View]()
         self._last = {question: entries[0].title for question, entries in QUESTIONS.items()}
-        self._bar = Clickable(
+        self._bar = QuestionBar(
             lambda title: store.param.update(tab=title),
             margin=(0, 6),
             stylesheets=[sheet("frame")],

@@ -2,7 +2,7 @@
 
 import functools
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import panel as pn
@@ -10,11 +10,12 @@ import panel as pn
 from explorer.links import Setup
 from explorer.markup import summary
 from explorer.markup.elements import heading, join, key_button, note, tag
+from explorer.markup.glossary import meanings
 from explorer.state import Store
 from explorer.views.clickable import Clickable
 from explorer.views.field import Field
 from explorer.views.view import View
-from explorer.views.widgets import button, column, control, explained_switch, html, on_edit, row
+from explorer.views.widgets import Fold, button, column, control, explained_switch, html, on_edit, row
 from sim import Result
 from sim.chips import featured, presets
 from sim.kernels.loading import flags_of
@@ -42,7 +43,7 @@ class Sidebar(View):
         self._set_kernel = on_edit(kernel, lambda name: store.load(self._latest.get(name) or CONFIGS[name]()))
         self._set_chip = on_edit(self._chip, lambda name: store.change({"chip": name}))
         self._source, self._form, self._facts = column(), column(), html()
-        self._reset = button("Reset constants", self._reset_constants, width=_WHOLE)
+        self._reset = button("Reset constants", store.reset_constants, width=_WHOLE)
         self.layout = column(kernel, self._source, self._chip, self._form, self._reset, self._facts)
         store.param.watch(lambda _: store.jobs.later(self._follow), "setup", onlychanged=False)
         self._follow()
@@ -51,18 +52,18 @@ class Sidebar(View):
         if (in_force := result.facts.in_force()) != self._in_force.get(result.config.kernel, {}):
             self._in_force[result.config.kernel] = in_force
             self._follow()
-        facts = summary.facts(result)
+        facts, kind = summary.facts(result), Facts.kind_for(result.config)
+        derived = heading("Derived") + facts
+        if kind.foremost:
+            derived = tag("details", "", tag("summary", "fa-link", "Derived figures"), facts)
         flags = shlex.join(flags_of(result.config))
         self._facts.object = join(
             [
                 heading("Built with") + tag("code", "fa-flags", flags) if flags else "",
-                heading("Derived") + facts if facts else "",
-                note(Facts.kind_for(result.config).caveat),
+                derived if facts else "",
+                note(kind.caveat),
             ]
         )
-
-    def _reset_constants(self) -> None:
-        self.store.load(type(self.store.newest(self.store.setup.config)[0])())
 
     def _offer(self, config: Config) -> None:
         """The user's kernel, and the last listing, stay in the menu."""
@@ -93,9 +94,24 @@ class _Form:
         self.comparers: dict[str, Clickable] = {}
         self._store, self.layout, self.specs = store, column(), list(kind.constants().items())
         self.sources = [self._source(name, spec) for name, spec in self.specs if spec.group == SOURCE]
-        for group in (group for group in GROUPS if group != SOURCE):
-            inputs = [self._input(name, spec) for name, spec in kind.constants().items() if spec.group == group]
-            self.layout.extend([html(heading(group)), row(*inputs, css_classes=["fa-form"])] if inputs else [])
+        foremost = Facts.kind_for(kind).foremost
+        others = {name: spec for name, spec in self.specs if spec.group != SOURCE and name not in foremost}
+        self._folded = {name: spec.default for name, spec in others.items()} if foremost else {}
+        self._fold = Fold("All other constants", *self._grouped(others)) if foremost else None
+        explained = [self._explained(name, kind.constants()[name], words) for name, words in foremost.items()]
+        self.layout.objects = [*explained, self._fold.layout] if self._fold else self._grouped(others)
+
+    def _grouped(self, specs: Mapping[str, Constant]) -> list[Any]:
+        parts = []
+        for group in GROUPS:
+            if inputs := [self._input(name, spec) for name, spec in specs.items() if spec.group == group]:
+                parts += [html(heading(group)), row(*inputs, css_classes=["fa-form"])]
+        return parts
+
+    def _explained(self, name: str, spec: Constant, words: str) -> Any:
+        """The input keeps its constant's name, and the words stand beside it."""
+        meaning = html(note(words), sizing_mode=None, width=_HALF + 12, margin=(0, 0, 4, 6))
+        return row(self._input(name, spec), *[meaning] * bool(words), css_classes=["fa-toolbar"])
 
     def _source(self, name: str, spec: Constant) -> Any:
         """It stands beside the kernel, with a button for each other choice."""
@@ -112,8 +128,9 @@ class _Form:
 
     def _input(self, name: str, spec: Constant) -> Any:
         edit = functools.partial(self._edit, name)
+        hint = f"{spec.doc}\n{meanings(f'{spec.label} {spec.doc}')}".strip()
         if isinstance(spec.default, bool):
-            layout, self._setters[name] = explained_switch(spec.label, spec.doc, _WHOLE, edit)
+            layout, self._setters[name] = explained_switch(spec.label, hint, _WHOLE, edit)
             return layout
         width = (
             _HALF if len(spec.label) <= _SHORT_LABEL and all(len(c) <= _SHORT_CHOICE for c in spec.choices) else _WHOLE
@@ -122,12 +139,12 @@ class _Form:
             width = _NARROW
         if spec.choices:
             choices = list(spec.choices)
-            widget = control(pn.widgets.Select, label=spec.label, description=spec.doc, width=width, options=choices)
+            widget = control(pn.widgets.Select, label=spec.label, description=hint, width=width, options=choices)
             widget.css_classes = ["fa-narrow"] * (width == _NARROW)
             self._setters[name] = on_edit(widget, edit)
             return widget
         field = Field(
-            spec.label, lambda text: self._store.edit({name: text}), hint=spec.doc, ladder=spec.ladder, width=width
+            spec.label, lambda text: self._store.edit({name: text}), hint=hint, ladder=spec.ladder, width=width
         )
         self._setters[name], self._fields[name] = field.put, field
         return field
@@ -143,6 +160,8 @@ class _Form:
                 field.put(in_force.get(name, value), fixed=why)
             else:
                 setter(value)
+        if self._fold:
+            self._fold.mark(sum(getattr(config, name) != default for name, default in self._folded.items()))
         for name, buttons in self.comparers.items():
             spec = config.constants()[name]
             choices: Sequence[Value] = (False, True) if isinstance(spec.default, bool) else spec.choices

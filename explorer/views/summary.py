@@ -2,26 +2,31 @@
 
 from markupsafe import Markup
 
-from explorer.markup import summary
-from explorer.markup.elements import join, key_button, note, tag
+from explorer.markup import summary, top
+from explorer.markup.elements import join, key_button, microseconds, note, tag
 from explorer.state import BEFORE_DIMMING, FIXING, SIMULATING, Store
 from explorer.views.clickable import Clickable
 from explorer.views.view import View
-from explorer.views.widgets import column
+from explorer.views.widgets import column, sheet
 from sim import Result
+from sim.answers.advice import Advice, Lever, fusion_behind
 from sim.checker.findings import OK
-from sim.lang.config import Changes
+
+_HOW_TO_REORDER = (
+    "No constant does this. Edit the kernel so that block_idx counts from the longest block, and it takes {}. "
+    "Below, the long blocks start late and leave groups empty."
+)
 
 
 class SummaryView(View):
-    follows = ("result", "advice", "fix", "notes", "pinned", "baseline")
+    follows = ("result", "advice", "fix", "notes", "caveats", "pinned", "baseline")
     deferred = True
 
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self._message = Clickable(lambda _: store.say(""), margin=(0, 6), css_classes=["fa-sticky"])
-        self._answer = Clickable(self._clicked, note(f"{SIMULATING}… The very first run also compiles the engine."))
-        self._changes: Changes | None = None
+        waiting = note(f"{SIMULATING}… The very first run also compiles the engine.")
+        self._answer = Clickable(self._clicked, waiting, stylesheets=[sheet("content"), sheet("frame")])
         self._shown: tuple[Result, Result | None] | None = None  # with its baseline
         self._reasons, self._is_late = Markup(), False
         self.parts = self._message, self._answer
@@ -31,18 +36,16 @@ class SummaryView(View):
         self._show_message()
 
     def refresh(self, result: Result) -> None:
-        advice, fix = self.store.advice, self.store.fix
-        offer = advice if result.verdict == OK else fix
-        self._shown, self._changes = (result, self.store.baseline), offer.changes if offer else None
-        fixing = [] if result.verdict == OK else [fix.sentence if fix else f"{FIXING}…"]
-        if self._changes:
-            act = key_button("act", f"{'Fix' if fix else 'Try'}: {result.config.spell(self._changes)}", "fa-primary")
-        else:  # where the button would be, since the findings may fill their box
-            act, fixing = join(tag("p", "fa-note fa-no-fix", line) for line in fixing), []
-        why = summary.explanation(result, advice.sentence if advice else "")
-        details = summary.findings(result, folded=True), summary.remarks([*fixing, *self.store.notes])
-        reasons = (why, *details) if result.verdict == OK else (*details, why)
-        self._reasons = tag("div", "fa-reasons", *reasons, summary.proof(result)) + act
+        store = self.store
+        self._shown = result, store.baseline
+        findings = tag("div", "fa-findings", summary.findings(result, folded=True))
+        remarks = top.standing(store.caveats_of(result.config)) + summary.remarks(store.notes)
+        if result.verdict == OK:
+            self._reasons = join([top.cause(result), top.offers(store.advice, result), findings, remarks])
+        else:
+            repair = top.repair(result, store.fix or Advice(None, f"{FIXING}…"), store.fix_caveats)
+            edits = note(store.advice.sentence) if store.advice and store.advice.sentence else ""
+            self._reasons = join([findings, repair, remarks, top.cause(result), edits])
         self._draw()
 
     def _follow_wait(self, *_: object) -> None:
@@ -67,17 +70,36 @@ class SummaryView(View):
         pending = "checking…" if self._is_late else "…" * self.store.is_waiting
         if self._is_late:
             what = "version" if self.store.reloading else "configuration"
-            outdated = tag("p", "fa-why fa-outdated", f"These figures are the previous {what}'s. {SIMULATING}…")
-            reasons = tag("div", "fa-reasons", outdated)
+            reasons = tag("p", "fa-why fa-outdated", f"These figures are the previous {what}'s. {SIMULATING}…")
         headline = tag("div", "fa-stale" * self._is_late, summary.headline(result, baseline, pending))
         pin = key_button("pin", "Unpin baseline" if self.store.pinned else "Pin as baseline")
-        self._answer.object = tag("div", "fa-beside", headline, pin) + tag("div", "fa-beside", reasons)
+        self._answer.object = tag("div", "fa-beside", headline, pin) + tag("div", "fa-under", reasons)
 
     def _clicked(self, key: str) -> None:
-        if key == "pin":
-            self.store.pin(None if self.store.pinned else self.store.setup)
-        elif self._changes and not self.store.is_waiting:
-            self.store.change(self._changes)
+        store, (kind, _, which) = self.store, key.partition(":")
+        if kind == "pin":
+            store.pin(None if store.pinned else store.setup)
+        elif kind == top.VIEW:
+            store.tab = which
+        elif store.is_waiting or store.result is None:
+            return  # the button was for the run before
+        elif kind == top.FIX and store.fix and store.fix.changes:
+            store.change(store.fix.changes)
+        elif kind == top.OFFER and store.advice and int(which) < len(store.advice.offers):
+            self._pull(store.advice.offers[int(which)], store.result)
+
+    def _pull(self, lever: Lever, result: Result) -> None:
+        store = self.store
+        if lever.changes:
+            store.change(lever.changes)
+        elif fusion := fusion_behind(lever, result):
+            store.load(fusion.config)
+            store.say(
+                f"The same problem, with {fusion.launches} {fusion.unit}s in one launch: {microseconds(lever.time_us)} "
+                f"a {fusion.unit}, against {microseconds(result.time_us)} for a launch of its own."
+            )
+        else:
+            store.param.update(tab="Blocks", message=_HOW_TO_REORDER.format(microseconds(lever.time_us)))
 
     def _show_message(self, *_: object) -> None:
         close = key_button("close", "Dismiss", "fa-close")

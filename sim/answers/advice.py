@@ -17,7 +17,7 @@ from sim.lang.config import Changes, Config
 from sim.lang.declaring import declaration
 from sim.offers.facts import EVIDENCE_NOTES, MEASURED, UNVALIDATED, Facts
 from sim.offers.rules import Rules
-from sim.offers.search import Search
+from sim.offers.search import Fusion, Search
 from sim.support.errors import InputError
 from sim.support.progress import Progress, unreported
 
@@ -43,6 +43,7 @@ class Lever(NamedTuple):
 class Advice(NamedTuple):
     changes: Changes | None
     sentence: str
+    offers: tuple[Lever, ...] = ()  # those that the sentence speaks of
 
 
 def levers(result: Result, progress: Progress | None = None, *, quick: bool = False) -> list[Lever]:
@@ -67,8 +68,14 @@ def advice_from(ranked: Sequence[Lever], result: Result) -> Advice:
         return Advice(None, f"No single change that was tried gains {TIE:.0%}, which is about the model's error.")
     constant = next((lever for lever in ranked if lever.changes), None)
     others = [lever for lever in ranked if not lever.changes][: _MOST_SPOKEN - bool(constant)]
-    spoken = (lever.sentence(brief=True) for lever in ranked if lever is constant or lever in others)
-    return Advice(constant.changes if constant else None, " ".join(spoken))
+    spoken = tuple(lever for lever in ranked if lever is constant or lever in others)
+    sentence = " ".join(lever.sentence(brief=True) for lever in spoken)
+    return Advice(constant.changes if constant else None, sentence, spoken)
+
+
+def fusion_behind(lever: Lever, result: Result) -> Fusion | None:
+    """The one launch that a lever puts in the place of many, if it does."""
+    return next((fusion for fusion in _fusions(result) if fusion.unit == lever.unit), None) if lever.unit else None
 
 
 def _time_of(config: Config, chip: Chip, exact: bool) -> float | None:
@@ -123,15 +130,20 @@ def _longest_first(result: Result, now: float) -> Iterator[Lever]:
         yield Lever("An edit that starts the longest blocks first", time, 1 - time / now, UNVALIDATED)
 
 
+def _fusions(result: Result) -> Iterator[Fusion]:
+    for kind in CONFIGS.values():
+        with suppress(InputError):
+            if fusion := Search.kind_for(kind).fusion_of(result.config, result.chip):
+                yield fusion
+
+
 def _fused(result: Result, now: float, quick: bool) -> Iterator[Lever]:
     """Fusing saves what lies outside the steady state."""
     outside = sum(time for cause, time in (result.breakdown or {}).items() if level_of(cause) != LEVELS[-1])
-    for kind in CONFIGS.values() if outside >= TIE * now else ():
+    for config, launches, unit in _fusions(result) if outside >= TIE * now else ():
+        if quick and launches * (result.instructions or 0) > _QUICK:
+            continue
         with suppress(InputError):
-            fusion = Search.kind_for(kind).fusion_of(result.config, result.chip)
-            if not fusion or (quick and fusion.launches * (result.instructions or 0) > _QUICK):
-                continue
-            config, launches, unit = fusion
             if whole := _time_of(config, result.chip, result.exact):
                 title = f"Fusing {launches} {unit}s in the {config.kernel} kernel, with its tiling"
                 time = whole / launches

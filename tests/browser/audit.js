@@ -1,4 +1,4 @@
-// What is wrong with the page as it stands: faint text, covered controls and empty charts.
+// What is wrong with the page as it stands: faint text, covered controls, empty charts and what runs off the side.
 () => {
   const elements = []
   const collect = (root) => root.querySelectorAll("*").forEach((element) => {
@@ -38,6 +38,9 @@
     if (!lineage(hit).includes(control)) faults.push(`${label(control)} is covered`)
   }
   for (const element of elements) element.scrollTop = 0
+
+  for (const {className, scrollWidth, clientWidth} of elements.filter((each) => each.matches(".fa-main, .fa-sidebar, .fa-header")))
+    if (scrollWidth > clientWidth + 1) faults.push(`${className} is ${scrollWidth - clientWidth} px too wide`)
 
   const charts = [...Bokeh.index.all_views()].filter((view) => view.model.type == "Figure" && view.el.checkVisibility())
   for (const {model, el, frame} of charts) {

@@ -60,24 +60,16 @@ def test_a_deadlock_is_explained_and_fixed_in_one_click(tab, app):
     expect(tab.page.get_by_label("QK_PRELOAD", exact=True)).to_have_value("7")
 
 
-def test_a_click_inspects_a_bar_and_the_cursor_drives_the_diagram(tab, app):
+def test_a_click_inspects_a_bar_and_the_critical_path_is_marked(tab, app):
     tab.open(app)
     tab.until("work", "model.get_length() > 0")
     lanes, begins, ends = (tab.model("work", f"[...model.data.{name}]") for name in ("lane", "begin", "end"))
     first_mmad = lanes.index(2)
     tab.page.mouse.click(*tab.point("Gantt", (begins[first_mmad] + ends[first_mmad]) / 2, 2))
-    inspector, cube = tab.page.locator(".fa-inspector"), tab.page.locator(".fa-box").first
+    inspector = tab.page.locator(".fa-inspector")
     for text in ("mmad L0C@0:128x128", "QK of tile 0 on cube.M", "65,536 bytes", "event MTE1→M 0"):
         expect(inspector).to_contain_text(text)
     tab.until("arrows", "model.get_length() === 3")
-    expect(cube).to_contain_text("0 mmad")
-
-    cursor = tab.page.locator(".bk-slider-value")
-    for button in ("Step", "Play"):
-        before = cursor.inner_text()
-        tab.click(button)
-        expect(cursor).not_to_have_text(before)
-    expect(tab.page.locator(".fa-fifos .fa-held", has_text="2").first).to_be_visible()
     tab.page.get_by_label("Critical path").check()
     tab.until("critical", "model.get_length() > 10")
 
@@ -186,13 +178,13 @@ def test_a_field_marks_a_refusal_and_steps_by_key_and_by_button(tab, app):
 
 def test_the_first_screen_holds_the_answer_and_the_inspector_covers_no_lane(tab, app):
     tab.open(f"{app}?s0=2048&s1=2048&causal_mask=1")
-    expect(tab.page.locator(".fa-why")).to_contain_text("less time")  # the advice comes last, and takes room
+    expect(tab.page.locator(".fa-offer").first).to_be_in_viewport(ratio=1)
     tab.settle()
     box = "Bokeh.index.find_one(model).el.getBoundingClientRect().toJSON()"
     expect(tab.page.locator(".fa-warning")).to_be_in_viewport(ratio=1)
     expect(tab.page.locator(".fa-verdict")).to_be_in_viewport(ratio=1)
-    assert tab.model("FifoTrack", box)["bottom"] <= 720
-    assert "µs" in tab.model("FifoTrack", "model.below[0].visible && model.below[0].axis_label")
+    assert tab.model("Gantt", box)["bottom"] <= 720
+    assert "µs" in tab.model("Gantt", "model.below[0].visible && model.below[0].axis_label")
 
     lanes, begins, ends = (tab.model("idle", f"[...model.data.{name}]") for name in ("lane", "begin", "end"))
     longest = max((n for n, lane in enumerate(lanes) if lane == 0), key=lambda n: ends[n] - begins[n])

@@ -1,4 +1,4 @@
-"""Every tab of every kernel, in both themes, on a small screen."""
+"""Every view of every kernel, by its link, in both themes, on a small screen."""
 
 from itertools import cycle
 from pathlib import Path
@@ -6,32 +6,34 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from explorer.dashboard import TABS
+from explorer.dashboard import TITLES
 from sim.kernels.registry import CONFIGS
 
 pytestmark = pytest.mark.browser
 
 AUDIT = (Path(__file__).parent / "audit.js").read_text(encoding="utf-8")
+RELEASED_VIEWS = {
+    *("timeline", "stalls", "blocks", "buffers", "numerics", "compare", "search", "chips", "board", "accuracy", "files")
+}
 
 
-@pytest.mark.parametrize(("kernel", "opening_theme"), list(zip(CONFIGS, cycle(["light", "dark"]))))
-def test_controls_take_a_click_text_can_be_read_and_no_chart_is_empty(tab, app, kernel, opening_theme):
-    tab.open(f"{app}?kernel={kernel}&theme={opening_theme}")
-    tab.click("Pin as baseline")
-    theme, faults, seen = opening_theme, [], {"texts": 0, "controls": 0, "charts": 0}
-    for title in TABS:
-        tab.show(title)
+@pytest.mark.parametrize(("kernel", "theme"), list(zip(CONFIGS, cycle(["light", "dark"]))))
+def test_a_link_opens_each_view_which_fits_the_window_takes_clicks_and_can_be_read(tab, app, kernel, theme):
+    assert TITLES.keys() >= RELEASED_VIEWS
+    faults, seen = [], {"texts": 0, "controls": 0, "charts": 0}
+    for view, title in TITLES.items():
+        tab.open(f"{app}?kernel={kernel}&baseline.kernel={kernel}&theme={theme}&tab={view}")
         expect(tab.page.locator(".fa-tab[aria-selected=true]")).to_have_text(title)
         if title == "Search":
             tab.click("Map")
             tab.until("map", "model.get_length() > 0")
-        for _ in range(2):
-            tab.click("Dark" if theme == "light" else "Light")
-            theme = "dark" if theme == "light" else "light"
-            expect(tab.page.locator(".fa-dark")).to_have_count(int(theme == "dark"))
+        for is_dark in (theme == "dark", theme != "dark"):
+            if is_dark != (theme == "dark"):
+                tab.click("Dark" if is_dark else "Light")
+            expect(tab.page.locator(".fa-dark")).to_have_count(int(is_dark))
             tab.settle()
             found = tab.page.evaluate(AUDIT)
-            faults += [f"{title}, {theme}: {fault}" for fault in found["faults"]]
+            faults += [f"{title}, {'dark' if is_dark else 'light'}: {fault}" for fault in found["faults"]]
             seen = {name: count + found[name] for name, count in seen.items()}
     assert not faults, "\n".join(faults)
     assert min(seen.values()) >= 20
@@ -43,7 +45,8 @@ def test_the_audit_finds_each_kind_of_fault(tab, app):
     tab.page.locator(".fa-time").evaluate("(time) => time.style.color = '#ccc'")
     tab.page.evaluate("""document.body.insertAdjacentHTML("beforeend",
         '<div style="position: fixed; top: 0; right: 0; width: 90px; height: 40px; z-index: 9"></div>')""")
+    tab.page.locator(".fa-stage > *").evaluate("(view) => view.style.cssText = 'width: 3000px; max-width: none'")
     tab.model("traffic", "model.clear()")
     faults = "\n".join(tab.page.evaluate(AUDIT)["faults"])
-    for fault in ("contrast", "'Dark' is covered", "TrafficTrack is empty"):
+    for fault in ("contrast", "'Dark' is covered", "TrafficTrack is empty", "too wide"):
         assert fault in faults

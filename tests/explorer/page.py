@@ -86,7 +86,7 @@ class Page:
             widget.value = value
 
     def click(self, label):
-        """A button, or a row by the text of one of its cells."""
+        """A button by its label or the bold part of it, or a row by the text of one of its cells."""
         if button := self.widget(label):
             assert not button.disabled
             button.clicks += 1
@@ -95,7 +95,7 @@ class Page:
             (part, html.unescape(key))
             for part in self.parts(Clickable)
             for _, key, content in re.findall(r'<(button|tr) [^>]*data-key="(.*?)".*?>(.*?)</\1>', part.object, re.S)
-            if label in map(words, content.split("</td>"))
+            if label in map(words, re.split("</td>|</b>", content))
         )
         part.clicked = {"key": key, "at": object()}
 
