@@ -19,7 +19,6 @@ READ, WRITTEN, BANDWIDTH = "#7FD4DE", "#1B9AAA", "#136F7A"  # global memory's tr
 GUIDE = "#8A94A3"  # lines that carry no data
 # They only tell apart the series of one chart, beside its legend. From Paul Tol's muted scheme.
 SERIES = ("#AA4499", "#999933", "#CC6677", "#6699CC", "#117733", "#DDCC77", "#5544AA", "#44AA99")
-BLUE, ORANGE, GREEN = NEUTRAL, SERIES[0], SERIES[1]
 
 _STAGES = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#7CB518", "#B05CC6", "#E8746B")
 _PALE_STAGES = ("#8CC3E8", "#F5D08A", "#86D6BD", "#E8BCD5", "#C4E6FA", "#C5E38F", "#DDB5E8", "#F6C0BB")

@@ -1,4 +1,4 @@
-"""Each pipe's time, as busy and as idle by cause."""
+"""Each pipe's time, as busy (thick) and as idle (thin) by cause."""
 
 from bokeh.models import Range1d
 
@@ -9,6 +9,7 @@ from sim import Result
 from sim.program.instructions import LANE_NAMES
 
 _BUSY = {"busy": NEUTRAL, "slowed by shared bandwidth": BANDWIDTH}
+_VISIBLE = 0.5  # % of the time; a part that is always less stays out of the legend
 
 
 class Breakdown(Chart):
@@ -17,7 +18,7 @@ class Breakdown(Chart):
     def __init__(self) -> None:
         super().__init__(
             320,
-            "time since the kernel started (µs)",
+            "time after the launch (µs)",
             title="Where each pipe's time goes, on the core group that finishes last",
             x_range=Range1d(start=0, end=1),
             y_range=Range1d(start=len(LANE_NAMES) - 0.5, end=-0.5),
@@ -26,13 +27,17 @@ class Breakdown(Chart):
         self.figure.ygrid.visible = False
         self._launch = LaunchBand(self)
         self.legend: dict[str, str] = {}
-        self.source = empty_source("lane", "left", "right", "colour", "part", "us", "percent", name="breakdown")
-        bars = self.figure.hbar("lane", 0.76, "right", "left", source=self.source, fill_color="colour", line_color=None)
+        self.source = empty_source(
+            "lane", "height", "left", "right", "colour", "part", "us", "percent", name="breakdown"
+        )
+        bars = self.figure.hbar(
+            "lane", "height", "right", "left", source=self.source, fill_color="colour", line_color=None
+        )
         self.add_hover(bars, "@part: @us{%.2f} µs, @percent{%.1f}% of the time")
 
     def show(self, result: Result) -> None:
         rows, trace, total = [], result.trace, result.kernel_us or 1
-        self.legend, launch = {}, result.chip.launch_us
+        launch = result.chip.launch_us
         for name, time in (result.pipes or {}).items():
             assert trace
             lane = LANE_NAMES.index(name)
@@ -41,12 +46,18 @@ class Breakdown(Chart):
             times = dict(zip(_BUSY, (time.busy_us - slowed, slowed), strict=True)) | time.idle_us
             for part, colour in colours.items():
                 if (us := times.get(part, 0)) > 1e-9 * total:
-                    place = {"lane": lane, "left": left, "right": (left := left + us)}
+                    place = {
+                        "lane": lane,
+                        "height": 0.76 if part in _BUSY else 0.4,
+                        "left": left,
+                        "right": (left := left + us),
+                    }
                     rows.append(
                         place | {"colour": colour, "part": part, "us": us, "percent": 100 * us / (total + launch)}
                     )
-                    self.legend[part] = colour
         fill(self.source, rows)
+        seen = {row["part"]: row["colour"] for row in rows if row["percent"] >= _VISIBLE}
+        self.legend = {", ".join(part for part in seen if seen[part] == colour): colour for colour in seen.values()}
         lanes = lane_extent(trace.launch.lanes if trace else [0])
-        self._launch.show(launch, total, sum(lanes) / 2)
+        self._launch.show(launch, (-launch, total), sum(lanes) / 2)
         self.frame((-launch, total), lanes)

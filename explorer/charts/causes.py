@@ -7,14 +7,22 @@ from bokeh.models import Range1d
 
 from explorer.charts.chart import Chart, empty_source, fill, name_ticks
 from explorer.markup.elements import time_change
-from explorer.palette import LAUNCH, NEUTRAL, NO_WORK, PALE_NEUTRAL
-from sim.analysis.breakdown import LEVELS, level_of
+from explorer.palette import BANDWIDTH, LAUNCH, NEUTRAL, NO_WORK, PALE_NEUTRAL, cause_colour
+from sim.analysis import resources
+from sim.analysis.breakdown import IDLE, IMBALANCE, LEVELS, WAITS
 from sim.answers.what_ifs import WhatIf
 
 LEVEL_LEGEND = dict(zip(LEVELS, (LAUNCH, NO_WORK, PALE_NEUTRAL, NEUTRAL), strict=True))
+_COLOURS = {
+    resources.LAUNCH: LAUNCH,
+    **dict.fromkeys((IDLE, IMBALANCE, resources.DISPATCHER), NO_WORK),
+    **dict.fromkeys((resources.VECTOR, resources.CUBE, resources.PATHS), NEUTRAL),
+    **dict.fromkeys((resources.L2, resources.HBM), BANDWIDTH),
+    resources.FLAGS: cause_colour("flag service", ()),
+    resources.SCALAR: cause_colour("issue", ()),
+}
 _HEIGHT, _MOST_ROWS, _LONGEST_NAME = 290, 11, 30
 _SLIGHT = 0.005  # of all parts together
-_ROOM_FOR_TEXT = 0.85  # of the bars' extent
 
 
 class _Bar(NamedTuple):
@@ -27,6 +35,7 @@ class _Bar(NamedTuple):
 
 class _Bars(Chart):
     zooms = "width"
+    _room_for_text = 0.35  # of the bars' extent
 
     def __init__(self, x_label: str, title: str, source: str, height: int = _HEIGHT) -> None:
         super().__init__(height, x_label, title=title, x_range=Range1d(start=0, end=1), y_range=Range1d(start=1, end=0))
@@ -43,19 +52,20 @@ class _Bars(Chart):
         name_ticks(self.figure.yaxis[0], names)
         edges = [0.0, *(edge for bar in bars for edge in (bar.left, bar.right))]
         low, high = min(edges), max(edges)
-        self.frame((low, high + _ROOM_FOR_TEXT * (high - low)), (max(len(bars), 1) - 0.5, -0.5))
+        self.frame((low, high + self._room_for_text * (high - low)), (max(len(bars), 1) - 0.5, -0.5))
 
 
 class Causes(_Bars):
     def __init__(self) -> None:
-        super().__init__("time (µs), as a mean of all groups", "The time by cause, on the whole chip", "causes")
+        super().__init__("time (µs), as a mean of all groups", "The whole chip's time", "causes")
 
-    def show(self, breakdown: Mapping[str, float]) -> None:
+    def show(self, breakdown: Mapping[str, float], stages: Sequence[str] = ()) -> None:
         """Each bar starts where the one above ends. None has a share, which would read as how busy a unit is."""
         bars, left = [], 0.0
         for cause, time in _folded(breakdown).items():
-            text = f"{time:,.2f} µs"
-            bars.append(_Bar(cause, left, left := left + time, LEVEL_LEGEND[level_of(cause)], text))
+            wait = cause.removeprefix(WAITS)
+            colour = _COLOURS.get(cause, PALE_NEUTRAL) if wait == cause else cause_colour(wait, stages)
+            bars.append(_Bar(cause, left, left := left + time, colour, f"{time:,.2f} µs"))
         self._draw(bars)
 
 
@@ -65,12 +75,14 @@ class Change(_Bars):
 
     def show(self, change: Mapping[str, float]) -> None:
         parts = [*_folded(change, 7).items(), ("all together", sum(change.values()))]
-        colours = [LEVEL_LEGEND[level_of(cause)] for cause, _ in parts[:-1]] + [NEUTRAL]
+        colours = [PALE_NEUTRAL] * (len(parts) - 1) + [NEUTRAL]
         rows = zip(parts, colours, strict=True)
         self._draw([_Bar(cause, 0, time, colour, f"{time:+z,.2f} µs") for (cause, time), colour in rows])
 
 
 class WhatIfs(_Bars):
+    _room_for_text = 0.85
+
     def __init__(self) -> None:
         super().__init__("time (µs)", "If twice as fast (unvalidated)", "what ifs")
 

@@ -8,8 +8,10 @@ from typing import Any, Literal
 from bokeh.events import MouseMove
 from bokeh.models import (
     BoxZoomTool,
+    CDSView,
     ColumnDataSource,
     CustomJS,
+    CustomJSFilter,
     FixedTicker,
     HoverTool,
     LinearColorMapper,
@@ -27,6 +29,7 @@ FONT = "system-ui, sans-serif"
 BLANK_TITLE = "…"  # keeps room for one that comes later, which Bokeh would otherwise paint twice
 INKED = "inked"  # tags a glyph or an annotation that takes the theme's text colour
 WARNING = "warning"  # tags text that takes the theme's warning colour
+_INKS = ("#000000", "#FFFFFF")
 _WARNING_INK = {LIGHT: "#B84D00", DARK: "#FF8A3D"}
 # Text on a canvas has no hover of its own, so the chart's element takes the title of what is under the pointer.
 _EXPLAIN = (
@@ -115,6 +118,15 @@ class Chart:
         renderer.glyph.update(**({"text_color": colour} if colour else {"tags": [INKED]}))
         return renderer
 
+    def add_text_on_colours(self, source: ColumnDataSource, **options: Any) -> None:
+        """In the column `ink`, from `ink_on`.
+
+        Each ink has a glyph of its own. With a colour for each row, Bokeh reads past the end when rows are removed.
+        """
+        for ink in _INKS:
+            own = CustomJSFilter(code=f"return source.data.ink.map((ink) => ink === '{ink}')")
+            self.add_text(source, ink, view=CDSView(filter=own), **options).nonselection_glyph = None
+
 
 class CodeColours:
     """Colours glyphs by a column of codes 0, 1, 2…, which is far less to send than a colour for each."""
@@ -158,3 +170,12 @@ def name_ticks(axis: Any, names: Sequence[str]) -> None:
         axis.ticker = FixedTicker()
     axis.ticker.ticks = list(range(len(names)))
     axis.major_label_overrides = dict(enumerate(name.replace("$$", "$ $") for name in names))  # $$ starts TeX
+
+
+def ink_on(colour: str) -> str:
+    """Black or white, whichever has more contrast by WCAG's formula. That is never below 4.58."""
+    channels = (byte / 255 for byte in bytes.fromhex(colour[1:]))
+    red, green, blue = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels)
+    luminance = 0.2126 * red + 0.7152 * green + 0.0722 * blue
+    black, white = _INKS
+    return black if (luminance + 0.05) / 0.05 > 1.05 / (luminance + 0.05) else white

@@ -24,6 +24,7 @@ from sim.program.program import SETUP
 
 # Of the work and of the idle time each, so that two charts together stay under 20,000 bars.
 SINGLE_BARS, MOST_BARS = 1500, 4000
+_MOST_LAUNCH = 0.6  # of the block's length; more of it would crowd out the bars
 _ROOM_FOR_WAITS = 1.45  # of a frozen run's length, to label them
 
 
@@ -112,12 +113,13 @@ class Gantt(Chart):
         self._show_launch(trace)
 
     def _show_launch(self, trace: Trace) -> None:
-        """Before a group's first work. Before later work, it would lie beyond blocks that this chart leaves out."""
+        """Before a group's first work, in a run that has a time. Later work has blocks between it and the launch."""
         launch, blocks = trace.launch, trace.launch.blocks
         is_first = not (blocks.group[: trace.block] == blocks.group[trace.block]).any()
-        if is_first and not trace.item and self.start <= self.length:
-            self._axis.leads[self] = launch.chip.launch_us + self.start
-            self._launch.show(launch.chip.launch_us, self.length, fmean(lane_extent(launch.lanes)), -self.start)
+        if launch.finished and is_first and not trace.item and self.start <= _MOST_LAUNCH * self.length:
+            self._axis.leads[self] = lead = self.start + min(launch.chip.launch_us, _MOST_LAUNCH * self.length)
+            row = fmean(lane_extent(launch.lanes))
+            self._launch.show(launch.chip.launch_us, (-lead, self.length), row, end=-self.start)
         else:
             clear(self._launch.source)
 

@@ -58,7 +58,8 @@ class ItemMap(Chart):
         items = items.where(np.lexsort((items.start, trace.launch.blocks.group[items.block])))
         self._items, self._group = items, trace.launch.blocks.group[items.block]
         self._end = np.nan_to_num(items.end, nan=trace.launch.duration)
-        self.redraw((-trace.launch.chip.launch_us, trace.launch.duration))
+        chip = trace.launch.chip
+        self.redraw(extent := (-chip.launch_us, trace.launch.duration))
         chosen = np.flatnonzero((items.block == trace.block) & (trace.item is None or items.number == trace.item))
         ends = [(self._group[chosen[0]], items.start[chosen[0]], self._end[chosen[-1]])] if len(chosen) else []
         fill(self.chosen, [dict(zip(("group", "begin", "end"), each, strict=True)) for each in ends])
@@ -66,9 +67,8 @@ class ItemMap(Chart):
         count = f"{counted(len(trace.items), 'item')} in {counted(trace.program.blocks, 'block')}"
         estimated = ". Their times are estimates" * bool(trace.launch.shortcut)
         self.figure.title.text = f"{count}; {what} (outlined) is in the timeline{estimated}"
-        chip = trace.launch.chip
-        self._launch.show(chip.launch_us, trace.launch.duration, (chip.cube_cores - 1) / 2)
-        self.frame((-chip.launch_us, trace.launch.duration), (chip.cube_cores - 0.5, -0.5))
+        self._launch.show(chip.launch_us, extent, (chip.cube_cores - 1) / 2)
+        self.frame(extent, (chip.cube_cores - 0.5, -0.5))
 
     @property
     def is_sampled(self) -> bool:

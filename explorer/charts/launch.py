@@ -1,9 +1,9 @@
 """The launch, as a band before the start of a time axis."""
 
-from explorer.charts.chart import Chart, empty_source, fill
+from explorer.charts.chart import Chart, Extent, empty_source, fill
 from explorer.palette import LAUNCH
 
-_ROOM_FOR_LABEL = 0.12  # of the axis; in less, the label stands upright
+_ROOM_FOR_LABEL = 0.16  # of the axis; in less, the label stands upright
 
 
 class LaunchBand:
@@ -13,11 +13,12 @@ class LaunchBand:
         chart.add_text(self.source, text_align="center", angle="angle", angle_units="deg")
         chart.add_hover(band, "@said")
 
-    def show(self, launch_us: float, length: float, row: float, end: float = 0) -> None:
-        """The band stops at `end`, and the axis goes on to `length`. `row` takes the label."""
-        share = launch_us / (launch_us + length or 1)
+    def show(self, launch_us: float, extent: Extent, row: float, end: float = 0) -> None:
+        """The band stops at `end`, and `row` takes its label. The axis's `extent` may cut it short."""
+        begin = max(end - launch_us, extent[0])
+        share, is_cut = (end - begin) / (extent[1] - extent[0] or 1), end - begin < 0.999 * launch_us
         text = f"launch, {launch_us:.2f} µs"
-        band = {"begin": end - launch_us, "end": end, "x": end - launch_us / 2, "y": row}
-        label = {"text": text * (share > 0.02), "angle": 90 * (share < _ROOM_FOR_LABEL)}
+        band = {"begin": end - launch_us, "end": end, "x": (begin + end) / 2, "y": row}
+        label = {"text": ("◂ " * is_cut + text) * (share > 0.02), "angle": 90 * (share < _ROOM_FOR_LABEL)}
         said = f"{text}: it passes before any core starts, and is part of the time"
         fill(self.source, [band | label | {"said": said}] * (launch_us > 0))

@@ -3,7 +3,7 @@
 import numpy as np
 from bokeh.models import CustomJSHover, Range1d
 
-from explorer.charts.chart import BLANK_TITLE, INKED, Chart, CodeColours, clear, empty_source, fill
+from explorer.charts.chart import BLANK_TITLE, INKED, Chart, CodeColours, clear, empty_source, fill, ink_on
 from explorer.charts.detail import visible_bars
 from explorer.charts.launch import LaunchBand
 from explorer.palette import CHOSEN, NEUTRAL, NEVER_ENDS, PALE_NEUTRAL
@@ -17,7 +17,7 @@ OVERVIEW_LEGEND = {
 }
 _GROUP = {"mixed": "core group", "cube": "cube core", "vector": "vector core"}  # by the kind of launch
 _MOST_BLOCKS = 10_000
-_INKS = ("#FFFFFF", "#10161F", "#10161F", "#10161F")  # on each colour of the legend
+_INKS = [ink_on(colour) for colour in OVERVIEW_LEGEND.values()]
 _LETTERS_ACROSS, _LABELLED_GROUPS = 130, 32
 _TIMES = """
     const [since, us] = [source.data.since[special_vars.index], value];
@@ -39,6 +39,7 @@ class Overview(Chart):
             y_range=Range1d(start=0.5, end=-0.5),
         )
         self._trace: Trace | None = None
+        self.legend: dict[str, str] = {}
         self.figure.ygrid.visible = False
         self.figure.yaxis.ticker.min_interval = 1
         self.source = empty_source("group", "begin", "end", "block", "kind", "since", "us", name="blocks")
@@ -48,7 +49,7 @@ class Overview(Chart):
         bars = self.figure.hbar("group", 0.8, "end", "begin", source=self.source, fill_color=colour, line_color=None)
         outline = self.figure.hbar("group", 0.9, "end", "begin", source=self.longest, fill_color=None, line_width=2.5)
         outline.glyph.tags = [INKED]
-        self.add_text(self.labels, "ink", text_align="center", text_font_size="10px")
+        self.add_text_on_colours(self.labels, text_align="center", text_font_size="10px")
         times = CustomJSHover(args={"source": self.source}, code=_TIMES)
         self.add_hover(bars, "block @block on group @group: @us{times}", formatters={"@us": times})
 
@@ -75,11 +76,13 @@ class Overview(Chart):
             "since": blocks.start[bars.first],
             "us": (blocks.end - blocks.start)[bars.first],
         }
+        self.legend = dict(each for code, each in enumerate(OVERVIEW_LEGEND.items()) if code in kind)
         self._label(trace)
         self._mark_longest(trace)
         self.figure.yaxis.axis_label = _GROUP[trace.program.cores]
-        self._launch.show(trace.launch.chip.launch_us, trace.launch.duration, (_groups(trace) - 1) / 2)
-        self.frame((-trace.launch.chip.launch_us, trace.launch.duration), (_groups(trace) - 0.5, -0.5))
+        extent = -trace.launch.chip.launch_us, trace.launch.duration
+        self._launch.show(trace.launch.chip.launch_us, extent, (_groups(trace) - 1) / 2)
+        self.frame(extent, (_groups(trace) - 0.5, -0.5))
 
     def _label(self, trace: Trace) -> None:
         """Each bar that has the room gives its duration."""

@@ -7,7 +7,7 @@ from typing import Any
 from bokeh.models import Range1d
 from bokeh.palettes import interp_palette
 
-from explorer.charts.chart import Chart, empty_source, fill, name_ticks
+from explorer.charts.chart import Chart, empty_source, fill, ink_on, name_ticks
 from explorer.markup.elements import evidence_words
 from explorer.palette import NEUTRAL, PALE_NEUTRAL, VERDICTS
 
@@ -27,7 +27,7 @@ class SweepMap(Chart):
         self.source = empty_source("x", "y", "colour", "text", "ink", "label", name="map")
         cells = self.figure.rect("x", "y", 0.96, 0.94, source=self.source, fill_color="colour", line_color=None)
         cells.nonselection_glyph = None
-        self.add_text(self.source, "ink", text_align="center", text_font_size="10px").nonselection_glyph = None
+        self.add_text_on_colours(self.source, text_align="center", text_font_size="10px")
         self.add_hover(cells, '<div style="max-width:340px">@label</div>')
 
     def show(self, axes: Mapping[str, Sequence[str]], rows: Sequence[Mapping[str, Any]]) -> None:
@@ -57,17 +57,9 @@ class SweepMap(Chart):
                     "text": text,
                     "label": f"{row['verdict']}: {finding['message']}",
                 }
-            cells.append(cell | {"ink": _ink_on(cell["colour"])})
+            cells.append(cell | {"ink": ink_on(cell["colour"])})
         fill(self.source, cells)
         for axis, name, values in ((self.figure.xaxis[0], x_name, xs), (self.figure.yaxis[0], y_name, ys)):
             name_ticks(axis, values)
             axis.axis_label = name
         self.frame((-0.5, len(xs) - 0.5), (-0.5, len(ys) - 0.5))
-
-
-def _ink_on(colour: str) -> str:
-    """Black or white, whichever has more contrast by WCAG's formula. That is never below 4.58."""
-    channels = (byte / 255 for byte in bytes.fromhex(colour[1:]))
-    red, green, blue = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels)
-    luminance = 0.2126 * red + 0.7152 * green + 0.0722 * blue
-    return "#000000" if (luminance + 0.05) / 0.05 > 1.05 / (luminance + 0.05) else "#FFFFFF"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from bokeh.models import LinearAxis, Range1d
+from bokeh.models import CustomJSHover, LinearAxis, Range1d
 
 from explorer.charts.chart import Chart, CodeColours, clear, empty_source, name_ticks
 from explorer.charts.detail import Window, visible_bars
@@ -94,7 +94,7 @@ class TrafficTrack(Chart):
         total = self.figure.quad(**bar, bottom=0, top="total", fill_color=written)
         self.figure.quad(**bar, bottom=0, top="read", fill_color=read)
         self.figure.extra_y_ranges = {"pool": Range1d(start=0, end=105)}
-        self.figure.add_layout(LinearAxis(y_range_name="pool", axis_label="chip (% of peak)"), "right")
+        self.figure.add_layout(LinearAxis(y_range_name="pool", axis_label="% of peak"), "right")
         self.figure.step(
             "begin", "pool", source=self.source, y_range_name="pool", mode="after", color=pool, line_width=1.5
         )
@@ -103,9 +103,10 @@ class TrafficTrack(Chart):
         tooltips = [
             ("read", "@read{%.0f} GB/s"),
             ("written", "@written{%.0f} GB/s"),
-            ("chip's bandwidth", "@pool{%.0f}% in use"),
+            ("chip's bandwidth", "@pool{share}"),
         ]
-        self.add_hover(total, tooltips, mode="vline")
+        share = CustomJSHover(code="return Number.isNaN(value) ? 'not known here' : `${value.toFixed(0)}% in use`")
+        self.add_hover(total, tooltips, mode="vline", formatters={"@pool": share})
 
     def show(self, trace: Trace | None) -> None:
         self._traffic, self._start = (Traffic(trace), trace.window[0]) if trace else (None, 0.0)

@@ -16,7 +16,7 @@ FIGURES = {
     "count": "The instructions that it issues in the whole launch",
     "busy": "µs for which it works, on its busiest pipe",
     "waited": "µs for which others wait for it",
-    "critical": "Its share of the critical path",
+    "critical": "Its part of the critical path, as a share of the time",
     "if\N{NO-BREAK SPACE}free": "How the launch's time would change if it took none",
 }
 _MOST_LINES, _MOST_CALLS, _MOST_LINKS, _QUOTE = 8, 5, 12, 48
@@ -46,7 +46,7 @@ def sync_gain(line: SyncLine, result: Result) -> str:
 
 def figures(cost: LineCost, result: Result) -> list[str]:
     """As in `FIGURES`."""
-    share = cost.critical_us / (result.kernel_us or 1)
+    share = cost.critical_us / (result.time_us or 1)
     critical = "" if not share else f"{share:.1%}" if share >= 0.001 else "<0.1%"
     times = (_short(cost.busy_us), _short(cost.waited_us))
     return [_short(cost.count), *times, critical, gain_of(cost.if_free_us, result)]
@@ -67,7 +67,7 @@ def floor_and_waste(study: Study) -> Markup:
     if study.floor:
         parts += [tag("p", "fa-why fa-floor", tag("b", "", label), " ", line) for label, line in study.floor.summary()]
     for waste in study.waste:
-        gain = f"{waste.time_us:,.2f} µs ({gain_of(waste.time_us, study.result)})"
+        gain = f"{waste.time_us:,.2f} µs ({gain_of(waste.time_us, study.result)} time)"
         links = line_links(map(study.sources.key, waste.frames))
         parts.append(tag("p", "fa-waste", tag("b", "", gain), " ", waste.message, " ", links))
     return heading("The floor, and waste") + join(parts) + note(_PREDICTED) if parts else Markup()
@@ -76,10 +76,10 @@ def floor_and_waste(study: Study) -> Markup:
 def digest(study: Study) -> Markup:
     """Of the tables, which may be out of sight."""
     result, patch = study.result, study.patch
-    parts = [f"floor {gain_of(study.floor.time_us, result)}"] if study.floor else []
-    parts += [f"waste up to {gain_of(study.waste[0].time_us, result)}"] if study.waste else []
+    parts = [f"floor {gain_of(study.floor.time_us, result)} time"] if study.floor else []
+    parts += [f"waste up to {gain_of(study.waste[0].time_us, result)} time"] if study.waste else []
     if patch and patch.data:
-        parts.append(f"a patch: {gain_of(patch.time_us, result) if result.verdict == OK else 'makes it ok'}")
+        parts.append(f"a patch: {gain_of(patch.time_us, result) + ' time' if result.verdict == OK else 'makes it ok'}")
     return tag("span", "fa-note fa-digest", " · ".join(parts))
 
 
@@ -98,7 +98,8 @@ def dearest_callers(study: Study) -> Markup:
 
 def _ranked(study: Study, title: str, costs: Sequence[LineCost], what: str) -> Markup:
     rows = [[*_named(study, cost), *figures(cost, study.result)] for cost in costs]
-    return heading(title) + table(("line", what, *FIGURES), rows) if rows else Markup()
+    titles = (Markup('<abbr title="{}">{}</abbr>').format(meaning, name) for name, meaning in FIGURES.items())
+    return heading(title) + table(("line", what, *titles), rows) if rows else Markup()
 
 
 def _named(study: Study, cost: LineCost) -> tuple[Markup, Markup]:

@@ -15,23 +15,25 @@ from sim import Check, Result, Verification
 from sim.analysis.place import place_of
 from sim.analysis.stalls import stalls
 from sim.answers.likeness import other_work
+from sim.engine.tables import BLOCK_END
 from sim.engine.trace import Trace
 from sim.lang.config import spell_value
 from sim.offers.facts import Facts
 from sim.offers.numerics import Numerics
 from sim.program.program import SETUP
 
-_CAUSES_IN_VIEW = 2
+_CAUSES_IN_VIEW = 3
 _DARKER = "linear-gradient(90deg, #0000 50%, #0006 50%), var(--fa-soft)"
 _TRAFFIC = {"global reads": ("read",), "global writes": ("written",), "global traffic": ("read", "written")}
 
 
 def gantt_legend(trace: Trace, with_fifos: bool = True) -> Markup:
-    """The stages and the longest waits. The other colours that occur unfold on a click."""
+    """The stages and the longest waits, those between cores first. The other colours that occur unfold."""
     stages, idle = trace.program.stages, stalls(trace)
     totals = np.bincount(idle.cause, idle.end - idle.begin)
     causes = [trace.launch.causes[code] for code in np.argsort(-totals, kind="stable") if totals[code] > 0]
-    waits = [(cause, cause_colour(cause, stages)) for cause in sorted(causes, key="block end".__eq__)]
+    causes.sort(key=lambda cause: (cause == trace.launch.causes[BLOCK_END], cause not in trace.program.flag_causes))
+    waits = [(cause, cause_colour(cause, stages)) for cause in causes]
     others = {SETUP: stage_colour(SETUP, stages)} if (trace.work.stage < 0).any() else {}
     others["darker end: lost to shared bandwidth"] = _DARKER
     if with_fifos and trace.program.rings:

@@ -29,7 +29,7 @@ def waits(study: Study) -> Markup:
             heading("Synchronisation"),
             tag("p", "fa-why fa-waits", ", ".join(f"{count:,} {status}" for status, count in counts.items()), "."),
             note("Click a line in the source for its reason.", others),
-            table(("line", "status", "time after", "why"), rows),
+            table(("line", "status", "change in time", "why"), rows),
             note(f"The source marks the other {len(spare) - _MOST_ROWS:,}.") if len(spare) > _MOST_ROWS else "",
         ]
     )

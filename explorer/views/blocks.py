@@ -3,7 +3,7 @@
 from bokeh.events import RangesUpdate, Tap
 
 from explorer.charts.items import ITEMS_HINT, ItemMap
-from explorer.charts.overview import OVERVIEW_LEGEND, Overview
+from explorer.charts.overview import Overview
 from explorer.charts.tile_map import TileMap
 from explorer.markup.elements import legend, note
 from explorer.state import Store
@@ -11,6 +11,8 @@ from explorer.updates import updating
 from explorer.views.view import View
 from explorer.views.widgets import column, html
 from sim import Result
+
+_BLOCKS_HINT = "Each bar is a block: one run of the kernel's code, on the cores of its row. Click one to open it."
 
 
 class BlocksView(View):
@@ -33,7 +35,7 @@ class BlocksView(View):
             sampled = " There are too many to draw, so they are sampled until you zoom in." * self.items.is_sampled
             self._legend.object = note(f"{ITEMS_HINT} Click one to open it.{sampled}")
         elif result.trace:
-            self._legend.object = legend(OVERVIEW_LEGEND, "Click a block to open it")
+            self._legend.object = note(_BLOCKS_HINT) + legend(self.overview.legend)
         else:
             self._legend.object = note("A rejected kernel has no blocks.")
 

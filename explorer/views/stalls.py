@@ -3,7 +3,7 @@
 import functools
 
 from explorer.charts.breakdown import Breakdown
-from explorer.charts.causes import LEVEL_LEGEND, Causes, WhatIfs
+from explorer.charts.causes import Causes, WhatIfs
 from explorer.charts.roofline import RooflineChart
 from explorer.markup import summary
 from explorer.markup.elements import legend, note
@@ -23,7 +23,6 @@ class StallsView(View):
         self._none, self._words, self._legend = html(), html(), html()
         self.what_ifs = Answer(store, "Simulating what-ifs", lambda: store.setup, self._show_what_ifs)
         self._shown = column(
-            html(legend(LEVEL_LEGEND)),
             row(self.pane(self.causes), self.pane(self.doublings)),
             self._words,
             self.what_ifs.status,
@@ -34,7 +33,7 @@ class StallsView(View):
         self.layout = column(self._none, self._shown)
 
     def refresh(self, result: Result) -> None:
-        self.causes.show(result.breakdown or {})
+        self.causes.show(result.breakdown or {}, result.trace.program.stages if result.trace else ())
         self.breakdown.show(result)
         self.roofline.show(result)
         self._shown.visible = result.pipes is not None

@@ -12,6 +12,7 @@ from sim.program.instructions import LANE_NAMES
 from sim.program.program import Floats
 
 IDLE, IMBALANCE, FILLING, SECOND_PHASE = "idle groups", "imbalance", "filling and draining", "second phase"
+WAITS = "waits: "  # before a cause of idle time
 LEVELS = ("launch", "empty groups", "filling and draining", "steady state")
 _LEVEL_OF = {LAUNCH: 0, IDLE: 1, IMBALANCE: 1, DISPATCHER: 1, FILLING: 2}
 _IN_THE_PIPELINE = 0.1  # of the busiest pipe's work; a pipe with less may be done long before the block drains
@@ -85,7 +86,7 @@ def _in_blocks(
     yield FLAGS, idle[lane, FLAG_SERVICE]
     yield SCALAR, idle[lane, ISSUE]
     for cause, time in waits.items() if waiting else ():
-        yield f"waits: {cause}", time * max(1 - (filling + starved) / waiting, 0)
+        yield WAITS + cause, time * max(1 - (filling + starved) / waiting, 0)
 
 
 def _adding_up(parts: Mapping[str, float], total: float) -> dict[str, float]:

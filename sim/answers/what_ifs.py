@@ -44,12 +44,13 @@ def sentence(found: Sequence[WhatIf]) -> str:
     if together := next((each for each in found if _bind(each, found)), None):
         singly = listed([f"{gain:.1%}" for gain in _gains_alone(together, found)])
         names = listed(list(together.resources))
-        return f"Twice as fast, {names} gain {together.gain:.1%} together, and {singly} alone: they bind together."
+        both = f"{together.gain:.1%} of the time together"
+        return f"Twice as fast, {names} save {both}, and {singly} alone: they bind together."
     best = next((each for each in found if len(each.resources) == 1), None)
     if best is None or best.gain < TIE:
-        return f"No one resource gains {TIE:.0%} if it is twice as fast."
+        return f"No one resource saves {TIE:.0%} of the time if it is twice as fast."
     doubling = "the core count" if best.resource == CORES else f"the speed of the {best.resource}"
-    return f"Of all resources, doubling {doubling} gains most: {best.gain:.1%}."
+    return f"Of all resources, doubling {doubling} gains most: −{best.gain:.1%} time."
 
 
 def _gains_alone(together: WhatIf, found: Sequence[WhatIf]) -> list[float]:

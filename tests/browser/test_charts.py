@@ -1,4 +1,7 @@
 import io
+import json
+import re
+from urllib.parse import urlencode
 
 import numpy as np
 import pytest
@@ -6,10 +9,27 @@ from bokeh.embed import components
 from bokeh.resources import Resources
 from playwright.sync_api import expect
 
+from explorer.charts.chart import Chart, CodeColours
+from explorer.charts.gantt import Gantt
 from explorer.charts.matrix import Matrix
-from sim import Attention, simulate
+from explorer.charts.time_axis import TimeAxis
+from explorer.markup.glossary import TERMS
+from explorer.palette import cause_colour, stage_colour
+from explorer.report import report_html
+from sim import Attention, Layer, simulate
+from sim.analysis.stalls import frozen_waits, stalls
+from sim.kernels.registry import CONFIGS
+from sim.program.instructions import LANE_NAMES
 
 pytestmark = pytest.mark.browser
+FREEZES = {"s1": 6144, "qk_preload": 13}
+# The text of every hover over every bar and point.
+HOVERS = """() => [...Bokeh.documents[0].all_models].filter((tool) => tool.type == "HoverTool").flatMap((tool) => {
+    const {replace_placeholders} = Bokeh.require("core/util/templating"), [{data_source, glyph}] = tool.renderers;
+    const template = [tool.tooltips].flat(2).join(" "), rows = glyph.type == "Image" ? 0 : data_source.get_length();
+    const text = (_, index) => replace_placeholders(template, data_source, index, tool.formatters, {index});
+    return Array.from({length: rows}, text);
+})"""
 
 
 def drawn(tab, chart):
@@ -45,9 +65,109 @@ def open_alone(tab, chart, path):
     tab.page.wait_for_function("window.Bokeh?.documents[0]?.is_idle")
 
 
+def colours_at(tab, chart, points):
+    """As the canvas has them."""
+    read = f"""((view) => {{
+        const {{ctx, canvas}} = view.export("png", false), {{x_scale, y_scale}} = view.frame;
+        const scale = canvas.width / view.bbox.width;
+        return {json.dumps(points)}.map(([x, y]) =>
+            [...ctx.getImageData(x_scale.compute(x) * scale, y_scale.compute(y) * scale, 1, 1).data]);
+    }})(Bokeh.index.find_one(model))"""
+    return ["#{:02X}{:02X}{:02X}".format(*pixel) for pixel in tab.model(chart, read)]
+
+
+def open_gantt(tab, result, path):
+    gantt = Gantt(axis := TimeAxis())
+    gantt.show(result)
+    axis.fit(gantt.length)
+    open_alone(tab, gantt, path)
+    return gantt
+
+
 def add_file(tab, name, array):
     np.save(content := io.BytesIO(), array)
     tab.page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "", "buffer": content.getvalue()})
+
+
+def test_each_code_is_painted_in_its_own_colour_however_many_there_are(tab, tmp_path):
+    chart, palette = Chart(400), [f"#{10 * code:02X}6080" for code in range(20)]
+    for count in range(1, len(palette) + 1):
+        colours, source = CodeColours("x", palette[:count]), {"x": list(range(count))}
+        chart.figure.rect("x", count, 1, 1, source=source, fill_color=colours.spec, line_color=None)
+    open_alone(tab, chart, tmp_path / "codes.html")
+    points = [(code, count) for count in range(1, len(palette) + 1) for code in range(count)]
+    assert colours_at(tab, "Chart", points) == [palette[code] for code, _ in points]
+
+
+def test_a_layers_bars_have_the_colours_of_their_stages_and_causes(tab, tmp_path):
+    result = simulate(Layer())
+    trace, gantt = result.trace, open_gantt(tab, result, tmp_path / "layer.html")
+    stages, causes, idle = trace.program.stages, trace.launch.causes, stalls(trace)
+    assert len(causes) in (9, 11)
+    longest = [(idle.cause == code) * (idle.end - idle.begin) for code, _ in enumerate(causes)]
+    bars = {
+        cause_colour(cause, stages): idle.where([us.argmax()])
+        for cause, us in zip(causes, longest, strict=True)
+        if us.max() > 0.08
+    }
+    for code, stage in enumerate(stages):
+        bars[stage_colour(stage, stages)] = trace.work.where([((trace.work.stage == code) * trace.work.alone).argmax()])
+    bars = {colour: bar for colour, bar in bars.items() if len(colour) == 7}  # opaque
+    assert len(bars) >= 9
+    points = [(0.6 * bar.begin[0] + 0.4 * bar.end[0] - gantt.start, int(bar.lane[0])) for bar in bars.values()]
+    assert colours_at(tab, "Gantt", points) == list(bars)
+
+
+def test_the_launch_and_the_lanes_explain_themselves_and_no_time_is_too_small_for_a_hover(tab, tmp_path):
+    result = simulate(Attention())
+    gantt = open_gantt(tab, result, tmp_path / "attention.html")
+    launch = result.time_us - result.kernel_us
+    assert tab.model("time", "model.end - model.start") == pytest.approx(result.time_us, abs=0.1)
+    expect_hover(tab, "Gantt", -launch / 2, 2, re.compile(f"^launch, {launch:.2f} µs"))
+
+    left, top = tab.point("Gantt", tab.model("time", "model.start"), LANE_NAMES.index("cube.MTE1"))
+    tab.page.mouse.move(left - 30, top)
+    expect(tab.page.locator(".bk-Figure")).to_have_attribute("title", f"MTE1: {TERMS['MTE1']}")
+
+    work = gantt.work.data
+    bar = work["us"].argmax()
+    tab.model("work", "void model.data.lost.fill(1e-7)")
+    middle = (work["begin"][bar] + work["end"][bar]) / 2
+    expect_hover(tab, "Gantt", middle, work["lane"][bar], re.compile(r"lost to bandwidth:\s*0.000 µs"))
+
+
+def test_no_hover_of_a_report_says_nan(tab, tmp_path):
+    config = Attention(**FREEZES)  # whose waits, blocks and slots have no end
+    (path := tmp_path / "report.html").write_text(report_html(simulate(config)), encoding="utf-8")
+    tab.page.goto(path.as_uri())
+    tab.page.wait_for_function("window.Bokeh?.documents[0]?.is_idle")
+    said = tab.page.evaluate(HOVERS)
+    assert len(said) > 500
+    assert [text for text in said if re.search(r"NaN|Infinity|undefined|\?{3}", text)] == []
+
+
+def test_a_deadlocks_wait_has_no_length(tab, app):
+    trace = simulate(Attention(**FREEZES)).trace
+    wait = min(frozen_waits(trace), key=trace.steps.begin.__getitem__)
+    lane, middle = trace.steps.lane[wait], (trace.steps.begin[wait] + trace.window[1]) / 2 - trace.window[0]
+    tab.open(f"{app}?{urlencode(FREEZES)}")
+    tab.until("marks", "model.get_length() > 0")
+    tab.settle()
+    expect_hover(tab, "Gantt", middle, lane, re.compile("^idle for ever: "))
+    tab.page.mouse.click(*tab.point("Gantt", middle, lane))
+    inspector = tab.page.locator(".fa-inspector")
+    expect(inspector).to_contain_text(f"{LANE_NAMES[lane]} waits for ever")
+    expect(inspector).not_to_contain_text("µs from")
+
+
+def test_blocks_follows_from_one_kernel_to_another_and_back(tab, app):
+    tab.open(f"{app}?tab=blocks&s0=512")
+    tab.until("blocks", "model.get_length() === 4")
+    for kernel, source, chart in (("layer", "items", "ItemMap"), ("attention", "blocks", "Overview")):
+        tab.page.get_by_label("Kernel", exact=True).select_option(index=list(CONFIGS).index(kernel))
+        tab.until(source, "model.get_length() > 0")
+        tab.settle()
+        assert tab.model(chart, "model.visible && model.x_range.start < 0")
 
 
 def test_a_matrix_hover_gives_the_cell_under_the_pointer_as_it_is(tab, tmp_path):
@@ -74,7 +194,7 @@ def test_a_drag_zooms_the_wheel_scrolls_and_reset_returns_to_the_current_run(tab
     tab.until("breakdown", "model.get_length() > 0")
     tab.enter("S1", 4096)
     length = simulate(Attention(s1=4096)).kernel_us
-    whole = f"model.x_range.start === 0 && Math.abs(model.x_range.end - {length}) < 1e-6"
+    whole = f"model.x_range.start < 0 && Math.abs(model.x_range.end - {length}) < 1e-6"
     tab.until("Breakdown", whole)
     expect(tab.page.get_by_text("no such chip was measured")).to_be_visible()  # the what-ifs move the chart
     tab.settle()
