@@ -9,7 +9,7 @@ from sim import Result
 from sim.program.instructions import LANE_NAMES
 
 _BUSY = {"busy": NEUTRAL, "slowed by shared bandwidth": BANDWIDTH}
-_VISIBLE = 0.5  # % of the time; a part that is always less stays out of the legend
+_VISIBLE = 0.005  # of the time; a part that is always less stays out of the legend
 
 
 class Breakdown(Chart):
@@ -27,13 +27,11 @@ class Breakdown(Chart):
         self.figure.ygrid.visible = False
         self._launch = LaunchBand(self)
         self.legend: dict[str, str] = {}
-        self.source = empty_source(
-            "lane", "height", "left", "right", "colour", "part", "us", "percent", name="breakdown"
-        )
+        self.source = empty_source("lane", "height", "left", "right", "colour", "part", "us", "share", name="breakdown")
         bars = self.figure.hbar(
             "lane", "height", "right", "left", source=self.source, fill_color="colour", line_color=None
         )
-        self.add_hover(bars, "@part: @us{%.2f} µs, @percent{%.1f}% of the time")
+        self.add_hover(bars, "@part: @us{0.00} µs, @share{0.0%} of the time")
 
     def show(self, result: Result) -> None:
         rows, trace, total = [], result.trace, result.kernel_us or 1
@@ -52,11 +50,9 @@ class Breakdown(Chart):
                         "left": left,
                         "right": (left := left + us),
                     }
-                    rows.append(
-                        place | {"colour": colour, "part": part, "us": us, "percent": 100 * us / (total + launch)}
-                    )
+                    rows.append(place | {"colour": colour, "part": part, "us": us, "share": us / (total + launch)})
         fill(self.source, rows)
-        seen = {row["part"]: row["colour"] for row in rows if row["percent"] >= _VISIBLE}
+        seen = {row["part"]: row["colour"] for row in rows if row["share"] >= _VISIBLE}
         self.legend = {", ".join(part for part in seen if seen[part] == colour): colour for colour in seen.values()}
         lanes = lane_extent(trace.launch.lanes if trace else [0])
         self._launch.show(launch, (-launch, total), sum(lanes) / 2)

@@ -1,7 +1,6 @@
 """What all charts share."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -106,10 +105,8 @@ class Chart:
         return plot
 
     def add_hover(self, renderer: Any, tooltips: str | list[tuple[str, str]], **options: Any) -> None:
-        """Numbers take printf's formats, as in `@us{%.3f}`: Bokeh's own, such as `{0.000}`, print 1e-7 as NaN."""
-        formatters = dict.fromkeys(re.findall(r"(@\w+)\{%", str(tooltips)), "printf") | options.pop("formatters", {})
-        hover = HoverTool(renderers=[renderer], tooltips=tooltips, formatters=formatters, visible=False, **options)
-        self.figure.add_tools(hover)
+        """Bokeh prints a NaN as it is, without asking a formatter, so a column that is shown must hold none."""
+        self.figure.add_tools(HoverTool(renderers=[renderer], tooltips=tooltips, visible=False, **options))
 
     def add_text(self, source: ColumnDataSource, colour: str | None = None, **options: Any) -> Any:
         """Draws the source's columns x, y and text."""

@@ -68,8 +68,8 @@ class Gantt(Chart):
             [
                 ("stage", "@stage{stage}, tile @tile"),
                 ("instructions", "@count, starting with @op{op}"),
-                ("time", "@us{%.3f} µs from @begin{%.3f}"),
-                ("lost to bandwidth", "@lost{%.3f} µs"),
+                ("time", "@us{0.000} µs from @begin{0.000}"),
+                ("lost to bandwidth", "@lost{0.000} µs"),
             ],
             formatters={"@stage": look_up, "@op": look_up},
         )

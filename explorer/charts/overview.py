@@ -22,7 +22,7 @@ _LETTERS_ACROSS, _LABELLED_GROUPS = 130, 32
 _TIMES = """
     const [since, us] = [source.data.since[special_vars.index], value];
     const start = `from ${since.toFixed(2)}`;
-    return Number.isNaN(us) ? `${start} µs, never ends` : `${us.toFixed(2)} µs, ${start} to ${(since + us).toFixed(2)}`;
+    return !Number.isFinite(us) ? `${start} µs, never ends` : `${us.toFixed(2)} µs, ${start} to ${(since + us).toFixed(2)}`;
 """
 
 
@@ -74,7 +74,7 @@ class Overview(Chart):
             "block": number[bars.first].astype(np.int32),
             "kind": kind[bars.first].astype(np.uint8),
             "since": blocks.start[bars.first],
-            "us": (blocks.end - blocks.start)[bars.first],
+            "us": np.nan_to_num(blocks.end - blocks.start, nan=np.inf)[bars.first],
         }
         self.legend = dict(each for code, each in enumerate(OVERVIEW_LEGEND.items()) if code in kind)
         self._label(trace)
@@ -91,7 +91,7 @@ class Overview(Chart):
             (trace.launch.chip.launch_us + trace.launch.duration) / _LETTERS_ACROSS,
             [],
         )
-        roomy = (np.asarray(bars["us"]) > 4 * letter) & (_groups(trace) <= _LABELLED_GROUPS)
+        roomy = np.isfinite(bars["us"]) & (np.asarray(bars["us"]) > 4 * letter) & (_groups(trace) <= _LABELLED_GROUPS)
         for index in np.flatnonzero(roomy).tolist():
             block, us, since, group, kind = (bars[name][index] for name in ("block", "us", "since", "group", "kind"))
             texts = (f"block {block}: {us:.2f} µs", f"{us:.2f} µs", f"{us:.3g}")

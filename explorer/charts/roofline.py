@@ -26,7 +26,7 @@ class RooflineChart(Chart):
         self.figure.line("x", "l2", source=self.roofs, line_width=2).glyph.tags = [INKED]
         self.figure.line("x_hbm", "hbm", source=self.roofs, line_dash="dashed").glyph.tags = [INKED]
         point = self.figure.scatter("x", "y", source=self.point, size=11, color=NEUTRAL)
-        self.add_hover(point, "@y{%.1f} TFLOPS at @x{%.1f} FLOP per byte")
+        self.add_hover(point, "@y{0.0} TFLOPS at @x{0.0} FLOP per byte")
 
     def show(self, result: Result) -> None:
         peak, l2, hbm = roofline(result.chip)

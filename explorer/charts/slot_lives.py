@@ -36,7 +36,7 @@ class SlotLives(Chart):
         bars = self.figure.quad("begin", "end", "top", "bottom", source=self.source, fill_color=colour, line_color=None)
         self.add_hover(
             bars,
-            "@region{name}, slot @slot: tile @tile, live from @since{%.3f} to @until{%.3f} µs",
+            "@region{name}, slot @slot: tile @tile, live from @since{0.000} to @until{0.000} µs",
             formatters={"@region": CustomJSHover(args={"names": self._names}, code="return names.data.region[value]")},
         )
 

@@ -40,7 +40,7 @@ class FifoTrack(Chart):
             "begin", "end", "top", "bottom", source=self.source, fill_color=colour, line_color=None
         )
         self.figure.hspan("y", source=self._rules, line_color=GUIDE, line_alpha=0.25)
-        self.add_hover(quads, "@slots slots held from @begin{%.3f} to @end{%.3f} µs")
+        self.add_hover(quads, "@slots slots held from @begin{0.000} to @end{0.000} µs")
         self.show(None)
 
     def show(self, trace: Trace | None) -> None:
@@ -88,7 +88,7 @@ class TrafficTrack(Chart):
             140, TIME_LABEL, "traffic (GB/s)", y_range=Range1d(start=0, end=1), **_strip(axis, self.redraw)
         )
         self._traffic: Traffic | None = None
-        self.source = empty_source("begin", "end", "read", "total", "written", "pool", name="traffic")
+        self.source = empty_source("begin", "end", "read", "total", "written", "pool", "said", name="traffic")
         read, written, pool = TRAFFIC_LEGEND.values()
         bar = {"left": "begin", "right": "end", "source": self.source, "line_color": None}
         total = self.figure.quad(**bar, bottom=0, top="total", fill_color=written)
@@ -101,12 +101,12 @@ class TrafficTrack(Chart):
         for y_axis in self.figure.yaxis:
             y_axis.ticker.desired_num_ticks = 3
         tooltips = [
-            ("read", "@read{%.0f} GB/s"),
-            ("written", "@written{%.0f} GB/s"),
-            ("chip's bandwidth", "@pool{share}"),
+            ("read", "@read{0} GB/s"),
+            ("written", "@written{0} GB/s"),
+            ("chip's bandwidth", "@said{share}"),
         ]
-        share = CustomJSHover(code="return Number.isNaN(value) ? 'not known here' : `${value.toFixed(0)}% in use`")
-        self.add_hover(total, tooltips, mode="vline", formatters={"@pool": share})
+        share = CustomJSHover(code="return value < 0 ? 'not known here' : `${value.toFixed(0)}% in use`")
+        self.add_hover(total, tooltips, mode="vline", formatters={"@said": share})
 
     def show(self, trace: Trace | None) -> None:
         self._traffic, self._start = (Traffic(trace), trace.window[0]) if trace else (None, 0.0)
@@ -118,6 +118,7 @@ class TrafficTrack(Chart):
         times = np.linspace(*window, _INTERVALS + 1)
         read, written, share = self._traffic.rates(times + self._start)
         heights = {"read": read, "written": written, "total": read + written, "pool": 100 * share}
+        heights["said"] = np.nan_to_num(100 * share, nan=-1)
         self.source.data = {
             "begin": times[:-1],
             "end": times[1:],

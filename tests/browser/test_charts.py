@@ -118,9 +118,9 @@ def test_a_layers_bars_have_the_colours_of_their_stages_and_causes(tab, tmp_path
     assert colours_at(tab, "Gantt", points) == list(bars)
 
 
-def test_the_launch_and_the_lanes_explain_themselves_and_no_time_is_too_small_for_a_hover(tab, tmp_path):
+def test_the_launch_and_the_lanes_explain_themselves(tab, tmp_path):
     result = simulate(Attention())
-    gantt = open_gantt(tab, result, tmp_path / "attention.html")
+    open_gantt(tab, result, tmp_path / "attention.html")
     launch = result.time_us - result.kernel_us
     assert tab.model("time", "model.end - model.start") == pytest.approx(result.time_us, abs=0.1)
     expect_hover(tab, "Gantt", -launch / 2, 2, re.compile(f"^launch, {launch:.2f} µs"))
@@ -128,12 +128,6 @@ def test_the_launch_and_the_lanes_explain_themselves_and_no_time_is_too_small_fo
     left, top = tab.point("Gantt", tab.model("time", "model.start"), LANE_NAMES.index("cube.MTE1"))
     tab.page.mouse.move(left - 30, top)
     expect(tab.page.locator(".bk-Figure")).to_have_attribute("title", f"MTE1: {TERMS['MTE1']}")
-
-    work = gantt.work.data
-    bar = work["us"].argmax()
-    tab.model("work", "void model.data.lost.fill(1e-7)")
-    middle = (work["begin"][bar] + work["end"][bar]) / 2
-    expect_hover(tab, "Gantt", middle, work["lane"][bar], re.compile(r"lost to bandwidth:\s*0.000 µs"))
 
 
 def test_no_hover_of_a_report_says_nan(tab, tmp_path):

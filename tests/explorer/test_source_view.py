@@ -77,7 +77,7 @@ def test_the_margin_and_the_table_have_the_figures_of_explain(ours):
         (count, busy, _, critical, gain), text, _ = shown[cost.site]
         assert text == Path(cost.path).read_text(encoding="utf-8").split("\n")[cost.line - 1]
         assert (int(count), float(busy)) == (cost.count, pytest.approx(cost.busy_us, abs=0.005))
-        assert critical == f"{cost.critical_us / result.kernel_us:.1%}"
+        assert critical == f"{cost.critical_us / result.time_us:.1%}"
         assert gain == f"−{1 - cost.if_free_us / result.time_us:.1%}"
     assert "with perfect synchronisation" in ours.styled("fa-floor")[0]
 
