@@ -28,7 +28,8 @@ def departure(subject: str, replayed: Verification) -> Markup:
 def _place(replayed: Verification) -> str:
     if replayed.departure:
         tile, stage = replayed.departure
-        return f"departs from fp64 in block {replayed.worst_block}, at tile {tile}, in {stage}"
+        block = "" if replayed.experiment and replayed.experiment.part else f"in block {replayed.worst_block}, "
+        return f"departs from fp64 {block}at tile {tile}, in {stage}"
     if replayed.replay and replayed.replay.error <= replayed.replay.tolerance:
         return "reaches out of bounds"
     return f"departs from fp64 most at {replayed.worst}"

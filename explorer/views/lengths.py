@@ -130,7 +130,8 @@ def _markup(rows: Sequence[Length]) -> str:
         )
         for number, each in enumerate(rows, 1)
     )
-    heads = ("row", *(specs[name].label for name in varied), *titles.values(), "time", "of peak", *rows[0].beside)
+    rivals = (f"with {each.rival.title}" for each in rows[0].beside.values())
+    heads = ("row", *(specs[name].label for name in varied), *titles.values(), "time", "of peak", *rivals)
     evidence = (
         f"These times are {e}: {EVIDENCE_NOTES[e]}." for e in {each.best.evidence for each in rows if each.best}
     )

@@ -9,6 +9,7 @@ from explorer.views.widgets import column, html
 from sim import Result
 from sim.formats.models import layer_like
 from sim.lang.config import spell_value
+from sim.offers.facts import Facts
 
 
 class SizingView(View):
@@ -36,9 +37,9 @@ class SizingView(View):
         figures = ", ".join(
             f"{spec.label} = {spell_value(getattr(layer, name))}"
             for name, spec in layer.constants().items()
-            if spec.group == "Problem" and name not in ("s0", "s1")
+            if spec.group == "Problem" and name not in ("s0", "s1") and spell_value(getattr(layer, name)) != "0"
         )
         how = "Load a model, or set these in the sidebar."
         if layer is not config:
-            how = f"Load a model, or pick the kernel “{layer.kernel}” in the sidebar to set these yourself."
+            how = f"Load a model, or pick “{Facts.kind_for(layer).title}” in the sidebar to set these yourself."
         self._layer.object = tag("p", "fa-why", f"One attention layer on {chip.name}: {figures}.") + note(how)

@@ -65,7 +65,7 @@ FOREMOST = {
     "tile_m": "Rows of a tile",
     "tile_n": "Columns of a tile",
     "tile_k": "Part of K loaded at a time",
-    "split_k": "Cuts of K",
+    "split_k": "Slices of K",
 }
 
 
