@@ -6,7 +6,7 @@ function chipPlayer(box) {
     <button class="fa-button" name="step">Step</button><input type="range" step="any" aria-label="Cursor (µs)"><output></output>
     </div><div></div>`;
   const [play, back, step, slider, clock] = box.firstChild.children, stage = box.lastChild;
-  let film, drawn, time, frame;
+  let film, drawn, time, frame, isPlaced = false; // by the user
 
   const model = (id) => window.Bokeh?.documents.map((each) => each.get_model_by_id(id)).findLast(Boolean);
   const visible = () => {
@@ -48,7 +48,7 @@ function chipPlayer(box) {
     if (!path) return [];
     const {x, y} = path.getPointAtLength(way % 1 * path.getTotalLength()), width = Math.max(18, 7 * String(row.tile).length + 4);
     const side = row.core && stage.querySelector('[data-unit="2.V"]') ? row.core - 1.5 : 0; // the two cores share a path
-    const [left, down] = pipe === "V" ? [x, y + 10 * side] : [x + (width + 1) * side, y];
+    const [left, down] = pipe === "V" ? [x, y + 4 * side] : [x + (width + 1) * side, y];
     const place = {transform: `translate(${left} ${down})`, style: `--stage: ${film.colours[row.stage]}`, "data-on": key};
     return shape("g", place, shape("title", {}, `${words(row)}: ${op} → ${into}`),
       shape("rect", {x: -width / 2, y: -7, width, height: 14, rx: 3}), shape("text", {}, row.tile));
@@ -105,18 +105,24 @@ function chipPlayer(box) {
     if (ahead.length) box.seek(nearest(ahead, now));
   }
 
-  box.seek = (to) => {
-    if (!film) return;
+  function move(to) {
     time = Math.min(Math.max(to, film.window[0]), film.window[1]);
     draw();
-  };
-  // `scene` has the drawing, and a film of the stretch in view. The cursor stays where it is, if that is in the stretch.
+  }
+
+  box.seek = (to) => film && (isPlaced = true, move(to));
+  // `scene` has the drawing, and a film of the stretch in view. The cursor stays where the user put it, if it can.
   box.show = (scene) => {
     film = scene.html ? scene : undefined;
-    if (scene.run !== drawn) pause(), stage.innerHTML = scene.html ?? "", drawn = scene.run, measure();
+    if (scene.run !== drawn) {
+      pause();
+      stage.innerHTML = scene.html ?? "", drawn = scene.run, isPlaced &&= !scene.hangs;
+      measure();
+    }
     if (!film) return;
     [slider.min, slider.max] = film.window;
-    box.seek(film.go_to ?? (film.window[0] <= time && time <= film.window[1] ? time : film.start));
+    if (film.go_to != null) box.seek(film.go_to);
+    else move(isPlaced && film.window[0] <= time && time <= film.window[1] ? time : film.start);
   };
   play.onclick = () => frame ? pause() : film && start();
   back.onclick = () => film && stepTo(-1);

@@ -30,7 +30,7 @@ class Scenes:
         assert gantt.trace
         self.trace, self._axis, self._film = gantt.trace, axis, Film(gantt.trace)
         self._fixed = {"run": next(_runs), "html": str(diagram(self.trace))}
-        self._fixed |= {"cursor": gantt.cursor.id, "range": axis.range.id}
+        self._fixed |= {"cursor": gantt.cursor.id, "range": axis.range.id, "hangs": not self.trace.launch.finished}
 
     def in_view(self, go_to: float | None = None, most: int = EVERY_INSTRUCTION) -> dict[str, Any]:
         """What `show` in assets/chip.js takes. A run that hangs opens at the freeze."""

@@ -56,8 +56,8 @@ ROUTES = {
     Path(FIXPIPE, GLOBAL, "FIX", True): _Route("M920 58V81", _Box(598, 66, 300, 18), "end"),
     Path(GLOBAL, UB, "MTE2", False): _Route("M730 142V165", _Box(762, 150, 215, 18), "start"),
     Path(UB, GLOBAL, "MTE3", False): _Route("M470 176V153", _Box(502, 150, 200, 18), "start"),
-    Path(UB, VECTOR, "V", False): _Route("M400 197H331", _Box(320, 172, 80, 18)),
-    Path(VECTOR, UB, "V", False): _Route("M320 213H389", _Box(320, 219, 80, 18)),
+    Path(UB, VECTOR, "V", False): _Route("M400 197H331", _Box(320, 170, 80, 18)),
+    Path(VECTOR, UB, "V", False): _Route("M320 213H389", _Box(320, 221, 80, 18)),
     Path(FIXPIPE, UB, "FIX", True): _Route("M985 58V205H796", _Box(800, 178, 175, 54), "around", is_rare=True),
     Path(UB, L1, "MTE3", False): _Route("M420 176V168H15V69", _Box(60, 145, 340, 18), is_rare=True),
     Path(FIXPIPE, L1, "FIX", True): _Route("M935 0V-26H110V-11", _Box(400, -47, 240, 18), is_rare=True),
@@ -222,13 +222,18 @@ class _Drawing:
         )
 
     def _caption(self) -> Markup:
-        moved = f"Bytes and numbered tiles: {place_of(self._trace)}"
+        moved = f"Bytes and tiles are those of {place_of(self._trace)}"
         if self._busy is None:
             return note(moved, "." if self._trace.launch.finished else ", up to the hang.")
-        binds = f"What binds: {listed([load.words for load in self._limits])}." if self._limits else "No path binds."
-        group = pacing_group(self._trace.launch)
-        shares = f"Busy: a share of the time, on the slowest group ({group})."
-        return note(tag("b", "", binds), f" {shares} {moved}.")
+        binding = listed([load.words for load in self._limits])
+        binds = f"what binds is {binding}" if binding else "no path binds: its pipes mostly wait"
+        busiest = next(iter(self._loads.values()))
+        is_harmless = not (busiest.is_felt or busiest in self._limits)
+        return note(
+            tag("b", "", f"On the slowest group ({pacing_group(self._trace.launch)}), {binds}."),
+            f" Though busier, {busiest.words} delays no pipe much." * is_harmless,
+            f" Percentages are of the whole time. {moved}.",
+        )
 
 
 def _busy(name: str, share: float | None, binds: bool) -> Markup:

@@ -41,7 +41,7 @@ class TimelineView(View):
         self._findings: Sequence[Finding] = ()
         self.player = Player(self.gantt, self.axis)
         self._legend, self._nothing = html(), html(note("A rejected kernel has no timeline."))
-        self.inspector = Clickable(self._leave_inspector, sizing_mode=None, width=300, visible=False)
+        self.inspector = Clickable(self._leave_inspector, sizing_mode=None, width=420, visible=False)
         self._block = Field("Block", self._choose_block, width=110, margin=(0, 6))
         self._item = Field("Item", self._choose_item, placeholder="all", width=110, margin=(0, 6), visible=False)
         self._critical = switch("Critical path")
@@ -49,9 +49,9 @@ class TimelineView(View):
         hint = note("Click a bar, thick or thin, to inspect it. Scroll to zoom in to single instructions.")
         self._charts_column = column(
             row(self._legend, self._critical, self._block, self._item, css_classes=["fa-centred"]),
-            row(
-                column(self.pane(self.gantt), self.player, *map(self.pane, (self.fifos, self.traffic))), self.inspector
-            ),
+            row(self.pane(self.gantt), self.inspector),
+            self.player,
+            *map(self.pane, (self.fifos, self.traffic)),
             html(tables.traffic_legend() + hint),
         )
         self._nothing.visible = False

@@ -8,7 +8,7 @@ from sim import Attention, simulate
 
 pytestmark = pytest.mark.browser
 
-CURSOR = "model.center.find((each) => each.type == 'Span' && each.line_dash == 'dashed').location"
+CURSOR = "model.center.find((each) => each.type == 'Span' && each.level == 'overlay').location"
 CLIPPED = """(boxes) => boxes
     .filter((box) => box.scrollHeight > box.clientHeight + 1 || box.scrollWidth > box.clientWidth + 1)
     .map((box) => box.dataset.place)"""
@@ -52,9 +52,22 @@ def test_the_diagram_plays_beside_the_gantt_chart_and_follows_a_change(tab, app)
     expect(tab.page.get_by_role("button", name="Play", exact=True)).to_be_visible()
 
 
+def test_a_long_run_plays_exact_stills_and_a_hang_opens_at_its_freeze(tab, app):
+    tab.open(f"{app}?s1=32768")
+    expect(tab.page.locator(".fa-diagram")).to_be_visible()
+    before = clock(tab)
+    tab.click("Step")
+    assert clock(tab) - before > 0.5
+    tab.page.mouse.click(*tab.point("Gantt", 100, 5))
+    tab.until("Gantt", f"Math.abs({CURSOR} - 100) < 0.5")
+    tab.click("Deadlock")
+    expect(tab.page.locator(".fa-player")).to_contain_text("up to the hang")
+    expect(tab.page.locator(".fa-fifo").first.locator(".fa-held")).to_have_text([str(tile) for tile in range(9, 16)])
+
+
 def test_a_wide_window_has_the_timeline_the_source_and_the_chip_together(tab, app):
     tab.page.set_viewport_size({"width": 1920, "height": 1080})
-    tab.open(f"{app}?tab=source&chip=950DT_9571&fifo_mode=1")
+    tab.open(f"{app}?tab=source&chip=950DT_9571&fifo_mode=1&cube_s0=64&tile_s1=128&qk_preload=1")
     for part in (".bk-Figure", ".fa-code", ".fa-diagram"):
         expect(tab.page.locator(part)).to_be_in_viewport(ratio=0.99)
     assert tab.page.locator(".fa-place").evaluate_all(CLIPPED) == []

@@ -83,7 +83,12 @@ def test_what_binds_stands_out_with_the_figure_of_the_headline(config, binding):
     limit = result.bottleneck.rpartition("imited by")[2]
     assert [each.split()[0] for each in marked] == binding
     assert sorted(each.split()[-2] for each in marked) == sorted(re.findall(r"\d+%", limit) if binding else [])
-    assert ("No path binds" in diagram(result.trace)) == ("waiting" in result.bottleneck) == (not binding)
+    assert ("no path binds" in diagram(result.trace)) == ("waiting" in result.bottleneck) == (not binding)
+
+
+def test_a_busy_resource_that_does_not_bind_is_explained():
+    idle, bound = (words(diagram(simulate(each).trace)) for each in (Layer(heads=48, s0=512, s1=512), Attention()))
+    assert ("Though busier, L2 bandwidth delays no pipe much" in idle, "Though" in bound) == (True, False)
 
 
 def test_a_hang_has_bytes_and_no_shares_and_its_tiles_stay():
