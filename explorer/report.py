@@ -12,13 +12,14 @@ from markupsafe import Markup
 from explorer.bundle import asset_text, version
 from explorer.charts.breakdown import Breakdown
 from explorer.charts.buffer_map import BufferMap
-from explorer.charts.causes import LEVEL_LEGEND, Causes, Change, WhatIfs
+from explorer.charts.causes import Causes, Change, WhatIfs
 from explorer.charts.chart import Chart
 from explorer.charts.gantt import Gantt
 from explorer.charts.items import ITEMS_HINT, ItemMap
 from explorer.charts.line_bars import LineBars
 from explorer.charts.numerics import SERIES_LEGEND, NumericsCharts, telling_place
-from explorer.charts.overview import OVERVIEW_LEGEND, Overview
+from explorer.charts.overview import Overview
+from explorer.charts.player import standalone
 from explorer.charts.roofline import RooflineChart
 from explorer.charts.slot_lives import SlotLives
 from explorer.charts.tile_map import TileMap
@@ -120,11 +121,11 @@ def _sections(
     if result.trace:
         yield _Section(f"Timeline of {place_of(result.trace)}", _timeline(result, result.trace))
     yield _Section("Source", _source(result))
-    if result.breakdown:
+    if result.breakdown and result.trace:
         causes, doublings, found = Causes(), WhatIfs(), what_ifs(result)
-        causes.show(result.breakdown)
+        causes.show(result.breakdown, result.trace.program.stages)
         doublings.show(found)
-        yield _Section("Where the time goes", [legend(LEVEL_LEGEND), [causes, doublings], summary.what_if(found)])
+        yield _Section("Where the time goes", [[causes, doublings], summary.what_if(found)])
     if result.pipes:
         breakdown, roofline = Breakdown(), RooflineChart()
         breakdown.show(result)
@@ -138,7 +139,7 @@ def _sections(
         overview, tiles = Overview(), TileMap()
         overview.show(result.trace)
         tiles.show(result)
-        yield _Section("Blocks", [[overview], legend(OVERVIEW_LEGEND), [tiles] * tiles.figure.visible])
+        yield _Section("Blocks", [[overview], legend(overview.legend), [tiles] * tiles.figure.visible])
     yield _Section("Buffers", _buffers(result))
     yield _Section("Numerical results", _numerics(replay.outcome, inputs) if replay.outcome else [replay.why_not])
     if baseline:
@@ -167,11 +168,12 @@ def _timeline(result: Result, trace: Trace) -> list[Row]:
     fifos.show(trace)
     traffic.show(trace)
     axis.fit(gantt.length or 1)
+    fifos.figure.xaxis.axis_label = gantt.time_label
     # Bokeh lines up only the charts of one layout, and a FIFO's name may be long.
     letters = max(map(len, fifos.figure.yaxis[0].major_label_overrides.values()), default=0)
     for chart in (gantt, fifos, traffic):
         chart.figure.min_border_left = max(chart.figure.min_border_left, _LETTER_PIXELS * letters)
-    return [tables.gantt_legend(trace), [gantt], [fifos], [traffic], tables.traffic_legend()]
+    return [tables.gantt_legend(trace), [gantt], standalone(gantt, axis), [fifos], [traffic], tables.traffic_legend()]
 
 
 def _source(result: Result) -> list[Row]:

@@ -30,7 +30,7 @@ def test_a_click_on_an_item_opens_it_and_the_link_keeps_it(tab, app):
 
 
 def test_an_uploaded_model_is_tuned_at_typed_lengths(tab, app):
-    tab.open(f"{app}?kernel=layer&tab=search")
+    tab.open(f"{app}?kernel=layer&tab=lengths")
     tab.page.get_by_label("A model's config.json").set_input_files(LLAMA)
     expect(tab.page.get_by_label("KV_HEADS", exact=True)).to_have_value("8")
     tab.enter("Lengths", "20 1x128")

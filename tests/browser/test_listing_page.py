@@ -36,6 +36,23 @@ def test_a_saved_listing_is_edited_and_its_race_is_marked(tab, app):
     expect(tab.page).to_have_url(f"{app}?tab=search")
 
 
+def test_back_and_forward_return_to_each_upload_and_a_large_one_loads(tab, app):
+    tab.open(f"{app}?tab=files")
+    picker, verdict = tab.page.get_by_label("Load a full listing"), tab.page.locator(".fa-verdict")
+    hangs = Editor(Attention()).without("cube", "set MTE1 M 0").text + f"# {'past the socket’s limit ' * 400_000}\n"
+    races = Editor(Attention()).without("cube", "set MTE1 M 0", "wait MTE1 M 0").text
+    for text, word in ((hangs, "deadlock"), (races, "wrong")):
+        entries = tab.page.evaluate("history.length")
+        picker.set_input_files({"name": "mine.txt", "mimeType": "", "buffer": text.encode()})
+        expect(verdict).to_have_text(word)
+        tab.page.wait_for_function(f"history.length > {entries}")
+    for step, word in (("back", "deadlock"), ("back", "ok"), ("forward", "deadlock"), ("forward", "wrong")):
+        tab.page.evaluate(f"history.{step}()")
+        expect(verdict).to_have_text(word)
+    tab.page.reload()
+    expect(tab.page.get_by_text("A link cannot hold a listing")).to_be_visible()
+
+
 def test_serve_opens_on_its_listing(tab, tmp_path):
     (path := tmp_path / "hangs.txt").write_text(Editor(Attention()).without("cube", "set MTE1 M 0").text)
     port = free_port()
