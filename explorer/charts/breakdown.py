@@ -1,5 +1,7 @@
 """Each pipe's time, as busy (thick) and as idle (thin) by cause."""
 
+from typing import Any
+
 from bokeh.models import Range1d
 
 from explorer.charts.chart import Chart, empty_source, fill, lane_extent, name_ticks
@@ -34,8 +36,8 @@ class Breakdown(Chart):
         self.add_hover(bars, "@part: @us{0.00} µs, @share{0.0%} of the time")
 
     def show(self, result: Result) -> None:
-        rows, trace, total = [], result.trace, result.kernel_us or 1
-        launch = result.chip.launch_us
+        rows: list[dict[str, Any]] = []
+        trace, total, launch = result.trace, result.kernel_us or 1, result.chip.launch_us
         for name, time in (result.pipes or {}).items():
             assert trace
             lane = LANE_NAMES.index(name)

@@ -9,10 +9,9 @@ from explorer.charts.chart import Chart, empty_source, fill, name_ticks
 from explorer.markup.elements import time_change
 from explorer.palette import BANDWIDTH, LAUNCH, NEUTRAL, NO_WORK, PALE_NEUTRAL, cause_colour
 from sim.analysis import resources
-from sim.analysis.breakdown import IDLE, IMBALANCE, LEVELS, WAITS
+from sim.analysis.breakdown import IDLE, IMBALANCE, WAITS
 from sim.answers.what_ifs import WhatIf
 
-LEVEL_LEGEND = dict(zip(LEVELS, (LAUNCH, NO_WORK, PALE_NEUTRAL, NEUTRAL), strict=True))
 _COLOURS = {
     resources.LAUNCH: LAUNCH,
     **dict.fromkeys((IDLE, IMBALANCE, resources.DISPATCHER), NO_WORK),
@@ -59,13 +58,11 @@ class Causes(_Bars):
     def __init__(self) -> None:
         super().__init__("time (µs), as a mean of all groups", "The whole chip's time", "causes")
 
-    def show(self, breakdown: Mapping[str, float], stages: Sequence[str] = ()) -> None:
+    def show(self, breakdown: Mapping[str, float], stages: Sequence[str]) -> None:
         """Each bar starts where the one above ends. None has a share, which would read as how busy a unit is."""
         bars, left = [], 0.0
         for cause, time in _folded(breakdown).items():
-            wait = cause.removeprefix(WAITS)
-            colour = _COLOURS.get(cause, PALE_NEUTRAL) if wait == cause else cause_colour(wait, stages)
-            bars.append(_Bar(cause, left, left := left + time, colour, f"{time:,.2f} µs"))
+            bars.append(_Bar(cause, left, left := left + time, _colour(cause, stages), f"{time:,.2f} µs"))
         self._draw(bars)
 
 
@@ -73,11 +70,10 @@ class Change(_Bars):
     def __init__(self) -> None:
         super().__init__("current less baseline (µs)", "The change in time, by cause", "change", 220)
 
-    def show(self, change: Mapping[str, float]) -> None:
+    def show(self, change: Mapping[str, float], stages: Sequence[str] = ()) -> None:
         parts = [*_folded(change, 7).items(), ("all together", sum(change.values()))]
-        colours = [PALE_NEUTRAL] * (len(parts) - 1) + [NEUTRAL]
-        rows = zip(parts, colours, strict=True)
-        self._draw([_Bar(cause, 0, time, colour, f"{time:+z,.2f} µs") for (cause, time), colour in rows])
+        bars = (_Bar(cause, 0, time, _colour(cause, stages), f"{time:+z,.2f} µs") for cause, time in parts)
+        self._draw([bar._replace(text=bar.text.replace("-", "−")) for bar in bars])
 
 
 class WhatIfs(_Bars):
@@ -93,6 +89,12 @@ class WhatIfs(_Bars):
             name = each.resource.replace(" bandwidth", "") if len(each.resources) > 1 else each.resource
             bars.append(_Bar(name, 0, each.time_us, NEUTRAL, text))
         self._draw(bars)
+
+
+def _colour(cause: str, stages: Sequence[str]) -> str:
+    """As in the timeline. What has no colour there, such as a sum of several causes, is pale."""
+    wait = cause.removeprefix(WAITS)
+    return _COLOURS.get(cause, PALE_NEUTRAL) if wait == cause else cause_colour(wait, stages)
 
 
 def _folded(parts: Mapping[str, float], most: int = _MOST_ROWS) -> dict[str, float]:

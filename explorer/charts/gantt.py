@@ -116,10 +116,10 @@ class Gantt(Chart):
         """Before a group's first work, in a run that has a time. Later work has blocks between it and the launch."""
         launch, blocks = trace.launch, trace.launch.blocks
         is_first = not (blocks.group[: trace.block] == blocks.group[trace.block]).any()
-        if launch.finished and is_first and not trace.item and self.start <= _MOST_LAUNCH * self.length:
-            self._axis.leads[self] = lead = self.start + min(launch.chip.launch_us, _MOST_LAUNCH * self.length)
+        if launch.finished and is_first and not trace.item and self.start <= _MOST_LAUNCH * self.length / 2:
+            self._axis.leads[self] = lead = min(self.start + launch.chip.launch_us, _MOST_LAUNCH * self.length)
             row = fmean(lane_extent(launch.lanes))
-            self._launch.show(launch.chip.launch_us, (-lead, self.length), row, end=-self.start)
+            self._launch.show(launch.chip.launch_us, (-lead, self.length), row, self.start)
         else:
             clear(self._launch.source)
 

@@ -9,7 +9,7 @@ from bokeh.palettes import interp_palette
 from explorer.charts.chart import BLANK_TITLE, INKED, Chart, CodeColours, clear, empty_source, fill
 from explorer.charts.detail import Window, visible_bars
 from explorer.charts.launch import LaunchBand
-from explorer.palette import CHOSEN, NEUTRAL, PALE_NEUTRAL
+from explorer.palette import NEUTRAL, PALE_NEUTRAL
 from sim.engine.trace import Trace
 from sim.support.progress import counted
 
@@ -41,9 +41,7 @@ class ItemMap(Chart):
         bars = self.figure.hbar(
             "group", 0.8, "end", "begin", source=self.source, fill_color=colour, fill_alpha="alpha", line_color=None
         )
-        outline = self.figure.hbar(
-            "group", 0.9, "end", "begin", source=self.chosen, fill_color=CHOSEN, fill_alpha=0.3, line_width=2.5
-        )
+        outline = self.figure.hbar("group", 0.9, "end", "begin", source=self.chosen, fill_color=None, line_width=2.5)
         outline.glyph.tags = [INKED]
         self.add_text(self.labels, text_align="center", text_font_size="10px")
         self.add_hover(bars, "@text")

@@ -9,7 +9,7 @@ from explorer.charts.launch import LaunchBand
 from explorer.palette import CHOSEN, NEUTRAL, NEVER_ENDS, PALE_NEUTRAL
 from sim.engine.trace import Trace
 
-OVERVIEW_LEGEND = {
+_KINDS = {
     "block": NEUTRAL,
     "next block of its group": PALE_NEUTRAL,
     "in the timeline": CHOSEN,
@@ -17,12 +17,12 @@ OVERVIEW_LEGEND = {
 }
 _GROUP = {"mixed": "core group", "cube": "cube core", "vector": "vector core"}  # by the kind of launch
 _MOST_BLOCKS = 10_000
-_INKS = [ink_on(colour) for colour in OVERVIEW_LEGEND.values()]
+_INKS = [ink_on(colour) for colour in _KINDS.values()]
 _LETTERS_ACROSS, _LABELLED_GROUPS = 130, 32
 _TIMES = """
     const [since, us] = [source.data.since[special_vars.index], value];
     const start = `from ${since.toFixed(2)}`;
-    return !Number.isFinite(us) ? `${start} µs, never ends` : `${us.toFixed(2)} µs, ${start} to ${(since + us).toFixed(2)}`;
+    return us == Infinity ? `${start} µs, never ends` : `${us.toFixed(2)} µs, ${start} to ${(since + us).toFixed(2)}`;
 """
 
 
@@ -45,7 +45,7 @@ class Overview(Chart):
         self.source = empty_source("group", "begin", "end", "block", "kind", "since", "us", name="blocks")
         self.labels = empty_source("x", "y", "text", "ink", name="durations")
         self.longest = empty_source("group", "begin", "end", name="longest")
-        self._launch, colour = LaunchBand(self), CodeColours("kind", list(OVERVIEW_LEGEND.values())).spec
+        self._launch, colour = LaunchBand(self), CodeColours("kind", list(_KINDS.values())).spec
         bars = self.figure.hbar("group", 0.8, "end", "begin", source=self.source, fill_color=colour, line_color=None)
         outline = self.figure.hbar("group", 0.9, "end", "begin", source=self.longest, fill_color=None, line_width=2.5)
         outline.glyph.tags = [INKED]
@@ -76,7 +76,7 @@ class Overview(Chart):
             "since": blocks.start[bars.first],
             "us": np.nan_to_num(blocks.end - blocks.start, nan=np.inf)[bars.first],
         }
-        self.legend = dict(each for code, each in enumerate(OVERVIEW_LEGEND.items()) if code in kind)
+        self.legend = dict(each for code, each in enumerate(_KINDS.items()) if code in kind)
         self._label(trace)
         self._mark_longest(trace)
         self.figure.yaxis.axis_label = _GROUP[trace.program.cores]

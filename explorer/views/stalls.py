@@ -26,8 +26,8 @@ class StallsView(View):
             row(self.pane(self.causes), self.pane(self.doublings)),
             self._words,
             self.what_ifs.status,
-            self._legend,
             self.pane(self.breakdown),
+            self._legend,
             self.pane(self.roofline),
         )
         self.layout = column(self._none, self._shown)

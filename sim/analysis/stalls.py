@@ -79,8 +79,9 @@ def gap_before(trace: Trace, row: int) -> Stalls:
 def is_endless(trace: Trace, idle: Stalls) -> NDArray[np.bool_]:
     """Which stalls a deadlock cuts short. The length that they are drawn with means nothing."""
     is_frozen = np.isnan(trace.launch.blocks.end[trace.block])
-    endless: NDArray[np.bool_] = np.isnan(trace.steps.end[idle.row]) & (idle.end >= trace.window[1])
-    return endless | (is_frozen & (idle.cause == BLOCK_END) & (idle.end >= trace.window[1]))
+    never_over = np.isnan(trace.steps.end[idle.row]) | (is_frozen & (idle.cause == BLOCK_END))
+    endless: NDArray[np.bool_] = never_over & (idle.end >= trace.window[1])
+    return endless
 
 
 def frozen_waits(trace: Trace) -> Ints:

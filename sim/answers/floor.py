@@ -24,7 +24,7 @@ class Floor(NamedTuple):
     def summary(self) -> list[tuple[str, str]]:
         pipe, *shared = (f"{bound.name} {bound.time_us:,.2f} µs" for bound in self.bounds)
         return [
-            ("floor", f"{self.time_us:,.2f} µs with perfect synchronisation, {self.gain:.1%} less (unvalidated)"),
+            ("floor", f"{self.time_us:,.2f} µs with perfect synchronisation, {self.gain:.1%} less time (unvalidated)"),
             ("bounds", f"the busiest pipe, {pipe}; {'; '.join(shared)}"),
         ]
 

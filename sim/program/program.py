@@ -306,7 +306,7 @@ def check_item(item: int, program: Program, block: int) -> None:
     if not program.items:
         raise NoSuchBlock("this kernel has no items")
     if not 0 <= item < (count := len(program.items.lists[block])):
-        raise NoSuchBlock(f"group {block} has the items 0 to {count - 1}, and no item {item}")
+        raise NoSuchBlock(f"block {block} has the items 0 to {count - 1}, and no item {item}")
 
 
 @dataclass(frozen=True, eq=False)
