@@ -13,6 +13,7 @@ from explorer.state import Store
 from explorer.updates import ignore_closed_tabs, notebook_outputs, send_stranded_messages
 from explorer.views.header import Header
 from explorer.views.navigation import TABS, TITLES, Navigation
+from explorer.views.notebook_line import NotebookLine
 from explorer.views.sidebar import Sidebar
 from explorer.views.summary import SummaryView
 from explorer.views.widgets import apply_theme, column, row
@@ -75,6 +76,7 @@ class Explorer(pn.viewable.Viewer):
     def _shown(self, layout: pn.Column, *css_classes: str) -> pn.Column:
         if not self.store.jobs.document:
             self.store.jobs.displayed = True
+            layout.append(NotebookLine())
             notebook_outputs.add(layout)
         apply_theme(layout, self.store, css_classes)
         return layout
