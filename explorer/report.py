@@ -215,10 +215,10 @@ def _numerics(verification: Verification, inputs: Inputs) -> list[Row]:
 
 
 def _attribution(baseline: Result, result: Result) -> list[Row]:
-    if not (result.breakdown and baseline.breakdown):
+    if not (result.breakdown and baseline.breakdown and result.trace):
         return []
     chart = Change()
-    chart.show(difference(result.breakdown, baseline.breakdown))
+    chart.show(difference(result.breakdown, baseline.breakdown), result.trace.program.stages)
     return [why_different(result, baseline), [chart]]
 
 

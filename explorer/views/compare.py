@@ -66,8 +66,8 @@ class CompareView(View):
         self._sides = (baseline, result) if baseline else None
         ours, theirs = result.breakdown, baseline and baseline.breakdown
         self._attribution.visible = bool(ours and theirs)
-        if baseline and ours and theirs:
-            self.change.show(difference(ours, theirs))
+        if baseline and ours and theirs and result.trace:
+            self.change.show(difference(ours, theirs), result.trace.program.stages)
             self._why.object = why_different(result, baseline)
         if baseline is None:
             self._matching.drop()

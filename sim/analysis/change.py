@@ -20,8 +20,8 @@ def _attribution(ours: Mapping[str, float], theirs: Mapping[str, float]) -> str:
     total, parts = sum(change.values()), _largest(change)
     if abs(total) < _SHOWN:
         return "It takes as long as the baseline" + (f", with {parts}." if parts else ".")
-    share = f" ({abs(total) / before:.1%})" if before else ""
-    lead = f"It takes {abs(total):,.2f} µs{share} {'more' if total > 0 else 'less'} than the baseline"
+    share = f" ({total / before:+.1%} time)".replace("-", "−") if before else ""
+    lead = f"It takes {abs(total):,.2f} µs {'more' if total > 0 else 'less'} than the baseline{share}"
     idle, idle_before = _idle_share(ours), _idle_share(theirs)
     if idle and abs(idle - idle_before) < 1e-6 and abs(change[IDLE]) >= _SHOWN:
         # As many groups idle on both sides, so their part only follows the time of the others.

@@ -97,17 +97,20 @@ def alike(baseline: Result, result: Result) -> Result:
 
 
 def _block_sizes(timing: "Timing") -> Floats:
-    """Each block's work, as a share of the largest. A second phase only combines, so it is given none."""
+    """Each block's work. A second phase only combines, so it is given none."""
     if timing.plan:
         sizes = np.bincount(timing.plan.units.block, timing.plan.units.size).astype(np.float64)
     else:
         sizes = timing.program.block_lengths.astype(np.float64)
         sizes[timing.last_block + 1 :] = 0
-    return np.asarray(sizes / (sizes.max() or 1))
+    return sizes
 
 
 def _counterpart(block: int, ours: Floats, theirs: Floats) -> int:
     """The block of the same number, or of the same rank in length if the launches order their work differently."""
+    if block < len(theirs) and ours[block] == theirs[block] and ours.sum() != theirs.sum():
+        return block  # the same block of a larger or a smaller problem
+    ours, theirs = (sizes / (sizes.max() or 1) for sizes in (ours, theirs))
     order, their_order = (np.argsort(sizes, kind="stable") for sizes in (ours, theirs))
     if len(ours) == len(theirs):
         by_number, by_rank = abs(ours - theirs).max(), abs(ours[order] - theirs[their_order]).max()

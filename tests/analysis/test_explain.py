@@ -2,6 +2,7 @@
 
 import dataclasses
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -139,7 +140,7 @@ def test_a_credit_for_every_tile_costs_flag_service():
     ours, theirs = (simulate(Attention(s0=3072, s1=16384, cons_sync_period=period)) for period in (1, 4))
     found = Explanation(ours.config, ours.chip, ours.findings, ours.trace, baseline=theirs)
     assert max(found.change, key=lambda cause: abs(found.change[cause])) == "flag service"
-    assert "more than the baseline: flag service +" in found.attribution
+    assert re.search(r"more than the baseline \(\+[\d.]+% time\): flag service \+", found.attribution)
 
 
 def test_misses_are_blamed_on_hbm():

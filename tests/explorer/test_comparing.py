@@ -65,7 +65,7 @@ def test_blocks_that_an_edit_reorders_are_matched_by_their_work(tmp_path):
     assert "nearest match to block 3 is block 0" in words(page.show("files").save("Save report"))
 
 
-@pytest.mark.parametrize(("changes", "block"), [({"qk_preload": 2}, 1), ({"cube_s0": 64}, 2)])
+@pytest.mark.parametrize(("changes", "block"), [({"qk_preload": 2}, 1), ({"cube_s0": 64}, 2), ({"s0": 1024, "s1": 1024}, 1)])
 def test_the_baseline_follows_the_chosen_block(changes, block):
     assert alike(simulate(CAUSAL.replace(changes)), simulate(CAUSAL, block=1)).trace.block == block
 
