@@ -70,7 +70,7 @@ class Change(_Bars):
     def __init__(self) -> None:
         super().__init__("current less baseline (µs)", "The change in time, by cause", "change", 220)
 
-    def show(self, change: Mapping[str, float], stages: Sequence[str] = ()) -> None:
+    def show(self, change: Mapping[str, float], stages: Sequence[str]) -> None:
         parts = [*_folded(change, 7).items(), ("all together", sum(change.values()))]
         bars = (_Bar(cause, 0, time, _colour(cause, stages), f"{time:+z,.2f} µs") for cause, time in parts)
         self._draw([bar._replace(text=bar.text.replace("-", "−")) for bar in bars])

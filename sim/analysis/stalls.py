@@ -68,7 +68,13 @@ def gap_at(trace: Trace, lane: int, time: float) -> Stalls:
     """All the stalls between the two instructions of a lane that stand on either side of a moment."""
     work, idle = trace.work.where(trace.work.lane == lane), stalls(trace)
     after, until = work.end[work.begin < time].max(initial=-np.inf), work.begin[work.begin >= time].min(initial=np.inf)
-    return idle.where((idle.lane == lane) & (idle.begin >= after) & (idle.end <= until))
+    gap = idle.where((idle.lane == lane) & (idle.begin >= after) & (idle.end <= until))
+    if len(gap) or np.isfinite(until):
+        return gap
+    # The wait that completes a deadlock begins at the freeze, so it is no stall.
+    last = trace.steps.where(frozen_waits(trace))
+    last = last.where(last.lane == lane)
+    return Stalls(last.row, last.lane, last.cause, last.begin, last.begin)
 
 
 def gap_before(trace: Trace, row: int) -> Stalls:

@@ -153,6 +153,11 @@ def test_a_deadlocks_wait_has_no_length(tab, app):
     expect(inspector).to_contain_text(f"{LANE_NAMES[lane]} waits for ever")
     expect(inspector).not_to_contain_text("µs from")
 
+    last = trace.steps.lane[max(frozen_waits(trace), key=trace.steps.begin.__getitem__)]  # it begins at the freeze
+    tab.settle()
+    tab.page.mouse.click(*tab.point("Gantt", 1.2 * (trace.window[1] - trace.window[0]), last))
+    expect(inspector).to_contain_text(f"{LANE_NAMES[last]} waits for ever")
+
 
 def test_blocks_follows_from_one_kernel_to_another_and_back(tab, app):
     tab.open(f"{app}?tab=blocks&s0=512")
