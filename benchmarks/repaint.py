@@ -3,18 +3,20 @@
 Exits 1 if a target is missed.
 """
 
+import itertools
 import statistics
 import sys
 import time
+from collections.abc import Sequence
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Browser, sync_playwright
 
 from benchmarks.browser import Tab, find_chromium, panel_serve
 from benchmarks.release import unpacked_release
 from benchmarks.targets import Target, report
 from sim import Attention, simulate
 
-_PRELOADS, _ROUNDS = (3, 4) * 6, 2  # the pages take turns, and each one's better round counts
+_PRELOADS = (3, 4) * 10
 # Stamps the Enter key, and the first frame that the Gantt chart paints after its bars have changed.
 _STOPWATCH = """(() => {
     const work = [...Bokeh.documents.at(-1).all_models].find((each) => each.name === "work");
@@ -26,17 +28,20 @@ _STOPWATCH = """(() => {
 })()"""
 
 
-def repaint_seconds(tab: Tab, url: str) -> float:
-    tab.open(url)
-    tab.until("work", "model.get_length() > 0")
-    tab.model("Gantt", _STOPWATCH)
-    times = []
-    for preload in _PRELOADS:
+def repaint_seconds(browser: Browser, urls: Sequence[str]) -> list[float]:
+    """For each page, the median. They take turns at every change, so that a busy machine slows all alike."""
+    times = {Tab(browser): list[float]() for _ in urls}
+    for tab, url in zip(times, urls, strict=True):
+        tab.open(url)
+        tab.until("work", "model.get_length() > 0")
+        tab.model("Gantt", _STOPWATCH)
         tab.settle()
+    for preload, tab in itertools.product(_PRELOADS, times):
         tab.enter("QK_PRELOAD", preload)
         tab.page.wait_for_function("window.painted")
-        times.append(tab.page.evaluate("(window.painted - window.asked) / 1000"))
-    return float(statistics.median(times))
+        times[tab].append(tab.page.evaluate("(window.painted - window.asked) / 1000"))
+        tab.settle()
+    return [statistics.median(each) for each in times.values()]
 
 
 def simulation_seconds(config: Attention) -> float:
@@ -60,11 +65,10 @@ def main() -> int:
         if (chromium := find_chromium(playwright)) is None:
             print("This benchmark needs Chromium on the PATH, or in $CHROMIUM.", file=sys.stderr)
             return 2
-        tab = Tab(playwright.chromium.launch(executable_path=chromium))
         pages = [f"{bare_url}/bare_page", f"{url}/app?tab=source"]
         pages += [f"{root}/app{query}" for query in ("", "?s0=16384&s1=16384") for root in (url, release_url)]
-        rounds = [[repaint_seconds(tab, page) for page in pages] for _ in range(_ROUNDS)]
-    bare, source, small, small_before, large, large_before = map(min, zip(*rounds, strict=True))
+        seconds = repaint_seconds(playwright.chromium.launch(executable_path=chromium), pages)
+    bare, source, small, small_before, large, large_before = seconds
     print(f"bare page {bare * 1e3:.0f} ms; defaults {small * 1e3:.0f} ms; in Source {source * 1e3:.0f} ms; ", end="")
     print(f"16384² {large * 1e3:.0f} ms, of which simulation {simulation * 1e3:.0f} ms")
     print(f"the release: defaults {small_before * 1e3:.0f} ms; 16384² {large_before * 1e3:.0f} ms\n")
