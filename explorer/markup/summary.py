@@ -16,6 +16,8 @@ from sim.lang.config import SOURCE, spell_value
 from sim.offers.facts import EVIDENCE_NOTES, MEASURED, Facts
 from sim.support.progress import counted
 
+_LISTED = 2  # findings, of a long list
+
 
 def headline(result: Result, baseline: Result | None = None, pending: str = "") -> Markup:
     """`pending` takes the verdict's place, while a newer one is on its way."""
@@ -73,13 +75,16 @@ def _card(label: str, value: object, detail: str, beside: str = "") -> Markup:
 
 
 def findings(checked: Check, folded: bool = False) -> Markup:
-    """`folded` cuts all but the first error to one line each, until it is clicked."""
+    """`folded` cuts all but the first error to one line each, and a long list to its start, until they are clicked."""
     parts = []
     for number, finding in enumerate(sorted(checked.findings, key=lambda each: each.verdict == OK)):
         css_class = f"fa-finding fa-{finding.severity}"
         text = tag("b", "", finding.rule), " ", for_the_page(finding.message)
         folds = folded and (number > 0 or finding.severity == "warning")
         parts.append(tag("details", css_class, tag("summary", "", *text)) if folds else tag("p", css_class, *text))
+    if folded and len(parts) > _LISTED + 1:
+        more = tag("summary", "fa-link", f"{len(parts) - _LISTED} more findings")
+        parts[_LISTED:] = [tag("details", "fa-more-findings", more, *parts[_LISTED:])]
     return join(parts)
 
 

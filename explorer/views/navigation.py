@@ -81,7 +81,7 @@ class Navigation:
         self._last = {question: entries[0].title for question, entries in QUESTIONS.items()}
         self._bar = QuestionBar(
             lambda title: store.param.update(tab=title),
-            margin=(0, 6),
+            margin=(0, 6, 3, 6),
             stylesheets=[sheet("frame")],
             css_classes=["fa-navigation"],
         )

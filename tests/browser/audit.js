@@ -23,7 +23,7 @@
     if (contrast < 4.5) faults.push(`${what} has a contrast of ${contrast.toFixed(2)}`)
   }
 
-  const own_text = (element) => element.matches("input[type=checkbox], input[type=file]") ? "" :
+  const own_text = (element) => element.matches("[type=checkbox], [type=file], [type=range]") ? "" :
     element.value ?? [...element.childNodes].filter((node) => node.nodeType == Node.TEXT_NODE).map((node) => node.data).join("")
   const label = (element) => `'${(element.textContent || element.title || own_text(element)).trim().slice(0, 30)}'`
   const texts = elements.filter((each) => String(each.matches("button") ? each.textContent : own_text(each)).trim() && !each.closest(":disabled"))

@@ -208,7 +208,7 @@ def test_the_zoom_is_bounded_and_starts_afresh_for_another_block_or_an_example(t
         expect(tab.page.locator(".fa-tab[aria-selected=true]")).to_have_text("Blocks")
         tab.show("Timeline")
 
-    whole, part = "model.start === 0 && model.end === model.reset_end", "model.end < model.reset_end"
+    whole, part = "model.start === model.reset_start && model.end === model.reset_end", "model.end < model.reset_end"
     tab.open(f"{app}?s0=512")
     tab.until("time", f"{whole} && model.end > 10")
     for reset in (lambda: zoom(2000), lambda: tab.enter("Block (0–3)", 1), open_example):

@@ -47,6 +47,11 @@ def test_an_error_comes_first_and_leads_to_buffers_only_if_a_buffer_is_its_cause
     expect(under.locator("> *").first.locator(".fa-error").first).to_be_in_viewport(ratio=1)
     expect(under.locator(".fa-fix-caveats p", has_text="is not exact")).to_be_in_viewport(ratio=1)
 
+    tab.open(f"{app}?chip=950DT_9571&qk_preload=2&fifo_mode=1")
+    expect(under.locator(".fa-finding:not(.fa-remark):visible")).to_have_count(2)
+    under.get_by_text("more findings").click()
+    expect(under.locator(".fa-more-findings .fa-finding").first).to_be_visible()
+
     tab.open(f"{app}?chip=910A")
     expect(tab.page.locator(".fa-verdict")).to_have_text("rejected")
     expect(under.get_by_role("button", name="Fix")).to_be_visible()
