@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, urlencode
 
 import param
 
+from explorer.first_load import keep_changes_after_the_fetch
 from explorer.jobs import AFTER_THE_PAINT
 from explorer.links import Link, is_upload, parameters, read_parameters
 from explorer.state import BEFORE_DIMMING, Store
@@ -41,6 +42,7 @@ class Window(Scripted):
 
     def __init__(self, store: Store, tabs: Mapping[str, str]) -> None:
         super().__init__(stylesheets=[sheet("content")], margin=0, height=0)
+        keep_changes_after_the_fetch()
         self._store, self._tabs = store, tabs
         self._start_dark = store.dark
         self._written = Link(store.setup)

@@ -48,5 +48,6 @@ def test_compare_follows_the_chosen_item_and_says_that_the_work_differs(tab, app
     tab.open(f"{app}?{layer}&s1=512&{baseline}&block=0&item=1&tab=compare")
     for place in (".fa-change", ".fa-cards"):
         expect(tab.page.locator(place)).to_contain_text("different work: S1 = 512 against 1024")
+    expect(tab.page.locator(".fa-legend").first).to_be_visible()  # it is shown while the page still loads
     tab.page.wait_for_function("""[...Bokeh.documents[0].all_models].filter(
         (model) => model.name == "Gantt" && model.title.text.endsWith("item 1 (of 0 to 2) of block 0")).length == 2""")
