@@ -8,6 +8,7 @@ from explorer.markup.elements import (
     join,
     key_button,
     microseconds,
+    note,
     notes,
     table,
     tag,
@@ -41,6 +42,7 @@ def tuning_markup(tuning: Tuning) -> Markup:
             title,
             _card(winner, tuning),
             _table(tuning),
+            note("Click a row to load it."),
             notes(dict.fromkeys(for_the_page(f"{each.rule}: {each.message}") for each in warnings)),
             tag("details", "", tag("summary", "fa-link", "How the search went"), notes(account)),
         ]

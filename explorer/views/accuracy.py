@@ -19,6 +19,7 @@ from sim.chips import Chip, preset
 from sim.lang.config import Config
 
 _USES = {CALIBRATE: "fitted to", LOOSE: "not fitted to"}
+_FAMILIES = {2201: "A2/A3", 3510: "A5"}
 
 
 class _Row(NamedTuple):
@@ -75,7 +76,7 @@ def _never_measured() -> str:
 
 
 def _subject(config: Config, chip: Chip) -> str:
-    return f"{config.kernel.removesuffix('.py')} on arch {chip.arch}"
+    return f"{config.kernel.removesuffix('.py')} on {_FAMILIES.get(chip.arch, chip.name)}"
 
 
 def _shown(row: PublishedRow, predicted_us: float) -> _Row:

@@ -162,7 +162,7 @@ class NumericsView(View):
             self._show(*drawn[:2])
 
     def _show(self, verification: Verification | None, table: Markup) -> None:
-        self._outcome.object = table
+        self._outcome.object = heading("The replay in detail") + table if table else ""
         place = telling_place(verification) if verification else None
         self._whole.visible, self._by_tile.visible = bool(verification and verification.replay), place is not None
         if verification and verification.replay and not place:

@@ -30,7 +30,7 @@ _MOST_VALUES, _MOST_POINTS = 16, 5000
 _KINDS = {"ok": PALE_NEUTRAL, "tied with the fastest": NEUTRAL, WINNER: CHOSEN}
 _NOT_OK = {verdict: colour for verdict, colour in VERDICTS.items() if verdict != "ok"}
 _KIB = 1024
-_HINT = "Click a cell, a point or a row to load it."
+_PURPOSE = "Tuning keeps the problem and the chip, and looks for the fastest constants that are ok."
 
 
 class _Map(NamedTuple):
@@ -80,17 +80,23 @@ class SearchView(View):
         self.axes = [_Axis(label, store, self.mapped.review) for label in ("Across", "Up")]
         self._tune = button("Tune this shape", self._start_tuning, primary=True)
         self._tuning = Clickable(lambda key: store.load(self._listed[key]) if key in self._listed else None)
-        self._map_part = column(self.pane(self.map), html(legend(_NOT_OK, "Darker is faster. Not ok:")), visible=False)
-        self._dots_part = column(self.pane(self.trade_off), html(legend(_KINDS)), visible=False)
+        self._map_part = column(
+            self.pane(self.map),
+            html(legend(_NOT_OK, "Click a cell to load it. Darker is faster. Not ok:")),
+            visible=False,
+        )
+        self._dots_part = column(
+            self.pane(self.trade_off), html(legend(_KINDS, "Click a point to load it.")), visible=False
+        )
         axes = [widget for axis in self.axes for widget in (axis.name, axis.values)]
-        self._hint = html(note(_HINT))
+        self._hint = html(note(_PURPOSE))
         self._mapping = column(html(heading("Or map two constants")), toolbar(*axes, button("Map", self._start_map)))
         self.layout = column(
             toolbar(self._tune, cancel_button(store, self.mapped, self.tuned)),
+            self._hint,
             self.tuned.status,
             self._tuning,
             self._mapping,
-            self._hint,
             self.mapped.status,
             self._map_part,
             self._dots_part,
@@ -110,7 +116,7 @@ class SearchView(View):
         else:
             self._searched, self._tune.disabled = grid.names, False
         caveats = [f"Where a point is ok, {result.caveat}."] * bool(result.caveat)
-        self._hint.object = notes([*why_not, _HINT, *caveats])
+        self._hint.object = notes([*[_PURPOSE] * (not self._tune.disabled), *why_not, *caveats])
         self.tuned.review()
 
     def _follow_kernel(self, *_: object) -> None:
