@@ -45,7 +45,9 @@ def test_the_audit_finds_each_kind_of_fault(tab, app):
     tab.page.locator(".fa-time").evaluate("(time) => time.style.color = '#ccc'")
     tab.page.evaluate("""document.body.insertAdjacentHTML("beforeend",
         '<div style="position: fixed; top: 0; right: 0; width: 90px; height: 40px; z-index: 9"></div>')""")
-    tab.page.locator(".fa-stage > div").evaluate("(view) => view.style.cssText = 'width: 3000px; max-width: none'")
+    tab.page.locator(".fa-stage > div").first.evaluate(
+        "(view) => view.style.cssText = 'width: 3000px; max-width: none'"
+    )
     tab.model("traffic", "model.clear()")
     faults = "\n".join(tab.page.evaluate(AUDIT)["faults"])
     for fault in ("contrast", "'Dark' is covered", "TrafficTrack is empty", "too wide"):
