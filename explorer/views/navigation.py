@@ -100,14 +100,20 @@ class Navigation:
         asked = next(question for question, entries in QUESTIONS.items() if title in (each.title for each in entries))
         self._last[asked] = title
         self._bar.object = _bar(asked, self._last)
-        self._stage.objects = [self._content(title)]
+        self._show(title)
 
-    def _content(self, title: str) -> Any:
+    def _show(self, title: str) -> None:
         if TABS[title].needs_constants and not self._store.setup.config.constants():
-            return html(note(f"“{title}” does not apply, since this program has no constants. Pick a kernel."))
-        if title not in self._views:
-            self._views[title] = TABS[title](self._store)
-        return self._views[title].open()
+            why = f"“{title}” does not apply, since this program has no constants. Pick a kernel."
+            self._stage.objects = [html(note(why))]
+        elif view := self._views.get(title):
+            # Back on the page before it catches up. The browser may still hold its ranges, and if it gets one
+            # whole, it clamps the new ends to the old bounds.
+            self._stage.objects = [view.layout]
+            view.open()
+        else:
+            self._views[title] = view = TABS[title](self._store)
+            self._stage.objects = [view.open()]
 
     def _follow_kernel(self, event: Any) -> None:
         had, has = (bool(setup.config.constants()) for setup in (event.old, event.new))
