@@ -67,7 +67,7 @@ def _card(winner: Candidate, tuning: Tuning) -> Markup:
     remarks += ["The default constants are not ok for this shape, so no gain is given."] * (tuning.default is None)
     remarks += [f"Not checked: {what}." for what in tuning.not_checked]
     buttons = [key_button(WINNER, "Load the winner", "fa-primary")]
-    buttons += [" ", key_button(_UNEDITED, "Load the best that needs no edit")] * (_UNEDITED in offered(tuning))
+    buttons += [Markup(" "), key_button(_UNEDITED, "Load the best that needs no edit")] * (_UNEDITED in offered(tuning))
     return tag(
         "div",
         "fa-finding fa-remark fa-winner",

@@ -8,8 +8,9 @@ from explorer.views.widgets import Scripted
 class NotebookLine(Scripted):
     """Invisible. It makes the output that holds it talk to Python as a served page does.
 
-    Panel's notebook client echoes Python's own changes back, where they undo newer ones. It also sends all changes in
-    one patch, which Python drops whole if one of them is of a chart that has just left the page.
+    Panel's notebook client also sends the changes that Bokeh marks as not to be sent: Python's own, which undo newer
+    ones, and a tooltip's DOM node, after which it can send nothing. And it sends all changes in one patch, which Python
+    drops whole if one of them is of a chart that has just left the page.
     """
 
     _template = '<div id="box"></div>'

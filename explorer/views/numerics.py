@@ -27,8 +27,8 @@ from sim.support.progress import Progress
 
 _OWN = "your files"
 _SEEDS = range(100)  # that the arrows step through
-Replayed = tuple[Verification, Markup, Markup]  # with its table, and its sentence
-_NOTHING: tuple[Verification | None, Markup, Markup] = (None, Markup(), Markup())
+Replayed = tuple[Verification | None, Markup, Markup]  # with its table, and its sentence
+_NOTHING: Replayed = (None, Markup(), Markup())
 
 
 class NumericsView(View):
@@ -37,7 +37,9 @@ class NumericsView(View):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self.charts = NumericsCharts()
-        self.replay = Answer(store, "Replaying the numbers", lambda: (store.setup, store.inputs), self._draw)
+        self.replay: Answer[Replayed] = Answer(
+            store, "Replaying the numbers", lambda: (store.setup, store.inputs), self._draw
+        )
         self.part: Answer[Replayed | str] = Answer(
             store, "Replaying the chosen part", lambda: (store.setup, store.inputs, self._chosen), self._draw_part
         )

@@ -114,7 +114,7 @@ def explained_switch(
     """A checkbox with a tooltip, and its setter as from `on_edit`."""
     box = switch(label)
     set_ticked = on_edit(box, lambda ticked: action(bool(ticked)))
-    # Not Panel's TooltipIcon: it stores a DOM node in its model, which a notebook then fails to send, for good.
+    # A plain title, as a Field has. Panel's TooltipIcon would store a DOM node in a model.
     mark = html(_QUESTION_MARK.format(doc), sizing_mode=None, margin=(2, 0))
     return row(box, mark, sizing_mode=None, width=width), lambda on: set_ticked([label] * on)
 

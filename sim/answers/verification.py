@@ -217,7 +217,7 @@ def verify(
     program, excerpt = proof.program, proof.excerpt
     if (block, item) != (None, None) and program.cut_at is None:
         program, excerpt = _holding(part := Part(block or 0, item), proof, config, chip)
-        sampling = sampling._replace(part=part, among=excerpt and list(excerpt))
+        sampling = sampling._replace(part=part, among=list(excerpt) if excerpt else None)
     trial = experiment(numerics, program, sampling)
     exposing = [schedule for race in races if race.verdict != OK for schedule in race.exposed_by]
     worst, varies = _worst(trial, [CUBE_AHEAD, VECTORS_AHEAD, *exposing], report)
