@@ -166,7 +166,7 @@ def test_no_link_upload_or_saved_configuration_runs_a_file(served, tmp_path, mon
         store.load(Attention())
         saved = json.loads(dump_config(*store.start)) | {"kernel": name}
         page.upload(CASES, {"saved.json": json.dumps(saved)})
-        assert "runs only if --kernel names it" in page.text
+        assert "runs only if the server was started on it" in page.text
     for label in (CASES, "Load a full listing"):
         page.upload(label, {"other.py": other.read_bytes()})
     assert ["other.py" in error for error in page.styled("fa-error")] == [True, True]
