@@ -229,4 +229,5 @@ def _side_by_side(baseline: Result, result: Result) -> list[Row]:
         chart.show(shown)
         chart.figure.title.text = title
     axis.fit(max(chart.length for chart in charts) or 1)
-    return [pairing(baseline, result), *([chart] for chart in charts if chart.trace)]
+    timelines: list[Row] = [[chart] for chart in charts if chart.trace]
+    return [pairing(baseline, result), *timelines]

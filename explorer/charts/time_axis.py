@@ -32,7 +32,7 @@ class TimeAxis:
         self._redraws.append(redraw)
         wheel = WheelZoomTool(dimensions="width", maintain_focus=False)  # or it would stop at the nearer bound
         navigation = {"tools": ["xpan", wheel, "xbox_zoom", "reset"], "active_scroll": wheel, "active_drag": "xpan"}
-        return navigation | {"x_range": self.range, "min_border_left": 96, "min_border_right": 56}
+        return navigation | {"x_range": self.range, "min_border_left": 96, "min_border_right": 60}
 
     def follow(self, chart: Chart) -> None:
         """Load the detail that a zoom or a pan in this chart uncovers. It needs a running Python."""

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from sim.answers.timing import Timing
     from sim.engine.trace import Trace
 
-_SAME_ORDER = 0.1  # of the longest block: by so much may blocks of one number be less alike than those of one rank
+_NEAR = 0.1  # of the longest block or item: by so much may the one at the same place be less alike than the best
 _MOST_SEARCHED = 200_000  # items
 _MOST_NAMED = 2
 
@@ -113,9 +113,11 @@ def _counterpart(block: int, ours: Floats, theirs: Floats) -> int:
     ours, theirs = (sizes / (sizes.max() or 1) for sizes in (ours, theirs))
     order, their_order = (np.argsort(sizes, kind="stable") for sizes in (ours, theirs))
     if len(ours) == len(theirs):
-        by_number, by_rank = abs(ours - theirs).max(), abs(ours[order] - theirs[their_order]).max()
-        if by_number <= by_rank + _SAME_ORDER:
+        allowed = abs(ours[order] - theirs[their_order]).max() + _NEAR
+        if abs(ours - theirs).max() <= allowed:
             return block
+        if abs(ours - theirs[::-1]).max() <= allowed:  # ranks could not tell neighbours of one length apart
+            return len(ours) - 1 - block
     return int(their_order[_scaled(int(np.flatnonzero(order == block)[0]), len(ours), len(theirs))])
 
 
@@ -125,7 +127,7 @@ def _scaled(place: int, count: int, their_count: int) -> int:
 
 
 def _item_counterpart(ours: "Trace", theirs: "Trace", block: int) -> tuple[int, int | None]:
-    """The same item wherever it runs, if both deal out the same ones. Else the one at the like place in `block`."""
+    """The same item wherever it runs, if both deal out the same ones. Else one of `block` that is about as long."""
     items, their_items = ours.program.items, theirs.program.items
     if ours.item is None or not (items and their_items):
         return block, None
@@ -136,5 +138,15 @@ def _item_counterpart(ours: "Trace", theirs: "Trace", block: int) -> tuple[int, 
             for number, item in enumerate(their_items.lists[other]):
                 if repr(item) == sought:
                     return other, number
-    there = len(their_items.lists[block])
-    return block, _scaled(ours.item, len(items.lists[ours.block]), there) if there else None
+    if not (there := len(their_items.lists[block])):
+        return block, None
+    place = _scaled(ours.item, len(items.lists[ours.block]), there)
+    unlike = abs(_item_lengths(theirs, block) - _item_lengths(ours, ours.block)[ours.item])
+    return block, int(unlike.argmin()) if unlike[place] > unlike.min() + _NEAR else place
+
+
+def _item_lengths(trace: "Trace", block: int) -> Floats:
+    """Of one block's items, as shares of the launch's longest. NaN where a deadlock cut them short."""
+    assert trace.items
+    lengths = trace.items.end - trace.items.start
+    return np.asarray(lengths[trace.items.block == block] / lengths.max())

@@ -9,10 +9,10 @@ from explorer.links import Setup, edited_chip
 from explorer.state import Store
 from explorer.views.saved_report import page_report
 from explorer.views.window import Window
-from sim import Attention, Layer
+from sim import Attention, Layer, Matmul
 from sim.chips import preset
 from sim.formats.models import parse_model
-from tests.explorer.page import words
+from tests.explorer.page import Page, words
 from tests.layer.test_models import PLAIN
 
 CHIP, TABS = preset("910B2"), {"timeline": "Timeline"}
@@ -98,3 +98,12 @@ def test_reset_keeps_the_revision():
     store, _ = opened(Attention(revision="2026-08", s1=2048))
     store.reset_constants()
     assert store.setup.config == Attention(revision="2026-08")
+
+
+def test_fields_that_a_tiling_froze_are_named_until_they_are_automatic_again():
+    page = Page(start := Matmul(m=256, n=256, k=256), "files")
+    assert page.upload("Load a tiling", {"tiling.json": page.save("Save tiling JSON")}) == ""
+    page.store.edit({"tile_m": 64})
+    assert "no longer follow the tile" in page.text
+    page.store.load(start)
+    assert "no longer follow the tile" not in page.text

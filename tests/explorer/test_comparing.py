@@ -1,5 +1,6 @@
 """A run against its baseline: like parts, and a word where the work differs."""
 
+import numpy as np
 import pytest
 
 from sim import Attention, Layer, Matmul, explain, record, simulate
@@ -54,9 +55,9 @@ def test_explain_says_when_the_work_differs():
 
 
 def test_blocks_that_an_edit_reorders_are_matched_by_their_work(tmp_path):
-    text = MINIMAL.replace(LOOP, "range(c.block + 1)").replace("range(cfg.rows // cfg.block_rows)", "range(4)")
+    text = MINIMAL.replace(LOOP, "range(c.block // 2 + 1)").replace("range(cfg.rows // cfg.block_rows)", "range(4)")
     served = serve(tmp_path, text.replace("self.output(", "self.workspace(").partition("    def reference")[0])
-    served.save("range(c.block + 1)", "range(4 - c.block)")
+    served.save("range(c.block // 2 + 1)", "range(2 - c.block // 2)")
     page = served.page.show("compare")
     assert [title.rpartition(", ")[2] for title in titles(page)] == ["block 0", "block 3"]
     before, after = (len(source.data["begin"]) for source in page.sources("work"))
@@ -65,7 +66,9 @@ def test_blocks_that_an_edit_reorders_are_matched_by_their_work(tmp_path):
     assert "nearest match to block 3 is block 0" in words(page.show("files").save("Save report"))
 
 
-@pytest.mark.parametrize(("changes", "block"), [({"qk_preload": 2}, 1), ({"cube_s0": 64}, 2), ({"s0": 1024, "s1": 1024}, 1)])
+@pytest.mark.parametrize(
+    ("changes", "block"), [({"qk_preload": 2}, 1), ({"cube_s0": 64}, 2), ({"s0": 1024, "s1": 1024}, 1)]
+)
 def test_the_baseline_follows_the_chosen_block(changes, block):
     assert alike(simulate(CAUSAL.replace(changes)), simulate(CAUSAL, block=1)).trace.block == block
 
@@ -75,6 +78,16 @@ def test_the_chosen_item_is_found_wherever_the_baseline_runs_it():
     theirs = alike(simulate(LAYER.replace({"groups": 3})), result).trace
     assert (theirs.block, theirs.item) != (1, 1)
     assert theirs.program.items.lists[theirs.block][theirs.item] == result.trace.program.items.lists[1][1]
+
+
+def test_under_another_tiling_an_item_is_matched_by_its_length():
+    config = Layer(s0=1024, s1=1024, causal_mask=True, groups=1)
+    baseline = simulate(config.replace({"cube_s0": 64}))
+    ours, theirs = (items.end - items.start for items in (simulate(config).trace.items, baseline.trace.items))
+    shortest, longest = (
+        theirs[alike(baseline, simulate(config, item=int(item))).trace.item] for item in (ours.argmin(), ours.argmax())
+    )
+    assert shortest < np.median(theirs) < longest
 
 
 def test_compare_shows_and_replays_the_chosen_item():
