@@ -156,6 +156,12 @@ def fill(source: ColumnDataSource, rows: Sequence[Mapping[str, Any]]) -> None:
         clear(source)
 
 
+def fill_if_new(source: ColumnDataSource, rows: Sequence[Mapping[str, Any]]) -> None:
+    """For plain values that seldom change. Bokeh would send them, and lay their glyphs out, with every repaint."""
+    if any(list(source.data[column]) != [row[column] for row in rows] for column in source.column_names):
+        fill(source, rows)
+
+
 def lane_extent(lanes: Sequence[int]) -> Extent:
     """Of an axis that shows only these lanes, the first on top."""
     return max(lanes) + 0.5, min(lanes) - 0.5

@@ -8,7 +8,17 @@ from bokeh.models import ColumnDataSource, CustomJSHover, Range1d
 from bokeh.models.annotations.arrows import Arrow, NormalHead
 from bokeh.models.annotations.geometry import Span
 
-from explorer.charts.chart import INKED, Chart, CodeColours, clear, empty_source, fill, lane_extent, name_ticks
+from explorer.charts.chart import (
+    INKED,
+    Chart,
+    CodeColours,
+    clear,
+    empty_source,
+    fill,
+    fill_if_new,
+    lane_extent,
+    name_ticks,
+)
 from explorer.charts.detail import Bars, Window, visible_bars
 from explorer.charts.launch import LaunchBand
 from explorer.charts.marks import marks
@@ -106,7 +116,7 @@ class Gantt(Chart):
         self._is_endless = is_endless(trace, self._stalls)
         ops: dict[str, int] = {}
         self._ops = per_row(trace, trace.work, lambda instruction: ops.setdefault(instruction.op, len(ops)))
-        self._names.data = {"stage": [list(stages)], "cause": [list(trace.launch.causes)], "op": [list(ops)]}
+        fill_if_new(self._names, [{"stage": list(stages), "cause": list(trace.launch.causes), "op": list(ops)}])
         self._stage_colours.use([stage_colour(stage, stages) for stage in stages])
         self._cause_colours.use([cause_colour(cause, stages) for cause in trace.launch.causes])
         fill(self.marks, marks(result, self.length))

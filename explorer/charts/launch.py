@@ -1,6 +1,6 @@
 """The launch, as a band before the start of a time axis."""
 
-from explorer.charts.chart import Chart, Extent, empty_source, fill
+from explorer.charts.chart import Chart, Extent, empty_source, fill_if_new
 from explorer.palette import LAUNCH, NO_WORK
 
 _ROOM_FOR_LABEL = 0.16  # of the axis; in less, the label stands upright
@@ -28,4 +28,4 @@ class LaunchBand:
             band = {"begin": end - us, "end": end, "colour": colour, "said": f"{text}: {why}"}
             label = {"text": ("◂ " * is_cut + text) * (share > 0.02), "angle": 90 * (share < _ROOM_FOR_LABEL)}
             bands += [band | label | {"x": end - seen / 2, "y": row}] * (us > 1e-3)
-        fill(self.source, bands)
+        fill_if_new(self.source, bands)
