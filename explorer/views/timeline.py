@@ -41,7 +41,7 @@ class TimelineView(View):
         self._findings: Sequence[Finding] = ()
         self.player = Player(self.gantt, self.axis)
         self._legend, self._nothing = html(), html(note("A rejected kernel has no timeline."))
-        self.inspector = Clickable(self._leave_inspector, sizing_mode=None, width=420, visible=False)
+        self.inspector = Clickable(self._leave_inspector, sizing_mode=None, width=360, visible=False)
         self._block = Field("Block", self._choose_block, width=110, margin=(0, 6))
         self._item = Field("Item", self._choose_item, placeholder="all", width=110, margin=(0, 6), visible=False)
         self._critical = switch("Critical path")
