@@ -52,16 +52,16 @@ class Sidebar(View):
         if (in_force := result.facts.in_force()) != self._in_force.get(result.config.kernel, {}):
             self._in_force[result.config.kernel] = in_force
             self._follow()
-        facts, kind = summary.facts(result), Facts.kind_for(result.config)
+        facts = summary.facts(result)
         derived = heading("Derived") + facts
-        if kind.foremost:
+        if result.facts.foremost:
             derived = tag("details", "", tag("summary", "fa-link", "Derived figures"), facts)
         flags = shlex.join(flags_of(result.config))
         self._facts.object = join(
             [
                 heading("Built with") + tag("code", "fa-flags", flags) if flags else "",
                 derived if facts else "",
-                note(kind.caveat),
+                note(result.facts.caveat),
             ]
         )
 

@@ -40,6 +40,11 @@ def test_the_top_gives_one_cause_and_each_piece_of_advice_gains_what_its_button_
     for label, value in (("S0", "128"), ("S1", "2048")):
         expect(tab.page.get_by_label(label, exact=True)).to_have_value(value)
 
+    tab.open(f"{app}?s0=2048&s1=2048&causal_mask=1")
+    tab.page.locator(".fa-offer", has_text="longest blocks first").click()
+    expect(tab.page.locator(OPEN_VIEW)).to_have_text("Blocks")
+    expect(tab.page.locator(".fa-message")).to_contain_text("Edit the kernel")
+
 
 def test_an_error_comes_first_and_leads_to_buffers_only_if_a_buffer_is_its_cause(tab, app):
     under, way = tab.page.locator(".fa-under"), tab.page.locator(".fa-way")
