@@ -61,6 +61,10 @@ class Chart:
         self.figure.title = Title(text=title, text_font=FONT, text_font_size="13px")
         self.figure.toolbar.logo = None
         self.figure.xaxis.axis_label, self.figure.yaxis.axis_label = x_label, y_label
+        # Bokeh paints before it has built a changed label, and would leave the old one on show.
+        paint_again = CustomJS(code="setTimeout(() => cb_obj.change.emit())")
+        for axis in self.figure.axis:
+            axis.js_on_change("axis_label", paint_again)
         self.figure.js_on_event(MouseMove, CustomJS(code=_EXPLAIN))
         if options["tools"] in ("", "tap"):
             self._add_zoom(self.zooms)

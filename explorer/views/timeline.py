@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from bokeh.events import Tap
-from bokeh.models import CustomJS
 
 from explorer.charts.chart import clear
 from explorer.charts.gantt import Gantt
@@ -38,8 +37,6 @@ class TimelineView(View):
         self.fifos, self.traffic = FifoTrack(self.axis), TrafficTrack(self.axis)
         for chart in (self.gantt, self.fifos, self.traffic):
             self.axis.follow(chart)
-            # Bokeh paints before it has built a new label, and would leave the old one on show.
-            chart.figure.xaxis[0].js_on_change("axis_label", CustomJS(code="setTimeout(() => cb_obj.change.emit())"))
         self.gantt.figure.on_event(Tap, self._tapped)
         self._findings: Sequence[Finding] = ()
         self.player = Player(self.gantt, self.axis)
