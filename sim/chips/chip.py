@@ -82,6 +82,7 @@ class Chip:
     ub_bytes: int = _buffer("Unified buffer of one vector core.")
     l2_bytes: int = _figure(int, "bytes", "L2 cache of the chip.", 0, 2**40)
     starts_cold: bool = _added(_switch("L2 is empty at the launch, so each input's first load comes from HBM."), False)
+    starts_warm: bool = _added(_switch("A kernel's cache is in L2 like any input, as when a launch repeats."), False)
     hbm_gb_s: float = _figure(float, "GB/s", "Device memory, for bytes that miss L2.", 0.1)
     pool_rate: float = _rate("Bandwidth that all global loads and stores share while they hit L2.")
     l1_load_rate: float = _rate("Global memory to L1, one core at best.")

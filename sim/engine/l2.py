@@ -46,8 +46,13 @@ def footprints(program: Program, totals: Totals) -> dict[str, int]:
     }
 
 
+def caches(program: Program, chip: Chip) -> dict[str, float]:
+    """The share of each input that comes from HBM because its kernel says so."""
+    return {name: each.from_hbm for name, each in program.tensors.items() if each.from_hbm and not chip.starts_warm}
+
+
 def all_hit(program: Program, totals: Totals, chip: Chip) -> bool:
-    return not chip.starts_cold and sum(footprints(program, totals).values()) <= chip.l2_bytes
+    return not (chip.starts_cold or caches(program, chip)) and sum(footprints(program, totals).values()) <= chip.l2_bytes
 
 
 def misses(program: Program, chip: Chip, totals: Totals | None = None) -> Misses:
@@ -71,7 +76,8 @@ def misses(program: Program, chip: Chip, totals: Totals | None = None) -> Misses
             first = float(is_first[own].mean()) if whole else first * (is_store or name in given)
             # Every byte that leaves after it was written is written back, whichever touch comes next.
             again = float(lost[name][~is_first & (own | is_store)].sum() / max((own & ~is_first).sum(), 1))
-        found[name, is_store] = min(first, 1) * (evicted if is_store else absent) + max(1 - first, 0) * min(again, 1)
+        at_first = evicted if is_store else absent + (1 - absent) * caches(program, chip).get(name, 0)
+        found[name, is_store] = min(first, 1) * at_first + max(1 - first, 0) * min(again, 1)
     return found
 
 

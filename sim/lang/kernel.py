@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import numbers
 import re
 import sys
 import typing
@@ -179,10 +180,17 @@ class Kernel(Generic[C]):
             self.declared.failures.append((str(rule), str(message)))
 
     def input(
-        self, name: str, rows: int, cols: int, dtype: str, *, deviation: float = 1, pitch: int = 0, offset: int = 0
-    ) -> Matrix:
-        """A row-major tensor that is written before the launch. A replay fills it with normal values."""
-        return self.declared.tensor(name, GlobalTensor("input", rows, cols, dtype, pitch or cols, offset, deviation))
+        self, name: str, rows: int, cols: int, dtype: str, *, deviation: float = 1, pitch: int = 0, offset: int = 0,
+        from_hbm: float = False,
+    ) -> Matrix:  # fmt: skip
+        """A row-major tensor that is written before the launch. A replay fills it with normal values.
+
+        A cache has left L2 by the next launch. Say so with `from_hbm`: True, or the share of what is read that is old.
+        """
+        if not (isinstance(from_hbm, numbers.Real) and 0 <= float(from_hbm) <= 1):
+            raise InputError(f"from_hbm is True, False or a share from 0 to 1, not {from_hbm!r}")
+        tensor = GlobalTensor("input", rows, cols, dtype, pitch or cols, offset, deviation, from_hbm=float(from_hbm))
+        return self.declared.tensor(name, tensor)
 
     def output(
         self, name: str, rows: int, cols: int, dtype: str, *, pitch: int = 0, offset: int = 0,

@@ -61,10 +61,11 @@ class GlobalTensor(NamedTuple):
     offset: int = 0  # elements before the first
     deviation: float = 0
     padding: tuple[tuple[int, int], ...] = ()  # stretches of an output's rows that need not be written
+    from_hbm: float = 0  # of an input: the share of what a launch reads of it that has left L2 since the last launch
 
     @classmethod
-    def of_bytes(cls, nbytes: int, given: bool) -> "GlobalTensor":
-        return cls("input" if given else "workspace", 1, nbytes, "uint8", nbytes)
+    def of_bytes(cls, nbytes: int, given: bool, from_hbm: float = 0) -> "GlobalTensor":
+        return cls("input" if given else "workspace", 1, nbytes, "uint8", nbytes, from_hbm=from_hbm)
 
     @property
     def given(self) -> bool:
