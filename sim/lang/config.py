@@ -2,21 +2,26 @@
 
 import dataclasses
 import functools
+import itertools
 import numbers
 import re
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from sim.support.errors import InputError, suggestion
 
-Value = int | bool | str
+Value = int | bool | str | tuple[int, ...]
 Changes = dict[str, Value]
 SOURCE = "Source"  # the group of a constant that chooses among revisions of a kernel, and so stands beside it
 GROUPS = (SOURCE, "Problem", "Tiling", "Pipeline", "Variant")
 
 _SWITCH_WORDS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 _SMALLEST_SIZE = 16
+LONGEST_LIST = 4096
+_LONGEST_DESCRIBED = 8
+_EMPTY_LIST = "none"
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,30})(?:\.0{1,2})?")
 
 
@@ -32,11 +37,16 @@ class Constant:
     maximum: int = 65536
     choices: tuple[str, ...] = ()
     is_size: bool = False  # of a matrix or a tile, though the default does not show it
+    replaces: tuple[str, ...] = ()  # the constants that a list stands in for, unless it is empty
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.default, tuple)
 
     @property
     def ladder(self) -> list[int]:
         """The values that are worth stepping through: sizes double, and counts go one by one."""
-        if isinstance(self.default, bool | str):
+        if isinstance(self.default, bool | str | tuple):
             return []
         small = [0] if self.is_size or self.default >= _SMALLEST_SIZE else range(2 * _SMALLEST_SIZE)
         values = {*small, self.default, *(_SMALLEST_SIZE << power for power in range(32))}
@@ -44,6 +54,8 @@ class Constant:
 
     def parse(self, name: str, value: object) -> Value:
         """The value itself, or the one that its text spells. Raises InputError."""
+        if self.is_list:
+            return self._list(name, value)
         text = str(value).strip().lower()
         shown = repr(str(value)[:40])
         if isinstance(self.default, bool):
@@ -55,30 +67,49 @@ class Constant:
             if (choice := known.get(plain_name(text), known.get(f"v{text}") if text.isdigit() else None)) is None:
                 raise InputError(f"{name} must be one of {', '.join(self.choices)}, not {shown}")
             return choice
+        return self._number(name, value)
+
+    def _list(self, name: str, value: object) -> tuple[int, ...]:
+        if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+            items = list(itertools.islice(value, LONGEST_LIST + 1))
+        else:
+            text = unicodedata.normalize("NFKC", str(value)).strip().strip("[]()")
+            items = re.findall(r"[^\s,;]+", text) if text.lower() != _EMPTY_LIST else []
+            for word in (word for word in items if re.fullmatch(r"0\d\d", word)):
+                raise InputError(f"{name} holds {word!r}: a comma always separates here, so write 8000, not 8,000")
+        if len(items) > LONGEST_LIST:
+            raise InputError(f"{name} holds more numbers than the limit of {LONGEST_LIST}")
+        return tuple(self._number(f"each of {name}", item) for item in items)
+
+    def _number(self, name: str, value: object) -> int:
         if isinstance(value, numbers.Integral) and not isinstance(value, bool):
             number = int(value)
-        elif match := _WHOLE_NUMBER.fullmatch(text):
+        elif match := _WHOLE_NUMBER.fullmatch(str(value).strip()):
             number = int(match[1])
         else:
-            raise InputError(f"{name} must be a whole number, not {shown}")
+            raise InputError(f"{name} must be a whole number, not {str(value)[:40]!r}")
         if number < self.minimum:
             raise InputError(f"{name} must be at least {self.minimum}, not {number}")
         if number > self.maximum:
-            raise InputError(f"{name} = {number} is past the limit of {self.maximum}")
+            raise InputError(f"{name.removeprefix('each of ')} = {number} is past the limit of {self.maximum}")
         return number
 
 
 def constant(default: Value, label: str, doc: str = "", group: str = "Tiling", **limits: Any) -> Any:
-    """Declare a constant. The limits are `minimum` and `maximum`, or for text the `choices`."""
+    """Declare a constant. The limits are `minimum` and `maximum`, or for text the `choices`.
+
+    A tuple makes it a list of whole numbers, each within the limits. A list may name the constants that it `replaces`.
+    """
     if group not in GROUPS:
         raise InputError(f"a constant's group is one of {', '.join(GROUPS)}, not {group!r}")
-    if type(default) not in (int, bool, str):
-        raise InputError(f"a constant's default is a whole number, True or False, or a choice, not {default!r:.40}")
+    if type(default) not in (int, bool, str, tuple):
+        kinds = "a whole number, a tuple of them, True or False, or a choice"
+        raise InputError(f"a constant's default is {kinds}, not {default!r:.40}")
     if not (isinstance(label, str) and isinstance(doc, str)):
         raise InputError('after its default, a constant takes a label and a sentence: constant(2, "SLOTS", "Help.")')
     known: dict[str, Any] = (
         {"choices": (tuple, list)} if isinstance(default, str) else {"minimum": int, "maximum": int, "is_size": bool}
-    )
+    ) | ({"replaces": tuple} if isinstance(default, tuple) else {})
     for name, limit in limits.items():
         if not isinstance(limit, known.get(name, ())) or (name == "choices" and set(map(type, limit)) - {str}):
             raise InputError(f"{name}={limit!r:.40}: a number takes a whole minimum and maximum, and text its choices")
@@ -86,6 +117,8 @@ def constant(default: Value, label: str, doc: str = "", group: str = "Tiling", *
         limits["choices"] = tuple(limits.get("choices") or (default,))
     elif type(default) is int:
         limits = {"minimum": min(default, 1), "maximum": max(default, 65536)} | limits
+    elif isinstance(default, tuple):
+        limits = {"maximum": 2**31} | limits
     spec = Constant(default, label, doc, group, **limits)
     spec.parse(f"the default of {label}", default)
     return dataclasses.field(default=default, metadata={"constant": spec})
@@ -134,12 +167,18 @@ class Config:
         """The constants that choose a revision, which every result names."""
         return {name: getattr(self, name) for name, spec in self.constants().items() if spec.group == SOURCE}
 
+    def replaced(self) -> dict[str, str]:
+        """The constants that have no effect, each with the list that stands in for it."""
+        lists = {name: spec for name, spec in self.constants().items() if spec.replaces and getattr(self, name)}
+        return {other: name for name, spec in lists.items() for other in spec.replaces}
+
     def describe(self) -> str:
         """The problem, and any other constant that is not at its default."""
-        specs = self.constants()
+        specs, replaced = self.constants(), self.replaced()
         shown = {
-            name: value
+            name: brief_value(value)
             for name, value in self.as_dict().items()
+            if name not in replaced
             if value != specs[name].default
             or (specs[name].group == "Problem" and type(value) is int and value != 0)
             or specs[name].group == SOURCE
@@ -171,4 +210,13 @@ def plain_name(word: str) -> str:
 
 
 def spell_value(value: object) -> str:
+    if isinstance(value, tuple | list):
+        return ",".join(map(str, value)) or _EMPTY_LIST
     return ("on" if value else "off") if isinstance(value, bool) else str(value)
+
+
+def brief_value(value: object) -> str:
+    """For a title or a table's cell, where a long list has no room."""
+    if isinstance(value, tuple | list) and len(value) > _LONGEST_DESCRIBED:
+        return f"{len(value)} from {min(value)} to {max(value)}, {sum(value)} in all"
+    return spell_value(value)
