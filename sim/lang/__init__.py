@@ -2,6 +2,7 @@
 
 from sim.lang.config import constant
 from sim.lang.core import Core, vector_function
+from sim.lang.fused import FusedSoftmax, fused_divide, fused_update
 from sim.lang.kernel import Constants, Kernel
 from sim.lang.loops import ahead, stage
 from sim.lang.memory import Buffers, Matrix, Turn, bf16, fp16, fp32
@@ -23,6 +24,7 @@ __all__ = [
     "Fed",
     "Flag",
     "Flags",
+    "FusedSoftmax",
     "Guarded",
     "InputError",
     "Kernel",
@@ -38,6 +40,8 @@ __all__ = [
     "fixpipe_scale",
     "fp16",
     "fp32",
+    "fused_divide",
+    "fused_update",
     "online_softmax",
     "stage",
     "vector_function",
