@@ -12,7 +12,7 @@ from sim.chips.chip import FITTED_TO_USER
 from sim.frontends.recorded import Recorded
 from sim.kernels.loading import is_kernel_file
 from sim.kernels.registry import config_class
-from sim.lang.config import Config, Constant, plain_name
+from sim.lang.config import Config, Constant, plain_name, spell_value
 from sim.offers.rules import Rules
 from sim.support.errors import suggestion
 
@@ -144,7 +144,7 @@ def _refusal(error: InputError) -> str:
 
 
 def _text(value: object) -> str:
-    return str(int(value) if isinstance(value, bool) else value)
+    return spell_value(int(value) if isinstance(value, bool) else value)
 
 
 def _parameters(setup: Setup, start: Setup) -> dict[str, str]:

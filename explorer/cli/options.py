@@ -1,6 +1,7 @@
 """The flags that commands share, and the configurations that they spell."""
 
 import argparse
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -73,7 +74,8 @@ def add_constants(parser: argparse.ArgumentParser, *kinds: type[Config]) -> None
             if isinstance(spec.default, bool):
                 constants.add_argument(flag_of(name), action=argparse.BooleanOptionalAction, help=text)
             else:
-                constants.add_argument(flag_of(name), metavar="|".join(spec.choices) or "N", help=text)
+                form = "N,N,…" if spec.is_list else "|".join(spec.choices) or "N"
+                constants.add_argument(flag_of(name), metavar=form, help=text)
             flagged.add(name)
     if len(kinds) > 1:
         names = "|".join(kind.kernel for kind in kinds)
@@ -171,10 +173,10 @@ def flagged_case(args: argparse.Namespace, also_named: Iterable[str] = ()) -> Ca
     given = given_constants(args)
     named = {*given, *also_named}
     base = max(kinds_of(args), key=lambda kind: len(named & kind.constants().keys()))()
-    if args.model is None:
-        return Case(base.replace(given))
-    path, read = args.model
-    return parse_model(read(), base, path, given)
+    case = parse_model(args.model[1](), base, args.model[0], given) if args.model else Case(base.replace(given))
+    replaced = case.config.replaced().items()
+    ignored = (f"{name} is ignored, as {by} stands in for it." for name, by in replaced if name in named)
+    return dataclasses.replace(case, notes=(*case.notes, *ignored))
 
 
 def flagged_config(args: argparse.Namespace, also_named: Iterable[str] = ()) -> Config:

@@ -122,7 +122,9 @@ def what_if(found: Sequence[WhatIf]) -> Markup:
 
 def constants(checked: Check) -> Markup:
     config = checked.config
-    rows = [(spec.label, spell_value(getattr(config, name)), spec.doc) for name, spec in config.constants().items()]
+    shown = {name: spell_value(value).replace(",", ", ") for name, value in config.as_dict().items()}  # a list may wrap
+    shown |= dict.fromkeys(config.replaced(), "not used")
+    rows = [(spec.label, shown[name], spec.doc) for name, spec in config.constants().items()]
     return table(("constant", "value", "meaning"), rows)
 
 

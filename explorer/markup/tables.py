@@ -17,7 +17,7 @@ from sim.analysis.stalls import stalls
 from sim.answers.likeness import other_work
 from sim.engine.tables import BLOCK_END
 from sim.engine.trace import Trace
-from sim.lang.config import spell_value
+from sim.lang.config import brief_value, spell_value
 from sim.offers.facts import Facts
 from sim.offers.numerics import Numerics
 from sim.program.program import SETUP
@@ -149,7 +149,7 @@ def _kernel(result: Result, other: Result) -> str:
 def _labelled(result: Result) -> dict[str, str]:
     if not result.config.constants():
         return {name: spell_value(value) for name, value in result.facts.derived().items()}
-    return {spec.label: spell_value(getattr(result.config, name)) for name, spec in result.config.constants().items()}
+    return {spec.label: brief_value(getattr(result.config, name)) for name, spec in result.config.constants().items()}
 
 
 def _mean_idle(result: Result) -> Counter[str]:

@@ -19,7 +19,7 @@ from explorer.views.field import Field
 from explorer.views.view import View
 from explorer.views.widgets import button, cancel_button, column, control, html, on_edit, toolbar
 from sim import InputError, Result
-from sim.lang.config import Config, spell_value
+from sim.lang.config import Config, Constant, spell_value
 from sim.offers.search import Search
 from sim.search import sweep
 from sim.search.ranking import Tuning
@@ -106,7 +106,7 @@ class SearchView(View):
 
     def refresh(self, result: Result) -> None:
         """A search starts only on a click."""
-        why_not = ["A map needs two constants."] * (len(result.config.constants()) < 2)
+        why_not = ["A map needs two constants."] * (len(_mappable(result.config)) < 2)
         try:
             grid = Search.of(result.config, result.chip).grid()
             grid.check()
@@ -125,11 +125,12 @@ class SearchView(View):
             return
         specs, before, self._kind = config.constants(), self._kind, type(config)
         self._tune.disabled = True  # until the result shows what there is to search
-        self._mapping.visible = len(specs) > 1
+        self._mapping.visible = len(_mappable(config)) > 1
         if before and before.kernel == config.kernel and before.constants() == specs:
             return  # another version: the axes stay
         self._drop()
-        for axis, name in zip(self.axes, Search.kind_for(config).map_axes(config), strict=False):
+        names = filter(_mappable(config).__contains__, Search.kind_for(config).map_axes(config))
+        for axis, name in zip(self.axes, names, strict=False):
             axis.offer(name)
 
     def _drop(self) -> None:
@@ -232,7 +233,7 @@ class _Axis:
         self._set_name = on_edit(self.name, lambda _: self._suggest())
 
     def offer(self, name: str) -> None:
-        self._set_name(name, options={spec.label: key for key, spec in self._store.setup.config.constants().items()})
+        self._set_name(name, options={spec.label: key for key, spec in _mappable(self._store.setup.config).items()})
         self._suggest()
 
     def _suggest(self) -> None:
@@ -255,3 +256,7 @@ class _Axis:
             raise InputError(f"a map takes up to {_MOST_VALUES} values a side; the command line takes more")
         self.listed = list(map(spell_value, values))
         self._changed()
+
+
+def _mappable(config: Config) -> dict[str, Constant]:
+    return {name: spec for name, spec in config.constants().items() if not spec.is_list}

@@ -143,9 +143,10 @@ class _Form:
             widget.css_classes = ["fa-narrow"] * (width == _NARROW)
             self._setters[name] = on_edit(widget, edit)
             return widget
-        field = Field(
-            spec.label, lambda text: self._store.edit({name: text}), hint=hint, ladder=spec.ladder, width=width
+        form: Any = (
+            {"width": _WHOLE, "placeholder": "none, or such as 1000, 8000"} if spec.is_list else {"width": width}
         )
+        field = Field(spec.label, lambda text: self._store.edit({name: text}), hint=hint, ladder=spec.ladder, **form)
         self._setters[name], self._fields[name] = field.put, field
         return field
 
@@ -157,7 +158,9 @@ class _Form:
             value = getattr(config, name)
             if field := self._fields.get(name):
                 why = f"In force; the {value} that is set is ignored." * (name in in_force)
-                field.put(in_force.get(name, value), fixed=why)
+                if by := config.replaced().get(name):
+                    why = f"Not used: {config.constants()[by].label} stands in for it."
+                field.put("" if value == () else spell_value(in_force.get(name, value)), fixed=why)
             else:
                 setter(value)
         if self._fold:

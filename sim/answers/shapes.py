@@ -18,13 +18,20 @@ _STRETCHES = (64, 16, 4)  # enough to take every ring round, and to give each co
 def other_shapes(result: Result) -> Iterator[Config]:
     """Each differs in one constant of the problem."""
     config = result.config
-    for name in sizes_of(type(config)):
+    for name in (name for name in sizes_of(type(config)) if name not in config.replaced()):
         served = functools.cache(functools.partial(_served, result, name))
         yield from (config.replace({name: value}) for value in _lengths(result, getattr(config, name), served))
     for name, spec in config.constants().items():
-        switched = not getattr(config, name)
-        if spec.group == "Problem" and isinstance(spec.default, bool) and _served(result, name, switched):
-            yield config.replace({name: switched})
+        if spec.group == "Problem":
+            others = _others(getattr(config, name))
+            yield from (config.replace({name: value}) for value in others if _served(result, name, value))
+
+
+def _others(value: Value) -> list[Value]:
+    """A switch's other state, or a shorter and a longer list."""
+    if isinstance(value, tuple) and value:
+        return [(min(value),), (*value, *(2 * each for each in value))]
+    return [not value] if isinstance(value, bool) else []
 
 
 def _served(result: Result, name: str, value: Value) -> Proof | None:

@@ -18,7 +18,7 @@ from sim.formats.json_rows import read_json_rows
 from sim.formats.table import Row, has_header, read_table
 from sim.formats.unread import check_unread, row_under_unknown_titles
 from sim.kernels.registry import forms_of, forms_to_read
-from sim.lang.config import Config
+from sim.lang.config import Changes, Config
 from sim.offers.forms import MAX_CASES, Reading, Spelt
 from sim.support.errors import InputError
 
@@ -110,9 +110,10 @@ def _row_case(row: Row, reading: Reading, defaults: Spelt | None = None) -> Case
         return Case(config, read_name(row), row.text("chip") or None, notes, own_chip, supplied)
 
 
-def _empty_sizes(row: Row, base: Config, stated: Collection[str]) -> list[str]:
+def _empty_sizes(row: Row, base: Config, stated: Changes) -> list[str]:
     """A forgotten cell must not change the problem in silence."""
-    lacking = (name for name in constant_columns(row.header, base) if name not in stated)
+    settled = {*stated, *base.replace(stated).replaced()}
+    lacking = (name for name in constant_columns(row.header, base) if name not in settled and getattr(base, name) != ())
     assumed = {name: getattr(base, name) for name in lacking if base.constants()[name].group == "Problem"}
     return [f"Empty in the file, so assumed: {base.spell(assumed)}."] * bool(assumed)
 

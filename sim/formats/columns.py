@@ -72,18 +72,20 @@ def read_constants(row: Row, base: Config) -> dict[str, Value]:
         spec = base.constants()[name]
         filled = row.filled(*titles)
         texts = (unicodedata.normalize("NFKC", text) for _, text in filled)
-        values = {spec.parse(name, whole_number(name, text)) for text in texts}
+        values = {spec.parse(name, text if spec.is_list else whole_number(name, text)) for text in texts}
         if len(values) > 1:
             raise disagreement(filled)
         if values:
             stated[name] = values.pop()
-    return stated
+    # A list that is not the row's own must not stand in for sizes that are.
+    return {by: () for name, by in base.replaced().items() if name in stated} | stated
 
 
 def sources_then(row: Row, base: Config, stated: Collection[str]) -> tuple[dict[str, Value], list[str]]:
-    """Our own output from before a kernel had revisions is of the first, whichever is selected. And notes."""
+    """Our own output from before a kernel had a revision or a constant keeps its meaning, whatever is selected."""
     lacking = {name: spec for name, spec in base.constants().items() if name not in stated}
-    sources = {name: spec.default for name, spec in lacking.items() if spec.group == SOURCE}
+    later = forms_of(base).later_constants
+    sources = {name: spec.default for name, spec in lacking.items() if spec.group == SOURCE or name in later}
     # Lines of --json have no version, but they name the kernel and every constant.
     is_ours = row.text("format_version") or (row.text("kernel") in CONFIGS and lacking.keys() == sources.keys())
     if not is_ours:

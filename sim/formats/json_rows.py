@@ -66,6 +66,8 @@ def _flatten(members: _Object) -> Iterator[tuple[str, object]]:
 
 
 def _cell(value: object) -> str:
+    if type(value) is list and all(isinstance(each, str) and each.isdecimal() for each in value):
+        return f"[{', '.join(value)}]"
     if isinstance(value, list):
         return "{…}" if isinstance(value, _Object) else "[…]"
     # JSON can spell half a surrogate pair, which could not be printed.

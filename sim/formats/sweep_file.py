@@ -16,6 +16,7 @@ from sim.chips import Chip
 from sim.formats.saved import FORMAT_VERSION
 from sim.formats.table import csv_line
 from sim.kernels.loading import files_of, flags_of
+from sim.kernels.registry import forms_of
 from sim.lang.config import Config
 from sim.support.errors import InputError
 from sim.support.files import PathLike, decode, read_bytes, writable_target, write_atomically, writing
@@ -104,10 +105,11 @@ class SweepFile:
         if not whole and header.encode().startswith(torn):
             return
         first, *lines = (line.rstrip("\r") for line in decode(whole, str(self.path)).split("\n"))
-        if first.startswith("format_version,") and any(
-            line.startswith("1,") for line in (*lines, torn[:2].decode("latin-1"))
-        ):
-            self._migrate(data, _cells(first), lines)
+        is_first = any(line.startswith("1,") for line in (*lines, torn[:2].decode("latin-1")))
+        lacking = set(self._titles) - set(_cells(first))
+        later = {name for entry in self._entries for name in forms_of(entry.config).later_constants}
+        if first.startswith("format_version,") and (is_first or (lacking and lacking <= later)):
+            self._migrate(data, _cells(first), lines, 1 if is_first else 2)
             return
         if f"{first}\n" != header:
             self._refuse("its first line is not this sweep's header")
@@ -131,8 +133,8 @@ class SweepFile:
             if unclaimed[identity]:  # else a repeat, as in files that were joined
                 self._lines[unclaimed[identity].popleft()] = f"{line}\n"
 
-    def _migrate(self, data: bytes, titles: Sequence[str], lines: Sequence[str]) -> None:
-        """Sets a file of version 1 aside, if it is of this grid. Its times and fixes are an earlier model's."""
+    def _migrate(self, data: bytes, titles: Sequence[str], lines: Sequence[str], version: int) -> None:
+        """Sets an earlier release's file aside, if it is of this grid. Its times and fixes are an earlier model's."""
         if [title for title in self._titles if title in titles] != titles or "checksum" not in titles:
             self._refuse("its first line is not this sweep's header")
         named = [title for title in titles[1:] if title not in ("model", *_OUTCOME, "checksum")]
@@ -145,9 +147,9 @@ class SweepFile:
             row = dict(zip(titles, cells, strict=False))
             if len(cells) != len(titles) or tuple(row[title] for title in named) not in places:
                 self._refuse(f"line {number} is not in this grid")
-        self.original = self.path.with_name(f"{self.path.name}.v1")
+        self.original = self.path.with_name(f"{self.path.name}.v{version}")
         if self.original.exists() and read_bytes(self.original, limit=2**30) != data:
-            self._refuse(f"it is of format version 1, and {self.original} is in the way of its copy")
+            self._refuse(f"it is of format version {version}, and {self.original} is in the way of its copy")
         write_atomically(self.original, data)
 
     def _written(self, lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:

@@ -224,4 +224,6 @@ def csv_line(cells: Iterable[object]) -> str:
 def _guard(cell: object) -> object:
     if isinstance(cell, str) and _NEEDS_GUARD.match(cell):
         return f"'{cell}"
+    if isinstance(cell, tuple):
+        return f"[{', '.join(map(str, cell))}]"  # a spreadsheet would take 100,200 for one number
     return int(cell) if isinstance(cell, bool) else cell

@@ -15,7 +15,7 @@ from sim.support.files import lines_of
 from sim.support.numerals import is_number
 
 _OWN_TITLES = ("name", "case", "chip", "chip_file", "kernel", "config", "format", "format_version")
-_LOOSE_NUMBER = re.compile(r"\d+ ?(?:k|tokens)|\d+ ?[x×*] ?\d+|\[\.{3}]", re.IGNORECASE)  # the last is a list in JSON
+_LOOSE_NUMBER = re.compile(r"\d+ ?(?:k|tokens)|\d+ ?[x×*] ?\d+|\[(?:\.{3}|[\d, ]+)]", re.IGNORECASE)  # last: JSON's
 _OF_A_LENGTH = re.compile(r"len(?:gth)?s?(?![a-z])|seq|token|context|ctx|prompt|长度|序列|上下文", re.IGNORECASE)
 _MOST_NAMED = 4
 
@@ -23,7 +23,9 @@ _MOST_NAMED = 4
 def check_unread(row: Row, base: Config, chosen: Collection[str]) -> list[str]:
     """Refuses a row whose lengths may stand in an ignored column. Notes, where that is only possible."""
     lengths, columns = _lengths(base), constant_columns(row.header, base)
-    lacking = [name for name in lengths if name not in columns and name not in chosen]
+    given = {*columns, *chosen}
+    given |= {other for name, spec in base.constants().items() if name in given for other in spec.replaces}
+    lacking = [name for name in lengths if name not in given]
     if not lacking:
         return []
     numeric = [at for at in _ignored(row.header, base) if at < len(row.cells) and _is_numeric(row.cells[at])]

@@ -20,7 +20,7 @@ GROUPS = (SOURCE, "Problem", "Tiling", "Pipeline", "Variant")
 _SWITCH_WORDS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 _SMALLEST_SIZE = 16
 LONGEST_LIST = 4096
-_LONGEST_DESCRIBED = 8
+_LONGEST_DESCRIBED, _FIRST_DESCRIBED = 8, 3
 _EMPTY_LIST = "none"
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,30})(?:\.0{1,2})?")
 
@@ -176,7 +176,7 @@ class Config:
         """The problem, and any other constant that is not at its default."""
         specs, replaced = self.constants(), self.replaced()
         shown = {
-            name: brief_value(value)
+            name: value
             for name, value in self.as_dict().items()
             if name not in replaced
             if value != specs[name].default
@@ -188,7 +188,7 @@ class Config:
     def spell(self, changes: Mapping[str, object]) -> str:
         """Changes under their upstream names: 'QK_PRELOAD = 7, TILE_S1 = 512'."""
         labels = {name: spec.label for name, spec in self.constants().items()}
-        return ", ".join(f"{labels.get(name, name)} = {spell_value(value)}" for name, value in changes.items())
+        return ", ".join(f"{labels.get(name, name)} = {brief_value(value)}" for name, value in changes.items())
 
 
 def sizes_of(kind: type[Config]) -> tuple[str, ...]:
@@ -218,5 +218,5 @@ def spell_value(value: object) -> str:
 def brief_value(value: object) -> str:
     """For a title or a table's cell, where a long list has no room."""
     if isinstance(value, tuple | list) and len(value) > _LONGEST_DESCRIBED:
-        return f"{len(value)} from {min(value)} to {max(value)}, {sum(value)} in all"
+        return f"{spell_value(value[:_FIRST_DESCRIBED])},… ({len(value)} that add up to {sum(value)})"
     return spell_value(value)

@@ -82,6 +82,7 @@ class Forms(Offered):
     """
 
     aliases: Mapping[str, tuple[str, ...]] = {}  # further titles of the constants' columns
+    later_constants: Collection[str] = ()  # that a released file lacks, and so has at their defaults
     case_syntax = ""  # of `--case`
     case_files = ""  # for help texts
     device_function = ""  # as a profile names it. By default, the kernel's name

@@ -80,4 +80,4 @@ def _constant_flags(config: Config, sources: bool) -> Iterator[str]:
         elif value is False:
             yield from [flag_of(f"no_{name}")] if spec.default else []
         elif value != spec.default or (name in always if always else spec.group != "Variant"):
-            yield from (flag_of(name), str(value))
+            yield from (flag_of(name), spell_value(value))

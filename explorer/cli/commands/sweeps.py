@@ -24,7 +24,7 @@ from explorer.cli.output import named, print_json, print_note, print_table, prin
 from sim import load_chip
 from sim.answers.run import check_sizes
 from sim.formats.sweep_file import Entry, SweepFile, locked
-from sim.lang.config import spell_value
+from sim.lang.config import brief_value
 from sim.offers.facts import EVIDENCE_NOTES
 from sim.search.axes import CHIP, parse_axes
 from sim.search.sweep import Point, Row, as_finished, check_point_count, combinations, in_order
@@ -36,7 +36,12 @@ _OUTCOME = ("verdict", "time µs", "TFLOPS", "workspace bytes", "evidence", "fin
 def register(commands: Commands) -> None:
     sweeping = add_command(commands, "sweep", _sweep, "run every combination of some constants")
     sweeping.add_argument(
-        "--vary", nargs="+", action="extend", default=[], metavar="NAME=A,B,C", help="a constant, or chip"
+        "--vary",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME=A,B,C",
+        help="a constant or chip; lists as A,B/C,D",
     )
     text = "written as rows finish; run again to resume"
     sweeping.add_argument("-o", "--output", type=Output, metavar="FILE.csv", help=text)
@@ -122,7 +127,7 @@ def _columns(job: Job, row: Row) -> dict[str, Any]:
     return {
         "name": job.name,
         "kernel": row["kernel"],
-        **{name: spell_value(value) for name, value in row["config"].items()},
+        **{name: brief_value(value) for name, value in row["config"].items()},
         "verdict": row["verdict"],
         "time µs": row["time_us"] and f"{row['time_us']:,.2f}",
         "TFLOPS": row["tflops"] and f"{row['tflops']:.1f}",

@@ -27,7 +27,7 @@ class LayerForms(Forms):
         "qk_preload": ("preload",),
         "causal_mask": ("causal",),
     }
-    is_of_layers = True
+    is_of_layers, later_constants = True, ("lengths", "window")
     block_word, listed_constants, operator_types = "group", FORKS_CONSTANTS, profiled.TYPES
 
     def problem_of(self, operator: Operator, given: Changes) -> Problem:
