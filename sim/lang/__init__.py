@@ -2,7 +2,7 @@
 
 from sim.lang.config import constant
 from sim.lang.core import Core, vector_function
-from sim.lang.fused import FusedSoftmax, fused_divide, fused_update
+from sim.lang.fused import FUSED_SOFTMAX_CYCLES, FusedSoftmax, fused_divide, fused_update
 from sim.lang.kernel import Constants, Kernel
 from sim.lang.loops import ahead, stage
 from sim.lang.memory import Buffers, Matrix, Turn, bf16, fp16, fp32
@@ -15,6 +15,7 @@ from sim.support.errors import InputError
 
 __all__ = [
     "ELEMENT_BYTES",
+    "FUSED_SOFTMAX_CYCLES",
     "MASKED",
     "Buffers",
     "Constants",
