@@ -20,19 +20,21 @@ from sim.support.errors import InputError, PastLimit
 _HELD = weakref.WeakValueDictionary[Any, Any]()  # whoever holds a declaration never waits for `declare` again
 
 
-def body_of(config: Config | type[Config]) -> type[Kernel[Any]]:
+def body_of(config: Config | type[Config], chip: Chip | None = None) -> type[Kernel[Any]]:
+    """With a chip, its variant for that one if it has any."""
     kind = config if isinstance(config, type) else type(config)
     if not issubclass(kind, Config):
         raise InputError(f"expected a configuration such as Attention(...), or a program, not a {kind.__name__}")
     if not hasattr(kind, "body"):
         raise InputError(f"{kind.__name__} has no kernel: write `class Mine(Kernel[{kind.__name__}])`")
-    return kind.body  # type: ignore[no-any-return]
+    variants = (each for each in getattr(kind, "_variants", ()) if chip and each.is_for(chip))
+    return next(variants, kind.body)  # type: ignore[no-any-return]
 
 
 def declared(config: Config, chip: Chip) -> Kernel[Any]:
     """A new kernel, after `declare`. That may stop short once a `require` has failed."""
     with guarded(config):
-        kernel = body_of(config)(config, chip)
+        kernel = body_of(config, chip)(config, chip)
         try:
             kernel.declare()
         except Exception:
@@ -45,12 +47,13 @@ def declared(config: Config, chip: Chip) -> Kernel[Any]:
 
 def declaration(config: Config, chip: Chip) -> Any:
     """A shared one, to read and not to run."""
-    body: Any = body_of(config)  # a notebook's cell may give the same constants a new kernel
-    return _declaration(config, chip, body)
+    body_of(config)  # refuses what is no configuration
+    kind: Any = type(config)  # a notebook's cell may give the same constants a new kernel
+    return _declaration(config, chip, (kind.body, *getattr(kind, "_variants", ())))
 
 
 @functools.lru_cache(maxsize=8)
-def _declaration(config: Config, chip: Chip, body: type) -> Any:
+def _declaration(config: Config, chip: Chip, body: tuple[type, ...]) -> Any:
     if (kernel := _HELD.get((config, chip, body))) is None:
         kernel = _HELD[config, chip, body] = declared(config, chip)
     return kernel

@@ -48,6 +48,7 @@ class Constants(Config):
     """Give each constant a type and a default: `rows: int = 256`, or `rows: int = constant(256, "ROWS", "Help.")`."""
 
     body: ClassVar[type["Kernel[Any]"]]
+    _variants: ClassVar[tuple[type["Kernel[Any]"], ...]] = ()  # which take its place on some chips
 
     def __init_subclass__(cls) -> None:
         if not isinstance(cls.default_chip, str):
@@ -104,15 +105,21 @@ class Kernel(Generic[C]):
         check_methods(cls)
         if "offers" not in vars(cls) and cls.__mro__[1].__module__ != cls.__module__:
             cls.offers = ()  # they speak of another file's instructions
+        is_variant = cls._defines("is_for")
         bases = [base for base in cls.__dict__.get("__orig_bases__", ()) if _is_kernel(typing.get_origin(base))]
         for constants in (typing.get_args(base)[0] for base in bases if not base.__parameters__):
             if not (isinstance(constants, type) and issubclass(constants, Constants)):
                 raise InputError("Kernel[…] takes a subclass of Constants")
+            cls._constants = constants
+            if is_variant:
+                continue
             if constants.__dict__.get("body", cls).__module__ != cls.__module__:
                 raise InputError(f"{constants.__name__} belongs to another kernel: make a subclass of it for this one")
-            constants.body, cls._constants = cls, constants
+            constants.body, constants._variants = cls, ()
         inherited = getattr(cls, "_constants", None)
-        if inherited and inherited.body.__module__ == cls.__module__:  # a subclass takes over from its base
+        if inherited and is_variant:
+            inherited._variants = (cls, *inherited._variants)
+        elif inherited and inherited.body.__module__ == cls.__module__:  # a subclass takes over from its base
             inherited.body = cls
 
     @classmethod
@@ -145,6 +152,11 @@ class Kernel(Generic[C]):
         self.capacities = {space: chip.capacity(space) for space in ON_CHIP}
         self.library_scratch = library_scratch(chip)  # bytes of UB that rowsub, rowmul and rowdiv may overwrite
         self.declared = Declarations()
+
+    @staticmethod
+    def is_for(chip: Chip) -> bool:
+        """A kernel that defines this is a variant: on such chips it runs in place of the one with its constants."""
+        return True
 
     def declare(self) -> None:
         """State the limits, and make the tensors, buffers, events, flags and rings."""

@@ -20,6 +20,7 @@ def constants_in(path: str, source: bytes) -> type[Config]:
     module = _module(path, source)
     classes = [each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__]
     kernels: list[Any] = [each for each in dict.fromkeys(classes) if "_defined_at" in vars(each)]
+    kernels = [each for each in kernels if not each._defines("is_for")]
     finals = [each for each in kernels if not any(each in other.__mro__[1:] for other in kernels)]
     with at(finals[-1]._defined_at if finals else (path, 1)):
         if not finals:

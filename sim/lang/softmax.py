@@ -114,16 +114,21 @@ def _in_one_row(matrices: Sequence[Matrix], rows: int, cols: int) -> list[Matrix
     return [each.reshape(1, rows * cols) for each in matrices]
 
 
-def attention(q: NDArray[Any], k: NDArray[Any], v: NDArray[Any], last_keys: NDArray[Any] | None = None) -> NDArray[Any]:
-    """softmax(q kᵀ / sqrt(head size)) v in fp64. With `last_keys`, each row of q sees the keys up to its own entry."""
+def attention(
+    q: NDArray[Any], k: NDArray[Any], v: NDArray[Any], last_keys: NDArray[Any] | None = None,
+    first_keys: NDArray[Any] | None = None,
+) -> NDArray[Any]:  # fmt: skip
+    """softmax(q kᵀ / sqrt(head size)) v in fp64. A row sees the keys from its `first_keys` to its `last_keys`."""
     keys = len(k) if last_keys is None else min(len(k), int(last_keys.max()) + 1)
-    highest, total = np.full((len(q), 1), -np.inf), np.zeros((len(q), 1))
+    highest, total = np.full((len(q), 1), MASKED), np.zeros((len(q), 1))
     output = np.zeros((len(q), v.shape[1]))
-    for first in range(0, keys, _KEYS_AT_ONCE):
+    for first in range(0 if first_keys is None else int(first_keys.min()), keys, _KEYS_AT_ONCE):
         chunk = slice(first, min(first + _KEYS_AT_ONCE, keys))
         scores = q.astype(np.float64) @ k[chunk].astype(np.float64).T / math.sqrt(q.shape[1])
         if last_keys is not None:
             scores[np.arange(chunk.start, chunk.stop) > last_keys[:, None]] = -np.inf
+        if first_keys is not None:
+            scores[np.arange(chunk.start, chunk.stop) < first_keys[:, None]] = -np.inf
         before, highest = highest, np.maximum(highest, scores.max(axis=1, keepdims=True))
         weights, shrink = np.exp(scores - highest), np.exp(before - highest)
         output = output * shrink + weights @ v[chunk].astype(np.float64)
