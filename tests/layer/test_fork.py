@@ -8,7 +8,7 @@ import pytest
 
 from explorer.cli import main
 from sim import Layer, check, simulate, verify
-from sim.kernels.layer.layer import work_lists
+from sim.kernels.layer.layer import blocks_of, work_lists
 from tests.attention.shapes import rules
 
 
@@ -63,11 +63,11 @@ def test_every_assignment(shared):
         config = Layer().replace(
             {flag[2:].replace("-", "_"): value for flag, value in zip(words[::2], words[1::2], strict=True)}
         )
-        lists = work_lists(config)
+        lists = work_lists(config, min(24, config.item_count))
         found = {
             "groups": [[list(item) for item in items] for items in lists],
             "items": [len(items) for items in lists],
-            "tiles": [sum(config.tiles(item.block) for item in items) for items in lists],
+            "tiles": [sum(blocks_of(config)[item.batch][item.block].tiles for item in items) for items in lists],
         }
         assert all(found[key] == value for key, value in recorded.items() if key != "flags")
 
@@ -95,7 +95,7 @@ def test_a_trace_has_every_items_time_and_the_steps_of_any_one():
     config = Layer(heads=6, s0=1536, s1=1536, causal_mask=True)
     whole, one = simulate(config, block=2).trace, simulate(config, block=2, item=1).trace
     items = whole.items.where(whole.items.block == 2)
-    assert items.number.tolist() == list(range(len(work_lists(config)[2])))
+    assert items.number.tolist() == list(range(len(work_lists(config, 24)[2])))
     assert items.start[1:].tolist() == items.end[:-1].tolist()
     assert (whole.item, one.item, one.window[1]) == (None, 1, pytest.approx(items.end[1]))
     same = whole.work.where((whole.work.tile >= one.work.tile.min()) & (whole.work.tile <= one.work.tile.max()))

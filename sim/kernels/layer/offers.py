@@ -9,7 +9,7 @@ from sim.checker.findings import OK, WRONG, Finding, Overwrite
 from sim.chips import Chip
 from sim.kernels.layer.fork import what_ifs
 from sim.kernels.layer.forms import LayerForms
-from sim.kernels.layer.layer import ITEM_OVERHEAD, Layer, work_lists
+from sim.kernels.layer.layer import ITEM_OVERHEAD, Layer, blocks_of, work_lists
 from sim.kernels.layer.tilings import LayerGrid
 from sim.lang.config import Changes, Config
 from sim.lang.declaring import declaration
@@ -68,18 +68,17 @@ class LayerSearch(Search[Layer]):
         sizes = {"heads": padded(config.heads, config.kv_heads), "head_size": max(padded(config.head_size), 64)}
         sizes["v_head_size"] = config.v_head_size and max(padded(config.v_head_size), 64)
         grown: Changes = {name: size for name, size in sizes.items() if size != getattr(config, name)}
-        if max(sizes["head_size"], sizes["v_head_size"]) > 256 or (config.causal_mask and config.diagonal < 0):
+        if max(sizes["head_size"], sizes["v_head_size"]) > 256 or config.has_blind_rows:
             return
         shape = config.replace(grown)
         others = other_values(config, _FIX_VALUES)
-        # Packing gains only where a head's rows leave an item part empty.
-        packs = config.heads > config.kv_heads and config.s0 % config.cube_s0 and not config.pack_heads
+        packs = config.may_pack(config.cube_s0) and not config.pack_heads
 
         def variants(changes: Changes) -> Iterator[Changes]:
             for packing in ({}, {"pack_heads": True}) if packs else ({},):
                 with suppress(InputError):
                     tiled = shape.replace(changes | packing)
-                    is_whole = config.ragged or not (tiled.stack_rows % tiled.cube_s0 or tiled.s1 % tiled.tile_s1)
+                    is_whole = config.is_ragged or tiled.is_whole
                     yield grown | changes | packing | ({} if is_whole else {"ragged": True})
 
         for count in range(3):
@@ -98,7 +97,7 @@ class LayerSearch(Search[Layer]):
         config, chip = self.cfg, self.chip
         for name in ("tile_s1", "cube_s0", "qk_preload"):
             yield from ({name: new} for new in (2 * getattr(config, name), getattr(config, name) // 2))
-        if config.groups != chip.cube_cores:
+        if config.group_count(chip) != min(chip.cube_cores, config.item_count):
             yield {"groups": chip.cube_cores}
         if config.heads > config.kv_heads:
             yield {"pack_heads": not config.pack_heads}
@@ -110,9 +109,8 @@ class LayerSearch(Search[Layer]):
         if "heads" in given or not given.keys() >= {*_OF_A_HEAD, "qk_preload"} or chip.direct_paths:
             return None
         head = Layer(groups=chip.cube_cores).replace({name: given[name] for name in _OF_A_HEAD})
-        heads = max(_FEWEST_FUSED, -(-chip.cube_cores // head.blocks))
-        ragged = bool(head.s0 % head.cube_s0 or head.s1 % head.tile_s1)
-        return Fusion(head.replace({"heads": heads, "kv_heads": heads, "ragged": ragged}), heads, "head")
+        heads = max(_FEWEST_FUSED, -(-chip.cube_cores // head.item_count))
+        return Fusion(head.replace({"heads": heads, "kv_heads": heads, "ragged": not head.is_whole}), heads, "head")
 
 
 class LayerFacts(Facts[Layer]):
@@ -153,13 +151,14 @@ def _overwrites(config: Layer) -> Iterator[Finding]:
 
 
 def _of_the_mask(config: Layer) -> Iterator[Finding]:
-    if config.causal_mask and config.tile_s1 > config.cube_s1:
+    if config.is_masked and config.tile_s1 > config.cube_s1:
         message = (
             "With the mask, P does not load the panels that QK skipped, and masks whatever UB held there: nothing yet, "
             "or another item's values. That is harmless unless they are NaN, infinite or far above 1e9."
         )
         yield Finding("stale-columns", OK, message, space="UB", explains="unwritten-read")
-    if config.causal_mask and config.mask_align == "top-left" and config.s1 > padded(config.s0, config.tile_s1):
+    is_top_left = config.is_masked and config.mask_align == "top-left" and not config.lengths
+    if is_top_left and config.s1 > padded(config.s0, config.tile_s1):
         message = (
             f"The mask is aligned top-left, so the keys from {config.s0} on are never used. Chunked prefill and "
             "decoding need mask_align = bottom-right."
@@ -176,15 +175,18 @@ def _beyond_the_fork(config: Layer, chip: Chip) -> Iterator[Finding]:
         yield Finding("what-if-chip", OK, message, unavoidable=True)
 
 
+def _loads(config: Layer, groups: int) -> list[int]:
+    blocks = blocks_of(config)
+    return [sum(blocks[b][block].tiles + ITEM_OVERHEAD for b, _, block in each) for each in work_lists(config, groups)]
+
+
 def _waves(config: Layer, chip: Chip) -> Iterator[Finding]:
     if len(declaration(config, chip).blocks) <= chip.cube_cores:
         return
-    lists, costs = work_lists(config), [config.tiles(block) + ITEM_OVERHEAD for block in range(config.blocks)]
-    ends = [0] * chip.cube_cores
-    for items in lists:
-        heapq.heapreplace(ends, ends[0] + sum(costs[item.block] for item in items))
-    fitting = work_lists(config.replace({"groups": chip.cube_cores}))
-    ratio = max(ends) / max(sum(costs[item.block] for item in items) for items in fitting)
+    lists, ends = _loads(config, config.group_count(chip)), [0] * chip.cube_cores
+    for load in lists:
+        heapq.heapreplace(ends, ends[0] + load)
+    ratio = max(ends) / max(_loads(config, chip.cube_cores))
     message = (
         f"The launch starts {len(lists)} groups, and {chip.name} has {chip.cube_cores} cores, so "
         f"{len(lists) - chip.cube_cores} of them wait for others to end. By the work list, the busiest core has "

@@ -31,8 +31,7 @@ class LayerGrid(Grid):
     def parts(self) -> Sequence[Patch]:
         plain: Layer = self.default
         points: list[Changes] = [{"qk_preload": preload} for preload in _FORKS_PRELOADS]
-        # Packing gains only where a head's rows leave an item part empty.
-        for packed in (False, True) if plain.heads > plain.kv_heads and plain.s0 % _HEIGHTS[0] else (False,):
+        for packed in (False, True) if plain.may_pack(_HEIGHTS[0]) else (False,):
             for tiled, preload in itertools.product(self._tilings(plain.replace({"pack_heads": packed})), _PRELOADS):
                 if preload == _PRELOADS[0] or tiled.most_tiles > _PRELOADS[0]:
                     points.append(tiled.changes_from(plain) | {"qk_preload": preload})
@@ -48,7 +47,7 @@ class LayerGrid(Grid):
                 widths = (self._tiled(shape, m, n, t) for n in _WIDTHS if n <= t)
                 if found := next((each for each in widths if not Rules.of(each, self._chip).rejections()), None):
                     fitting.append(found)
-                    if t >= shape.s1:
+                    if t >= max(s1 for _, s1 in shape.shapes):
                         break
             yield from fitting
             heights += bool(fitting)
@@ -56,9 +55,10 @@ class LayerGrid(Grid):
                 return
 
     def _tiled(self, shape: Layer, m: int, n: int, t: int) -> Layer:
-        ragged, cores = bool(shape.stack_rows % m or shape.s1 % t), self._chip.cube_cores
-        tiled = shape.replace({"cube_s0": m, "cube_s1": n, "tile_s1": t, "ragged": ragged})
-        return tiled if tiled.item_count <= min(cores, shape.groups) else tiled.replace({"groups": cores})
+        tiled, cores = shape.replace({"cube_s0": m, "cube_s1": n, "tile_s1": t, "ragged": False}), self._chip.cube_cores
+        tiled = tiled.replace({"ragged": not (tiled.is_ragged or tiled.is_whole)})
+        is_fitting = tiled.group_count(self._chip) == min(cores, tiled.item_count)
+        return tiled if is_fitting else tiled.replace({"groups": cores})
 
     def needs_edit(self, config: Layer) -> bool:
         return bool(what_ifs(config)) or self._chip.direct_paths
@@ -66,7 +66,7 @@ class LayerGrid(Grid):
     def family(self, config: Layer) -> Layer:
         """A preload past an item's tiles, or groups past the items, change nothing."""
         preload = max(min(config.qk_preload, config.most_tiles), 2)
-        return config.replace({"qk_preload": preload, "groups": min(config.groups, config.item_count)})
+        return config.replace({"qk_preload": preload, "groups": config.group_count(self._chip)})
 
     def run_key(self, config: Layer) -> Layer:
         return self.family(config)
