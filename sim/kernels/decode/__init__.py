@@ -1,0 +1,1 @@
+"""Attention for one step of decoding, on a paged cache."""
