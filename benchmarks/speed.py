@@ -10,7 +10,7 @@ from benchmarks.simpy_replay import replay_us
 from benchmarks.targets import Target, report
 from sim import Attention, Layer, Result, load_chip, simulate
 from sim.frontends import record
-from sim.kernels.layer import layer
+from sim.kernels.layer import heads
 from sim.lang import declaring
 from sim.lang.config import Config
 
@@ -47,7 +47,7 @@ def best_seconds(tasks: Mapping[str, Callable[[], object]]) -> dict[str, float]:
 
 def anew(config: Config, exact: bool = False) -> Result:
     """Nothing that an earlier round worked out is kept."""
-    for cache in (declaring.units_of, declaring._declaration, layer.work_lists):
+    for cache in (declaring.units_of, declaring._declaration, heads.work_lists, heads.blocks_of):
         cache.cache_clear()
     return simulate(config, exact=exact)
 

@@ -10,7 +10,7 @@ from sim.formats.listings import read_listing
 from sim.frontends.cpp.kernels import CppKernel
 from sim.kernels.attention.attention import Attention
 from sim.kernels.decode.decode import Decode
-from sim.kernels.layer.layer import Layer
+from sim.kernels.layer.heads import Layer
 from sim.kernels.loading import load_kernel
 from sim.kernels.matmul.constants import Matmul
 from sim.numerics.fixpipe import FixpipeParams, fixpipe, to_nz

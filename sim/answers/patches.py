@@ -13,6 +13,7 @@ from sim.checker.findings import OK, Finding, verdict_of
 from sim.chips import Chip
 from sim.frontends.listing import reader
 from sim.frontends.recorded import Recorded
+from sim.kernels.joining import joined
 from sim.kernels.loading import texts_of, with_texts
 from sim.lang.config import Config
 from sim.patching.diffs import with_remark
@@ -70,7 +71,7 @@ class Patch:
 
 def files_to_patch(config: Config, language: str) -> Files:
     if not isinstance(config, Recorded):
-        return Files(texts_of(config), language, config.is_builtin)
+        return Files(texts_of(config), language, joined(type(config)).shifts if config.is_builtin else None)
     name, data = config.program.file, config.program.file_bytes
     return Files({name: data or config.program.sources[name].encode()} if name else {}, language)
 

@@ -11,7 +11,8 @@ from sim.frontends.cpp.kernels import Called, CppKernel, Loaded, checked_call, c
 from sim.frontends.cpp.snapshot import SUFFIXES, Snapshot, absolute, read_by_builds
 from sim.frontends.cpp.source import Source
 from sim.frontends.recorded import Recorded
-from sim.kernels.registry import ENTRY_POINT
+from sim.kernels.joining import joined
+from sim.kernels.registry import CONFIGS, ENTRY_POINT, STARTING_POINTS
 from sim.lang.config import Config, Value, with_default
 from sim.lang.declaring import body_of
 from sim.lang.guard import at, path_of
@@ -84,10 +85,15 @@ def files_of(config: Config) -> dict[str, bytes]:
 
 
 def texts_of(config: Config) -> dict[str, bytes]:
-    """The user's files, or the file of one of our kernels."""
+    """The user's files, or one of our kernels as `new` writes it."""
     if not config.is_builtin or isinstance(config, Recorded):
         return files_of(config)
-    return {(path := body_of(config)._defined_at[0]): read_bytes(path)}
+    return {body_of(config)._defined_at[0]: joined(type(config)).text}
+
+
+def starting_text(name: str) -> bytes:
+    """What `new` writes for one of the starting points."""
+    return joined(CONFIGS[name]).text if name in CONFIGS else STARTING_POINTS[name].read_bytes()
 
 
 def paths_to_watch(config: Config) -> list[str]:
@@ -113,7 +119,7 @@ def _copy_of_ours(config: Config, texts: Mapping[str, bytes]) -> type[Config]:
     body, name = body_of(config), type(config).__name__
     path, line = body._defined_at
     lines = (texts_of(config) | dict(texts))[path].splitlines(keepends=True)
-    if type(config).__module__ != body.__module__:  # a file needs constants of its own, and a blank line has room
+    if path_of(config) not in joined(type(config)).shifts:  # a file needs its own constants, and a blank line has room
         lines[line - 2] = f"class {name}({name}): ...\n".encode()
     kind = constants_in(path, b"".join(lines))
     body_of(kind).offers = body.offers

@@ -119,7 +119,7 @@ class Kernel(Generic[C]):
         inherited = getattr(cls, "_constants", None)
         if inherited and is_variant:
             inherited._variants = (cls, *inherited._variants)
-        elif inherited and inherited.body.__module__ == cls.__module__:  # a subclass takes over from its base
+        elif inherited and _home(inherited.body) == _home(cls):  # a subclass takes over from its base
             inherited.body = cls
 
     @classmethod
@@ -311,6 +311,11 @@ class Declarations:
         self.tensors[self.new_space(name)] = tensor
         start = tensor.offset * ELEMENT_BYTES[tensor.dtype]
         return Matrix(Place(name, name, tensor.dtype), start, tensor.rows, tensor.cols, "ND", tensor.pitch)
+
+
+def _home(kind: type) -> str:
+    """A user's kernel is one file, and one of ours is a folder."""
+    return kind.__module__.rpartition(".")[0] if kind.__module__.startswith("sim.") else kind.__module__
 
 
 def _is_kernel(kind: Any) -> bool:

@@ -18,10 +18,11 @@ _LANGUAGES: dict[str, type[Text]] = {"c++": CppText, "python": PythonText, "list
 
 
 class Files:
-    def __init__(self, texts: Mapping[str, bytes], language: str, is_ours: bool = False) -> None:
+    def __init__(self, texts: Mapping[str, bytes], language: str, shifts: Mapping[str, int] | None = None) -> None:
+        """One of our kernels is one text, and has `shifts`: how many lines lower each of its files stands in that."""
         self.texts, self.language, self._read = texts, language, dict[str, Text]()
         self._real = {path: self._located(path) for path in texts}
-        self._is_ours, self._own_path = is_ours, functools.cache(self._find)
+        self._shifts, self._own_path = shifts or {}, functools.cache(self._find)
 
     def _located(self, path: str) -> Path:
         """A patch cannot pass a link. A listing's name may be an upload's, which is never looked up."""
@@ -36,6 +37,8 @@ class Files:
         """Those that change. Raises Uneditable."""
         by_file = defaultdict[str, list[Edit]](list)
         for edit in edits:
+            if (shift := self._shifts.get(edit.line.path)) is not None:
+                edit = edit._replace(line=edit.line._replace(path=next(iter(self.texts)), line=edit.line.line + shift))
             if (own := self._own_path(edit.line.path)) is None:
                 raise Uneditable("it lies in the library" if self.texts else "there is no file to edit")
             by_file[own].append(edit)
@@ -59,7 +62,7 @@ class Files:
     def folder(self, changed: Iterable[str]) -> Path:
         """Where to apply the diff: here, unless a file lies elsewhere."""
         folders = [self._real[path].parent for path in changed]
-        if not self._is_ours and all(each.is_relative_to(Path.cwd()) for each in folders):
+        if not self._shifts and all(each.is_relative_to(Path.cwd()) for each in folders):
             return Path.cwd()
         return Path(os.path.commonpath(folders))
 

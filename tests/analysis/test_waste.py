@@ -9,6 +9,7 @@ from sim import Attention, Layer, Matmul, load_kernel, record, simulate
 from sim.answers.waste import waste_of
 from sim.formats.listings import parse_listing
 from sim.frontends.listing.writer import full_listing
+from sim.kernels.loading import starting_text
 from sim.kernels.registry import STARTING_POINTS
 
 Minimal = load_kernel(STARTING_POINTS["minimal"])
@@ -46,7 +47,7 @@ def test_the_text_gives_the_gain_and_the_line(command):
 
 
 def edited(name, folder, changes):
-    text = Path(STARTING_POINTS[name]).read_text(encoding="utf-8")
+    text = starting_text(name).decode()
     for old, new in changes.items():
         assert old in text
         text = text.replace(old, new)

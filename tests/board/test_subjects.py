@@ -10,7 +10,7 @@ from sim import Attention, InputError, Matmul, load_kernel
 from sim.board.compare import compare
 from sim.board.fit import fit
 from sim.formats.measurements import parse_measurements
-from sim.kernels.layer.layer import Layer
+from sim.kernels.layer.heads import Layer
 from sim.kernels.registry import STARTING_POINTS
 
 HEADER = (

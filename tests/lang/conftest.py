@@ -1,7 +1,7 @@
 import pytest
 
 from sim import load_kernel
-from sim.kernels.registry import STARTING_POINTS
+from sim.kernels.loading import starting_text
 
 
 @pytest.fixture
@@ -9,7 +9,7 @@ def edited(tmp_path):
     """The constants of a starting point, with some of its text replaced."""
 
     def load(start, *replacements):
-        text = STARTING_POINTS[start].read_text(encoding="utf-8")
+        text = starting_text(start).decode()
         for old, new in zip(replacements[::2], replacements[1::2], strict=True):
             assert old in text
             text = text.replace(old, new, 1)

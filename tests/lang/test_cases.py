@@ -29,7 +29,7 @@ EDITS = {
     "newest key hidden": (
         "layer",
         ONE_ROW | {"heads": 32, "kv_heads": 8, "pack_heads": True},
-        ("place + cfg.diagonal - t", "place + cfg.diagonal - 1 - t"),
+        ("row + cfg.diagonal - start", "row + cfg.diagonal - 1 - start"),
         {"replay-failed"},
     ),
     "one idle block": ("minimal", {"rows": 16384}, (EXP, f"        if c.block != 20:\n    {EXP}"), {"replay-failed"}),

@@ -10,7 +10,7 @@ from sim.program.program import GlobalTensor
 from tests.attention.shapes import rules
 from tests.lang.kernels import NAMED, Product, Rows
 
-MASK = "place + cfg.diagonal - t"
+MASK = "row + cfg.diagonal - start"
 DECODING = {"ragged": True, "causal_mask": True, "mask_align": "bottom-right", "head_size": 64}
 
 
@@ -19,12 +19,12 @@ DECODING = {"ragged": True, "causal_mask": True, "mask_align": "bottom-right", "
     ("s0", "s1", "off"), [(1, 32768, "- 1"), (1, 65001, "- 1"), (2, 32768, "+ 1"), (70, 8200, "+ 1")]
 )
 def test_one_wrongly_masked_key_fails(edited, dtype, s0, s1, off):
-    config = edited("layer", MASK, f"place + cfg.diagonal {off} - t")(s0=s0, s1=s1, dtype=dtype, **DECODING)
+    config = edited("layer", MASK, f"row + cfg.diagonal {off} - start")(s0=s0, s1=s1, dtype=dtype, **DECODING)
     assert rules(check(config)) == {"replay-failed"}
 
 
 def test_verify_fails_what_check_fails_and_shows_that_replay(edited):
-    config = edited("layer", MASK, "place + cfg.diagonal - 1 - t")(s0=1, s1=65536, dtype="bf16", **DECODING)
+    config = edited("layer", MASK, "row + cfg.diagonal - 1 - start")(s0=1, s1=65536, dtype="bf16", **DECODING)
     result = verify(config)
     assert (result.verdict, result.passed, result.experiment.pattern) == ("wrong", False, "every-key")
     assert result.max_abs_error > 10 * result.replay.tolerance
@@ -33,7 +33,7 @@ def test_verify_fails_what_check_fails_and_shows_that_replay(edited):
 @pytest.mark.parametrize(
     ("s1", "edit"),
     [
-        (32760, ("int(min(cfg.tile_s1, cfg.s1 - t", "int(min(cfg.tile_s1, cfg.s1 - 1 - t")),
+        (32760, ("t, sight.s1 - sight", "t, sight.s1 - 1 - sight")),
         (
             32768,
             ("work.key_top + t * cfg.tile_s1 + j *", "work.key_top + t * cfg.tile_s1 + (j - (t == 9 and j == 2)) *"),

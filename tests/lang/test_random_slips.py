@@ -10,7 +10,7 @@ from sim.program.instructions import ELEMENT_BYTES
 from tests.attention.shapes import rules
 
 EXP, LOAD = "c.exp(self.tiles[slot], self.tiles[slot])", "self.x[top : top + cfg.tile_rows]"
-KEY_HEAD, KEYS = "head * cfg.kv_heads // cfg.stacks", "key_top, cfg.keys(block))"
+KEY_HEAD, KEYS = "head * cfg.kv_heads // cfg.stacks", "key_top + first, keys)"
 LAPS = "range(min(cfg.s0 // SIDE, self.groups) if self.persistent else cfg.s0 // SIDE)"
 
 
@@ -55,8 +55,8 @@ SLIPS = {
             ("append(Item(batch, head, block))", "append(Item(batch, head - (head == <b> and block == <t>), block))"),
             (KEY_HEAD, "head // 2 ^ (head == <b>)"),
             (KEY_HEAD, "head // 2 ^ (head == <b> and block == <t>)"),
-            (KEYS, "key_top, cfg.keys(block) - 128 * (head == <b> and block == <t>))"),
-            ("place + cfg.diagonal - t", "place + cfg.diagonal - (top // 512 == <b>) - t"),
+            (KEYS, "key_top + first, keys - 128 * (item.head == <b> and item.block == <t>))"),
+            ("item.block * cfg.cube_s0 % s0,", "item.block * cfg.cube_s0 % s0 - (item.head == <b>),"),
             ("first_tile=t == 0", "first_tile=t == 0 and u != <b>"),
             ("if t == 0 and j == 0:", "if t == 0 and j == 0 and u != <b>:"),
         ],

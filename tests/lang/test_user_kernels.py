@@ -12,7 +12,9 @@ import pytest
 import sim.lang
 from explorer.cli import main
 from sim import Attention, InputError, check, simulate, verify
-from sim.kernels.registry import STARTING_POINTS
+from sim.kernels.joining import joined
+from sim.kernels.loading import starting_text
+from sim.kernels.registry import CONFIGS, STARTING_POINTS
 from sim.lang import guard
 from tests.attention.shapes import A5, rules, small
 
@@ -27,8 +29,9 @@ def line_of(start, text):
 
 @pytest.mark.parametrize("start", STARTING_POINTS)
 def test_a_starting_point_is_short_ok_and_imports_only_public_names(start, edited):
-    text = STARTING_POINTS[start].read_text(encoding="utf-8")
-    assert text.count("\n") <= (60 if start == "minimal" else 600)
+    text, path = starting_text(start).decode(), STARTING_POINTS[start]
+    for part in joined(CONFIGS[start]).shifts if start in CONFIGS else [path]:
+        assert Path(part).read_text(encoding="utf-8").count("\n") <= (60 if start == "minimal" else 600)
     ours = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.ImportFrom) and "sim" in node.module]
     assert [node.module for node in ours] == ["sim.lang"]
     assert {alias.name for alias in ours[0].names} <= set(sim.lang.__all__)

@@ -8,7 +8,7 @@ import pytest
 
 from explorer.cli import main
 from sim import Layer, check, simulate, verify
-from sim.kernels.layer.layer import blocks_of, work_lists
+from sim.kernels.layer.heads import blocks_of, work_lists
 from tests.attention.shapes import rules
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import sim
-from sim.kernels.loading import texts_of, with_texts
+from sim.kernels.loading import starting_text, texts_of, with_texts
 from sim.kernels.registry import CPP_EXAMPLE, STARTING_POINTS
 
 pytestmark = pytest.mark.skipif(not shutil.which("patch"), reason="there is no patch")
@@ -29,7 +29,7 @@ HAND_OVER = re.compile(r"\s*(c\.(sync|hand_over)|HAND_OVER)\(")
 def source_of(kernel):
     if kernel == "matmul":
         return next(iter(texts_of(with_texts(sim.Matmul(), {})).values())).decode()
-    return STARTING_POINTS.get(kernel, CPP_EXAMPLE).read_text(encoding="utf-8")
+    return starting_text(kernel).decode() if kernel in STARTING_POINTS else CPP_EXAMPLE.read_text(encoding="utf-8")
 
 
 def mutants(lines, result, barrier, rng, deletions):

@@ -13,7 +13,7 @@ from sim.formats.launch_files import launch_file
 from sim.frontends.cpp.kernels import checked_call, checked_definition
 from sim.frontends.cpp.snapshot import Snapshot
 from sim.frontends.cpp.source import Source
-from sim.kernels.loading import is_cpp_file
+from sim.kernels.loading import is_cpp_file, starting_text
 from sim.kernels.registry import CPP_EXAMPLE, STARTING_POINTS
 from sim.support.errors import suggestion
 from sim.support.files import write_atomically
@@ -37,22 +37,22 @@ def _new(args: argparse.Namespace) -> int:
     launches = args.file.endswith(".py") and is_cpp_file(args.start or "")
     if not launches and (args.call or args.blocks or args.launch or args.defines or args.include_dirs):
         raise InputError("--call, --blocks, --launch, -D and -I go with new FILE.py --from KERNEL.cpp")
-    text = _launch_file(args) if launches else _starting_point(args.file, args.start).read_bytes()
+    text = _launch_file(args) if launches else _starting_point(args.file, args.start)
     write_atomically(args.file, text)
     then = "Fill it in, and try" if launches else "Try"
     print(printable(f"Wrote {args.file}. {then}: fa-explorer run --kernel {shlex.quote(args.file)}"))
     return 0
 
 
-def _starting_point(file: str, start: str | None) -> Path:
+def _starting_point(file: str, start: str | None) -> bytes:
     if file.endswith(".cpp"):
         if start not in (None, CPP_EXAMPLE.parent.name):
             raise InputError(f"our only kernel in C++ is {CPP_EXAMPLE.parent.name}: --from {start[:60]} is for FILE.py")
-        return CPP_EXAMPLE
+        return CPP_EXAMPLE.read_bytes()
     if (start := start or _FIRST) not in STARTING_POINTS:
         known, near = ", ".join(STARTING_POINTS), suggestion(start[:40], STARTING_POINTS)
         raise InputError(f"--from: invalid choice {start[:40]!r} (choose from {known}, or a C++ file).{near}")
-    return STARTING_POINTS[start]
+    return starting_text(start)
 
 
 def _launch_file(args: argparse.Namespace) -> str:

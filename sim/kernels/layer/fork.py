@@ -1,6 +1,6 @@
 """What the public fork builds, and what lies beyond it."""
 
-from sim.kernels.layer.layer import FORKS_GROUPS, Layer
+from sim.kernels.layer.heads import FORKS_GROUPS, Layer
 from sim.lang.config import Changes
 
 FORKS_CONSTANTS = ("batch", "heads", "kv_heads", "s0", "s1", "qk_preload", "causal_mask")

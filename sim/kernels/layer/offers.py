@@ -7,9 +7,10 @@ from typing import Any
 
 from sim.checker.findings import OK, WRONG, Finding, Overwrite
 from sim.chips import Chip
+from sim.kernels.layer import layer  # noqa: F401  (its kernel binds itself to the constants)
 from sim.kernels.layer.fork import what_ifs
 from sim.kernels.layer.forms import LayerForms
-from sim.kernels.layer.layer import ITEM_OVERHEAD, Layer, blocks_of, work_lists
+from sim.kernels.layer.heads import ITEM_OVERHEAD, Layer, blocks_of, work_lists
 from sim.kernels.layer.tilings import LayerGrid
 from sim.lang.config import Changes, Config
 from sim.lang.declaring import declaration

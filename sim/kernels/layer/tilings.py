@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from sim.chips import Chip
 from sim.kernels.layer.fork import what_ifs
-from sim.kernels.layer.layer import Layer
+from sim.kernels.layer.heads import Layer
 from sim.lang.config import Changes, Config, Value
 from sim.offers.grid import Grid, Patch
 from sim.offers.rules import Rules
