@@ -17,6 +17,7 @@ Array = NDArray[Any]
 FUSED_SOFTMAX_CYCLES = 713
 FUSED_UPDATE_CYCLES = 217
 _LANES, _TIMED_REGISTERS = 64, 128
+_DIVISION_STEPS = 4  # for each register
 _EDGE_STEPS = 2  # a comparison and a selection, for each register and each edge of a mask
 
 
@@ -52,10 +53,9 @@ def fused_update(c: Core, output: Matrix, factor: Matrix, product: Matrix) -> No
 
 
 def fused_divide(c: Core, result: Matrix, x: Matrix, total: Matrix) -> None:
-    """result = x / total, in the result's type, with a total for each row. It leaves 1 / total in `total`."""
-    in_a_row = total.reshape(1, total.rows)
-    c.recip(in_a_row, in_a_row)
-    c.apply(_function(rescale, _cycles(c, FUSED_UPDATE_CYCLES, x)), [result], [x, total])
+    """result = x / total, in the result's type, with a total for each row."""
+    reciprocals = c.chip.vector_cycles + _DIVISION_STEPS * -(-x.rows // _LANES) * c.chip.repeat_cycles
+    c.apply(_function(divide, reciprocals + _cycles(c, FUSED_UPDATE_CYCLES, x)), [result], [x, total])
 
 
 @functools.lru_cache(maxsize=64)
@@ -84,8 +84,8 @@ def update(output: Array, factor: Array, product: Array) -> Any:
     return output.astype(np.float64) * factor + product  # a multiply-add rounds once
 
 
-def rescale(x: Array, factor: Array) -> Any:
-    return x * factor
+def divide(x: Array, total: Array) -> Any:
+    return x * (1 / total)
 
 
 def _registers(x: Matrix) -> int:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sim.lang.core import Core
 from sim.lang.memory import Buffers, Matrix
 from sim.lang.signals import Event, Guarded
+from sim.program.instructions import ELEMENT_BYTES, STRIP, padded
 
 
 class Fed(NamedTuple):
@@ -52,3 +53,11 @@ class Multiplier:
         for start in range(0, a.cols, depth):
             end = min(start + depth, a.cols)
             self.multiply(c, result, a[:, start:end], b[start:end], init and start == 0, final and end == a.cols)
+
+    def in_fitting_segments(
+        self, c: Core, result: Matrix, a: Matrix, b: Matrix, init: bool = True, final: bool = True
+    ) -> None:
+        """The deepest segments that a slot of L0A and one of L0B hold."""
+        sides = (self._left, a.rows), (self._right, b.cols)
+        depth = min(slots.region.slot_bytes // (padded(side) * ELEMENT_BYTES[a.dtype]) for slots, side in sides)
+        self.in_segments(c, result, a, b, max(depth // STRIP, 1) * STRIP, init, final)
