@@ -82,7 +82,7 @@ class Board:
     def _job(self, instruction: Instruction) -> Job:
         if instruction.dst is None:
             return instruction, 0, 0
-        return instruction, cycles(instruction, self.chip), pool_bytes(instruction, self.chip)
+        return instruction, cycles(instruction, self.chip), pool_bytes(instruction)
 
     def dispatch(self) -> Process:
         free_groups = simpy.Container(self.env, init=self.program.groups)

@@ -7,7 +7,8 @@ So a resource is blamed only together with all that are needed for nearly as lon
 from typing import NamedTuple
 
 from sim.analysis.breakdown import IDLE, IMBALANCE, empty_times, occupancy
-from sim.analysis.resources import DISPATCHER, FLAGS, HBM, L2, SCALAR, hbm_ratio, resource_of
+from sim.analysis.resources import DISPATCHER, FLAGS, HBM, L2, SCALAR, resource_of
+from sim.engine.hbm import hbm_ratio
 from sim.engine.launch import Launch
 from sim.engine.tables import FLAG_SERVICE, ISSUE
 from sim.program.instructions import LANE_NAMES
@@ -118,8 +119,7 @@ def _bandwidth(launch: Launch) -> list[Load]:
     """L2 and HBM fill one pool. Its load goes to the one whose doubling relieves it more, or both if neither does."""
     chip, missing, ratio = launch.chip, launch.hbm_share, hbm_ratio(launch.chip)
     weight = max(ratio, 1)
-    demand = sum(launch.totals.global_bytes) / (1 - missing + missing / weight)
-    share = max(demand / (chip.pool_rate * chip.mhz), launch.saturated) / _time(launch)
+    share = max(sum(launch.pool_bytes) / (chip.pool_rate * chip.mhz), launch.saturated) / _time(launch)
     relief = {
         L2: (1 - missing) / 2 + missing * (1 - max(ratio, 0.5) / weight),
         HBM: missing * (1 - max(ratio / 2, 1) / weight),

@@ -23,6 +23,6 @@ def bounds(launch: Launch) -> list[Bound]:
     found = [
         (PIPE, LANE_NAMES[lane], float(work[lane])),
         (L2, "L2", sum(launch.totals.global_bytes) / (chip.pool_rate * chip.mhz)),
-        (HBM, "HBM", launch.hbm_bytes / (1000 * chip.hbm_gb_s)),
+        (HBM, "HBM", launch.hbm_us),
     ]
     return [Bound(kind, name, time + chip.launch_us) for kind, name, time in found]

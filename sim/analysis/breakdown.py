@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from sim.analysis.resources import DISPATCHER, FLAGS, HBM, L2, LAUNCH, SCALAR, hbm_ratio, resource_of
+from sim.analysis.resources import DISPATCHER, FLAGS, HBM, L2, LAUNCH, SCALAR, resource_of
+from sim.engine.hbm import hbm_ratio
 from sim.engine.launch import Launch
 from sim.engine.tables import BLOCK_END, DISPATCH, FLAG_SERVICE, ISSUE
 from sim.program.instructions import LANE_NAMES

@@ -41,8 +41,3 @@ def doubled(chip: Chip, resources: Iterable[str]) -> Chip:
         if resource == VECTOR:
             chip = dataclasses.replace(chip, vector_speed=2 * chip.vector_speed)
     return chip
-
-
-def hbm_ratio(chip: Chip) -> float:
-    """How many times faster L2 is than HBM."""
-    return chip.pool_rate * chip.mhz / (1000 * chip.hbm_gb_s)

@@ -12,6 +12,5 @@ class Roofline(NamedTuple):
 
 
 def roofline(chip: Chip) -> Roofline:
-    return Roofline(
-        2 * chip.mmad_rate * chip.cube_cores * chip.mhz / 1e6, chip.pool_rate * chip.mhz / 1e6, chip.hbm_gb_s / 1000
-    )
+    peak = 2 * chip.mmad_rate * chip.cube_cores * chip.mhz / 1e6
+    return Roofline(peak, chip.pool_rate * chip.mhz / 1e6, chip.delivered_gb_s / 1000)

@@ -83,7 +83,11 @@ class Chip:
     l2_bytes: int = _figure(int, "bytes", "L2 cache of the chip.", 0, 2**40)
     starts_cold: bool = _added(_switch("L2 is empty at the launch, so each input's first load comes from HBM."), False)
     starts_warm: bool = _added(_switch("A kernel's cache is in L2 like any input, as when a launch repeats."), False)
-    hbm_gb_s: float = _figure(float, "GB/s", "Device memory, for bytes that miss L2.", 0.1)
+    hbm_gb_s: float = _figure(float, "GB/s", "Device memory's peak, for bytes that miss L2.", 0.1)
+    hbm_efficiency: float = _added(_figure(float, "", "The share of that peak which reads and writes get.", 0.01, 1), 1)
+    miss_overhead_bytes: float = _added(
+        _figure(float, "bytes", "What a missed read pays for each line of L2 that it fills, as bytes from HBM."), 0
+    )
     pool_rate: float = _rate("Bandwidth that all global loads and stores share while they hit L2.")
     l1_load_rate: float = _rate("Global memory to L1, one core at best.")
     ub_load_rate: float = _rate("Global memory to UB, one core at best.")
@@ -142,6 +146,11 @@ class Chip:
     def marked(self, word: str) -> list[str]:
         """The figures whose source starts with ESTIMATE, INHERITED or FITTED_TO_USER."""
         return [name for name in self.figures() if self.sources.get(name, "").startswith(word)]
+
+    @property
+    def delivered_gb_s(self) -> float:
+        """What HBM really moves, either way."""
+        return self.hbm_gb_s * self.hbm_efficiency
 
     @property
     def fixpipe_arch(self) -> int:

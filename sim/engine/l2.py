@@ -13,13 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.chips import Chip
+from sim.engine.hbm import Misses, priced
 from sim.program.formulas import Terms
 from sim.program.instructions import CORES
 from sim.program.program import Floats, Ints, Program, Totals
 from sim.program.sampling import two_waves
 from sim.program.steps import spread
-
-Misses = Mapping[tuple[str, bool], float]  # by global buffer, and by whether it is the stores to it
 
 _FOLLOWED_BYTES = 512  # of each buffer
 _MOST_CALLS = 60_000  # that are looked at; past that, only the start of each block
@@ -78,7 +77,7 @@ def misses(program: Program, chip: Chip, totals: Totals | None = None) -> Misses
             again = float(lost[name][~is_first & (own | is_store)].sum() / max((own & ~is_first).sum(), 1))
         at_first = evicted if is_store else absent + (1 - absent) * caches(program, chip).get(name, 0)
         found[name, is_store] = min(first, 1) * at_first + max(1 - first, 0) * min(again, 1)
-    return found
+    return priced(found, program, totals, chip)
 
 
 def _gone(between: Floats, chip: Chip) -> Floats:

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.chips import Chip
-from sim.engine.costs import miss_weight
-from sim.engine.l2 import Misses
+from sim.engine.hbm import Misses
 from sim.engine.state import State
 from sim.engine.tables import Tables
 from sim.program.instructions import LANES
@@ -89,13 +88,26 @@ class Launch:
 
     @property
     def hbm_bytes(self) -> float:
-        return sum(share * self.totals.traffic.get(key, 0) for key, share in self.misses.items())
+        return sum(miss.share * self.totals.traffic.get(key, 0) for key, miss in self.misses.items())
+
+    @property
+    def hbm_us(self) -> float:
+        """How long HBM works."""
+        tolls = sum(miss.toll * self.totals.traffic.get(key, 0) for key, miss in self.misses.items())
+        return tolls / (1000 * self.chip.delivered_gb_s)
+
+    @property
+    def pool_bytes(self) -> tuple[float, float]:
+        """What transfers asked of the shared bandwidth, in bytes from L2: for their hits, and for their misses."""
+        traffic, missed = self.totals.traffic, self.hbm_bytes
+        excess = sum(miss.excess * traffic.get(key, 0) for key, miss in self.misses.items())
+        return sum(traffic.values()) - missed, missed + excess
 
     @property
     def hbm_share(self) -> float:
-        """The part of what transfers asked of the shared bandwidth that is due to bytes that miss L2."""
-        missed, weight = self.hbm_bytes, miss_weight(self.chip)
-        return weight * missed / max(sum(self.totals.traffic.values()) + (weight - 1) * missed, 1)
+        """The part of that which is due to misses."""
+        hits, misses = self.pool_bytes
+        return misses / max(hits + misses, 1)
 
 
 def launch_of(program: Program, chip: Chip, tables: Tables, state: State) -> Launch:

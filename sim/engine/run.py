@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 from sim.chips import Chip
 from sim.engine import l2, loop
+from sim.engine.hbm import Misses
 from sim.engine.launch import launch_of
 from sim.engine.state import Watched, initial_state
 from sim.engine.tables import Tables, tabulate
@@ -18,7 +19,7 @@ _TOKEN_ROOM = 8  # a power of two; small rings stay in the cache, and few progra
 
 
 def run_program(
-    program: Program, chip: Chip, block: int | None, item: int | None = None, *, misses: l2.Misses | None = None,
+    program: Program, chip: Chip, block: int | None, item: int | None = None, *, misses: Misses | None = None,
     whole: bool = False, rows: tuple[int, int] | None = None, tables: Tables | None = None,
 ) -> Trace:  # fmt: skip
     """Time every block, and keep the detail of one, or of none. A deadlock ends the run where it freezes.
@@ -32,7 +33,7 @@ def run_program(
 
 @contextlib.contextmanager
 def running_program(
-    program: Program, chip: Chip, block: int | None, item: int | None = None, *, misses: l2.Misses | None = None,
+    program: Program, chip: Chip, block: int | None, item: int | None = None, *, misses: Misses | None = None,
     whole: bool = False, rows: tuple[int, int] | None = None, tables: Tables | None = None,
     token_room: int = _TOKEN_ROOM,
 ) -> Iterator[Callable[[], Trace]]:  # fmt: skip

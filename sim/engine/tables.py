@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sim.chips import Chip
 from sim.engine.costs import event_latency, pool_bytes
-from sim.engine.l2 import Misses
+from sim.engine.hbm import Misses
 from sim.program.instructions import CORES, EVERY, LANES, PIPES_OF_CORE
 from sim.program.operations import cycles
 from sim.program.program import Floats, Ints, Program
@@ -94,7 +94,7 @@ def tabulate(program: Program, chip: Chip, misses: Misses) -> Tables:
         counts[number], scalar_work[number] = len(parts), 0.0 if instruction.pipe else alone
         latency = event_latency(instruction, chip)
         for pipe, kind, channel, owner, cause in parts:
-            demand = pool_bytes(instruction, chip, misses) / alone if kind == WORK and alone else 0.0
+            demand = pool_bytes(instruction, misses) / alone if kind == WORK and alone else 0.0
             number_of_cause = causes.setdefault(cause, len(causes)) if cause and used[number] else 0
             shared, slot = demand > 0 or kind == SEND, max(owner, 0) * channels + channel
             meeting = 0 if kind == WORK else meeting_of.get(channel, 0)

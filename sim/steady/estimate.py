@@ -9,6 +9,7 @@ import numpy as np
 
 from sim.engine import l2
 from sim.engine.edits import Edit
+from sim.engine.hbm import Misses
 from sim.engine.launch import Launch
 from sim.engine.run import run_program
 from sim.engine.tables import tabulate
@@ -104,7 +105,7 @@ class Estimate:
         return np.asarray(_product(weights, each) + around * self.plan.units.blocks, np.float64)
 
     @cached_property
-    def misses(self) -> l2.Misses:
+    def misses(self) -> Misses:
         if l2.all_hit(self._sample, self.totals, self.plan.chip):
             return {}
         return l2.misses(self.plan.neighbours(), self.plan.chip, self.totals)

@@ -61,7 +61,7 @@ def _template_costs(program: Program, chip: Chip, credit_flags: set[int]) -> Flo
         for instruction in template.instructions:
             if instruction.dst is not None:
                 row[pipes.index(instruction.pipe)] += cycles(instruction, chip)
-                row[_POOL] += pool_bytes(instruction, chip)
+                row[_POOL] += pool_bytes(instruction)
             elif instruction.op == "xset":
                 row[_CREDITS if instruction.flag % SECOND_VECTOR in credit_flags else _OTHER_FLAGS] += 1
     return costs
