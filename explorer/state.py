@@ -19,6 +19,7 @@ from sim import Chip, InputError, Result, simulate
 from sim.answers.advice import Advice, advice, quick_advice
 from sim.checker.findings import OK
 from sim.chips import preset, presets
+from sim.formats.models import Model
 from sim.lang.config import Changes, Config
 from sim.program.program import NoSuchBlock
 from sim.support.progress import Progress
@@ -59,6 +60,7 @@ class Store(param.Parameterized):
         self.replays = Replays(self.jobs.for_threads(self._overrule))
         self.start = setup  # what the page opens with, in the newest version of its kernel
         self.own_chips: dict[str, Chip] = {}  # edited, loaded or fitted in this browser tab
+        self.model: Model | None = None  # the last that was loaded or sized, whose decoder a layer does not show
         self.scene = 0  # counts the fresh starts, at which charts forget their zoom
 
     @property

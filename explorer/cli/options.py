@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sim.chips import Chip, load_chip
 from sim.formats.cases import Case, parse_case_string, parse_cases
 from sim.formats.listings import read_listing
-from sim.formats.models import layer_kind, parse_model
+from sim.formats.models import model_kinds, parse_model
 from sim.frontends.cpp.source import LAUNCHES
 from sim.frontends.recorded import Recorded
 from sim.kernels.loading import is_kernel_file, load_kernel
@@ -82,7 +82,8 @@ def add_constants(parser: argparse.ArgumentParser, *kinds: type[Config]) -> None
         text = "one of ours, or a file of yours, which is run. Default: the one whose constants are given."
         parser.add_argument("--kernel", metavar=f"{names}|FILE.py|FILE.cpp", help=text)
         add_cpp_flags(parser, "for a C++ file (--revision chooses the library's, by default the newest)")
-        text = f"a Hugging Face model's heads, sizes, type and mask. Flags win. Implies --kernel {layer_kind().kernel}."
+        readers = " or ".join(kind.kernel for kind in model_kinds())
+        text = f"a Hugging Face model's heads, sizes, type, mask and window, for {readers}. Flags win."
         parser.add_argument("--model", action=_ModelFile, metavar="config.json", help=text)
     text = "set any of the kernel's constants by name"
     parser.add_argument("--set", nargs="+", action="extend", default=[], metavar="NAME=VALUE", help=text)
@@ -136,7 +137,7 @@ def kinds_of(args: argparse.Namespace) -> Sequence[type[Config]]:
     if own := _own_kernel(args):
         return [own]
     if args.kernel is None:
-        return (layer_kind(),) if args.model else tuple(args.kinds)
+        return model_kinds() if args.model else tuple(args.kinds)
     return [config_class(args.kernel)]
 
 

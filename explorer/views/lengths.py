@@ -17,10 +17,10 @@ from explorer.views.widgets import button, cancel_button, column, html, row, too
 from explorer.wording import for_the_page
 from sim import InputError
 from sim.formats.cases import parse_cases
-from sim.formats.models import layer_like, parse_lengths
-from sim.lang.config import Config, spell_value
+from sim.formats.models import Model, model_of, parse_lengths
+from sim.lang.config import Config, brief_value
 from sim.offers.facts import EVIDENCE_NOTES
-from sim.search.lengths import Length, shared_remarks, tune_lengths, varied_constants
+from sim.search.lengths import Length, shared_remarks, tune_lengths, tuned_cells, varied_constants
 from sim.support.files import decode
 
 _MOST_LENGTHS = 24
@@ -37,7 +37,7 @@ class Lengths:
             "Lengths",
             self._parse,
             text="256, 512, 1024",
-            hint="A number is a prefill, with S0 = S1. 512x8192 is 512 rows on 8192 keys.",
+            hint="A number is a prefill, with S0 = S1. 512x8192 is 512 rows on 8192 keys, and 1x8192 a decoding step.",
             width=220,
         )
         self.picker = upload(store, "Or a CSV of lengths", self._receive)
@@ -51,14 +51,21 @@ class Lengths:
         self.layout = column(controls, self.tuned.status, self.table, self._plots)
 
     @property
+    def _model(self) -> Model:
+        return model_of(self._store.setup.config, self._store.model)
+
+    @property
     def _layer(self) -> Config:
-        return layer_like(self._store.setup.config)
+        return self._model.layer
 
     def _question(self) -> object:
         """Loading a row leaves it as it is."""
-        layer, chip = self._layer, self._store.setup.chip
-        problem = (name for name, spec in layer.constants().items() if spec.group == "Problem")
-        return type(layer), {name: getattr(layer, name) for name in problem if name not in self._varied}, chip
+
+        def problem(config: Config) -> object:
+            names = (name for name, spec in config.constants().items() if spec.group == "Problem")
+            return type(config), {name: getattr(config, name) for name in names if name not in self._varied}
+
+        return *map(problem, self._model), self._store.setup.chip
 
     def _parse(self, text: str) -> list[Config]:
         return _few(parse_lengths(text, self._layer))
@@ -79,9 +86,10 @@ class Lengths:
         self._ask(configs)
 
     def _ask(self, configs: Sequence[Config]) -> None:
-        base, chip = self._layer, self._store.setup.chip
-        self._varied = varied_constants([base, *configs])
-        self.tuned.ask(lambda progress: tune_lengths(configs, chip, progress))
+        model, chip = self._model, self._store.setup.chip
+        self._store.model = model
+        self._varied = list(dict.fromkeys(["s0", "s1", *varied_constants([model.layer, *configs])]))
+        self.tuned.ask(lambda progress: tune_lengths(configs, chip, progress, model))
 
     def _load(self, key: str) -> None:
         for each in (self.tuned.value or [])[int(key) : int(key) + 1]:
@@ -105,8 +113,9 @@ class Lengths:
             self._legend.object = legend({"the best": _BEST} | {each.rival.title: colour for each, colour in rivals})
 
     def _sample(self, each: Length, y: float, colour: str, said: str) -> Sample:
-        shape = {name: getattr(each.tuning.config, name) for name in self._varied}
-        label, rows, keys = f"{each.tuning.config.spell(shape)}: {said}", shape.pop("s0"), shape.pop("s1")
+        shape = {name: getattr(each.asked, name) for name in self._varied}
+        label, rows, keys = f"{each.asked.spell(shape)}: {said}", shape.pop("s0"), shape.pop("s1")
+        keys = max(shape.get("lengths") or [keys])
         return Sample(Point(keys, y, colour, label), ("prefill" if rows == keys else rows, *shape.values()))
 
 
@@ -117,13 +126,13 @@ def _few(configs: list[Config]) -> list[Config]:
 
 
 def _markup(rows: Sequence[Length]) -> str:
-    specs, titles = rows[0].tuning.config.constants(), rows[0].tuning.grid.titles
-    varied = varied_constants([each.tuning.config for each in rows])
+    specs, tuned = rows[0].asked.constants(), tuned_cells(rows)
+    varied = varied_constants([each.asked for each in rows])
     cells = (
         (
             number,
-            *(spell_value(getattr(each.tuning.config, name)) for name in varied),
-            *(each.best and spell_value(getattr(each.best.config, name)) for name in titles),
+            *(brief_value(getattr(each.asked, name)) for name in varied),
+            *tuned[number - 1].values(),
             microseconds(each.best.time_us) if each.best else None,
             each.best and f"{each.peak_share(each.best):.1%}",
             *(microseconds(other.time_us) for other in each.beside.values()),
@@ -131,7 +140,7 @@ def _markup(rows: Sequence[Length]) -> str:
         for number, each in enumerate(rows, 1)
     )
     rivals = (f"with {each.rival.title}" for each in rows[0].beside.values())
-    heads = ("row", *(specs[name].label for name in varied), *titles.values(), "time", "of peak", *rivals)
+    heads = ("row", *(specs[name].label for name in varied), *tuned[0], "time", "of peak", *rivals)
     evidence = (
         f"These times are {e}: {EVIDENCE_NOTES[e]}." for e in {each.best.evidence for each in rows if each.best}
     )

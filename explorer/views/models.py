@@ -6,7 +6,7 @@ from explorer.views.field import Field
 from explorer.views.upload import Files, upload
 from explorer.views.widgets import column
 from sim import InputError
-from sim.formats.models import layer_kind, parse_flags, parse_model
+from sim.formats.models import Model, layer_kind, model_of, parse_decoder, parse_flags, parse_model
 from sim.kernels.registry import forms_of
 
 
@@ -36,8 +36,11 @@ class ModelUpload:
 
     def _load(self, constants: str) -> None:
         store, (name, data) = self._store, self._file
-        base = store.setup.config if forms_of(store.setup.config).is_of_layers else layer_kind()()
-        case = parse_model(data, base, name, parse_flags(constants))
+        base = store.setup.config if forms_of(store.setup.config).reads_models else layer_kind()()
+        chosen, kinds = parse_flags(constants), model_of(base)
+        layer, decoder = parse_model(data, kinds.layer, name, chosen), parse_decoder(data, name, chosen, kinds.decoder)
+        case = layer if base is kinds.layer else decoder
+        store.model = Model(layer.config, decoder.config)
         self.picker.refusal = {"cause": ""}
         store.keep(of_model(case.config, case.notes), MODEL)
         store.load(case.config)

@@ -18,7 +18,9 @@ _STRETCHES = (64, 16, 4)  # enough to take every ring round, and to give each co
 def other_shapes(result: Result) -> Iterator[Config]:
     """Each differs in one constant of the problem."""
     config = result.config
-    for name in (name for name in sizes_of(type(config)) if name not in config.replaced()):
+    for name in sizes_of(type(config)):
+        if name in config.replaced() or config.constants()[name].is_list:
+            continue
         served = functools.cache(functools.partial(_served, result, name))
         yield from (config.replace({name: value}) for value in _lengths(result, getattr(config, name), served))
     for name, spec in config.constants().items():

@@ -124,7 +124,7 @@ def each_comparison(
         report(done, len(rows))
         used = chosen[row.chip]
         stand_in = [f"Measured on {row.chip}, predicted for {used.name}."] * (row.chip not in (None, used.name))
-        result = simulated(row.config, used, exact=exact)
+        result = simulated(row.config, row.started(used), exact=exact)
         yield Comparison(row, result, (*row.notes, *stand_in, *board_notes(row, used, Launch.of(result))))
     report(len(rows), len(rows))
 

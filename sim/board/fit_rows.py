@@ -35,6 +35,8 @@ def usable_runs(measurements: Measurements, selected: Chip, report: Progress) ->
             return "marked NOK" if row.failed else "without a time"
         if row.times_one_of_several(chip.cube_cores):
             return "timed by the block, where a core ran several"
+        if row.started(chip).values() != chip.values():
+            return f"whose L2 was {row.l2}, which takes --{row.l2}"
         verdict = verdict_of(row.config)
         return None if verdict == OK else f"with the verdict {verdict}"
 

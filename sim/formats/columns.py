@@ -8,7 +8,7 @@ from collections.abc import Collection
 from sim.formats.saved import check_version
 from sim.formats.table import Header, Row, column_key, disagreement
 from sim.kernels.loading import is_kernel_file
-from sim.kernels.registry import CONFIGS, config_class, forms_of
+from sim.kernels.registry import CONFIGS, config_class, forms_of, lasting
 from sim.lang.config import SOURCE, Config, Value
 from sim.support.errors import InputError
 from sim.support.numerals import whole_number
@@ -53,7 +53,7 @@ def base_for(row: Row, base: Config) -> tuple[Config, list[str]]:
         return base, []
     if not base.is_builtin:
         if kernel in CONFIGS:
-            suits = CONFIGS[kernel].constants().keys() <= base.constants().keys()
+            suits = lasting(CONFIGS[kernel], CONFIGS[kernel].constants()) <= base.constants().keys()
         else:
             suits = bool(constant_columns(row.header, base))
         if suits:

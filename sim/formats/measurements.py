@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from sim.chips import preset
+from sim.chips import Chip, preset
 from sim.formats import profiles
 from sim.formats.columns import (
     base_for,
@@ -17,7 +17,7 @@ from sim.formats.columns import (
     read_name,
     sources_then,
 )
-from sim.formats.subjects import OUR_DEFAULTS, Asked, base_by_columns, launches, subject_of
+from sim.formats.subjects import OUR_DEFAULTS, Asked, base_by_columns, is_named_for, launches, subject_of
 from sim.formats.table import Header, Row, read_table
 from sim.kernels.registry import CONFIGS, forms_of, forms_to_read
 from sim.lang.config import Config, Value, sizes_of
@@ -36,6 +36,7 @@ _TIME_TITLES = ("time_us", "kernel_us")
 _EXPECTED = (
     "a CSV with time_us or kernel_us, op_summary*.csv, kernel_details.csv, OpBasicInfo.csv or PipeUtilization.csv"
 )
+_L2_STATES = {"cold": "cold", "flushed": "cold", "warm": "warm", "repeated": "warm"}
 _FAILED = "its output was wrong, so its time may mislead."
 _NO_TIME = "No time was recorded."
 _NO_PIPES = "The file has no pipe metrics, so only total times can be compared."
@@ -61,6 +62,11 @@ class Measurement:
     board: profiles.Board = field(default_factory=profiles.Board)
     unread_problem: str = field(default="", compare=False)  # the op and its shapes, if no size came from the file
     per_block: bool = False  # every time is of one block, also if a core ran several
+    l2: str = ""  # at the launch: "cold", "warm", or "" if the file does not say
+
+    def started(self, chip: Chip) -> Chip:
+        """With L2 as this run found it."""
+        return started(chip, self.l2)
 
     def times_one_of_several(self, cores: int) -> bool:
         """Whether its times are of one block, where some core ran more."""
@@ -77,6 +83,15 @@ class Measurements:
     rows: tuple[Measurement, ...]
     kind: str
     notes: tuple[str, ...] = ()
+
+
+def started(chip: Chip, l2: str) -> Chip:
+    return chip.edited({"starts_cold": l2 == "cold", "starts_warm": l2 == "warm"}, "the l2 column") if l2 else chip
+
+
+def l2_state(text: str) -> str:
+    """From a cell such as `flushed` or `repeated launch`."""
+    return _L2_STATES.get(text.lower().partition(" ")[0], "")
 
 
 def parse_measurements(
@@ -184,6 +199,10 @@ def _from_run(row: Row, asked: Asked, report: RunReport | None) -> Measurement:
         if report and (failed := row.text(report.result_title).upper() == report.failure):
             notes.append(f"The run's {report.result_title} is {report.failure}: {_FAILED}")
         notes += [_NO_TIME] * (time is None)
+        forms = Forms.kind_for(base)
+        is_yardstick = (
+            forms.reads_models and forms.operator_types and forms.operator_types.fullmatch(row.text("kernel"))
+        )
         return Measurement(
             base.replace(stated),
             read_name(row),
@@ -193,7 +212,9 @@ def _from_run(row: Row, asked: Asked, report: RunReport | None) -> Measurement:
             pipes=pipes,
             notes=tuple(notes),
             failed=failed,
+            other_kernel=row.text("kernel") if is_yardstick else "",
             board=profiles.board_of([row]),
+            l2=l2_state(row.text("l2")),
         )
 
 
@@ -203,7 +224,7 @@ def _from_launch(row: Row, asked: Asked) -> Measurement:
         with row.located():
             row.check_width(row.header.titles)
     except InputError:
-        if not asked.op:
+        if not asked.op and is_named_for(row, asked.base):
             raise
         raise Unmodelled("with too few or too many cells") from None
     name = profiles.name_of(row)
@@ -291,7 +312,7 @@ def _unread_sizes(
 ) -> list[str]:
     """For a table in which no column is a constant: notes on the numbers that change from row to row."""
     header = rows[0].header
-    known = ("name", "case", "chip", "kernel", *profiles.TITLES, *profiles.BOARD, *_time_titles(report))
+    known = ("name", "case", "chip", "kernel", "l2", *profiles.TITLES, *profiles.BOARD, *_time_titles(report))
     if any(constant_columns(header, config) for config in {type(row.config): row.config for row in read}.values()):
         return []
     others = (title for at, title in enumerate(header.titles) if at not in header.columns(*known))
@@ -306,7 +327,7 @@ def _unread_sizes(
 
 
 def _assumed(base: Config, stated: Collection[str]) -> list[str]:
-    lacking = {name: value for name, value in base.as_dict().items() if name not in stated}
+    lacking = {name: value for name, value in base.as_dict().items() if name not in stated and value != ()}
     return [f"Not in the file, so assumed: {base.spell(lacking)}."] if lacking else []
 
 

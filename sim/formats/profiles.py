@@ -132,7 +132,7 @@ def list_kernels(rows: Sequence[Row]) -> str:
 def operator_of(row: Row) -> Operator | None:
     """None if the profile has no shapes for it."""
     inputs, outputs = (_arguments(row, side) for side in ("Input", "Output"))
-    return Operator(inputs, outputs) if any(each.shape for each in inputs) else None
+    return Operator(type_of(row), inputs, outputs) if any(each.shape for each in inputs) else None
 
 
 def _arguments(row: Row, side: str) -> list[Argument]:

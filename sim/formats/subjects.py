@@ -1,13 +1,13 @@
 """Which kernel and which problem a measurement is of. One that is of another must never meet a prediction."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from sim.formats import profiles
-from sim.formats.columns import constant_columns
+from sim.formats.columns import constant_columns, read_constants
 from sim.formats.table import Row
-from sim.kernels.registry import CONFIGS, FORMS, forms_of
+from sim.kernels.registry import CONFIGS, FORMS, forms_of, lasting, taker_of
 from sim.lang.config import Config, Value, sizes_of
 from sim.offers.forms import Forms
 from sim.offers.operators import Unmodelled
@@ -43,15 +43,43 @@ class Asked(NamedTuple):
 
     def base_of(self, kind: type[Config], because: str) -> tuple[Config, list[str]]:
         """The configuration that supplies what a row of that kernel lacks, and a note if it is not the selected one."""
-        base, known = self.base, kind.constants().keys()
-        if isinstance(base, kind) or (not base.is_builtin and set(sizes_of(kind)) <= base.constants().keys()):
+        base, known = self.base, kind.constants()
+        if isinstance(base, kind) or (not base.is_builtin and _has_sizes_of(base, kind)):
             return base, []
         if KERNEL in self.flagged or not base.is_builtin:
             raise InputError(f"{because}, which is a problem of {kind.kernel}, not of {base.kernel}")
-        for name in (name for name in self.flagged if name not in known):
+        # One profile has rows for several kernels, so a flag may be for the others.
+        kin = {name for each in _kin(kind) for name in each.constants()}
+        for name in (name for name in self.flagged if name not in kin):
             raise InputError(f"{because}, which is a problem of {kind.kernel}, and that has no constant {name}")
         carried = {name: value for name, value in self.given.items() if name in known}
+        if type(base) in _kin(kind):  # each has a tiling of its own
+            carried = {n: v for n, v in carried.items() if n in self.flagged or known[n].group == "Problem"}
         return kind().replace(carried), [f"The kernel is taken to be {kind.kernel}, as {because}."]
+
+
+def _has_sizes_of(config: Config, kind: type[Config]) -> bool:
+    return lasting(kind, sizes_of(kind)) <= config.constants().keys()
+
+
+def _kin(kind: type[Config]) -> list[type[Config]]:
+    """Itself, and the kernels that serve the same operators."""
+    types = Forms.kind_for(kind).operator_types
+    return [
+        each for each in CONFIGS.values() if each is kind or (types and Forms.kind_for(each).operator_types is types)
+    ]
+
+
+def _server(kind: type[Config], problem: Mapping[str, object], asked: Asked) -> type[Config]:
+    """Of the kernels for one operator, that for this problem. Raises Unmodelled if the user's choice cannot take it."""
+    first, *others = kin = _kin(kind)
+    best = (taker_of({**asked.given, **problem}) if others else None) or first
+    if KERNEL not in asked.flagged and asked.base.is_builtin:
+        return best
+    chosen = next((each for each in reversed(kin) if _has_sizes_of(asked.base, each)), best)
+    if chosen not in (first, best):
+        raise Unmodelled(f"that {first.kernel} serves, and {asked.base.kernel} does not")
+    return chosen
 
 
 def base_by_columns(row: Row, asked: Asked) -> tuple[Config, list[str]]:
@@ -69,6 +97,8 @@ def base_by_columns(row: Row, asked: Asked) -> tuple[Config, list[str]]:
         telling = any(not own or text != str(kind.constants()[name].default) for name, text in further.items())
         if telling and theirs.keys() >= own.keys() and len(theirs) > len(most):
             best, most = kind, theirs
+    if best.is_builtin and _kin(best)[1:] and best is _kin(best)[0]:
+        best = _server(best, read_constants(row, OUR_DEFAULTS[best]), asked)
     return asked.base_of(best, f"the file gives {', '.join(most)}")
 
 
@@ -84,7 +114,7 @@ def launches(rows: Sequence[Row], asked: Asked) -> list[Row]:
         named = [(row, (profiles.type_of(row).casefold(), profiles.name_of(row).casefold())) for row in rows]
         found = [row for row, names in named if op in names] or [row for row, names in named if op in "\n".join(names)]
     else:
-        found = [row for row in rows if _is_named_for(row, asked.base)]
+        found = [row for row in rows if is_named_for(row, asked.base)] or _yardsticks(rows, asked)
     if found:
         return found
     sought = f"the op {asked.op[:60]!r}" if op else f"this kernel ({_function(asked.base)})"
@@ -95,11 +125,19 @@ def launches(rows: Sequence[Row], asked: Asked) -> list[Row]:
     )
 
 
+def _yardsticks(rows: Sequence[Row], asked: Asked) -> list[Row]:
+    """The rows of the vendor's operators that do the kernel's work. If none was chosen, those of any layer."""
+    is_default = KERNEL not in asked.flagged and type(asked.base) is next(iter(CONFIGS.values()))
+    forms = next(each for each in FORMS if each.is_of_layers) if is_default else forms_of(asked.base)
+    types = forms.operator_types
+    return [row for row in rows if types and types.fullmatch(profiles.type_of(row))]
+
+
 def _function(config: Config) -> str:
     return forms_of(config).function_of(config)
 
 
-def _is_named_for(row: Row, config: Config) -> bool:
+def is_named_for(row: Row, config: Config) -> bool:
     """A plain word must stand alone, or in a mangled name: `layer` is not LayerNorm."""
     function, names = _function(config).casefold(), f"{profiles.name_of(row)} {profiles.type_of(row)}".casefold()
     if forms_of(config).device_function or Forms.kind_for(config)().models_operators:
@@ -119,21 +157,28 @@ class Subject(NamedTuple):
 
 def subject_of(row: Row, asked: Asked) -> Subject:
     """Raises Unmodelled for a row to skip, and InputError if the user has asked for an unrelated kernel."""
-    op_type, reader = profiles.type_of(row), _reader(row, asked)
+    op_type, reader, problem = profiles.type_of(row), _reader(row, asked), None
+    if reader and (operator := profiles.operator_of(row)):
+        problem = Forms.kind_for(reader)().problem_of(operator, asked.given)
+        reader = _server(reader, problem.constants, asked)
+    elif reader and type(asked.base) in _kin(reader):
+        reader = type(asked.base)
     base, notes = asked.base_of(reader, f"the rows are of {op_type}") if reader else (asked.base, [])
     for kind, default in OUR_DEFAULTS.items():
-        is_its = forms_of(default).device_function and _is_named_for(row, default)
+        is_its = forms_of(default).device_function and is_named_for(row, default)
         if is_its and base.is_builtin and base.constants().keys().isdisjoint(sizes_of(kind)):
             base, notes = asked.base_of(kind, f"the rows are of {_function(default)}")
     own = Forms.kind_for(base)()
-    is_own = own.models_operators if reader else _is_named_for(row, base)
+    is_own = own.models_operators if reader else is_named_for(row, base)
     if "cube" in own.cores_at_work(base) and "VECTOR" in row.text(*profiles.CORE_TYPE).upper():
         raise Unmodelled("that ran on vector cores alone")
     stated, name_notes = forms_of(base).op_name_constants(profiles.name_of(row))
-    if (reader or own.models_operators) and (operator := profiles.operator_of(row)):
-        if not (reader or asked.op):
+    if not reader and own.models_operators and (operator := profiles.operator_of(row)):
+        if not asked.op:
             raise Unmodelled(f"of {op_type}, which must be asked for as an op")
-        stated, name_notes = (forms_of(reader()) if reader else own).problem_of(operator, asked.given)
+        problem = own.problem_of(operator, asked.given)
+    if problem:
+        stated, name_notes = problem
         stated, is_own = {n: v for n, v in stated.items() if n in base.constants()}, is_own and bool(reader)
     return Subject(base, stated, [*notes, *name_notes], "" if is_own else op_type)
 
@@ -142,6 +187,6 @@ def _reader(row: Row, asked: Asked) -> type[Config] | None:
     """The kernel of ours that computes what this operator does. A user's may restate it in constants of its own."""
     for kind, forms in zip(CONFIGS.values(), FORMS, strict=True):
         if forms.operator_types and forms.operator_types.fullmatch(profiles.type_of(row)):
-            own_terms = not asked.base.is_builtin and not set(sizes_of(kind)) <= asked.base.constants().keys()
+            own_terms = not asked.base.is_builtin and not _has_sizes_of(asked.base, kind)
             return None if own_terms and asked.given else kind
     return None

@@ -193,7 +193,7 @@ class Config:
 
 def sizes_of(kind: type[Config]) -> tuple[str, ...]:
     """The numbers that state the problem. A user's file need not sort its constants into groups."""
-    specs = {name: spec for name, spec in kind.constants().items() if type(spec.default) is int}
+    specs = {name: spec for name, spec in kind.constants().items() if type(spec.default) in (int, tuple)}
     return tuple(name for name, spec in specs.items() if spec.group == "Problem") or tuple(specs)
 
 

@@ -89,7 +89,8 @@ class Forms(Offered):
     report: RunReport | None = None
     tensor_files: Mapping[str, tuple[str, ...]] = {}  # by tensor, where they are not NAME.bin and NAME.npy
     unread_files: Mapping[str, tuple[str, str]] = {}  # by file: the tensor that it seems to hold, and why it does not
-    is_of_layers = False  # whether it reads models, and has rivals
+    reads_models = False
+    is_of_layers = False  # whether it has a model's table of lengths, and rivals
     tiling_struct: TilingStruct | None = None
     block_word = "block"  # what a listing's first line calls one
     listed_constants: Sequence[str] | None = None  # that this line always gives; by default all but the variants
@@ -100,6 +101,10 @@ class Forms(Offered):
     def problem_of(self, operator: Operator, given: Changes) -> Problem:
         """From a profile's shapes and the constants that the user gave. Raises Unmodelled."""
         return Problem({}, [])
+
+    def takes_over(self, problem: Mapping[str, Any]) -> bool:
+        """Whether this problem of a layer is better served by this kernel."""
+        return False
 
     def cores_at_work(self, config: Any) -> set[str]:
         """Of "cube" and "vector"."""

@@ -13,6 +13,7 @@ class Argument(NamedTuple):
 
 
 class Operator(NamedTuple):
+    type: str
     inputs: Sequence[Argument]
     outputs: Sequence[Argument]
 

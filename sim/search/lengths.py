@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from sim.analysis.roofline import roofline
 from sim.answers.run import ChipLike, record
 from sim.chips import Chip, load_chip
+from sim.formats.models import Model
 from sim.kernels.registry import CONFIGS, forms_of
-from sim.lang.config import Config
+from sim.lang.config import Config, spell_value
 from sim.lang.declaring import declaration
 from sim.offers.forms import Rival
 from sim.search.ranking import Candidate, Tuning
@@ -57,6 +58,11 @@ class Length:
 
     tuning: Tuning
     beside: Mapping[str, Beside]
+    asked: Config  # the layer, also where another kernel serves it
+
+    @property
+    def is_decoded(self) -> bool:
+        return self.tuning.config.kernel != self.asked.kernel
 
     @property
     def best(self) -> Candidate | None:
@@ -75,6 +81,11 @@ class Length:
         else:
             lines = ["The best is a what-if: no public source builds it."] * self.best.needs_edit
             lines += [w.message for w in self.best.warnings if not (w.explains or w.rule.startswith("what-if"))]
+        if self.is_decoded:
+            config = self.tuning.config
+            problem = (name for name, spec in config.constants().items() if spec.group == "Problem")
+            own = {n: value for n in problem if (value := getattr(config, n)) and value != getattr(self.asked, n, None)}
+            return [f"A decoding step, so it runs on {config.kernel}, with {config.spell(own)}.", *lines]
         return [*lines, *(each.remark for each in self.beside.values() if each.remark)]
 
     def to_dict(self, candidate: Candidate) -> dict[str, Any]:
@@ -89,7 +100,20 @@ class Length:
 def varied_constants(configs: Sequence[Config]) -> list[str]:
     """Those of the problem that tell a table's rows apart."""
     problem = (name for name, spec in configs[0].constants().items() if spec.group == "Problem")
-    return [name for name in problem if name in ("s0", "s1") or len({getattr(each, name) for each in configs}) > 1]
+    shown = {"s0", "s1"} - {name for each in configs for name in each.replaced()}
+    return [name for name in problem if name in shown or len({getattr(each, name) for each in configs}) > 1]
+
+
+def tuned_cells(rows: Sequence[Length]) -> list[dict[str, str | None]]:
+    """The best constants of each row, by their columns' titles. A kernel leaves another's columns empty."""
+    titles = dict.fromkeys(title for row in rows for title in row.tuning.grid.titles.values())
+    cells: list[dict[str, str | None]] = []
+    for row in rows:
+        best, own = row.best, row.tuning.grid.titles
+        kernel = {"kernel": row.tuning.config.kernel} if any(each.is_decoded for each in rows) else {}
+        found = {title: spell_value(getattr(best.config, name)) for name, title in own.items()} if best else {}
+        cells.append({**kernel, **titles, **found})
+    return cells
 
 
 def shared_remarks(rows: Sequence[Length]) -> list[str]:
@@ -101,19 +125,28 @@ def shared_remarks(rows: Sequence[Length]) -> list[str]:
     return [f"Row{'s' * (len(each) > 1)} {', '.join(each)}. {remark}" for remark, each in numbers.items()]
 
 
-def tune_lengths(configs: Sequence[Config], chip: ChipLike, progress: Progress | None = None) -> list[Length]:
+def tune_lengths(
+    configs: Sequence[Config], chip: ChipLike, progress: Progress | None = None, model: Model | None = None
+) -> list[Length]:
+    """With a model, its decoding rows go to its decoder."""
     chip, report, rows = load_chip(chip), progress or unreported, list[Length]()
 
     def within(done: int, total: int) -> None:
         report(len(rows) * _STEPS + _STEPS * done // total, len(configs) * _STEPS)
 
     for config in configs:
-        rows.append(tune_length(config, chip, progress=within))
+        rows.append(tune_length(config, chip, progress=within, model=model))
     return rows
 
 
 def tune_length(
-    config: Config, chip: ChipLike, *, top: int = 1, progress: Progress | None = None, exact: bool = False
+    config: Config,
+    chip: ChipLike,
+    *,
+    top: int = 1,
+    progress: Progress | None = None,
+    exact: bool = False,
+    model: Model | None = None,
 ) -> Length:
     chip, report, reached = load_chip(chip), progress or unreported, 0
     rivals = list(forms_of(config).rivals(config, chip))
@@ -126,10 +159,10 @@ def tune_length(
 
         return within
 
-    tuning = tune(config, chip, top=top, progress=of_search(0), exact=exact)
+    tuning = tune(model.serving(config) if model else config, chip, top=top, progress=of_search(0), exact=exact)
     beside = {rival.key: _beside(rival, tuning, chip, of_search(at), exact) for at, rival in enumerate(rivals, 1)}
     report(1, 1)
-    return Length(tuning, beside)
+    return Length(tuning, beside, config)
 
 
 def _beside(rival: Rival, ours: Tuning, chip: Chip, progress: Progress, exact: bool) -> Beside:

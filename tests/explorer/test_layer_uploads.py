@@ -3,7 +3,7 @@ import json
 import pytest
 
 from sim import Attention, InputError, Layer, Matmul
-from sim.formats.models import layer_like, parse_lengths
+from sim.formats.models import model_of, parse_lengths
 from tests.explorer.page import Page
 from tests.layer.test_models import BARE, PLAIN
 
@@ -23,10 +23,10 @@ def test_commas_that_cannot_group_thousands_part_lengths():
 
 
 def test_any_kernel_stands_for_a_layer_with_its_problem():
-    assert layer_like(Attention(head_size=64, causal_mask=True, tile_s1=128)) == Layer(
+    assert model_of(Attention(head_size=64, causal_mask=True, tile_s1=128)).layer == Layer(
         s0=Attention().s0, s1=Attention().s1, head_size=64, causal_mask=True
     )
-    assert layer_like(Matmul()) == Layer()
+    assert model_of(Matmul()).layer == Layer()
 
 
 def test_lengths_under_an_unknown_title_are_refused():

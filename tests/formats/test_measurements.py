@@ -145,7 +145,7 @@ def test_damage_gives_rows_or_one_line(text, at, length, inserted):
 )
 def test_real_profiles_of_other_kernels(shared, name, message):
     with pytest.raises(InputError, match=message):
-        read((shared / "samples" / name).read_text())
+        parse_measurements((shared / "samples" / name).read_text(), Attention(), "f", flagged=["kernel"])
 
 
 def test_published_timings(shared):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sim import InputError, Layer
+from sim import Decode, InputError, Layer
 from sim.formats.models import parse_flags, parse_model
 
 LLAMA = Path(__file__).parent / "models" / "llama.json"
@@ -69,7 +69,10 @@ def test_families(facts, expected):
 @pytest.mark.parametrize(
     ("more", "word"),
     [
-        ({"sliding_window": 4096}, "sliding_window = 4096"),
+        ({"sliding_window": 4096}, None),
+        ({"sliding_window": [256, 512]}, "sliding_window = [256, 512]"),
+        ({"sliding_window": 128, "layer_types": ["sliding_attention", "full_attention"]}, "1 of its 2 layers"),
+        ({"sliding_window": 128, "model_type": "gemma2"}, "only some of its layers"),
         ({"sliding_window": 4096, "use_sliding_window": False}, None),
         ({"sliding_window": 4096, "layer_types": ["full_attention"]}, None),
         ({"sliding_window": None, "alibi": False, "attn_logit_softcapping": None}, None),
@@ -81,7 +84,7 @@ def test_families(facts, expected):
         ({"quantization_config": {"quant_method": "fp8"}}, "fp8"),
         ({"use_bidirectional_attention": "vision"}, "tokens of an image"),
         ({"head_dim": 32}, "head size of 32"),
-        (LATENT, "absorbed form"),
+        (LATENT, "keys and values for every head"),
     ],
 )
 def test_what_is_missing_or_not_modelled_is_named(more, word):
@@ -218,6 +221,37 @@ def test_the_flag_implies_the_kernel_and_other_flags_win(command, refusal, tmp_p
     assert "sliding window" in record["notes"][0]
     assert "attention lacks them" in refusal("check --model config.json --kernel attention")
     assert "cannot read" in refusal("check --model meta-llama/none")
+
+
+QWEN = {"sliding_window": 512, "max_window_layers": 20, "num_hidden_layers": 28}
+
+
+@pytest.mark.parametrize(
+    ("more", "window"),
+    [
+        ({"sliding_window": 512}, 512),
+        ({"sliding_window": 512, "layer_types": ["full_attention", "sliding_attention"]}, 512),
+        ({"sliding_window": 512, "is_causal": False}, 0),
+        ({"sliding_window": 10**9}, 0),
+        (QWEN, 0),
+        (QWEN | {"use_sliding_window": True}, 512),
+        (QWEN | {"use_sliding_window": True, "max_window_layers": 28}, 0),
+        ({}, 0),
+    ],
+)
+@pytest.mark.parametrize("base", [Layer(window=64), Decode(window=64)])
+def test_a_model_brings_its_window(more, window, base):
+    assert parse_model(json.dumps(PLAIN | more).encode(), base, "f").config.window == window
+
+
+def test_a_models_table_sends_decoding_rows_to_decode_in_the_absorbed_form(command, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(PLAIN | LATENT | {"kv_lora_rank": 512}))
+    (tmp_path / "lengths.csv").write_text("batch,s0,s1\n1,16,16\n2,1,256\n")
+    prefill, *_, step = command("tune --model config.json --cases lengths.csv --json").records
+    names = ("batch", "heads", "head_size", "v_head_size", "s0", "s1")
+    assert (prefill["kernel"], *map(prefill["config"].get, names)) == ("layer", 1, 16, 192, 128, 16, 16)
+    assert (step["kernel"], *map(step["config"].get, names)) == ("decode", 2, 16, 576, 512, 1, 256)
+    assert (step["config"]["latent"], step["config"]["kv_heads"], step["verdict"]) == (True, 1, "ok")
 
 
 def test_a_copy_of_the_layer_takes_a_model_and_lengths(command, tmp_path):

@@ -44,7 +44,8 @@ def register(commands: Commands) -> None:
 def _chip_and_measurements(args: argparse.Namespace) -> tuple[Chip, Measurements]:
     flagged = flagged_case(args)
     base = flagged.config
-    chip, named = flagged_chip(args, base), [*given_constants(args), *[KERNEL] * bool(args.kernel or args.model)]
+    chip, named = flagged_chip(args, base), [*given_constants(args), *[KERNEL] * bool(args.kernel)]
+    named += ["head_size"] * bool(args.model)  # it holds on every device, among which the heads may be divided
     measurements = parse_measurements(read_text(args.file), base, args.file, op=args.op, flagged=named)
     measurements = dataclasses.replace(measurements, notes=(*flagged.notes, *measurements.notes))
     for note in measurements.notes:

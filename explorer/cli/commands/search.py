@@ -3,10 +3,20 @@
 import argparse
 import math
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from explorer.cli.commands.lengths import print_lengths
-from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, flagged_config, jobs
+from explorer.cli.options import (
+    Commands,
+    Job,
+    add_cases,
+    add_command,
+    add_constants,
+    flagged_config,
+    given_constants,
+    jobs,
+)
 from explorer.cli.output import (
     named,
     print_heading,
@@ -18,7 +28,8 @@ from explorer.cli.output import (
     progress_bar,
 )
 from sim import Check, InputError, simulate
-from sim.kernels.registry import forms_of
+from sim.formats.models import Model, parse_decoder
+from sim.kernels.registry import forms_of, taker_of
 from sim.lang.config import spell_value
 from sim.offers.search import Search
 
@@ -64,11 +75,12 @@ def _tune(args: argparse.Namespace) -> int:
         Search.of(job.config, job.chip).grid().check()
     kinds = {type(job.config) for job in asked}
     is_table = bool(args.cases or args.case[1:]) and len(kinds) == 1 and forms_of(asked[0].config).is_of_layers
+    model = _model(args, asked) if is_table else None
     top, rows = args.top or (1 if is_table else 10), []
     try:
         for number, job in enumerate(asked, 1):
             with progress_bar(f"tuning {number} of {len(asked)}" if asked[1:] else "tuning") as progress:
-                row = tune_length(job.config, job.chip, top=top, progress=progress, exact=args.exact)
+                row = tune_length(job.config, job.chip, top=top, progress=progress, exact=args.exact, model=model)
             rows.append(row)
             if args.json:
                 _print_tuning_json(job, row, launches, args.exact)
@@ -78,6 +90,14 @@ def _tune(args: argparse.Namespace) -> int:
         if rows and is_table and not args.json:
             print_lengths(asked, rows)
     return int(not all(row.best for row in rows))
+
+
+def _model(args: argparse.Namespace, asked: Sequence[Job]) -> Model | None:
+    """If a model's table has decoding rows, and the user has not chosen the kernel for them."""
+    if args.kernel or not args.model or not any(taker_of(job.config.as_dict()) for job in asked):
+        return None
+    path, read = args.model
+    return Model(flagged_config(args), parse_decoder(read(), path, given_constants(args)).config)
 
 
 def _print_tuning_json(job: Job, row: "Length", launches: int, exact: bool) -> None:
@@ -115,7 +135,7 @@ def _print_tuning(job: Job, row: "Length", launches: int) -> None:
             "": ", ".join([*remarks, *(f"warning: {warning.rule}" for warning in candidate.warnings)]),
         }
 
-    print_heading(job)
+    print_heading(job._replace(config=tuning.config))
     if tuning.best:
         titles = tuning.grid.titles
         rows = (

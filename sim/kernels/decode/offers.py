@@ -5,6 +5,7 @@ from typing import Any
 
 from sim.checker.findings import OK, Finding
 from sim.kernels.decode.decode import Decode
+from sim.kernels.decode.forms import DecodeForms
 from sim.lang.config import Changes
 from sim.offers.facts import Facts
 from sim.offers.numerics import Numerics
@@ -53,4 +54,4 @@ class DecodeNumerics(Numerics[Decode]):
         return {"dtype": "fp16"} if self.cfg.dtype != "fp16" else None
 
 
-CONSTANTS, OFFERS = Decode, (DecodeRules, DecodeSearch, DecodeFacts, DecodeNumerics)
+CONSTANTS, OFFERS = Decode, (DecodeRules, DecodeSearch, DecodeFacts, DecodeNumerics, DecodeForms)

@@ -4,43 +4,29 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from sim.chips import Chip
-from sim.kernels.layer import profiled
 from sim.kernels.layer.fork import FORKS_CONSTANTS
-from sim.kernels.layer.layer import Layer
-from sim.kernels.layer.model_file import read_model
-from sim.lang.config import Changes, Config, Value
-from sim.offers.forms import Forms, Rival
-from sim.offers.operators import Operator, Problem
+from sim.kernels.layer.heads import Layer
+from sim.lang.config import Config, Value
+from sim.offers.forms import Rival
+from sim.offers.layers.forms import LENGTH, HeadsForms
+from sim.offers.layers.model_file import read_model
 
 _PROBLEM = {name for name, spec in Layer.constants().items() if spec.group == "Problem"}
-_LENGTH = ("length", "seq_len", "seq_length", "sequence_length")  # of a prefill, so both S0 and S1
 
 
-class LayerForms(Forms):
-    aliases = {  # noqa: RUF012
-        "s0": (*_LENGTH, "q_len"),
-        "s1": (*_LENGTH, "kv_len"),
-        "batch": ("batch_size",),
-        "heads": ("num_heads", "num_attention_heads"),
-        "kv_heads": ("num_kv_heads", "num_key_value_heads"),
-        "head_size": ("head_dim",),
-        "qk_preload": ("preload",),
-        "causal_mask": ("causal",),
-    }
-    is_of_layers, later_constants = True, ("lengths", "window")
-    block_word, listed_constants, operator_types = "group", FORKS_CONSTANTS, profiled.TYPES
-
-    def problem_of(self, operator: Operator, given: Changes) -> Problem:
-        return profiled.problem_of(operator, given)
+class LayerForms(HeadsForms):
+    # A length is that of a prefill, so both S0 and S1.
+    aliases = {**HeadsForms.aliases, "s0": (*LENGTH, "q_len"), "causal_mask": ("causal",)}  # noqa: RUF012
+    is_of_layers, later_constants, listed_constants = True, ("lengths", "window"), FORKS_CONSTANTS
 
     def suits(self, config: Config) -> bool:
-        return config.constants().keys() >= _PROBLEM
+        return config.constants().keys() >= _PROBLEM - {*self.later_constants}
 
     def read_model(self, data: bytes, origin: str, chosen: Collection[str]) -> tuple[dict[str, Value], list[str]]:
         return read_model(data, origin, chosen)
 
     def rivals(self, config: Config, chip: Chip) -> Iterator[Rival]:
-        shape = Layer().replace({name: getattr(config, name) for name in _PROBLEM})
+        shape = Layer().replace({name: getattr(config, name) for name in _PROBLEM & config.constants().keys()})
         yield _rival(
             Rival("fork", "the fork", Layer.kernel, edits=False),
             shape,
@@ -64,7 +50,12 @@ class LayerForms(Forms):
 
 
 def _rival(rival: Rival, shape: Layer, taken: Collection[str], obstacles: dict[str, Any]) -> Rival:
-    obstacles = obstacles | {"aligns its mask top-left": shape.causal_mask and shape.diagonal}
+    obstacles = obstacles | {
+        "aligns its mask top-left": shape.causal_mask and shape.diagonal,
+        "has no window": 0 < shape.window < shape.s1,
+    }
+    if shape.lengths:
+        obstacles = {"takes one length for the whole batch": True}
     if found := [obstacle for obstacle, applies in obstacles.items() if applies]:
         return rival._replace(note=f"it {', and '.join(found)}")
     note = "in fp16, its only type" * (shape.dtype != "fp16")

@@ -1,20 +1,35 @@
-"""The problem of the vendor's FlashAttentionScore. A profile names neither its layout nor its heads."""
+"""The problem of one of the vendor's attention operators. A profile names neither its layout nor its heads."""
 
 import math
 import re
 from collections.abc import Iterator, Mapping
 
 from sim.lang.config import Value
+from sim.offers.layers import profiled_serving
+from sim.offers.layers.profiled_serving import Places
 from sim.offers.operators import Argument, Operator, Problem, Unmodelled, half_type
 
-TYPES = re.compile("FlashAttentionScore", re.IGNORECASE)
+_SERVING = {
+    "fusedinferattentionscore": Places(mask=4, row_counts=5, key_counts=6, table=14, prefix=21, rotary=24),
+    "increflashattention": Places(mask=4, row_counts=None, key_counts=5, table=13),
+}
+TYPES = re.compile("|".join(["FlashAttentionScore", *_SERVING]), re.IGNORECASE)
 
 _LAYOUTS = ("BSH", "SBH", "BNSD", "BSND")  # batch, rows, heads, a head's columns, and H = N × D
 _POSITION_BIAS, _DROPOUT, _MASK = 3, 4, 6  # among the inputs
+_PACKED = Places(_MASK, row_counts=8, key_counts=9)
 _ROW_STATE = 8  # the first output holds each row's maximum so many times
 
 
 def problem_of(operator: Operator, given: Mapping[str, Value]) -> Problem:
+    if places := _SERVING.get(operator.type.lower()):
+        return profiled_serving.problem_of(operator, places, given)
+    if any(each.shape for each in operator.inputs[_PACKED.row_counts : _PACKED.key_counts]):
+        return profiled_serving.problem_of(operator, _PACKED, given)
+    return _of_training(operator, given)
+
+
+def _of_training(operator: Operator, given: Mapping[str, Value]) -> Problem:
     """The one reading that all the shapes allow. Of several, the user's constants or else the mask pick one."""
     inputs = [*operator.inputs, *[Argument()] * (_MASK + 1)]
     dtype, mask = half_type(inputs[:3]), inputs[_MASK].shape
@@ -27,7 +42,7 @@ def problem_of(operator: Operator, given: Mapping[str, Value]) -> Problem:
     readings = [each for each in readings if (each["s0"], each["s1"]) == mask[-2:]] or readings
     if unsettled := [name for name in readings[0] if len({each[name] for each in readings}) > 1]:
         raise Unmodelled(f"whose layout is ambiguous, unless {unsettled[0]} is given")
-    constants: dict[str, Value] = {**readings[0], **({"dtype": dtype} if dtype else {})}
+    constants: dict[str, Value] = {**readings[0], "lengths": (), **({"dtype": dtype} if dtype else {})}
     if constants["v_head_size"] == constants["head_size"]:
         constants["v_head_size"] = 0
     differences = {

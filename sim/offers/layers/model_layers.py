@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from sim.kernels.layer.model_mask import Facts, family_of
+from sim.offers.layers.model_mask import Facts, family_of
 
 # What a second kind of layer has in place of the usual key.
 _OF_FULL_LAYERS = {"global_head_dim": "head_dim", "num_global_key_value_heads": "num_key_value_heads"}

@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from sim.kernels.layer.layer import Layer
-from sim.kernels.layer.model_layers import layer_kinds
-from sim.kernels.layer.model_mask import Facts, family_of, mask_of
 from sim.lang.config import Value
+from sim.offers.layers.model_layers import layer_kinds
+from sim.offers.layers.model_mask import Facts, family_of, mask_of
+from sim.offers.layers.model_window import layer_types, window_of
 from sim.support.errors import InputError
 from sim.support.files import decode
 
@@ -32,13 +32,16 @@ _NO_SOFTMAX = re.compile(
     r"(?:falcon_)?mamba2?|xlstm|autoformer|rwkv\w*|retnet|gla|(?:gated_)?delta_?net|Sana(?:Video)?Transformer\w+"
 )
 _TYPES = {"float16": "fp16", "half": "fp16", "fp16": "fp16", "bfloat16": "bf16", "bf16": "bf16"}
+_USUAL_TYPE = "fp16"
 # A file may leave out what is at its library's default.
 _GEMMAS_HEAD_SIZE = 256
 _GROUPED_BY_DEFAULT = re.compile(r"gemma|mi[sx]tral|ministral|qwen[23](?!_audio)|llama4")
 
 
-def read_model(data: bytes, origin: str, chosen: Collection[str] = ()) -> tuple[dict[str, Value], list[str]]:
-    """The constants that the user has not `chosen`, and notes."""
+def read_model(
+    data: bytes, origin: str, chosen: Collection[str] = (), *, decoding: bool = False
+) -> tuple[dict[str, Value], list[str]]:
+    """The constants that the user has not `chosen`, and notes. In `decoding`, latent attention is absorbed."""
     text = decode(data, origin)
     try:
         outermost = json.loads(text)
@@ -51,15 +54,20 @@ def read_model(data: bytes, origin: str, chosen: Collection[str] = ()) -> tuple[
     facts = _language_model(outermost)
     if _NO_SOFTMAX.fullmatch(name := str(facts.get("_class_name", family_of(facts)))):
         raise InputError(f"{origin}: {name[:40]} has no softmax self-attention")
-    readers = [_Reader(kind) for kind in layer_kinds(facts)]
+    readers = [_Reader(kind, decoding) for kind in layer_kinds(facts)]
     try:
-        constants = _constants(readers, chosen)
+        constants = _constants(readers, [*chosen, "causal_mask"] if decoding else chosen)
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
+    mask = mask_of(facts)
+    window, window_notes = window_of(facts, _are_alike(readers), mask is None or mask.is_causal)
+    constants |= {} if "window" in chosen else {"window": window}
+    constants |= {"latent": readers[0].is_absorbed} if decoding else {}
     notes = ["This is the attention of the model's text part."] * (
         "vision_config" in outermost and "text_config" in outermost
     )
     notes += (note for reader in readers for note in reader.notes)
+    notes += window_notes * ("window" not in chosen)
     notes += (f"Not modelled: {each}." for reader in readers for each in _not_modelled(reader.facts))
     return constants, list(dict.fromkeys(notes))
 
@@ -71,6 +79,14 @@ def _constants(readers: Sequence["_Reader"], chosen: Collection[str]) -> dict[st
         flags = (" ".join(f"--{name.replace('_', '-')} {kind[name]}" for name in differing) for kind in kinds)
         raise InputError(f"its attention layers differ, so choose one kind: {', or '.join(dict.fromkeys(flags))[:300]}")
     return kinds[0]
+
+
+def _are_alike(readers: Sequence["_Reader"]) -> bool:
+    """Whether its kinds of layer have one shape, whatever the user has chosen."""
+    try:
+        return not readers[1:] or bool(_constants([_Reader(each.facts, False) for each in readers], ("causal_mask",)))
+    except InputError:
+        return False
 
 
 def _language_model(facts: Facts) -> Facts:
@@ -86,10 +102,11 @@ def _language_model(facts: Facts) -> Facts:
 
 
 class _Reader:
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: Facts, decoding: bool) -> None:
         self.facts, self.notes = facts, list[str]()
         self.family = family_of(facts)
         self.is_latent = "qk_nope_head_dim" in facts
+        self.is_absorbed = self.is_latent and decoding
 
     def number(self, *keys: str, minimum: int = 1) -> int | None:
         """Under the first of these keys that the file has."""
@@ -122,7 +139,9 @@ class _Reader:
     def kv_heads(self) -> int:
         facts = self.facts
         if self.is_latent:
-            return self.heads()
+            form = "one latent head that all heads share" if self.is_absorbed else "keys and values for every head"
+            self.notes.append(f"Latent attention {'decodes on' if self.is_absorbed else 'prefills with'} {form}.")
+            return 1 if self.is_absorbed else self.heads()
         if group := self.number("n_heads_in_group"):
             if self.heads() % group:
                 raise InputError(f"n_heads_in_group = {group} does not divide its {self.heads()} heads")
@@ -148,6 +167,8 @@ class _Reader:
 
     def head_size(self) -> int:
         self.refuse_stages()
+        if self.is_absorbed:
+            return self._latent_rank() + (self.number("qk_rope_head_dim", minimum=0) or 0)
         if self.is_latent:
             size = sum(self.number(key, minimum=0) or 0 for key in ("qk_nope_head_dim", "qk_rope_head_dim"))
         elif (size := self.number(*_HEAD_SIZE) or 0) == 0:
@@ -167,9 +188,18 @@ class _Reader:
             raise InputError(f"it has no head_dim, and its {self.heads()} heads do not divide its width of {width}")
         return width // self.heads()
 
+    def _latent_rank(self) -> int:
+        if (rank := self.number("kv_lora_rank")) is None:
+            raise InputError(
+                "it has latent attention, but no kv_lora_rank: add it, or give --head-size and --v-head-size"
+            )
+        return rank
+
     def v_head_size(self) -> int:
+        if self.is_absorbed:
+            return self._latent_rank()
         size = self.number("v_head_dim")
-        return self._noted(size, "value head size") if size else Layer.v_head_size
+        return self._noted(size, "value head size") if size else 0
 
     def _noted(self, size: int, what: str) -> int:
         if size not in range(64, 257, 16):
@@ -179,10 +209,10 @@ class _Reader:
     def dtype(self) -> str:
         stated = str(self.facts.get("dtype") or self.facts.get("torch_dtype") or "").lower().removeprefix("torch.")
         if not stated:
-            self.notes.append(f"The model has no torch_dtype, so {Layer.dtype} is assumed.")
+            self.notes.append(f"The model has no torch_dtype, so {_USUAL_TYPE} is assumed.")
         elif stated not in _TYPES:
-            self.notes.append(f"Not modelled: the type {stated[:30]}. Attention is taken in {Layer.dtype}.")
-        return _TYPES.get(stated, Layer.dtype)
+            self.notes.append(f"Not modelled: the type {stated[:30]}. Attention is taken in {_USUAL_TYPE}.")
+        return _TYPES.get(stated, _USUAL_TYPE)
 
     def causal_mask(self) -> bool:
         if (mask := mask_of(self.facts)) is None:
@@ -205,12 +235,7 @@ def _not_modelled(facts: Facts) -> Iterator[str]:
     def shown(key: str) -> str:
         return f"{key} = {json.dumps(facts[key])[:30]}"
 
-    family, kinds = family_of(facts), facts.get("layer_types") or facts.get("attention_layers")
-    layers = set(map(str, kinds)) if isinstance(kinds, list) else set()
-    in_use = facts.get("use_sliding_window", True) and (not layers or layers & {"sliding_attention", "local"})
-    for key in ("sliding_window", "sliding_window_size", "window_size", "window_length", "attention_window"):
-        if facts.get(key) and in_use:
-            yield f"the sliding window ({shown(key)}). Past that length, the layers that use it do less work than this"
+    family, layers = family_of(facts), set(layer_types(facts))
     if facts.get("attention_chunk_size"):
         yield f"attention in chunks ({shown('attention_chunk_size')}), which does less work past that length"
     if layers & {"linear_attention", "mamba", "conv"}:
@@ -232,8 +257,3 @@ def _not_modelled(facts: Facts) -> Iterator[str]:
     if isinstance(quantised := facts.get("quantization_config"), dict):
         method = str(quantised.get("quant_method", "method not stated"))[:30]
         yield f"the quantised weights ({method}). Q, K and V stay at 16 bits"
-    if "qk_nope_head_dim" in facts:
-        yield (
-            "latent attention's absorbed form, in which decoding reads one shared latent head. This is the expanded "
-            "form of prefill, with keys and values for every head"
-        )
