@@ -7,17 +7,18 @@ from typing import Any
 
 from sim.checker.findings import OK, WRONG, Finding, Overwrite
 from sim.chips import Chip
-from sim.kernels.layer import layer  # noqa: F401  (its kernel binds itself to the constants)
+from sim.kernels.layer import direct, layer  # noqa: F401  (their kernels bind themselves to the constants)
 from sim.kernels.layer.fork import what_ifs
 from sim.kernels.layer.forms import LayerForms
 from sim.kernels.layer.heads import ITEM_OVERHEAD, Layer, blocks_of, work_lists
-from sim.kernels.layer.tilings import LayerGrid
+from sim.kernels.layer.splitting import idle_notes, split_keys
+from sim.kernels.layer.tilings import DirectGrid, LayerGrid
 from sim.lang.config import Changes, Config
 from sim.lang.declaring import declaration
 from sim.offers.facts import Facts
 from sim.offers.numerics import Numerics
 from sim.offers.rules import Rules
-from sim.offers.search import Fusion, Search, combinations, other_values
+from sim.offers.search import Fusion, Remedy, Search, combinations, other_values
 from sim.program.instructions import padded
 from sim.support.errors import InputError
 
@@ -39,10 +40,17 @@ class LayerRules(Rules[Layer]):
 
     def hazards(self) -> list[Finding]:
         config, chip = self.cfg, self.chip
-        return [*_overwrites(config), *_of_the_mask(config), *_beyond_the_fork(config, chip), *_waves(config, chip)]
+        of_the_fork = [] if chip.direct_paths else [*_overwrites(config), *_stale_columns(config)]
+        return [*of_the_fork, *_unread_keys(config), *_beyond_the_fork(config, chip), *_waves(config, chip)]
 
     def notes(self, verdict: str, fix: Changes | None) -> Iterator[str]:
         config = self.cfg
+        if verdict == OK:
+            yield from idle_notes(config, self.chip)
+        ignored = _in_force(config, self.chip)
+        if idle := {name: value for name, value in config.changes_from(Layer()).items() if name in ignored}:
+            why = "a tile is CUBE_S1 keys, and no ring lies in global memory"
+            yield f"On {self.chip.name}, {config.spell(idle)} changes nothing: {why}."
         if fix and fix.get("ragged") and not (config.pack_heads or fix.get("pack_heads")):
             sizes = {"s0": padded(config.s0, config.cube_s0), "s1": padded(config.s1, config.tile_s1)}
             grown = {name: size for name, size in sizes.items() if size != getattr(config, name)}
@@ -61,7 +69,7 @@ class LayerRules(Rules[Layer]):
 
 class LayerSearch(Search[Layer]):
     def grid(self) -> LayerGrid:
-        return LayerGrid(self.cfg, self.chip)
+        return (DirectGrid if self.chip.direct_paths else LayerGrid)(self.cfg, self.chip)
 
     def fix_rounds(self) -> Iterator[Iterable[Changes]]:
         """A shape that the fork rejects gets `ragged`, which keeps the problem. Heads can only be padded."""
@@ -72,21 +80,23 @@ class LayerSearch(Search[Layer]):
         if max(sizes["head_size"], sizes["v_head_size"]) > 256 or config.has_blind_rows:
             return
         shape = config.replace(grown)
-        others = other_values(config, _FIX_VALUES)
+        values = {name: each for name, each in _FIX_VALUES.items() if name not in _in_force(config, self.chip)}
+        others, takes_any_shape = other_values(config, values), config.is_ragged or self.chip.direct_paths
         packs = config.may_pack(config.cube_s0) and not config.pack_heads
 
         def variants(changes: Changes) -> Iterator[Changes]:
             for packing in ({}, {"pack_heads": True}) if packs else ({},):
                 with suppress(InputError):
                     tiled = shape.replace(changes | packing)
-                    is_whole = config.is_ragged or tiled.is_whole
+                    is_whole = takes_any_shape or tiled.is_whole
                     yield grown | changes | packing | ({} if is_whole else {"ragged": True})
 
         for count in range(3):
             yield (each for changes in combinations(others, count) for each in variants(changes))
         # Then every tiling, with the pipeline as it is and with the fork's.
-        tilings = list(combinations({name: list(_FIX_VALUES[name]) for name in _TILING}, len(_TILING)))
-        pipelines: list[Changes] = [{}, {name: getattr(Layer, name) for name in _FIX_VALUES if name not in _TILING}]
+        of_tiles = {name: list(values[name]) for name in _TILING if name in values}
+        tilings = list(combinations(of_tiles, len(of_tiles)))
+        pipelines: list[Changes] = [{}, {name: getattr(Layer, name) for name in values if name not in _TILING}]
         fresh = (
             {name: new for name, new in (tiling | pipeline).items() if new != getattr(config, name)}
             for tiling in tilings
@@ -96,16 +106,19 @@ class LayerSearch(Search[Layer]):
 
     def neighbours(self) -> Iterator[Changes]:
         config, chip = self.cfg, self.chip
-        for name in ("tile_s1", "cube_s0", "qk_preload"):
+        for name in ("cube_s1" if chip.direct_paths else "tile_s1", "cube_s0", "qk_preload"):
             yield from ({name: new} for new in (2 * getattr(config, name), getattr(config, name) // 2))
         if config.group_count(chip) != min(chip.cube_cores, config.item_count):
             yield {"groups": chip.cube_cores}
         if config.heads > config.kv_heads:
             yield {"pack_heads": not config.pack_heads}
 
+    def for_idle_groups(self) -> Remedy | None:
+        return split_keys(self.cfg, self.chip)
+
     @classmethod
     def fusion_of(cls, other: Config, chip: Chip) -> Fusion | None:
-        """The fork on enough heads to give each group an item. It has no variant for the direct paths."""
+        """The fork on enough heads to give each group an item. It is for A2/A3 alone."""
         given = other.as_dict()
         if "heads" in given or not given.keys() >= {*_OF_A_HEAD, "qk_preload"} or chip.direct_paths:
             return None
@@ -116,10 +129,13 @@ class LayerSearch(Search[Layer]):
 
 class LayerFacts(Facts[Layer]):
     title = "Attention for a layer"
-    caveat = "Models the multi-head fork of pto-kernels at abe6ecbd. No timing of it is published."
+    caveat = "Models pto-kernels' multi-head fork at abe6ecbd, or on A5 our own design. Neither has a published timing."
 
     def workspace_bytes(self) -> int:
-        return len(self.kernel.blocks) * (self.private_bytes + _SPARE_BYTES)
+        return 0 if self.chip.direct_paths else len(self.kernel.blocks) * (self.private_bytes + _SPARE_BYTES)
+
+    def in_force(self) -> Changes:
+        return _in_force(self.cfg, self.chip)
 
     def derived(self) -> dict[str, Any]:
         config, chip = self.cfg, self.chip
@@ -128,7 +144,7 @@ class LayerFacts(Facts[Layer]):
             "items": config.item_count,
             "groups": groups,
             "waves": -(-groups // chip.cube_cores),
-            "tiles in the longest item": config.most_tiles,
+            "tiles in the longest item": config.replace(self.in_force()).most_tiles,
         }
 
 
@@ -138,6 +154,11 @@ class LayerNumerics(Numerics[Layer]):
 
 
 CONSTANTS, OFFERS = Layer, (LayerRules, LayerSearch, LayerFacts, LayerNumerics, LayerForms)
+
+
+def _in_force(config: Layer, chip: Chip) -> Changes:
+    """The direct paths hand over each matmul's result, through two slots."""
+    return {"tile_s1": config.cube_s1, "cv_fifo_size": 2, "cons_sync_period": 1} if chip.direct_paths else {}
 
 
 def _overwrites(config: Layer) -> Iterator[Finding]:
@@ -151,13 +172,16 @@ def _overwrites(config: Layer) -> Iterator[Finding]:
         yield Finding("exp-max-overwritten", WRONG, message, 0, overwrite=clash)
 
 
-def _of_the_mask(config: Layer) -> Iterator[Finding]:
+def _stale_columns(config: Layer) -> Iterator[Finding]:
     if config.is_masked and config.tile_s1 > config.cube_s1:
         message = (
             "With the mask, P does not load the panels that QK skipped, and masks whatever UB held there: nothing yet, "
             "or another item's values. That is harmless unless they are NaN, infinite or far above 1e9."
         )
         yield Finding("stale-columns", OK, message, space="UB", explains="unwritten-read")
+
+
+def _unread_keys(config: Layer) -> Iterator[Finding]:
     is_top_left = config.is_masked and config.mask_align == "top-left" and not config.lengths
     if is_top_left and config.s1 > padded(config.s0, config.tile_s1):
         message = (
@@ -168,7 +192,7 @@ def _of_the_mask(config: Layer) -> Iterator[Finding]:
 
 
 def _beyond_the_fork(config: Layer, chip: Chip) -> Iterator[Finding]:
-    if changed := what_ifs(config):
+    if changed := {name: new for name, new in what_ifs(config).items() if name not in _in_force(config, chip)}:
         message = f"No public source builds this: {config.spell(changed)} is our own design, beyond the fork."
         yield Finding("what-if", OK, message, unavoidable=True)
     if chip.direct_paths:
@@ -184,6 +208,7 @@ def _loads(config: Layer, groups: int) -> list[int]:
 def _waves(config: Layer, chip: Chip) -> Iterator[Finding]:
     if len(declaration(config, chip).blocks) <= chip.cube_cores:
         return
+    config = config.replace(_in_force(config, chip))
     lists, ends = _loads(config, config.group_count(chip)), [0] * chip.cube_cores
     for load in lists:
         heapq.heapreplace(ends, ends[0] + load)

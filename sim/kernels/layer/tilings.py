@@ -13,7 +13,7 @@ from sim.support.progress import local_cores
 
 _SHOWN = ("cube_s0", "cube_s1", "tile_s1", "qk_preload", "groups", "ragged", "pack_heads")
 _HEIGHTS, _WIDTHS, _TILES = (128, 64, 32, 16), (256, 128, 64), (128, 256, 512, 1024)
-_PRELOADS, _FORKS_PRELOADS = (4, 6), (2, 3, 4, 6)
+_PRELOADS, _FORKS_PRELOADS, _LEADS = (4, 6), (2, 3, 4, 6), (3, 4, 6)
 
 
 class LayerGrid(Grid):
@@ -29,30 +29,40 @@ class LayerGrid(Grid):
         """Any shape has a grid."""
 
     def parts(self) -> Sequence[Patch]:
+        points, size = list({frozenset(each.items()): each for each in self._points()}.values()), local_cores()
+        return [Patch(self.default, points[at : at + size]) for at in range(0, len(points), size)]
+
+    def _points(self) -> Iterator[Changes]:
+        yield from ({"qk_preload": preload} for preload in _FORKS_PRELOADS)
+        for tiled, preload in itertools.product(self._packings(), _PRELOADS):
+            if preload == _PRELOADS[0] or tiled.most_tiles > _PRELOADS[0]:
+                yield tiled.changes_from(self.default) | {"qk_preload": preload}
+
+    def _packings(self) -> Iterator[Layer]:
+        """The tilings with the heads apart, and packed if that may gain."""
         plain: Layer = self.default
-        points: list[Changes] = [{"qk_preload": preload} for preload in _FORKS_PRELOADS]
         for packed in (False, True) if plain.may_pack(_HEIGHTS[0]) else (False,):
-            for tiled, preload in itertools.product(self._tilings(plain.replace({"pack_heads": packed})), _PRELOADS):
-                if preload == _PRELOADS[0] or tiled.most_tiles > _PRELOADS[0]:
-                    points.append(tiled.changes_from(plain) | {"qk_preload": preload})
-        points, size = list({frozenset(each.items()): each for each in points}.values()), local_cores()
-        return [Patch(plain, points[at : at + size]) for at in range(0, len(points), size)]
+            yield from self._tilings(plain.replace({"pack_heads": packed}))
 
     def _tilings(self, shape: Layer) -> Iterator[Layer]:
-        """The two tallest items that fit, and lower ones if cores would stand idle. Each with its widest matmul."""
+        """The two tallest items that fit, and lower ones if cores would stand idle."""
         heights = 0
         for m in _HEIGHTS:
-            fitting = []
-            for t in _TILES:
-                widths = (self._tiled(shape, m, n, t) for n in _WIDTHS if n <= t)
-                if found := next((each for each in widths if not Rules.of(each, self._chip).rejections()), None):
-                    fitting.append(found)
-                    if t >= max(s1 for _, s1 in shape.shapes):
-                        break
-            yield from fitting
+            yield from (fitting := self._fitting(shape, m))
             heights += bool(fitting)
             if fitting and heights >= 2 and fitting[0].item_count >= self._chip.cube_cores:
                 return
+
+    def _fitting(self, shape: Layer, m: int) -> list[Layer]:
+        """Each tile up to the first that holds all keys, with its widest matmul."""
+        fitting = []
+        for t in _TILES:
+            widths = (self._tiled(shape, m, n, t) for n in _WIDTHS if n <= t)
+            if found := next((each for each in widths if not Rules.of(each, self._chip).rejections()), None):
+                fitting.append(found)
+                if t >= max(s1 for _, s1 in shape.shapes):
+                    break
+        return fitting
 
     def _tiled(self, shape: Layer, m: int, n: int, t: int) -> Layer:
         tiled, cores = shape.replace({"cube_s0": m, "cube_s1": n, "tile_s1": t, "ragged": False}), self._chip.cube_cores
@@ -61,7 +71,7 @@ class LayerGrid(Grid):
         return tiled if is_fitting else tiled.replace({"groups": cores})
 
     def needs_edit(self, config: Layer) -> bool:
-        return bool(what_ifs(config)) or self._chip.direct_paths
+        return bool(what_ifs(config))
 
     def family(self, config: Layer) -> Layer:
         """A preload past an item's tiles, or groups past the items, change nothing."""
@@ -75,3 +85,31 @@ class LayerGrid(Grid):
         """The tiling, and whatever else is not the fork's."""
         every = super().constants(config)
         return {name: value for name, value in every.items() if name in _SHOWN[:4] or value != getattr(Layer, name)}
+
+
+class DirectGrid(LayerGrid):
+    """On the direct paths a tile is one matmul, any shape will do, and the lead runs on from item to item."""
+
+    ground = "the defaults"
+
+    def __init__(self, config: Layer, chip: Chip) -> None:
+        super().__init__(config, chip)
+        self.titles = {name: title for name, title in self.titles.items() if name not in ("tile_s1", "ragged")}
+
+    def _points(self) -> Iterator[Changes]:
+        for tiled, preload in itertools.product(self._packings(), _LEADS):
+            yield tiled.changes_from(self.default) | {"qk_preload": preload}
+
+    def _fitting(self, shape: Layer, m: int) -> list[Layer]:
+        """With the two widest matmuls."""
+        widths = (shape.replace({"cube_s0": m, "cube_s1": n}) for n in _WIDTHS)
+        return [each for each in widths if not Rules.of(each, self._chip).rejections()][:2]
+
+    def needs_edit(self, config: Layer) -> bool:
+        return True
+
+    def family(self, config: Layer) -> Layer:
+        return config.replace({"groups": config.group_count(self._chip)})
+
+    def constants(self, config: Config) -> dict[str, Value]:
+        return {name: value for name, value in super().constants(config).items() if name in self.titles}
