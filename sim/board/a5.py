@@ -1,4 +1,4 @@
-"""The published A5 timings, and the fit of two figures to them. They are timings of a starting point."""
+"""The published A5 timings, and the fit of three figures to them. They are timings of a starting point."""
 
 import csv
 import itertools
@@ -18,11 +18,12 @@ from sim.support.progress import Progress, unreported
 _ABOUT = tomllib.loads((DATA / "a5.toml").read_text(encoding="utf-8"))
 NEVER_MEASURED: tuple[str, ...] = tuple(_ABOUT["never_measured"])
 STARTING_POINT: str = _ABOUT["starting_point"]
-_STARTS: dict[str, float] = dict(_ABOUT["fitted"].values())
-FIGURE, CONSTANT = _STARTS  # of the chip, and of the kernel
+FIGURES: tuple[str, ...] = tuple(_ABOUT["fitted"]["chip"])
+(CONSTANT,) = _ABOUT["fitted"]["kernel"]
+_STARTS: dict[str, float] = _ABOUT["fitted"]["chip"] | _ABOUT["fitted"]["kernel"]
 
 _STEP = 0.05  # of the finite differences: many whole cycles
-_MOST_STEPS = 5  # times are piecewise linear in both
+_MOST_STEPS = 3  # times are piecewise linear in all
 
 
 def a5_rows() -> list[PublishedRow]:
@@ -30,20 +31,21 @@ def a5_rows() -> list[PublishedRow]:
     with (DATA / "a5_timings.csv").open(encoding="utf-8", newline="") as file:
         for cells in csv.DictReader(file):
             series, chip, measured_us = (cells.pop(name) for name in ("series", "chip", "measured_us"))
-            use = _ABOUT["series"][series]["use"]
-            rows.append(PublishedRow(series, defaults.replace(cells), chip, float(measured_us), use, _ABOUT["source"]))
+            about, config = _ABOUT["series"][series], defaults.replace(cells)
+            rows.append(PublishedRow(series, config, chip, float(measured_us), about["use"], about["source"]))
     return rows
 
 
 def predict(rows: Sequence[PublishedRow], fitted: Mapping[str, float] | None = None) -> Floats:
-    """The rows' times in µs, with the two figures as they ship or as given."""
-    on_chip, in_kernel = ({FIGURE: fitted[FIGURE]}, {CONSTANT: round(fitted[CONSTANT])}) if fitted else ({}, {})
+    """The rows' times in µs, with the fitted figures as they ship or as given."""
+    on_chip = {name: fitted[name] for name in FIGURES} if fitted else {}
+    in_kernel = {CONSTANT: round(fitted[CONSTANT])} if fitted else {}
     times = [unproved_time_us(row.config.replace(in_kernel), preset(row.chip).edited(on_chip)) for row in rows]
     return np.array(times, np.float64)
 
 
 def calibrate(rows: Sequence[PublishedRow], progress: Progress = unreported) -> dict[str, float]:
-    """The two figures, in whole cycles, that suit the `calibrate` rows best. The search ignores those that ship."""
+    """The figures, in whole cycles, that suit the `calibrate` rows best. The search ignores those that ship."""
     from scipy.optimize import least_squares  # slow to load, and the page needs only the rows
 
     rows = [row for row in rows if row.use == CALIBRATE]
@@ -55,5 +57,6 @@ def calibrate(rows: Sequence[PublishedRow], progress: Progress = unreported) -> 
         predicted = predict(rows, dict(zip(_STARTS, (starts * scales).tolist(), strict=True)))
         return np.asarray(predicted / measured - 1)
 
-    best = least_squares(errors, np.ones(2), bounds=(0.1, 10), diff_step=_STEP, xtol=2e-3, max_nfev=_MOST_STEPS)
+    ones = np.ones(len(starts))
+    best = least_squares(errors, ones, bounds=(0.1, 10), method="dogbox", diff_step=_STEP, max_nfev=_MOST_STEPS)
     return {name: round(value) for name, value in zip(_STARTS, (starts * best.x).tolist(), strict=True)}

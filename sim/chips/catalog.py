@@ -46,11 +46,6 @@ def archs() -> list[int]:
     return [int(arch) for arch in _table("archs")["archs"]]
 
 
-def known_errors(arch: int) -> dict[str, str]:
-    """What board timings say against the model on this arch, by the name of what it gets wrong."""
-    return dict(_table("archs")["known_errors"].get(str(arch), {}))
-
-
 def _key(name: str) -> str:
     return "".join(name.lower().split()).removeprefix("ascend").lstrip("-_")
 

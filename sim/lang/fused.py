@@ -14,8 +14,9 @@ from sim.program.instructions import VectorFunction
 Array = NDArray[Any]
 
 # Those of flash_attn_lite's fused functions, on 64 × 128 values. Other shapes pay by the register.
-FUSED_SOFTMAX_CYCLES = 713
-FUSED_UPDATE_CYCLES = 217
+# The vendor's simulator gives 744 and 335, and overstates that kernel's unfused functions by 4.5% of its figure.
+FUSED_SOFTMAX_CYCLES = 711
+FUSED_UPDATE_CYCLES = 320
 _LANES, _TIMED_REGISTERS = 64, 128
 _DIVISION_STEPS = 4  # for each register
 _EDGE_STEPS = 2  # a comparison and a selection, for each register and each edge of a mask

@@ -51,7 +51,7 @@ def _calibrate(args: argparse.Namespace) -> int:
         print()
         _print_for_people(on_a5)
     if args.output is not None:
-        text = dump_constants(on_a2.constants, {on_a5.arch: {a5.FIGURE: constants[a5.FIGURE]}})
+        text = dump_constants(on_a2.constants, {on_a5.arch: {name: constants[name] for name in a5.FIGURES}})
         remark = f"# The starting point {a5.STARTING_POINT} states its own {a5.CONSTANT} = {constants[a5.CONSTANT]}.\n"
         write_atomically(args.output, text + remark)
     return 0
