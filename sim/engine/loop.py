@@ -3,6 +3,7 @@
 A lane (one pipe of one core) runs ahead on its own clock until it lacks a token or reaches something
 that the chip shares: the bandwidth pool or the flag server. Only those meet in the agendas. Transfers
 share the pool through a virtual clock, which slows by the factor by which demand exceeds the pool.
+Those that wait for HBM have a second one: they hold up no hit, and share what the hits leave.
 
 An agenda is a binary tree in an array. Each lane has a leaf with its time, infinite if it has none, and
 each node holds the earlier of its children. Unlike a heap, it needs no branch that depends on a time.
@@ -52,10 +53,20 @@ def _wake(state: State, lane: int) -> None:
 
 
 @helper
-def _change_demand(machine: Any, transfers: int, demand: float) -> None:
-    machine.moving += transfers
-    machine.demand = machine.demand + demand if machine.moving else 0.0
-    machine.slowdown = max(1.0, machine.demand / machine.pool)
+def _change_demand(machine: Any, step: Any, transfers: int) -> None:
+    """One more transfer is under way, or one fewer."""
+    if step.excess:
+        machine.missing += transfers
+        machine.miss_demand = machine.miss_demand + transfers * step.demand if machine.missing else 0.0
+        machine.excess = machine.excess + transfers * step.excess if machine.missing else 0.0
+    else:
+        machine.moving += transfers
+        machine.demand = machine.demand + transfers * step.demand if machine.moving else 0.0
+    machine.slowdown = max(1.0, (machine.demand + machine.miss_demand - machine.excess) / machine.pool)
+    machine.miss_slowdown = 1.0
+    if machine.missing:
+        left = machine.pool - machine.demand / machine.slowdown
+        machine.miss_slowdown = max(1.0, machine.miss_demand / left)
 
 
 @helper
@@ -161,8 +172,11 @@ def _run_lane(code: Code, state: State, index: int) -> None:
         local = unsigned(step.channel + step.own * lane.own_channels)
         slot = unsigned(lane.group_channels + local)
         if step.kind == WORK and step.shared:
-            _enter(state.moving, index, machine.virtual + step.cycles)
-            _change_demand(machine, 1, step.demand)
+            if step.excess:
+                _enter(state.missing, index, machine.miss_virtual + step.cycles)
+            else:
+                _enter(state.moving, index, machine.virtual + step.cycles)
+            _change_demand(machine, step, 1)
             return
         if step.kind == WORK:
             lane.busy += step.cycles
@@ -190,7 +204,7 @@ def _run_lane(code: Code, state: State, index: int) -> None:
 def _end_transfer(code: Code, state: State, index: int) -> None:
     machine, lane = state.machine[0], state.lanes[index]
     step = code.steps[lane.step]
-    _change_demand(machine, -1, -step.demand)
+    _change_demand(machine, step, -1)
     lane.busy += machine.now - lane.clock
     lane.slowed += machine.now - lane.clock - step.cycles
     if lane.row >= 0:
@@ -250,16 +264,22 @@ def _can_dispatch(state: State) -> bool:
 def _advance(code: Code, state: State) -> bool:
     """Move time on to the next event, if there is one, and handle it."""
     machine, due = state.machine[0], state.timed[ROOT]
-    arrives = machine.now + max(state.moving[ROOT] - machine.virtual, 0.0) * machine.slowdown
+    hit = machine.now + max(state.moving[ROOT] - machine.virtual, 0.0) * machine.slowdown
+    miss = machine.now + max(state.missing[ROOT] - machine.miss_virtual, 0.0) * machine.miss_slowdown
+    arrives = min(hit, miss)
     now = min(due, arrives)
     if now == np.inf:
         return False
     virtual = (now - machine.now) / machine.slowdown
     machine.virtual += virtual
     machine.pooled += virtual * machine.demand
-    machine.saturated += (now - machine.now) * (machine.slowdown > 1)
+    if machine.missing:
+        virtual = (now - machine.now) / machine.miss_slowdown
+        machine.miss_virtual += virtual
+        machine.pooled += virtual * machine.miss_demand
+    machine.saturated += (now - machine.now) * (max(machine.slowdown, machine.miss_slowdown) > 1)
     machine.now = now
-    index = unsigned(_remove_first(state.moving if arrives <= due else state.timed))
+    index = unsigned(_remove_first(state.timed if due < arrives else state.moving if hit <= miss else state.missing))
     if arrives <= due:
         _end_transfer(code, state, index)
     if state.groups[state.lanes[index].group].active:

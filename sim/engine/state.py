@@ -20,8 +20,10 @@ def _record(floats: str = "", counts: str = "", links: str = "") -> np.dtype[np.
 
 MACHINE = _record(
     "service delivery dispatch pool"  # the chip's figures
-    " now virtual demand slowdown next_dispatch saturated pooled",
-    "moving runnable next_block finished second_phase recorded one_server token_mask halted lanes first_meeting",
+    " now virtual demand slowdown next_dispatch saturated pooled"
+    " miss_virtual miss_demand miss_slowdown excess",  # of the transfers that wait for HBM
+    "moving missing runnable next_block finished second_phase recorded one_server token_mask halted lanes"
+    " first_meeting",
     "first_item end_item",  # the rows of items between which steps are recorded, if not throughout the block
 )
 # `call_issued` is when the scalar unit issued the present call's first instruction, put off by any hold since.
@@ -74,6 +76,7 @@ class State(NamedTuple):
     idle: NDArray[Any]  # [lane, cause]
     timed: NDArray[Any]  # the agenda of the lanes that wait for the chip's clock to reach theirs
     moving: NDArray[Any]  # the agenda, in virtual time, of the lanes with a transfer under way
+    missing: NDArray[Any]  # the same for transfers that wait for HBM, in a virtual time of their own
     runnable: NDArray[Any]
     free: NDArray[Any]  # a ring of the groups, in the order in which they became free
     rows: NDArray[Any]  # the recorded block's steps, lane after lane
@@ -100,6 +103,7 @@ def initial_state(program: Program, chip: Chip, tables: Tables, watched: Watched
         idle=np.zeros((lanes, len(tables.causes))),
         timed=np.full(agenda_size, np.inf),
         moving=np.full(agenda_size, np.inf),
+        missing=np.full(agenda_size, np.inf),
         runnable=np.zeros(lanes, np.uint32),
         free=np.arange(groups, dtype=np.int64),
         rows=np.array([(np.nan, np.nan, np.nan, -1)], ROW).repeat(sum(sizes)),
@@ -129,11 +133,8 @@ def _machine(program: Program, chip: Chip, tables: Tables, watched: Watched | No
     machine["service"], machine["delivery"] = chip.flag_service_cycles, chip.flag_delivery_cycles
     machine["dispatch"], machine["pool"] = chip.dispatch_cycles, chip.pool_rate
     machine["one_server"], machine["second_phase"] = chip.shared_flag_service, program.second_phase or 0
-    machine["recorded"], machine["token_mask"], machine["slowdown"] = (
-        watched.block if watched else program.blocks,
-        token_room - 1,
-        1,
-    )
+    machine["recorded"], machine["token_mask"] = watched.block if watched else program.blocks, token_room - 1
+    machine["slowdown"] = machine["miss_slowdown"] = 1
     machine["first_item"], machine["end_item"] = (watched and watched.rows) or (-1, -1)
     return machine
 

@@ -48,6 +48,7 @@ STEP = np.dtype(
         ("channel", np.uint32),
         ("cycles", np.float64),  # of work; on the unit flag's steps, of the instruction that they surround
         ("demand", np.float64),  # bytes a cycle from the shared pool
+        ("excess", np.float64),  # the part of that which is due to HBM, if the transfer mostly waits for it
         ("latency", np.float64),  # of a signal: cycles until its token can be taken
         ("issued", np.float64),  # cycles after its template's first instruction
         ("position", np.uint32),
@@ -95,10 +96,13 @@ def tabulate(program: Program, chip: Chip, misses: Misses) -> Tables:
         latency = event_latency(instruction, chip)
         for pipe, kind, channel, owner, cause in parts:
             demand = pool_bytes(instruction, misses) / alone if kind == WORK and alone else 0.0
+            plain = pool_bytes(instruction) / alone if demand else 0.0
+            excess = demand - plain if demand >= 2 * plain else 0.0
             number_of_cause = causes.setdefault(cause, len(causes)) if cause and used[number] else 0
             shared, slot = demand > 0 or kind == SEND, max(owner, 0) * channels + channel
             meeting = 0 if kind == WORK else meeting_of.get(channel, 0)
-            rows.append((kind, shared, owner == OWN, number_of_cause, slot, alone, demand, latency, 0, 0, meeting))
+            costs = alone, demand, excess, latency
+            rows.append((kind, shared, owner == OWN, number_of_cause, slot, *costs, 0, 0, meeting))
             pipes.append(pipe)
     template = np.repeat(np.arange(len(program.templates)), program.lengths)
     line, row = spread((counts.cumsum() - counts)[lowered.lines], counts[lowered.lines])
