@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 from sim.answers.results import Result
 from sim.answers.run import ChipLike, check_sizes, simulate
+from sim.checker.findings import REJECTED
 from sim.chips import Chip, load_chip, preset
 from sim.formats.measurements import Measurement, Measurements
 from sim.formats.profiles import VECTORS_A_GROUP
 from sim.kernels.registry import forms_of
+from sim.lang.config import Changes
 from sim.program.instructions import LANE_NAMES
 from sim.support.errors import InputError
 from sim.support.progress import Progress, unreported
@@ -125,8 +127,17 @@ def each_comparison(
         used = chosen[row.chip]
         stand_in = [f"Measured on {row.chip}, predicted for {used.name}."] * (row.chip not in (None, used.name))
         result = simulated(row.config, row.started(used), exact=exact)
+        if changes := _retiling(row, result):
+            result = simulated(row.config.replace(changes), result.chip, exact=exact)
+            stand_in.append(f"For this shape our kernel takes {row.config.spell(changes)}. Tuning may find better.")
         yield Comparison(row, result, (*row.notes, *stand_in, *board_notes(row, used, Launch.of(result))))
     report(len(rows), len(rows))
+
+
+def _retiling(row: Measurement, result: Result) -> Changes:
+    """Another kernel's time says nothing of our tiling, so that may change until ours takes the problem."""
+    fix = result.fix if row.other_kernel and row.config.is_builtin and result.verdict == REJECTED else None
+    return fix if fix and all(row.config.constants()[name].group != "Problem" for name in fix) else {}
 
 
 def board_notes(row: Measurement, chip: Chip, launch: Launch) -> list[str]:

@@ -72,7 +72,7 @@ def test_families(facts, expected):
         ({"sliding_window": 4096}, None),
         ({"sliding_window": [256, 512]}, "sliding_window = [256, 512]"),
         ({"sliding_window": 128, "layer_types": ["sliding_attention", "full_attention"]}, "1 of its 2 layers"),
-        ({"sliding_window": 128, "model_type": "gemma2"}, "only some of its layers"),
+        ({"sliding_window": 128, "model_type": "cohere2"}, "only some of its layers"),
         ({"sliding_window": 4096, "use_sliding_window": False}, None),
         ({"sliding_window": 4096, "layer_types": ["full_attention"]}, None),
         ({"sliding_window": None, "alibi": False, "attn_logit_softcapping": None}, None),

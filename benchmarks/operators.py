@@ -1,0 +1,52 @@
+"""Prints the tables of docs/operators.md. With --retune, first searches the layer's constants for each prefill row."""
+
+import csv
+import sys
+from collections.abc import Iterable, Sequence
+
+from sim import InputError
+from sim.board.operators import GROUPS, TIMINGS, OperatorRow, agreements, in_order, operator_rows, predict
+from sim.search.tune import tune
+
+
+def tuned(row: OperatorRow) -> str:
+    if row.is_decoding or row.config is None:
+        return ""
+    specs = row.config.constants()
+    plain = row.config.replace({name: spec.default for name, spec in specs.items() if spec.group != "Problem"})
+    try:
+        best = tune(plain, row.chip, top=1).best
+    except InputError:
+        return ""
+    return " ".join(f"{name}={int(value)}" for name, value in best[0].config.changes_from(plain).items()) if best else ""
+
+
+def retune() -> None:
+    with TIMINGS.open(encoding="utf-8", newline="") as file:
+        titles, *lines = csv.reader(file)
+    lines = [[*line[:-1], tuned(row)] for line, row in zip(lines, operator_rows(), strict=True)]
+    with TIMINGS.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([titles, *lines])
+    operator_rows.cache_clear()
+
+
+def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for cells in (titles, ["---"] * len(titles), *rows):
+        print(f"| {' | '.join('–' if cell is None else str(cell) for cell in cells)} |")
+    print()
+
+
+def main() -> None:
+    if "--retune" in sys.argv:
+        retune()
+    predictions = in_order(map(predict, operator_rows()))
+    titles = ("Rows", "Chip", "Count", "Ours over theirs", "Median difference")
+    print_table(titles, (each.cells() for each in agreements(predictions)))
+    for group in GROUPS:
+        print(f"### {group}\n")
+        titles = ("Case", "Chip", "Shape", "Theirs µs", "Ours µs", "Ratio")
+        print_table(titles, (each.cells() for each in predictions if each.row.group == group))
+
+
+if __name__ == "__main__":
+    main()
