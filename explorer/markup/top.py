@@ -43,6 +43,8 @@ def offers(advice: Advice | None, result: Result) -> Markup:
 def _offer(number: int, lever: Lever, result: Result) -> Markup:
     if lever.changes:
         what = f"Try: {result.config.spell(lever.changes)}"
+    elif lever.opens:
+        what = lever.title
     elif fusion := fusion_behind(lever, result):
         what = f"Fuse {fusion.launches} {fusion.unit}s"
     else:

@@ -49,14 +49,14 @@ class SummaryView(View):
         self._draw()
 
     def _follow_wait(self, *_: object) -> None:
-        """The verdict goes at once. The rest stays a moment, or it would flicker at each quick change."""
+        """Unless the answer is quick, the old verdict goes, and a moment later the rest. Sooner, they would flicker."""
         if self.store.is_waiting:
-            self._draw()
+            self.store.jobs.later(self._draw)
             if not self._is_late:
                 self.store.jobs.later(self._mark_late, BEFORE_DIMMING)
         else:
             self._is_late = False
-            self.store.jobs.cancel(self._mark_late)
+            self.store.jobs.cancel(self._draw, self._mark_late)
             self.store.jobs.later(self._changed)
 
     def _mark_late(self) -> None:
@@ -92,6 +92,12 @@ class SummaryView(View):
         store = self.store
         if lever.changes:
             store.change(lever.changes)
+        elif lever.opens:
+            store.load(lever.opens)
+            store.say(
+                f"The same problem in the {lever.opens.kernel} kernel: {microseconds(lever.time_us)}, against "
+                f"{microseconds(result.time_us)} in {result.config.kernel}."
+            )
         elif fusion := fusion_behind(lever, result):
             store.load(fusion.config)
             store.say(

@@ -1,10 +1,10 @@
-"""What to change in the kernel, ranked by simulated gain: a constant, the blocks' order, or one launch for many."""
+"""What to change in the kernel, ranked by simulated gain: a constant, the blocks' order, or another kernel."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sim.analysis.breakdown import IMBALANCE, LEVELS, level_of
+from sim.analysis.breakdown import IDLE, IMBALANCE, LEVELS, level_of
 from sim.answers.fixing import TIE
 from sim.answers.results import Result, unproved_time_us
 from sim.answers.run import check, simulate
@@ -12,7 +12,7 @@ from sim.checker.findings import OK
 from sim.chips import Chip
 from sim.frontends.listing.reader import unedited
 from sim.frontends.recorded import Recorded
-from sim.kernels.registry import CONFIGS
+from sim.kernels.registry import CONFIGS, config_class
 from sim.lang.config import Changes, Config
 from sim.lang.declaring import declaration
 from sim.offers.facts import EVIDENCE_NOTES, MEASURED, UNVALIDATED, Facts
@@ -32,6 +32,11 @@ class Lever(NamedTuple):
     evidence: str
     changes: Changes | None = None  # if constants can pull it
     unit: str = ""  # what `time_us` is the time of, if the lever joins several launches
+    opens: Config | None = None  # the same problem in another kernel, if that is the lever
+
+    def to_dict(self) -> dict[str, Any]:
+        opens = self.opens and {"kernel": self.opens.kernel, "config": self.opens.as_dict()}
+        return self._asdict() | {"opens": opens}
 
     def sentence(self, brief: bool = False) -> str:
         meaning = "" if brief else f": {EVIDENCE_NOTES[self.evidence]}"
@@ -51,7 +56,7 @@ def levers(result: Result, progress: Progress | None = None, *, quick: bool = Fa
     if result.verdict != OK or not result.time_us:
         return []
     now, found = result.time_us, _of_constants(result, result.time_us, progress or unreported)
-    found += [*_longest_first(result, now), *_fused(result, now, quick)]
+    found += [*_longest_first(result, now), *_fused(result, now, quick), *_for_idle_groups(result, now)]
     return sorted((lever for lever in found if lever.gain >= TIE), key=lambda lever: lever.time_us)
 
 
@@ -128,6 +133,16 @@ def _longest_first(result: Result, now: float) -> Iterator[Lever]:
     if (duration := result.timing.with_longest_first()) is not None:
         time = duration + result.chip.launch_us
         yield Lever("An edit that starts the longest blocks first", time, 1 - time / now, UNVALIDATED)
+
+
+def _for_idle_groups(result: Result, now: float) -> Iterator[Lever]:
+    chip, idle = result.chip, sum((result.breakdown or {}).get(cause, 0) for cause in (IDLE, IMBALANCE))
+    if idle < TIE * now or not (remedy := Search.of(result.config, chip).for_idle_groups()):
+        return
+    with suppress(InputError):
+        config = config_class(remedy.kernel)().replace(remedy.constants)
+        if time := _time_of(config, chip, result.exact):
+            yield Lever(remedy.title, time, 1 - time / now, Facts.of(config, chip).evidence(), opens=config)
 
 
 def _fusions(result: Result) -> Iterator[Fusion]:

@@ -91,7 +91,7 @@ class Explanation(Result):
         found |= {"what_if": self.what_if, "what_if_together": self.what_if_together, "what_if_evidence": UNVALIDATED}
         found |= {"floor_us": self.floor_us, "bounds": self.bounds}
         found["waste"] = [each.to_dict() for each in self.waste]
-        found["levers"] = [lever._asdict() for lever in self.levers]
+        found["levers"] = [lever.to_dict() for lever in self.levers]
         found |= self.costs.to_dict()
         if self.baseline is None:
             return found

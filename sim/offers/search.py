@@ -21,6 +21,14 @@ class Fusion(NamedTuple):
     unit: str  # what one of those computes
 
 
+class Remedy(NamedTuple):
+    """The same problem for another of our kernels."""
+
+    title: str
+    kernel: str
+    constants: Changes
+
+
 class Search(Offer[C]):
     """This much follows from a kernel's `search_space`."""
 
@@ -65,6 +73,10 @@ class Search(Offer[C]):
             now: Any = getattr(self.cfg, name)
             yield from ({name: new} for new in sorted(v for v in values if v < now)[-1:])
             yield from ({name: new} for new in sorted(v for v in values if v > now)[:1])
+
+    def for_idle_groups(self) -> Remedy | None:
+        """If another kernel can give work to the groups that this one leaves idle."""
+        return None
 
     @classmethod
     def fusion_of(cls, other: Config, chip: Chip) -> Fusion | None:

@@ -57,7 +57,7 @@ def edited(name, folder, changes):
 
 def test_a_mask_that_selects_is_found(tmp_path):
     lines = [
-        "bits = self.bits.part(rows, x.cols // 8)",
+        "bits = self.bits.part(scores.rows, scores.cols // 8)",
         "c.cmp(bits, mask, -1, mode='gt')",
         "self.drain(c)",
         "c.select(scores, bits, scores, MASKED)",
@@ -79,9 +79,8 @@ def test_a_slot_that_the_events_leave_idle_needs_no_memory(tmp_path):
 
 def test_trimming_the_masked_tiles_gains_what_was_simulated(tmp_path):
     changes = {
-        "if cfg.ragged else cfg.tile_s1\n": "if cfg.ragged else int(min(cfg.tile_s1, work.keys - t * cfg.tile_s1))\n",
-        "self.mask[:rows, : x.cols], x[done : done + rows]": "self.mask[:rows, :128], x[:, x.cols - 128 :]",
-        "self.make_mask(c, mask, last_seen)": "self.make_mask(c, mask, last_seen - (x.cols - 128))",
+        "self.cut(cfg.tile_s1, t, sight.s1 - sight.first_key)": "int(min(cfg.tile_s1, sight.keys - t * cfg.tile_s1))",
+        "x[done : done + rows], last_seen, after": "x[:, x.cols - 128 :], last_seen - (x.cols - 128), after",
     }
     found, real = waste(Layer(**CAUSAL))["masked"], simulate(edited("layer", tmp_path, changes)(**CAUSAL))
     assert real.verdict == "ok"

@@ -10,6 +10,7 @@ from tests.attention.shapes import rules
 from tests.lang.test_recorder import plainly, streams
 
 LLAMA = {"heads": 32, "kv_heads": 8, "causal_mask": True}
+WARM = load_chip("910B2").edited({"starts_warm": True}, "test")  # or HBM would hide much of what packing saves
 
 
 @st.composite
@@ -22,7 +23,9 @@ def layers(draw):
         kv_heads=kv_heads,
         s0=draw(st.sampled_from([1, 5, 32, 47, 64, 100])),
         s1=draw(st.sampled_from([1, 17, 64, 100, 128, 250, 384])),
+        lengths=draw(st.just(()) | st.lists(st.integers(1, 200), min_size=1, max_size=3).map(tuple)),
         causal_mask=draw(st.booleans()),
+        window=draw(st.just(0) | st.sampled_from([1, 2, 31, 64, 100, 1000])),
         head_size=draw(st.sampled_from([64, 80, 192, 256])),
         v_head_size=draw(st.sampled_from([0, 64, 128])),
         dtype=draw(st.sampled_from(["fp16", "bf16"])),
@@ -40,21 +43,21 @@ def layers(draw):
 
 
 @settings(max_examples=50)
-@given(layers())
-def test_what_is_ok_verifies_and_the_rest_has_a_fix(config):
-    result = verify(config)
+@given(layers(), st.sampled_from(["910B2", "A5"]))
+def test_what_is_ok_verifies_and_the_rest_has_a_fix(config, chip):
+    result = verify(config, chip)
     assert result.passed == (result.verdict == "ok")
     if result.verdict == "ok":
         assert "what-if" in rules(result, "warning")
-        assert rules(result, "warning") <= {"what-if", "stale-columns", "keys-never-read"}
+        assert rules(result, "warning") <= {"what-if", "what-if-chip", "stale-columns", "keys-never-read"}
     elif "rows-without-keys" not in rules(result):
-        assert verify(config.replace(result.fix)).passed
+        assert verify(config.replace(result.fix), chip).passed
 
 
 @settings(max_examples=8)
 @given(layers())
 def test_repeats_give_the_instructions_of_a_plain_run(config):
-    config = config.replace({"ragged": True, "mask_align": "top-left"})
+    config = config.replace({"ragged": True, "mask_align": "top-left", "s1": max(config.s0, config.s1)})
     assert streams(record(config, load_chip("910B2"))) == streams(plainly(config))
 
 
@@ -86,7 +89,7 @@ def test_the_fix_also_offers_padding():
 
 def test_packed_heads_read_each_key_once():
     decoding = Layer(s0=1, s1=4096, ragged=True, mask_align="bottom-right", batch=3, **LLAMA)
-    apart, packed = simulate(decoding), simulate(decoding.replace({"pack_heads": True}))
+    apart, packed = simulate(decoding, WARM), simulate(decoding.replace({"pack_heads": True}), WARM)
     assert apart.gm_bytes["read"] > 3.5 * packed.gm_bytes["read"]
     assert apart.kernel_us > 2.5 * packed.kernel_us
 
@@ -99,6 +102,6 @@ def test_bf16s_error_is_shown_beside_fp16s():
 
 def test_the_fix_for_decoding_packs_the_heads():
     decoding = Layer(batch=8, heads=32, kv_heads=8, s0=1, s1=4096)
-    checked = check(decoding)
+    checked = check(decoding, WARM)
     assert checked.fix == {"ragged": True, "pack_heads": True}
-    assert checked.fix_us < simulate(decoding.replace({"ragged": True})).time_us / 2
+    assert checked.fix_us < simulate(decoding.replace({"ragged": True}), WARM).time_us / 2

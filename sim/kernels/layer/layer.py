@@ -212,7 +212,7 @@ class MultiHead(Heads):
             c.load(k, self.k.part(keys, cfg.head_size, work.key_top + t * cfg.tile_s1 + j * cfg.cube_s1).T)
             c.hand_over(self.k_tiles, slot)
             scores = self.accumulators[int(half)].reshape(q.rows, keys)
-            self.multiply(c, scores, q, k, init=True, final=True)
+            self.l0.in_fitting_segments(c, scores, q, k, init=True, final=True)
             c.free(self.k_tiles, slot)
             c.store(self.qk_ring[t].part(q.rows, keys, j * cfg.cube_s0), scores)
         if j == self.sub_tiles - 1:
@@ -275,7 +275,7 @@ class MultiHead(Heads):
             self.accumulators[int(half)].reshape(p.rows, v.cols),
             last or not self.keys_of(t, j + 1, work),
         )
-        self.multiply(c, product, p, v, init=j == 0, final=complete)
+        self.l0.in_fitting_segments(c, product, p, v, init=j == 0, final=complete)
         c.free(self.v_tiles, slot)
         if complete:
             c.reserve(self.pv_ring, u)
@@ -347,11 +347,6 @@ class MultiHead(Heads):
         if not self.cfg.is_ragged or item.rows == self.cfg.cube_s0:
             return most
         return int(max(0, min(most, item.rows - top)))
-
-    def multiply(self, c: Core, result: Matrix, a: Matrix, b: Matrix, init: bool, final: bool) -> None:
-        """In segments that fit half of L0A and of L0B."""
-        depth = L0_HALF // 2 // max(self.cfg.cube_s0, -(-b.cols // 16) * 16) // 16 * 16
-        self.l0.in_segments(c, result, a, b, depth, init, final)
 
     def apply_mask(self, c: Core, x: Matrix, place: int, start: int, s0: int) -> None:
         """x has the scores of the rows from `place` on, for the keys from `start` on."""
