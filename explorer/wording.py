@@ -12,6 +12,7 @@ PHRASES = {
     "which --all-blocks proves": "which “All blocks” in Numerics proves",
     "only --all-blocks does that": "only “All blocks” in Numerics does that",
     "of what --exact gives": "of a full simulation's",
+    "--warm starts": "“Warm cache” starts",
     ", and not with --exact": "",
     "what program --full writes": "what “Save full listing” writes",
     "write one with program --full": "write one with “Save full listing”",

@@ -93,9 +93,11 @@ def add_constants(parser: argparse.ArgumentParser, *kinds: type[Config]) -> None
         action=_Chosen,
         help=f"a preset, an arch number, a .toml or a platform .ini. Default: the kernel's, or {Config.default_chip}.",
     )
-    parser.add_argument(
-        "--cold", action="store_true", help="start with nothing in L2. Default: the inputs, if they fit"
-    )
+    start = parser.add_mutually_exclusive_group()
+    text = "start with nothing in L2. Default: the inputs, if they fit, but for a kernel's cache"
+    start.add_argument("--cold", action="store_true", help=text)
+    text = "start with a kernel's cache in L2 too, if it fits, as a repeated benchmark does"
+    start.add_argument("--warm", action="store_true", help=text)
     parser.add_argument("--exact", action="store_true", help="simulate every instruction, also of a large launch")
     add_json(parser)
 
@@ -189,7 +191,7 @@ def flagged_chip(args: argparse.Namespace, config: Config) -> Chip:
 
 
 def as_started(args: argparse.Namespace, chip: Chip) -> Chip:
-    return chip.edited({"starts_cold": True}, "--cold") if args.cold else chip
+    return chip.started(args.warm, "--warm" if args.warm else "--cold") if args.warm or args.cold else chip
 
 
 def read_text(path: str) -> str:

@@ -11,11 +11,12 @@ from explorer.links import Setup
 from explorer.markup import summary
 from explorer.markup.elements import heading, join, key_button, note, tag
 from explorer.markup.glossary import meanings
+from explorer.own_chips import working_copy
 from explorer.state import Store
 from explorer.views.clickable import Clickable
 from explorer.views.field import Field
 from explorer.views.view import View
-from explorer.views.widgets import Fold, button, column, control, explained_switch, html, on_edit, row
+from explorer.views.widgets import InputFold, button, column, control, explained_switch, html, on_edit, row
 from sim import Result
 from sim.chips import featured, presets
 from sim.kernels.loading import flags_of
@@ -26,6 +27,7 @@ from sim.offers.facts import Facts
 _NARROW, _HALF, _WHOLE = 90, 104, 220  # widths
 _SHORT_CHOICE = 11
 _NARROW_LABEL, _SHORT_LABEL = 8, 12  # letters that fit the first two
+_WARM = "Take the cache to be in L2, as when a benchmark repeats a launch. A served model reads it from HBM."
 
 
 class Sidebar(View):
@@ -42,9 +44,11 @@ class Sidebar(View):
         self._chip = control(pn.widgets.Select, label="Chip", width=_WHOLE)
         self._set_kernel = on_edit(kernel, lambda name: store.load(self._latest.get(name) or CONFIGS[name]()))
         self._set_chip = on_edit(self._chip, lambda name: store.change({"chip": name}))
+        self._warm, self._set_warm = explained_switch("Warm cache", _WARM, _WHOLE, self._start_warm)
+        self._warm.visible = False
         self._source, self._form, self._facts = column(), column(), html()
         self._reset = button("Reset constants", store.reset_constants, width=_WHOLE)
-        self.layout = column(kernel, self._source, self._chip, self._form, self._reset, self._facts)
+        self.layout = column(kernel, self._source, self._chip, self._warm, self._form, self._reset, self._facts)
         store.param.watch(lambda _: store.jobs.later(self._follow), "setup", onlychanged=False)
         self._follow()
 
@@ -52,6 +56,8 @@ class Sidebar(View):
         if (in_force := result.facts.in_force()) != self._in_force.get(result.config.kernel, {}):
             self._in_force[result.config.kernel] = in_force
             self._follow()
+        if result.proof:
+            self._warm.visible = bool(result.caches)
         facts = summary.facts(result)
         derived = heading("Derived") + facts
         if result.facts.foremost:
@@ -64,6 +70,10 @@ class Sidebar(View):
                 note(result.facts.caveat),
             ]
         )
+
+    def _start_warm(self, warm: bool) -> None:
+        changes = {"starts_warm": warm, "starts_cold": False}
+        self.store.load(chip=working_copy(self.store.own_chips, self.store.setup.chip, changes))
 
     def _offer(self, config: Config) -> None:
         """The user's kernel, and the last listing, stay in the menu."""
@@ -83,6 +93,7 @@ class Sidebar(View):
         self._set_kernel(config.kernel, options=dict(self._titles))
         names = [*self.store.own_chips, *featured(), *(each.name for each in presets()), chip.name]
         self._set_chip(chip.name, options=list(dict.fromkeys(names)))
+        self._set_warm(chip.starts_warm and not chip.starts_cold)
 
 
 class _Form:
@@ -97,7 +108,7 @@ class _Form:
         foremost = Facts.kind_for(kind).foremost
         others = {name: spec for name, spec in self.specs if spec.group != SOURCE and name not in foremost}
         self._folded = {name: spec.default for name, spec in others.items()} if foremost else {}
-        self._fold = Fold("All other constants", *self._grouped(others)) if foremost else None
+        self._fold = InputFold("All other constants", *self._grouped(others)) if foremost else None
         explained = [self._explained(name, kind.constants()[name], words) for name, words in foremost.items()]
         self.layout.objects = [*explained, self._fold.layout] if self._fold else self._grouped(others)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sim.analysis import breakdown
 from sim.analysis.accesses import occupancy
 from sim.analysis.bottleneck import bottleneck
-from sim.analysis.caveats import caveats
+from sim.analysis.caveats import caveats, l2_at_launch
 from sim.analysis.stalls import PipeTime, pipe_times
 from sim.answers.fixing import best_fix
 from sim.answers.verdict import Proof, checked
@@ -91,9 +91,13 @@ class Check:
 
     @cached_property
     def notes(self) -> list[str]:
-        cold = ["L2 starts empty, so the first load of each input comes from HBM."] * self.chip.starts_cold
-        recording = self.proof.program.notes if self.proof else ()
-        return [*Rules.of(self.config, self.chip).notes(self.verdict, self.fix), *cold, *recording]
+        start, recording = l2_at_launch(self.caches, self.chip), self.proof.program.notes if self.proof else ()
+        return [*Rules.of(self.config, self.chip).notes(self.verdict, self.fix), *start, *recording]
+
+    @property
+    def caches(self) -> list[str]:
+        """The inputs that the kernel declares to come from HBM."""
+        return [name for name, each in self.proof.program.tensors.items() if each.from_hbm] if self.proof else []
 
     @property
     def upstream(self) -> dict[str, Any] | None:

@@ -143,6 +143,10 @@ class Chip:
         sources = {**self.sources, **dict.fromkeys(changes, source)}
         return dataclasses.replace(self, **changes, sources=sources, name=name or self.name)
 
+    def started(self, warm: bool, source: str) -> Self:
+        """A copy whose L2 holds all the inputs that fit at the launch, caches too, or else nothing."""
+        return self.edited({"starts_warm": warm, "starts_cold": not warm}, source)
+
     def marked(self, word: str) -> list[str]:
         """The figures whose source starts with ESTIMATE, INHERITED or FITTED_TO_USER."""
         return [name for name in self.figures() if self.sources.get(name, "").startswith(word)]

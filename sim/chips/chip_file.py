@@ -7,7 +7,7 @@ from typing import Any
 import tomli_w
 
 from sim.chips.catalog import find_preset, preset
-from sim.chips.chip import Chip
+from sim.chips.chip import FITTED_TO_USER, Chip
 from sim.support.errors import InputError, suggestion
 
 FORMAT = "fa-explorer-chip"
@@ -15,6 +15,8 @@ FORMAT_VERSION = 1
 MAX_CHARACTERS = 50_000
 MAX_DOTS_IN_A_LINE = 200  # tomllib's time and memory grow with the square of a dotted key's parts
 _HEADER_KEYS = ("format", "format_version", "name", "base", "sources")
+# A fit from before these figures took all of HBM's losses into its rate, so they must not count twice.
+_AS_DELIVERED = {"hbm_efficiency": 1, "miss_overhead_bytes": 0}
 
 
 def dump_chip(chip: Chip) -> str:
@@ -33,6 +35,8 @@ def parse_chip_file(text: str, file: PurePath) -> Chip:
     _check_keys(table, [*Chip.figures(), *_HEADER_KEYS], "a chip file")
     values = {name: table[name] for name in Chip.figures() if name in table}
     sources = dict.fromkeys(values, f"given in {file.name}") | _sources(table)
+    if sources.get("hbm_gb_s", "").startswith(FITTED_TO_USER) and values.keys().isdisjoint(_AS_DELIVERED):
+        values, sources = values | _AS_DELIVERED, sources | dict.fromkeys(_AS_DELIVERED, "part of the fitted hbm_gb_s")
 
     if "base" in table:
         base = preset(table["base"])

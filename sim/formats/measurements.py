@@ -86,7 +86,7 @@ class Measurements:
 
 
 def started(chip: Chip, l2: str) -> Chip:
-    return chip.edited({"starts_cold": l2 == "cold", "starts_warm": l2 == "warm"}, "the l2 column") if l2 else chip
+    return chip.started(l2 == "warm", "the l2 column") if l2 else chip
 
 
 def l2_state(text: str) -> str:

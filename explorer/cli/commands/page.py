@@ -100,7 +100,8 @@ def _serve(args: argparse.Namespace) -> int:
 
 
 def _app(args: argparse.Namespace) -> str | Callable[[], Any]:
-    if not (args.listing or args.kernel or args.model or args.chip_chosen or args.cold or given_constants(args)):
+    has_chip = args.chip_chosen or args.cold or args.warm
+    if not (args.listing or args.kernel or args.model or has_chip or given_constants(args)):
         kinds_of(args)  # refuses the flags that go with a C++ file
         return str(APP)
     job = only_job(args, "serve")

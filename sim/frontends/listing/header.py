@@ -17,7 +17,7 @@ from sim.support.errors import InputError
 MAX_ENTRIES, _MAX_LINE = 4096, 32768
 _MAX_ON_CHIP, _MAX_PRIVATE, _MAX_BLOCK = 2**26, 2**31, 2**24
 _MAX_SLOTS = 2**18
-_TEXT, _SIZE, _SWITCH = str, range(MAX_ADDRESS + 1), bool
+_TEXT, _SIZE, _SWITCH, _SHARE = str, range(MAX_ADDRESS + 1), bool, float
 _FIELDS: Mapping[str, Mapping[str, Any]] = {
     "kernel": {"name": _TEXT, "constants": dict},
     "launch": {
@@ -28,7 +28,7 @@ _FIELDS: Mapping[str, Mapping[str, Any]] = {
         "cores": tuple(CORES_OF_LAUNCH),
     },
     "capacities": dict.fromkeys(ON_CHIP, range(1, _MAX_ON_CHIP + 1)),
-    "tensor": {"name": _TEXT, "nbytes": _SIZE, "given": _SWITCH},
+    "tensor": {"name": _TEXT, "nbytes": _SIZE, "given": _SWITCH, "from_hbm": _SHARE},
     "buffer": {
         **{"space": _TEXT, "name": _TEXT, "address": _SIZE, "slot_bytes": range(1, _MAX_PRIVATE)},
         **{
@@ -112,7 +112,10 @@ class Header:
         elif key in ("launch", "capacities"):
             getattr(self, key).update(value)
         elif key == "tensor":
-            self.tensors[self._new_space(value["name"])] = GlobalTensor.of_bytes(value["nbytes"], value["given"])
+            if value["from_hbm"] and not value["given"]:
+                raise InputError("only a tensor that is given can have from_hbm")
+            tensor = GlobalTensor.of_bytes(value["nbytes"], value["given"], float(value["from_hbm"]))
+            self.tensors[self._new_space(value["name"])] = tensor
         elif key == "buffer":
             self._add_region(Region(**value))
         elif key == "flag":
@@ -159,6 +162,9 @@ def _validated(key: str, value: Any) -> dict[str, Any]:
         if isinstance(allowed, range):
             if type(given) is not int or given not in allowed:
                 raise InputError(f"{key}'s {name} must be a whole number from {allowed.start} to {allowed[-1]:,}")
+        elif allowed is _SHARE:
+            if not (isinstance(given, int | float) and 0 <= given <= 1):
+                raise InputError(f"{key}'s {name} must be a share from 0 to 1")
         elif given not in allowed if isinstance(allowed, tuple) else not isinstance(given, allowed):
             raise InputError(f"{key}'s {name} cannot be {json.dumps(given)[:40]}")
     return whole

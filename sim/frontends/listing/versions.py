@@ -1,6 +1,7 @@
 """The versions of the format. Each only adds to the last, so a listing is written in the oldest that we can.
 
-Version 2 added scratch tiles and the library's flags. Version 3 added what C++ kernels need.
+Version 2 added scratch tiles and the library's flags. Version 3 added what C++ kernels need. Version 4
+added inputs that come from HBM.
 """
 
 import math
@@ -14,9 +15,13 @@ from sim.program.row import SPREADS
 from sim.program.steps import steps_of
 from sim.program.validity import faults
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # Fields that version 2 lacks, and that a header leaves out where they have these values.
-USUAL: Mapping[str, Mapping[str, Any]] = {"launch": {"cores": "mixed", "any_pipe": False}, "buffer": {"of_group": True}}
+USUAL: Mapping[str, Mapping[str, Any]] = {
+    "launch": {"cores": "mixed", "any_pipe": False},
+    "buffer": {"of_group": True},
+    "tensor": {"from_hbm": 0},
+}
 _OLD_TYPES = {"float32", "float16", "bfloat16", "int8", "uint8", "float8_e4m3fn"}
 _OLD_OPERATIONS = {
     *("load", "store", "extract", "mmad", "move_split", "insert", "add", "sub", "mul", "div", "max", "adds", "muls"),
@@ -33,6 +38,8 @@ def names_any_pipe(program: Program) -> bool:
 
 
 def version_for(program: Program) -> int:
+    if any(tensor.from_hbm for tensor in program.tensors.values()):
+        return FORMAT_VERSION
     steps = steps_of(program)
     is_old = (
         program.cores == USUAL["launch"]["cores"]
@@ -40,7 +47,7 @@ def version_for(program: Program) -> int:
         and all(map(_is_old, steps.instructions))
         and not names_any_pipe(program)
     )
-    return 2 if is_old else FORMAT_VERSION
+    return 2 if is_old else 3
 
 
 def _is_old(each: Instruction) -> bool:

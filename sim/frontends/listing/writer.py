@@ -54,7 +54,8 @@ def _header(program: Program, block: int) -> Iterator[tuple[str, Any]]:
     yield "capacities", dict(program.capacities)
     later = program.second_phase is not None and block >= program.second_phase
     for name, tensor in program.tensors.items():
-        yield "tensor", {"name": name, "nbytes": tensor.nbytes, "given": tensor.given or later}
+        given = tensor.given or later
+        yield "tensor", {"name": name, "nbytes": tensor.nbytes, "given": given, "from_hbm": tensor.from_hbm}
     yield from (("buffer", dataclasses.asdict(region)) for region in program.regions)
     yield from (("flag", {"id": number, **flag._asdict()}) for number, flag in program.flags.items())
     for name, ring in program.rings.items():

@@ -69,7 +69,7 @@ class AttentionFacts(Facts[Attention]):
     caveat = "Models LaunchTFA of pto-isa at defdb75f (revision 2026-03) and at 3186c381 (2026-08)."
 
     def evidence(self) -> str:
-        if self.chip != preset(MEASURED_CHIP):
+        if self.chip.edited({"starts_warm": False}) != preset(MEASURED_CHIP):
             return EXTRAPOLATED if self.chip.marked(FITTED_TO_USER) else UNVALIDATED
         varied = self.cfg.changes_from(Attention())
         inside = all(low <= getattr(self.cfg, name) <= high for name, (low, high) in MEASURED_RANGES.items())

@@ -106,7 +106,7 @@ class MatmulFacts(Facts[Matmul]):
 
     def evidence(self) -> str:
         config, chip = self.cfg, self.chip
-        if chip != preset(MEASURED_CHIP):
+        if chip.edited({"starts_warm": False}) != preset(MEASURED_CHIP):
             return EXTRAPOLATED if chip.marked(FITTED_TO_USER) else UNVALIDATED
         kernel, default = self.kernel, Matmul()
         varied = config.changes_from(default).keys() - {"epilogue", "out_dtype", "cores", "tiling_key"}
