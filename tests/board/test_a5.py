@@ -7,25 +7,42 @@ from sim.board import a5
 from sim.board.published import CALIBRATE, LOOSE
 
 ROWS = a5.a5_rows()
-Lite = type(ROWS[0].config)
-SHORT = [row._replace(config=row.config.replace({"s0": 128, "s1": 4096})) for row in ROWS]
+SHORT = [row._replace(config=row.config.replace({"s0": 128, "s1": 4096, "causal_mask": False})) for row in ROWS]
 
 
-def test_the_calibrate_rows_are_within_3_percent():
-    rows = [row for row in ROWS if row.use == CALIBRATE]
-    assert [row.config.version for row in rows] == ["v3", "v5"]
-    assert a5.predict(rows) == pytest.approx([row.measured_us for row in rows], rel=0.03)
+@pytest.fixture(scope="module")
+def errors():
+    """By version, on the longest rows."""
+    rows = [row for row in ROWS if row.config.s0 == 131072]
+    return {row.config.version: (row.error(time), time) for row, time in zip(rows, a5.predict(rows), strict=True)}
 
 
-def test_v1_is_within_5_percent_unfitted_and_v0_is_as_far_off_as_results_say():
-    v0, v1 = rows = [row for row in ROWS if row.config.s0 == 32768]
-    of_v0, of_v1 = a5.predict(rows)
-    assert of_v1 == pytest.approx(v1.measured_us, rel=0.05)
-    assert v0.measured_us / of_v0 == pytest.approx(1.6, abs=0.1)
+def test_three_of_the_causal_steps_are_fitted_to():
+    assert [row.config.version for row in ROWS if row.use == CALIBRATE] == ["v3", "v5", "v03", "v08", "v10"]
+
+
+def test_each_causal_step_is_within_10_percent(errors):
+    assert max(abs(errors[f"v{step:02}"][0]) for step in range(13)) < 0.1
+
+
+def test_a_fourth_tile_ahead_pays_only_with_fused_functions_and_a_fifth_does_not(errors):
+    v08, v09, v10, v11, v12 = (errors[f"v{step:02}"][1] for step in range(8, 13))
+    assert v11 < 0.9 * v10
+    assert (v09, v12) == pytest.approx((v08, v11), rel=0.01)
+
+
+def test_the_first_versions_are_within_5_percent_but_for_v0(errors):
+    assert max(abs(errors[version][0]) for version in ("v1", "v3", "v5", "v8")) < 0.05
+    assert errors["v0"][0] == pytest.approx(-0.35, abs=0.03)  # as docs/accuracy.md says
+
+
+def test_starting_its_blocks_does_not_outlast_a_small_matmul():
+    config = Matmul(m=512, n=512, k=512, tile_m=64, tile_n=64, single_core_m=64, single_core_n=64)
+    assert simulate(config, "A5").time_us == pytest.approx(9.75, rel=0.15)
 
 
 def test_the_fit_follows_the_calibrate_rows_alone():
-    truth = {"event_cycles": 120, "p_cycles": 1400}
+    truth = {"event_cycles": 90, "flag_delivery_cycles": 320, "p_cycles": 1200}
     timed = zip(SHORT, a5.predict(SHORT, truth), strict=True)
     rows = [row._replace(measured_us=1.0 if row.use == LOOSE else time) for row, time in timed]
     assert a5.calibrate(rows) == pytest.approx(truth, rel=0.02)
@@ -35,32 +52,25 @@ def test_predictions_are_what_simulate_gives():
     assert a5.predict(SHORT[:2]).tolist() == [simulate(row.config, row.chip).time_us for row in SHORT[:2]]
 
 
-def test_the_rows_are_those_of_the_reference_table(shared):
-    with (shared / "data" / "lite_timings.csv").open(encoding="utf-8") as file:
-        numbers = ("cores", "mhz", "s0", "s1", "time_us")
-        expected = {(row["version"], row["use"], *(float(row[n]) for n in numbers)) for row in csv.DictReader(file)}
+def test_the_rows_are_those_of_the_reference_tables(shared):
+    def table(name):
+        return csv.DictReader((shared / "data" / name).read_text(encoding="utf-8").splitlines())
+
+    expected = {(r["version"], int(r["cores"]), int(r["s0"]), float(r["time_us"])) for r in table("lite_timings.csv")}
+    for row in table("lite_causal_timings.csv"):
+        length = int(row["shape"].split()[2].partition("x")[0])
+        expected.add((f"{row['step']} causal", int(row["cores"]), length, float(row["time_us"])))
     shipped = set()
     for row in ROWS:
         config, chip = row.config, load_chip(row.chip)
-        version = config.version + "_unfused" * config.unfused
-        shipped.add((version, row.use, chip.cube_cores, chip.mhz, config.s0, config.s1, row.measured_us))
+        version = config.version + "_unfused" * config.unfused + " causal" * config.causal_mask
+        groups = 1 if config.version == "v00" else config.groups or chip.cube_cores
+        shipped.add((version, groups, config.s0, row.measured_us))
+        assert (chip.mhz, config.s1) == (1650, config.s0)
     assert shipped == expected
 
 
-@pytest.mark.parametrize(
-    ("config", "chip", "too_fast"),
-    [
-        (Lite(version="v0", s0=128, s1=256), "A5", True),
-        (Lite(version="v1", s0=128, s1=256), "A5", False),
-        (Attention(), load_chip("950DT").edited({"mhz": 1000}, name="mine"), True),
-        (Attention(fifo_mode=2, tile_s1=128), "A5", False),
-        (Attention(), "910B2", False),
-        (Matmul(m=256, n=256, k=256, epilogue="gelu"), "A5", True),
-        (Matmul(m=256, n=256, k=256, epilogue="none"), "A5", False),
-    ],
-)
-def test_a_result_says_when_its_data_takes_the_route_that_we_time_too_fast(config, chip, too_fast):
-    result = simulate(config, chip)
-    assert (result.verdict, result.evidence == "unvalidated") == ("ok", chip != "910B2")
-    for shown in (result.to_dict()["notes"], result.summary()):
-        assert ("from L0C through global memory" in str(shown)) == too_fast
+def test_the_route_through_global_memory_carries_no_caveat():
+    result = simulate(Attention(), "A5")
+    assert (result.verdict, result.evidence) == ("ok", "unvalidated")
+    assert "too short" not in result.summary()

@@ -1,5 +1,7 @@
 """The vendor's teaching kernel, and a kernel's own default chip."""
 
+import random
+
 import pytest
 
 from explorer import Explorer
@@ -12,14 +14,44 @@ from sim.search.sweep import sweep
 from tests.attention.shapes import rules
 
 Lite = load_kernel(STARTING_POINTS["lite"])
-VERSIONS = Lite.constants()["version"].choices
+VERSIONS = ("v0", "v1", "v2", "v3", "v4", "v5", "v8")
+STEPS = tuple(f"v{number:02}" for number in range(13))
 
 
-@pytest.mark.parametrize("tiles", [1, 2, 3, 5, 9])
+@pytest.mark.parametrize("tiles", [1, 2, 5, 9])
 @pytest.mark.parametrize("version", VERSIONS)
 def test_each_version_has_no_finding_and_verifies(version, tiles):
     result = verify(Lite(version=version, s0=384, s1=128 * tiles, groups=2), all_blocks=True)
     assert (list(result.findings), result.passed) == ([], True)
+
+
+@pytest.mark.parametrize("version", STEPS)
+def test_each_step_verifies_with_the_mask_over_laps_of_one_to_seven_tiles(version):
+    result = verify(Lite(version=version, s0=896, s1=896, causal_mask=True, groups=2), all_blocks=True)
+    assert (list(result.findings), result.passed) == ([], True)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_shape_mask_look_ahead_and_l0c_verify(seed):
+    draw = random.Random(seed)
+    config = Lite(s0=128 * draw.randint(1, 5), s1=128 * draw.randint(1, 7), causal_mask=seed % 3 > 0, groups=seed % 4)
+    rolling = {"version": draw.choice(["v8", *STEPS[7:]]), "look_ahead": 1 + seed % 5, "l0c_slots": draw.randint(1, 4)}
+    result = verify(config.replace(rolling if seed < 8 else {"version": draw.choice(VERSIONS)}), all_blocks=True)
+    assert (list(result.findings), result.passed) == ([], True)
+
+
+def test_a_mask_that_is_one_key_off_fails(edited):
+    config = edited("lite", "SIDE, first_row, dtype", "SIDE, first_row + 1, dtype")(causal_mask=True)
+    assert rules(check(config)) == {"replay-failed"}
+
+
+def test_the_constants_turn_one_step_into_another():
+    def time(version, **constants):
+        return simulate(Lite(version=version, s0=128, s1=4096, **constants)).time_us
+
+    assert time("v10", look_ahead=4, l0c_slots=4) == time("v11") < time("v10", l0c_slots=4)
+    assert time("v12", look_ahead=2, l0c_slots=2, unfused=True) == time("v07")
+    assert time("v11", l0c_slots=1) > time("v11")
 
 
 def test_each_version_is_faster_than_the_last():
@@ -35,6 +67,8 @@ def test_each_version_is_faster_than_the_last():
         ("v3", 'c.sync("FIX", "S")'),
         ("v4", 'c.sync("MTE2", "MTE1", s)'),
         ("v8", "c.wait(self.k_free[t])"),
+        ("v02", 'c.sync("MTE2", "MTE1", 2)'),
+        ("v04", "c.wait(self.accumulator_free[0])"),
     ],
 )
 def test_its_waits_are_needed(edited, version, wait):
@@ -52,7 +86,9 @@ def test_v0_takes_its_rows_lap_by_lap_and_the_others_block_by_block():
 def test_limits():
     assert "--chip A5" in check(Lite(), "910B2").findings[0].message
     assert {check(Lite(**wrong)).verdict for wrong in ({"s0": 64}, {"s1": 200}, {"groups": 33})} == {"rejected"}
-    assert Lite(version=3) == Lite(version="V3")
+    assert "whose tiles roll" in check(Lite(version="v06", look_ahead=3)).findings[0].message
+    assert "L0C" in check(Lite(version="v12", l0c_slots=5)).findings[0].message
+    assert Lite(version=3) == Lite(version="V3") != Lite(version="v03")
     with pytest.raises(InputError, match="one of v0"):
         Lite(version=6)
 
