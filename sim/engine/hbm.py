@@ -13,7 +13,7 @@ from sim.program.program import Program, Totals
 
 Traffic = tuple[str, bool]  # a global buffer, and whether it is the stores to it
 
-LINE_BYTES = 512  # of L2 on A2/A3
+_LINE_BYTES = 512  # the unit in which the vendor advises to read global memory
 _SHORTEST_ROW = 256  # the vendor's copies in shorter rows are no slower: they come back for the rest of the line
 
 
@@ -32,22 +32,22 @@ def priced(shares: Mapping[Traffic, float], program: Program, totals: Totals, ch
     read, written = (
         sum(share * totals.traffic[key] for key, share in shares.items() if key[1] == each) for each in (False, True)
     )
-    evicted, lines = min(read, written), _lines_of_loads(program) if chip.miss_overhead_bytes else {}
+    evicted, tolls = min(read, written), _tolls_of_loads(program, chip)
     ratio, found = hbm_ratio(chip), {}
     write_back = max(ratio - 1, 0)
     for (name, is_store), share in (each for each in shares.items() if each[1]):
         if is_store:
             toll, excess = 1.0, write_back * (1 - evicted / written)
         else:
-            toll = 1 + chip.miss_overhead_bytes * lines.get(name, 1 / LINE_BYTES)
+            toll = tolls.get(name) or read_toll(_LINE_BYTES, chip)
             excess = max(toll * ratio - 1, 0) + write_back * evicted / read
         found[name, is_store] = Miss(share, share * toll, share * excess)
     return found
 
 
-def lines_per_byte(row_bytes: int) -> float:
-    """Of L2, that a load in rows of this length fills. A row that is shorter than a line pays for a whole one."""
-    return 1 / min(max(row_bytes, _SHORTEST_ROW), LINE_BYTES)
+def read_toll(row_bytes: int, chip: Chip) -> float:
+    """Of a byte that misses, in a load with rows of this length. A row shorter than a line pays for a whole one."""
+    return 1 + chip.miss_overhead_bytes / min(max(row_bytes, _SHORTEST_ROW), _LINE_BYTES)
 
 
 def hbm_ratio(chip: Chip) -> float:
@@ -55,12 +55,12 @@ def hbm_ratio(chip: Chip) -> float:
     return chip.pool_rate * chip.mhz / (1000 * chip.delivered_gb_s)
 
 
-def _lines_of_loads(program: Program) -> dict[str, float]:
-    """For each global buffer, the mean of `lines_per_byte`."""
-    lines, nbytes = defaultdict[str, float](float), defaultdict[str, float](float)
+def _tolls_of_loads(program: Program, chip: Chip) -> dict[str, float]:
+    """For each global buffer, the mean of `read_toll` over its bytes."""
+    tolls, nbytes = defaultdict[str, float](float), defaultdict[str, float](float)
     for template, count in zip(program.templates, program.template_uses.tolist(), strict=True):
         for operand, stores in filter(None, (each.transfer for each in template.instructions)) if count else ():
             if not stores:
-                lines[operand.space] += count * operand.nbytes * lines_per_byte(operand.runs[0])
+                tolls[operand.space] += count * operand.nbytes * read_toll(operand.runs[0], chip)
                 nbytes[operand.space] += count * operand.nbytes
-    return {name: lines[name] / total for name, total in nbytes.items() if total}
+    return {name: tolls[name] / total for name, total in nbytes.items() if total}

@@ -34,6 +34,7 @@ def register(commands: Commands) -> None:
 
 
 def _calibrate(args: argparse.Namespace) -> int:
+    from sim.board import hbm
     from sim.board.calibration import calibrate, dump_constants, predictor  # loads scipy and numba
 
     for timings in DATA.iterdir():
@@ -44,14 +45,19 @@ def _calibrate(args: argparse.Namespace) -> int:
     with progress_bar("fitting A5") as progress:
         constants = a5.calibrate(rows := a5.a5_rows(), progress)
         on_a5 = _Fit(constants, list(zip(rows, a5.predict(rows, constants).tolist(), strict=True)))
+    of_hbm = hbm.calibrate(rates := hbm.rates())
+    reads = [rate._asdict() | {"predicted_gb_s": rate.predicted_gb_s(of_hbm[preset(rate.chip).arch])} for rate in rates]
     if args.json:
-        print_json(on_a2.to_dict() | {"a5": on_a5.to_dict()})
+        print_json(on_a2.to_dict() | {"a5": on_a5.to_dict(), "hbm": {"constants": of_hbm, "rows": reads}})
     else:
         _print_for_people(on_a2)
         print()
         _print_for_people(on_a5)
+        print()
+        _print_reads(of_hbm, reads)
     if args.output is not None:
-        text = dump_constants(on_a2.constants, {on_a5.arch: {name: constants[name] for name in a5.FIGURES}})
+        own = {name: constants[name] for name in a5.FIGURES} | of_hbm[int(on_a5.arch)]
+        text = dump_constants({**on_a2.constants, **of_hbm[int(on_a2.arch)]}, {on_a5.arch: own})
         remark = f"# The starting point {a5.STARTING_POINT} states its own {a5.CONSTANT} = {constants[a5.CONSTANT]}.\n"
         write_atomically(args.output, text + remark)
     return 0
@@ -72,6 +78,19 @@ def _print_for_people(fit: _Fit) -> None:
     for use in (CALIBRATE, LOOSE):
         errors = [abs(row.error(time)) for row, time in fit.compared if row.use == use]
         print(f"{len(errors)} {use} rows: mean error {statistics.fmean(errors):.1%}, worst {max(errors):.1%}")
+
+
+def _print_reads(fitted: Mapping[int, Mapping[str, float]], reads: Sequence[Mapping[str, Any]]) -> None:
+    print("reads from HBM, by other people's kernels\n")
+    values = ([arch, name, f"{value:g}"] for arch, figures in fitted.items() for name, value in figures.items())
+    print_table(["arch", "constant", "value"], values)
+    print()
+    lines = []
+    for read in reads:
+        measured, predicted = read["measured_gb_s"], read["predicted_gb_s"]
+        rates = f"{measured:,.0f}", f"{predicted:,.0f}", f"{predicted / measured - 1:+.1%}"
+        lines.append([read["case"], read["use"], read["chip"], read["row_bytes"] or "", *rates])
+    print_table(["case", "use", "chip", "bytes a row", "measured GB/s", "predicted GB/s", "error"], lines)
 
 
 def _cells(row: PublishedRow, time: float, varied: Sequence[str]) -> list[object]:
