@@ -1,11 +1,20 @@
-"""Prints the tables of docs/operators.md. With --retune, first searches the layer's constants for each prefill row."""
+"""Prints the tables of docs/accuracy.md. With --retune, first searches the layer's constants for each prefill row."""
 
 import csv
 import sys
 from collections.abc import Iterable, Sequence
 
 from sim import InputError
-from sim.board.operators import GROUPS, TIMINGS, OperatorRow, agreements, in_order, operator_rows, predict
+from sim.board.operators import (
+    AGREEMENT_TITLES,
+    GROUPS,
+    ROW_TITLES,
+    TIMINGS,
+    OperatorRow,
+    agreements,
+    operator_rows,
+    predictions,
+)
 from sim.search.tune import tune
 
 
@@ -18,7 +27,9 @@ def tuned(row: OperatorRow) -> str:
         best = tune(plain, row.chip, top=1).best
     except InputError:
         return ""
-    return " ".join(f"{name}={int(value)}" for name, value in best[0].config.changes_from(plain).items()) if best else ""
+    return (
+        " ".join(f"{name}={int(value)}" for name, value in best[0].config.changes_from(plain).items()) if best else ""
+    )
 
 
 def retune() -> None:
@@ -39,13 +50,11 @@ def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def main() -> None:
     if "--retune" in sys.argv:
         retune()
-    predictions = in_order(map(predict, operator_rows()))
-    titles = ("Rows", "Chip", "Count", "Ours over theirs", "Median difference")
-    print_table(titles, (each.cells() for each in agreements(predictions)))
+    found = predictions()
+    print_table(AGREEMENT_TITLES, (each.cells() for each in agreements(found)))
     for group in GROUPS:
         print(f"### {group}\n")
-        titles = ("Case", "Chip", "Shape", "Theirs µs", "Ours µs", "Ratio")
-        print_table(titles, (each.cells() for each in predictions if each.row.group == group))
+        print_table(ROW_TITLES, (each.cells() for each in found if each.row.group == group))
 
 
 if __name__ == "__main__":

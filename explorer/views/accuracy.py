@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from explorer.charts.scatter import AgreementChart, Point
+from explorer.markup import operators
 from explorer.markup.elements import heading, join, legend, microseconds, note, notes, table
 from explorer.palette import SERIES
 from explorer.state import Store
@@ -14,6 +15,8 @@ from explorer.views.widgets import column, html
 from sim import Result, simulate
 from sim.board import a5
 from sim.board.gemm import GemmRow, gemm_rows
+from sim.board.operators import Predicted
+from sim.board.operators import predictions as operator_predictions
 from sim.board.published import CALIBRATE, LOOSE, NEVER_MEASURED, PublishedRow, predictions, published_rows
 from sim.chips import Chip, preset
 from sim.lang.config import Config
@@ -39,7 +42,9 @@ class AccuracyView(View):
         super().__init__(store)
         self.chart = AgreementChart("Predicted against measured; the dotted lines are 10% off")
         self._means, self._legend, self._rows, self._started = html(), html(), html(), False
-        self.layout = column(self._means, self.pane(self.chart), self._legend, html(_never_measured()), self._rows)
+        self._others, self._others_rows = html(operators.overview([])), html()
+        plot = self.pane(self.chart), self._legend
+        self.layout = column(self._means, *plot, self._others, html(_never_measured()), self._rows, self._others_rows)
 
     def refresh(self, result: Result) -> None:
         if not self._started:
@@ -66,6 +71,10 @@ class AccuracyView(View):
             )
             parts += [heading(group), notes([source]), table(("case", "measured", "predicted", "error"), lines)]
         self._rows.object = join(parts)
+        self.store.jobs.start("Predicting the rows of other kernels", operator_predictions, self._show_others)
+
+    def _show_others(self, found: Sequence[Predicted]) -> None:
+        self._others.object, self._others_rows.object = operators.overview(found), operators.every_row(found)
 
 
 def _never_measured() -> str:

@@ -4,7 +4,7 @@ import csv
 import functools
 import statistics
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from sim.answers.results import unproved_time_us
@@ -16,12 +16,19 @@ from sim.kernels.registry import taker_of
 from sim.lang.config import Config
 from sim.offers.rules import Rules
 from sim.support.errors import InputError
+from sim.support.progress import Progress, unreported
 
 TIMINGS = DATA / "operator_timings.csv"
 OTHERS_KERNELS = (
     "These rows time other people's kernels, mostly the vendor's. Our time is the prediction for our own design on the "
     "same problem, so a ratio is a difference between kernels as well as an error of the model."
 )
+HOW_TO_READ = (
+    "A shape is batch × heads on key heads, rows × keys, and the head size. Decoding runs on decode at its defaults, "
+    "and prefill on layer as tune chose for it. A case without a series is of cann-bench."
+)
+AGREEMENT_TITLES = ("rows", "chip", "count", "ours over theirs", "median difference")
+ROW_TITLES = ("case", "chip", "shape", "theirs µs", "ours µs", "ratio")
 STREAMING, SMALL = "Decoding, 130 MB or more", "Decoding, under 130 MB"
 LATENT, FEW_LATENT = "Latent decoding, batch 16 or more", "Latent decoding, batch 1"
 LONG_PREFILL, PREFILL = "Prefill over 100 µs, heads of 128", "Other prefill"
@@ -39,6 +46,10 @@ class OperatorRow(NamedTuple):
     problem: dict[str, int]
     config: Config | None  # ours for that problem, unless it is past the limits
     measured_us: float
+
+    @property
+    def board(self) -> str:
+        return "unnamed, as " * _ABOUT[self.series].get("unnamed_chip", False) + self.chip.name
 
     @property
     def is_decoding(self) -> bool:
@@ -73,7 +84,7 @@ class Predicted(NamedTuple):
     def cells(self) -> tuple[object, ...]:
         row, ours = self.row, (self.time_us and f"{self.time_us:,.1f}", self.ratio and f"{self.ratio:.2f}")
         case = row.case if row.series.startswith("cann-bench") else f"{row.series} {row.case}"
-        return case, row.chip.name, row.shape, f"{row.measured_us:,.1f}", *ours
+        return case, row.board, row.shape, f"{row.measured_us:,.1f}", *ours
 
 
 class Agreement(NamedTuple):
@@ -122,17 +133,22 @@ def predict(row: OperatorRow) -> Predicted:
     return Predicted(row, row.config and _time_us(row.config, row.chip))
 
 
+def predictions(progress: Progress = unreported) -> list[Predicted]:
+    """Of every row, by group and chip. Only the first call simulates."""
+    rows, found = sorted(operator_rows(), key=lambda row: (GROUPS.index(row.group), row.board)), list[Predicted]()
+    for row in rows:
+        progress(len(found), len(rows))
+        found.append(predict(row))
+    return found
+
+
 @functools.cache
 def _time_us(config: Config, chip: Chip) -> float | None:
     return None if Rules.of(config, chip).rejections() else unproved_time_us(config, chip)
 
 
-def agreements(predictions: Iterable[Predicted]) -> list[Agreement]:
+def agreements(found: Iterable[Predicted]) -> list[Agreement]:
     groups: dict[tuple[str, str], list[Predicted]] = {}
-    for each in in_order(predictions):
-        groups.setdefault((each.row.group, each.row.chip.name), []).append(each)
+    for each in found:
+        groups.setdefault((each.row.group, each.row.board), []).append(each)
     return [Agreement(*key, len(rows), [each.ratio for each in rows if each.ratio]) for key, rows in groups.items()]
-
-
-def in_order(predictions: Iterable[Predicted]) -> Sequence[Predicted]:
-    return sorted(predictions, key=lambda each: (GROUPS.index(each.row.group), each.row.chip.name))

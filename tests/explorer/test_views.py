@@ -124,7 +124,11 @@ def test_measurements_are_compared_and_fitted():
 
 
 def test_the_accuracy_view_plots_every_published_row():
-    points = Page(Attention(), "accuracy").data("points")
+    page = Page(Attention(), "accuracy")
+    assert "time other people's kernels" in page.text
+    assert sum(int(row["count"]) for row in page.table("ours over theirs")) == 118
+    assert page.table("theirs µs")[0]["theirs µs"] == "146.1"
+    points = page.data("points")
     assert len(points["x"]) == 70
     assert len(set(points["colour"])) == 5
     assert np.median(np.abs(np.divide(points["y"], points["x"]) - 1)) < 0.05
