@@ -24,8 +24,8 @@ def test_the_command_reproduces_the_constants_of_the_presets(tmp_path, capsys):
     assert main(["calibrate", "-o", str(tmp_path / "fit.toml")]) == 0
     constants, chip = tomllib.loads((tmp_path / "fit.toml").read_text(encoding="utf-8")), load_chip("910B2")
     on_a5, p_cycles = load_chip("A5"), a5.a5_rows()[0].config.p_cycles
-    assert on_a5.marked("fitted to published") == ["event_cycles"]
-    assert constants.pop("archs") == {"3510": {"event_cycles": pytest.approx(on_a5.event_cycles, abs=2)}}
+    fitted = {name: getattr(on_a5, name) for name in on_a5.marked("fitted to published")}
+    assert constants.pop("archs") == {"3510": pytest.approx(fitted, rel=0.03)}
     remark = (tmp_path / "fit.toml").read_text(encoding="utf-8").splitlines()[-1]
     assert float(remark.rpartition("p_cycles = ")[2]) == pytest.approx(p_cycles, rel=0.01)
     assert set(constants) == set(chip.marked("fitted to published"))
@@ -55,7 +55,7 @@ def test_json_is_one_object_with_the_constants_and_the_rows(short_rows, capsys):
     assert main(["calibrate", "--json"]) == 0
     record = json.loads(capsys.readouterr().out)
     assert record["constants"].keys() == PRIORS.keys()
-    assert (list(record["a5"]["constants"]), len(record["a5"]["rows"])) == (["event_cycles", "p_cycles"], 7)
+    assert (list(record["a5"]["constants"]), len(record["a5"]["rows"])) == ([*a5.FIGURES, "p_cycles"], 21)
     assert [row["measured_us"] for row in record["rows"]] == [row.measured_us for row in SHORT]
     assert all(row["predicted_us"] == pytest.approx(row["measured_us"], rel=0.1) for row in record["rows"])
 
