@@ -175,11 +175,17 @@ def flagged_case(args: argparse.Namespace, also_named: Iterable[str] = ()) -> Ca
     """Of the kernel that `--kernel` names, else of the one that has most of the constants named."""
     given = given_constants(args)
     named = {*given, *also_named}
-    base = max(kinds_of(args), key=lambda kind: len(named & kind.constants().keys()))()
+    base = max(kinds_of(args), key=lambda kind: _fit(kind, named))()
     case = parse_model(args.model[1](), base, args.model[0], given) if args.model else Case(base.replace(given))
     replaced = case.config.replaced().items()
     ignored = (f"{name} is ignored, as {by} stands in for it." for name, by in replaced if name in named)
     return dataclasses.replace(case, notes=(*case.notes, *ignored))
+
+
+def _fit(kind: type[Config], named: set[str]) -> tuple[int, int]:
+    """How many of these constants it has, and then how few of them a list would stand in for."""
+    specs = {name: spec for name, spec in kind.constants().items() if name in named}
+    return len(specs), -sum(name in specs for spec in specs.values() for name in spec.replaces)
 
 
 def flagged_config(args: argparse.Namespace, also_named: Iterable[str] = ()) -> Config:

@@ -27,7 +27,7 @@ class Model(NamedTuple):
 
     def serving(self, asked: Config) -> Config:
         """A row of its table, on the kernel that is made for it."""
-        if taker_of(asked.as_dict()) is None:
+        if not asked.is_builtin or taker_of(asked.as_dict()) is None:
             return asked
         differing = asked.changes_from(self.layer).keys() & {*_SHAPE}
         return _with_problem(self.decoder, asked, {*_SHAPE} - differing)

@@ -106,13 +106,13 @@ def varied_constants(configs: Sequence[Config]) -> list[str]:
 
 def tuned_cells(rows: Sequence[Length]) -> list[dict[str, str | None]]:
     """The best constants of each row, by their columns' titles. A kernel leaves another's columns empty."""
-    titles = dict.fromkeys(title for row in rows for title in row.tuning.grid.titles.values())
+    titles = {name: title for row in rows for name, title in row.tuning.grid.titles.items()}
     cells: list[dict[str, str | None]] = []
     for row in rows:
         best, own = row.best, row.tuning.grid.titles
         kernel = {"kernel": row.tuning.config.kernel} if any(each.is_decoded for each in rows) else {}
-        found = {title: spell_value(getattr(best.config, name)) for name, title in own.items()} if best else {}
-        cells.append({**kernel, **titles, **found})
+        found = {titles[name]: spell_value(getattr(best.config, name)) for name in own} if best else {}
+        cells.append({**kernel, **dict.fromkeys(titles.values()), **found})
     return cells
 
 
