@@ -50,7 +50,7 @@ class FusedSoftmax:
 
 def fused_update(c: Core, output: Matrix, factor: Matrix, product: Matrix) -> None:
     """output = output × factor + product, with a factor for each row."""
-    c.apply(_function(update, _cycles(c, FUSED_UPDATE_CYCLES, output)), [output], [output, factor, product])
+    c.apply(_function(multiply_add, _cycles(c, FUSED_UPDATE_CYCLES, output)), [output], [output, factor, product])
 
 
 def fused_divide(c: Core, result: Matrix, x: Matrix, total: Matrix) -> None:
@@ -81,8 +81,8 @@ def _softmax_functions(scale: float, window: int) -> tuple[Any, Any]:
     return softmax, masked_softmax
 
 
-def update(output: Array, factor: Array, product: Array) -> Any:
-    return output.astype(np.float64) * factor + product  # a multiply-add rounds once
+def multiply_add(output: Array, factor: Array, product: Array) -> Any:
+    return output.astype(np.float64) * factor + product  # it rounds once
 
 
 def divide(x: Array, total: Array) -> Any:

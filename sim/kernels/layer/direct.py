@@ -7,8 +7,8 @@ of all of a group's items are one stream, so QK is already in the next items whi
 """
 
 import math
-from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import chain, repeat, tee, zip_longest
 from typing import Any, NamedTuple
 
 from sim.kernels.layer.heads import Heads, Item, Layer, work_lists
@@ -54,7 +54,10 @@ class View(NamedTuple):
     s0: int
 
 
-Tile = tuple[int, Task, View]
+class Tile(NamedTuple):
+    u: int
+    task: Task
+    view: View
 
 
 class Direct(Heads, Kernel[Layer]):
@@ -123,16 +126,16 @@ class Direct(Heads, Kernel[Layer]):
     # The loops. `t` is a tile's number in its item, and `u` in the group's whole launch.
 
     def items(self, block: int) -> Sequence[Item]:
-        return work_lists(self.tiled, self.group_count)[block]
+        """An item adds only its mask and its store. Few rounds are sorted, so that their keys stay in L2."""
+        return work_lists(self.tiled, self.group_count, overhead=1, last_rounds=4)[block]
 
     def size(self, item: Item) -> tuple[int, int]:
         rows, _, keys, _ = self.stack_blocks[item.batch][item.block]
         tiles = -(-keys // self.cfg.cube_s1)
         return tiles * rows, tiles
 
-    def stream(self, c: Core) -> Iterator[tuple[bool, Tile]]:
-        """Each tile twice: for a core's early stage, and QK_PRELOAD tiles later for its late one."""
-        cfg, waiting, done = self.cfg, deque[Tile](), 0
+    def tiles(self, c: Core) -> Iterator[Tile]:
+        cfg, done = self.cfg, 0
         for number, item in enumerate(c.items()):
             rows, first_key, keys, _ = self.stack_blocks[item.batch][item.block]
             (top, key_top), (s0, _) = self.tops(item), self.sequences[item.batch]
@@ -140,29 +143,33 @@ class Direct(Heads, Kernel[Layer]):
             view = View(done, rows, keys, first_key, item.block * cfg.cube_s0 % s0, s0)
             done += -(-keys // cfg.cube_s1)
             for u in range(task.first_tile, done):
-                waiting.append((u, task, view))
-                yield True, waiting[-1]
-                if len(waiting) > cfg.qk_preload:
-                    yield False, waiting.popleft()
-        for tile in waiting:
-            yield False, tile
+                yield Tile(u, task, view)
+
+    def steps(self, c: Core) -> Iterator[tuple[Tile | None, Tile | None]]:
+        """The tile of a core's early stage, and that of its late one, which trails it by QK_PRELOAD."""
+        early, late = tee(self.tiles(c))
+        return zip_longest(early, chain(repeat(None, self.cfg.qk_preload), late))
 
     def cube(self, c: Core) -> None:
-        u = -1
+        end = 0
         c.set(*self.cube_events)
-        for is_early, (u, task, _) in self.stream(c):
-            (self.qk if is_early else self.pv)(c, u, 0, task)
+        for early, late in self.steps(c):
+            if early:
+                self.qk(c, early.u, 0, early.task)
+            if late:
+                self.pv(c, late.u, 0, late.task)
+                end = late.u + 1
         c.wait(*self.cube_events)
-        c.drain(self.qk_ring, u + 1)
-        c.drain(self.pv_ring, (u + 1) * len(self.panels))
+        c.drain(self.qk_ring, end)
+        c.drain(self.pv_ring, end * len(self.panels))
 
     def vector(self, c: Core) -> None:
         c.set(*self.vector_events)
-        for is_early, (u, task, view) in self.stream(c):
-            if is_early:
-                self.p(c, u, 0, view)
-            else:
-                self.gu(c, u, 0, task)
+        for early, late in self.steps(c):
+            if early:
+                self.p(c, early.u, 0, early.view)
+            if late:
+                self.gu(c, late.u, 0, late.task)
         c.wait(*self.vector_events)
 
     # The stages
@@ -232,7 +239,7 @@ class Direct(Heads, Kernel[Layer]):
             c.release(self.pv_ring, piece)
             if is_last:
                 c.hand_over(self.outputs, slot)
-                if real := int(task.rows - rows if task.rows % 2 and c.half else rows):
+                if real := rows - 1 if task.rows % 2 and c.half else rows:
                     c.store(self.o.part(real, cols, task.top + c.half * rows, left), output[:real])
                 c.free(self.outputs, slot)
 

@@ -9,7 +9,7 @@ import heapq
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -173,17 +173,22 @@ def blocks_of(cfg: Layer) -> list[list[Block]]:
 
 
 @functools.lru_cache(maxsize=2)
-def work_lists(cfg: Layer, groups: int) -> list[list[Item]]:
-    """Each head's items go, last block first, to whichever group has the least so far. Long sequences go first."""
+def work_lists(cfg: Layer, groups: int, overhead: int = ITEM_OVERHEAD, last_rounds: int = 0) -> list[list[Item]]:
+    """Each head's items go, last block first, to whichever group has the least so far. Long sequences go first.
+
+    The items of the `last_rounds` go longest first, so that the groups end together.
+    """
+    by_batch, items = blocks_of(cfg), list[Item]()
+    for batch, blocks in sorted(enumerate(by_batch), key=lambda each: -len(each[1])):
+        items += map(Item._make, product([batch], range(cfg.stacks), reversed(range(len(blocks)))))
+    if last := last_rounds * groups:
+        items[-last:] = sorted(items[-last:], key=lambda item: -by_batch[item.batch][item.block].tiles)
     lists: list[list[Item]] = [[] for _ in range(groups)]
     loads = [(0, group) for group in range(groups)]
-    for batch, blocks in sorted(enumerate(blocks_of(cfg)), key=lambda each: -len(each[1])):
-        costs = [(number, block.tiles + ITEM_OVERHEAD) for number, block in enumerate(blocks)][::-1]
-        for head in range(cfg.stacks):
-            for block, cost in costs:
-                load, group = loads[0]
-                lists[group].append(Item(batch, head, block))
-                heapq.heapreplace(loads, (load + cost, group))
+    for item in items:
+        load, group = loads[0]
+        lists[group].append(item)
+        heapq.heapreplace(loads, (load + by_batch[item.batch][item.block].tiles + overhead, group))
     return lists
 
 
