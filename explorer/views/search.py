@@ -239,8 +239,11 @@ class _Axis:
     def _suggest(self) -> None:
         config = self._store.setup.config
         spec, value = config.constants()[self.name.value], getattr(config, self.name.value)
-        if isinstance(value, bool | str):
-            values: Sequence[object] = spec.choices or (False, True)
+        if isinstance(value, bool):
+            values: Sequence[object] = (False, True)
+        elif isinstance(value, str):
+            first = max(0, min(spec.choices.index(value), len(spec.choices) - _MOST_VALUES))
+            values = spec.choices[first : first + _MOST_VALUES]
         else:
             nearby = {value // 4, value // 2, value, 2 * value, 4 * value} if value else {0, 1, 2}
             values = sorted(each for each in nearby if spec.minimum <= each <= spec.maximum)

@@ -8,6 +8,7 @@ import pytest
 
 import sim
 from sim.answers.floor import floor_of
+from sim.kernels.loading import starting_text
 from sim.lang.core import Core
 from sim.lang.memory import operands
 from sim.program.instructions import Instruction, Operand, barrier, set_flag, wait_flag
@@ -152,14 +153,14 @@ def with_needless_waits(monkeypatch, how):
 def loaded(tmp_path, name, folder):
     """A copy, so that nothing recorded from another is at hand."""
     (tmp_path / folder).mkdir()
-    (copy := tmp_path / folder / f"{name}.py").write_bytes((KERNELS / name / f"{name}.py").read_bytes())
+    (copy := tmp_path / folder / f"{name}.py").write_bytes(starting_text(name))
     return sim.load_kernel(copy)
 
 
 CAUSAL = {"s0": 1024, "s1": 1024, "causal_mask": True}
 CASES = [
     ("minimal", {}, "910B2"),
-    ("lite", {}, "950"),
+    ("lite", {"version": "v5"}, "950"),
     ("attention", CAUSAL, "910B2"),
     ("attention", {}, "950"),
     ("layer", {**CAUSAL, "heads": 8, "kv_heads": 2}, "910B2"),

@@ -67,7 +67,7 @@ SLIPS = {
             *of_the_list(LAPS),
             ("c.fill(self.running_max, MASKED)", "c.block == <b> or c.fill(self.running_max, MASKED)"),
             ("self.k[t * SIDE : (t + 1) * SIDE]", "self.k.part(SIDE, SIDE, (t - <odd> * (t == <t>)) * SIDE)"),
-            ("[output, self.factors[t], product]", "[output, self.factors[t - (c.block == <b>)], product]"),
+            ("(c, output, self.factors[t], product)", "(c, output, self.factors[t - (c.block == <b>)], product)"),
         ],
     ),
 }  # fmt: skip
