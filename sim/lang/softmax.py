@@ -122,7 +122,7 @@ def attention(
     keys = len(k) if last_keys is None else min(len(k), int(last_keys.max()) + 1)
     highest, total = np.full((len(q), 1), MASKED), np.zeros((len(q), 1))
     output = np.zeros((len(q), v.shape[1]))
-    for first in range(0 if first_keys is None else int(first_keys.min()), keys, _KEYS_AT_ONCE):
+    for first in range(0 if first_keys is None else max(int(first_keys.min()), 0), keys, _KEYS_AT_ONCE):
         chunk = slice(first, min(first + _KEYS_AT_ONCE, keys))
         scores = q.astype(np.float64) @ k[chunk].astype(np.float64).T / math.sqrt(q.shape[1])
         if last_keys is not None:

@@ -28,6 +28,7 @@ from sim.lang import (
 )
 
 PANEL = 128  # columns of O that go through PV and GU at once. A wider head has two panels
+SORTED_ROUNDS = 4  # of items at a time: few enough that their keys stay in L2
 MOST_LEAD = 14  # a flag counts to 15
 MOST_KV_SLOTS = 6  # with Q's two, the eight events from MTE1 to MTE2
 
@@ -126,8 +127,7 @@ class Direct(Heads, Kernel[Layer]):
     # The loops. `t` is a tile's number in its item, and `u` in the group's whole launch.
 
     def items(self, block: int) -> Sequence[Item]:
-        """An item adds only its mask and its store. Few rounds are sorted, so that their keys stay in L2."""
-        return work_lists(self.tiled, self.group_count, overhead=1, last_rounds=4)[block]
+        return work_lists(self.tiled, self.group_count, SORTED_ROUNDS)[block]
 
     def size(self, item: Item) -> tuple[int, int]:
         rows, _, keys, _ = self.stack_blocks[item.batch][item.block]

@@ -173,22 +173,23 @@ def blocks_of(cfg: Layer) -> list[list[Block]]:
 
 
 @functools.lru_cache(maxsize=2)
-def work_lists(cfg: Layer, groups: int, overhead: int = ITEM_OVERHEAD, last_rounds: int = 0) -> list[list[Item]]:
+def work_lists(cfg: Layer, groups: int, sorted_rounds: int = 0) -> list[list[Item]]:
     """Each head's items go, last block first, to whichever group has the least so far. Long sequences go first.
 
-    The items of the `last_rounds` go longest first, so that the groups end together.
+    With `sorted_rounds`, the items of so many rounds at a time go longest first, so that the groups end together.
     """
     by_batch, items = blocks_of(cfg), list[Item]()
     for batch, blocks in sorted(enumerate(by_batch), key=lambda each: -len(each[1])):
         items += map(Item._make, product([batch], range(cfg.stacks), reversed(range(len(blocks)))))
-    if last := last_rounds * groups:
-        items[-last:] = sorted(items[-last:], key=lambda item: -by_batch[item.batch][item.block].tiles)
+    for end in range(len(items), 0, -sorted_rounds * groups) if sorted_rounds else ():
+        rounds = slice(max(end - sorted_rounds * groups, 0), end)
+        items[rounds] = sorted(items[rounds], key=lambda item: -by_batch[item.batch][item.block].tiles)
     lists: list[list[Item]] = [[] for _ in range(groups)]
     loads = [(0, group) for group in range(groups)]
     for item in items:
         load, group = loads[0]
         lists[group].append(item)
-        heapq.heapreplace(loads, (load + by_batch[item.batch][item.block].tiles + overhead, group))
+        heapq.heapreplace(loads, (load + by_batch[item.batch][item.block].tiles + ITEM_OVERHEAD, group))
     return lists
 
 
