@@ -6,7 +6,7 @@ import pytest
 from explorer.cli import main
 from explorer.cli.commands import calibrate as command
 from sim import load_chip
-from sim.board import a5
+from sim.board import a5, hbm
 from sim.board.calibration import PRIORS, calibrate, predictor
 from sim.board.published import LOOSE, predictions, published_rows
 
@@ -29,7 +29,8 @@ def test_the_command_reproduces_the_constants_of_the_presets(tmp_path, capsys):
     remark = (tmp_path / "fit.toml").read_text(encoding="utf-8").splitlines()[-1]
     assert float(remark.rpartition("p_cycles = ")[2]) == pytest.approx(p_cycles, rel=0.01)
     assert set(constants) == set(chip.marked("fitted to published"))
-    assert len(constants) <= 6
+    assert (len(constants.keys() - set(hbm.FIGURES)), len(hbm.FIGURES)) == (6, 2)
+    assert [constants[name] for name in hbm.FIGURES] == [getattr(chip, name) for name in hbm.FIGURES]
     # Another processor may round differently, and the rows barely fix the last constants.
     assert constants == pytest.approx({name: getattr(chip, name) for name in constants}, rel=0.1)
     assert "20 calibrate rows: mean error 2." in capsys.readouterr().out
@@ -56,6 +57,7 @@ def test_json_is_one_object_with_the_constants_and_the_rows(short_rows, capsys):
     record = json.loads(capsys.readouterr().out)
     assert record["constants"].keys() == PRIORS.keys()
     assert (list(record["a5"]["constants"]), len(record["a5"]["rows"])) == ([*a5.FIGURES, "p_cycles"], 21)
+    assert (list(record["hbm"]["constants"]), len(record["hbm"]["rows"])) == (["2201", "3510"], len(hbm.rates()))
     assert [row["measured_us"] for row in record["rows"]] == [row.measured_us for row in SHORT]
     assert all(row["predicted_us"] == pytest.approx(row["measured_us"], rel=0.1) for row in record["rows"])
 

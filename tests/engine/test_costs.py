@@ -2,6 +2,7 @@ import pytest
 
 from sim import load_chip
 from sim.engine.costs import pool_bytes
+from sim.engine.hbm import Miss
 from sim.program.instructions import Instruction, Operand
 from sim.program.operations import cycles
 from tests.instructions import extract, load, mmad, store, vector
@@ -98,11 +99,7 @@ def test_gathering_rows_from_a_wider_matrix_costs_extra():
 
 
 def test_only_global_bytes_draw_on_the_pool_and_cold_ones_draw_more():
-    chip = CHIP.edited({"pool_rate": 3000, "mhz": 1000, "hbm_gb_s": 1500})
-    operands = matrix("UB", 16, 64), matrix("x", 16, 64)
-    assert [pool_bytes(load(*operands), chip, {(operands[1].space, False): share}) for share in (0, 0.5, 1)] == [
-        4096,
-        6144,
-        8192,
-    ]
-    assert pool_bytes(Instruction("insert", "MTE3", matrix("L1", 16, 64), operands[:1]), chip) == 0
+    operands, misses = (matrix("UB", 16, 64), matrix("x", 16, 64)), {("x", False): Miss(0.5, 0.5, excess=1.5)}
+    assert (pool_bytes(load(*operands)), pool_bytes(load(*operands), misses)) == (4096, 10240)
+    assert pool_bytes(store(*operands[::-1]), misses) == 4096
+    assert pool_bytes(Instruction("insert", "MTE3", matrix("L1", 16, 64), operands[:1])) == 0

@@ -6,6 +6,7 @@ import pytest
 from benchmarks.simpy_replay import replay_us
 from sim import load_chip
 from sim.analysis.stalls import frozen_waits, pipe_times
+from sim.engine.hbm import Miss
 from sim.engine.run import run_program
 from sim.program.instructions import (
     LANE_NAMES,
@@ -121,6 +122,14 @@ def test_transfers_share_the_pool_in_proportion():
     trace = run(program(vec0=[fetch(10)], vec1=[fetch(30)]), pool_rate=256)
     assert work(trace) == [("vec0.MTE2", 0, 20), ("vec1.MTE2", 0, 40)]
     assert (trace.launch.saturated, trace.launch.slowed.sum()) == (20, 20)
+
+
+def test_a_load_that_waits_for_hbm_takes_what_a_hit_leaves():
+    """Alone, the miss would take 20 cycles, and the hit 10."""
+    both = program(vec0=[fetch(10)], vec1=[store(matrix("y", 10), matrix("UB", 10))])
+    chip, misses = CHIP.edited({"pool_rate": 512, "ub_store_rate": 256}), {("x", False): Miss(1, 1, excess=3)}
+    trace = run_program(both, chip, 0, misses=misses)
+    assert (work(trace), trace.launch.saturated) == ([("vec0.MTE2", 0, 25), ("vec1.MTE3", 0, 10)], 25)
 
 
 def test_a_late_transfer_slows_one_under_way():

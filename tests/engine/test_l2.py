@@ -13,7 +13,7 @@ def cold(chip="910B2", **changes):
     return load_chip(chip).edited({"starts_cold": True, **changes})
 
 
-@pytest.mark.parametrize("config", [Attention(s0=1024, s1=4096), Layer(heads=4, kv_heads=2, s0=512), Matmul()])
+@pytest.mark.parametrize("config", [Attention(s0=1024, s1=4096), Layer(heads=4, kv_heads=2, s0=512, s1=512), Matmul()])
 def test_inputs_that_fit_are_warm_and_a_cold_start_loads_each_once(config):
     warm, started_cold = simulate(config), simulate(config, cold())
     inputs = sum(tensor.nbytes for tensor in warm.trace.program.tensors.values() if tensor.given)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sim import Attention, Matmul, check, load_chip, read_listing, verify
+from sim import Attention, Matmul, check, load_chip, read_listing, simulate, verify
 from sim.formats.cases import parse_cases
 from sim.formats.tiling import parse_tiling
 
@@ -101,6 +101,19 @@ def test_a_listing_of_version_3():
         True,
     )
     assert check(listing).verdict == "ok"
+
+
+def test_a_listing_of_version_4():
+    result = simulate(read_listing(FILES / "listing-4.txt"))
+    assert (result.verdict, result.hbm_bytes) == ("ok", 3072)
+
+
+def test_a_chip_of_version_1_loses_as_much_of_hbm_as_its_arch_unless_its_rate_was_fitted(tmp_path):
+    stated, usual = load_chip(FILES / "chip-1.toml"), load_chip("910B2")
+    assert (stated.delivered_gb_s, stated.miss_overhead_bytes) == (usual.delivered_gb_s, usual.miss_overhead_bytes)
+    text = (FILES / "chip-1.toml").read_text("utf-8")
+    (path := tmp_path / "fitted.toml").write_text(text.replace('_s = "edited"', '_s = "fitted to your measurements"'))
+    assert (load_chip(path).delivered_gb_s, load_chip(path).miss_overhead_bytes) == (1800, 0)
 
 
 def test_an_a5_chip_of_version_1_takes_the_later_figures_from_its_arch(tmp_path):
