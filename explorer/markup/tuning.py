@@ -16,7 +16,7 @@ from explorer.markup.elements import (
 )
 from explorer.wording import for_the_page
 from sim.answers.fixing import TIE
-from sim.lang.config import Config, spell_value
+from sim.lang.config import Config
 from sim.search.ranking import Candidate, Tuning
 
 WINNER, _UNEDITED = "winner", "unedited"
@@ -83,7 +83,7 @@ def _table(tuning: Tuning) -> Markup:
     names = list(dict.fromkeys([*tuning.grid.titles, *(name for found in tuning.best for name in found.constants)]))
     rows = (
         (
-            *(spell_value(getattr(found.config, name)) for name in names),
+            *(tuning.grid.cell(found.config, name) for name in names),
             microseconds(found.time_us),
             _change(found, tuning),
             f"{found.workspace_bytes / _KIB:,.0f} KiB",

@@ -5,7 +5,7 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sim.lang.config import Config, Value
+from sim.lang.config import Config, Value, spell_value
 from sim.support.errors import InputError, PastLimit
 from sim.support.progress import local_cores
 
@@ -90,6 +90,10 @@ class Grid:
     def constants(self, config: Config) -> dict[str, Value]:
         """Those to name in a sentence."""
         return {name: getattr(config, name) for name in self.names}
+
+    def cell(self, config: Any, name: str) -> str:
+        """A constant, for a table."""
+        return spell_value(getattr(config, name))
 
     def distance(self, config: Config) -> tuple[int, float]:
         """How many constants lie outside `ground`, then by how many doublings. A change of meaning counts as one."""

@@ -9,7 +9,7 @@ from sim.answers.run import ChipLike, record
 from sim.chips import Chip, load_chip
 from sim.formats.models import Model
 from sim.kernels.registry import CONFIGS, forms_of
-from sim.lang.config import Config, spell_value
+from sim.lang.config import Config
 from sim.lang.declaring import declaration
 from sim.offers.forms import Rival
 from sim.search.ranking import Candidate, Tuning
@@ -111,7 +111,7 @@ def tuned_cells(rows: Sequence[Length]) -> list[dict[str, str | None]]:
     for row in rows:
         best, own = row.best, row.tuning.grid.titles
         kernel = {"kernel": row.tuning.config.kernel} if any(each.is_decoded for each in rows) else {}
-        found = {titles[name]: spell_value(getattr(best.config, name)) for name in own} if best else {}
+        found = {titles[name]: row.tuning.grid.cell(best.config, name) for name in own} if best else {}
         cells.append({**kernel, **dict.fromkeys(titles.values()), **found})
     return cells
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from sim import Attention, simulate
+from sim import Attention, Decode, simulate
 from sim.answers.advice import advice, fusion_behind
 
 pytestmark = pytest.mark.browser
@@ -44,6 +44,15 @@ def test_the_top_gives_one_cause_and_each_piece_of_advice_gains_what_its_button_
     tab.page.locator(".fa-offer", has_text="longest blocks first").click()
     expect(tab.page.locator(OPEN_VIEW)).to_have_text("Blocks")
     expect(tab.page.locator(".fa-message")).to_contain_text("Edit the kernel")
+
+
+def test_a_layer_with_idle_groups_opens_decode_on_its_problem(tab, app):
+    tab.open(f"{app}?kernel=layer&heads=4&s0=1&s1=16384&ragged=1&pack_heads=1")
+    tab.page.locator(".fa-offer", has_text="Split the keys").click()
+    expect_time(tab, simulate(Decode(heads=4, s1=16384)).time_us)
+    expect(tab.page).to_have_url(re.compile("kernel=decode"))
+    tab.page.go_back()
+    expect(tab.page.locator(".fa-offer", has_text="Split the keys")).to_be_visible()
 
 
 def test_an_error_comes_first_and_leads_to_buffers_only_if_a_buffer_is_its_cause(tab, app):

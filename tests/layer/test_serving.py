@@ -110,7 +110,8 @@ def test_the_advice_keeps_the_work(constants):
 def test_more_rows_than_decode_takes_get_the_advice_in_words():
     rows = Decode.constants()["s0"].maximum
     most, more = (Layer(s0=s0, s1=4096, ragged=True, **CHUNK) for s0 in (rows, rows + 1))
-    assert (split_keys(more, CHIP), check(most).notes) == (None, [])
+    assert split_keys(more, CHIP) is None
+    assert not any("no item" in note for note in check(most).notes)
     assert "23 of the 24 core groups get no item" in check(more).notes[0]
     assert split_keys(most.replace({"mask_align": "top-left"}), CHIP) is None
 

@@ -43,13 +43,13 @@ def layers(draw):
 
 
 @settings(max_examples=50)
-@given(layers(), st.sampled_from(["910B2", "A5"]))
+@given(layers(), st.sampled_from([load_chip("910B2"), load_chip("A5").edited({"direct_paths": False}, "test")]))
 def test_what_is_ok_verifies_and_the_rest_has_a_fix(config, chip):
     result = verify(config, chip)
     assert result.passed == (result.verdict == "ok")
     if result.verdict == "ok":
         assert "what-if" in rules(result, "warning")
-        assert rules(result, "warning") <= {"what-if", "what-if-chip", "stale-columns", "keys-never-read"}
+        assert rules(result, "warning") <= {"what-if", "stale-columns", "keys-never-read"}
     elif "rows-without-keys" not in rules(result):
         assert verify(config.replace(result.fix), chip).passed
 

@@ -30,7 +30,6 @@ from explorer.cli.output import (
 from sim import Check, InputError, simulate
 from sim.formats.models import Model, parse_decoder
 from sim.kernels.registry import forms_of, taker_of
-from sim.lang.config import spell_value
 from sim.offers.search import Search
 
 if TYPE_CHECKING:
@@ -138,9 +137,7 @@ def _print_tuning(job: Job, row: "Length", launches: int) -> None:
     print_heading(job._replace(config=tuning.config))
     if tuning.best:
         titles = tuning.grid.titles
-        rows = (
-            [*(spell_value(getattr(c.config, name)) for name in titles), *columns(c).values()] for c in tuning.listed
-        )
+        rows = ([*(tuning.grid.cell(c.config, name) for name in titles), *columns(c).values()] for c in tuning.listed)
         print_table([*titles.values(), *columns(tuning.best[0])], rows)
     for sentence in (*tuning.summary(launches), *map(str, row.beside.values())):
         print(printable(sentence))

@@ -33,7 +33,8 @@ class LayerGrid(Grid):
         return [Patch(self.default, points[at : at + size]) for at in range(0, len(points), size)]
 
     def _points(self) -> Iterator[Changes]:
-        yield from ({"qk_preload": preload} for preload in _FORKS_PRELOADS)
+        for preload in _FORKS_PRELOADS:
+            yield {"qk_preload": preload}
         for tiled, preload in itertools.product(self._packings(), _PRELOADS):
             if preload == _PRELOADS[0] or tiled.most_tiles > _PRELOADS[0]:
                 yield tiled.changes_from(self.default) | {"qk_preload": preload}
@@ -80,6 +81,9 @@ class LayerGrid(Grid):
 
     def run_key(self, config: Layer) -> Layer:
         return self.family(config)
+
+    def cell(self, config: Layer, name: str) -> str:
+        return str(config.group_count(self._chip)) if name == "groups" else super().cell(config, name)
 
     def constants(self, config: Config) -> dict[str, Value]:
         """The tiling, and whatever else is not the fork's."""
