@@ -111,11 +111,11 @@ class Kernel(Generic[C]):
             if not (isinstance(constants, type) and issubclass(constants, Constants)):
                 raise InputError("Kernel[…] takes a subclass of Constants")
             cls._constants = constants
-            if is_variant:
-                continue
-            if constants.__dict__.get("body", cls).__module__ != cls.__module__:
+            if _home(constants.__dict__.get("body", cls)) != _home(cls):
                 raise InputError(f"{constants.__name__} belongs to another kernel: make a subclass of it for this one")
-            constants.body, constants._variants = cls, ()
+            constants._variants = vars(constants).get("_variants", ())  # those of a base are for another kernel
+            if not is_variant:
+                constants.body = cls
         inherited = getattr(cls, "_constants", None)
         if inherited and is_variant:
             inherited._variants = (cls, *inherited._variants)

@@ -11,7 +11,7 @@ import pytest
 
 import sim.lang
 from explorer.cli import main
-from sim import Attention, InputError, check, simulate, verify
+from sim import Attention, InputError, check, load_kernel, simulate, verify
 from sim.kernels.joining import joined
 from sim.kernels.loading import starting_text
 from sim.kernels.registry import CONFIGS, STARTING_POINTS
@@ -37,6 +37,19 @@ def test_a_starting_point_is_short_ok_and_imports_only_public_names(start, edite
     assert {alias.name for alias in ours[0].names} <= set(sim.lang.__all__)
     result = verify(edited(start)())
     assert (result.verdict, result.passed, result.to_dict()["kernel"]) == ("ok", True, "mine.py")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_variant_runs_on_its_chips_wherever_it_stands_in_the_file(tmp_path, order):
+    kernel = "class {0}(Kernel[Mine]):\n  def declare(self): self.require(False, '{0}')\n"
+    kernels = (
+        kernel.format("Plain"),
+        kernel.format("OnA5") + "  is_for = staticmethod(lambda chip: chip.direct_paths)\n",
+    )
+    head = "from sim.lang import Constants, Kernel\nclass Mine(Constants):\n  rows: int = 1\n"
+    (tmp_path / "mine.py").write_text(head + "".join(kernels[::order]))
+    config = load_kernel(tmp_path / "mine.py")()
+    assert [check(config, chip).findings[0].message for chip in ("910B2", "A5")] == ["Plain", "OnA5"]
 
 
 @pytest.mark.parametrize(
