@@ -140,9 +140,10 @@ class SweepFile:
         named = [title for title in titles[1:] if title not in ("model", *_OUTCOME, "checksum")]
         places = set()
         for entry in self._entries:
-            if entry.config.changes_from(type(entry.config)()).keys() <= {*titles}:
+            if (changed := entry.config.changes_from(type(entry.config)()).keys()) <= {*titles}:
                 identity = dict(zip(self._titles, _cells(csv_line(self._identity(entry))), strict=False))
-                places.add(tuple(identity[title] for title in named))
+                then = {n: str(v) for n, v in forms_of(entry.config).earlier_defaults.items() if n not in changed}
+                places |= {tuple(cells[title] for title in named) for cells in (identity, identity | then)}
         for number, _, cells in self._written(lines):
             row = dict(zip(titles, cells, strict=False))
             if len(cells) != len(titles) or tuple(row[title] for title in named) not in places:

@@ -60,7 +60,7 @@ class Constants(Config):
             default: Any = cls.__dict__.get(name)
             if hasattr(Constants, name) or name in ("body", "chip", "kernel", "model"):
                 raise InputError(f"a constant cannot be named {name}")
-            if type(default) in (int, bool, str):
+            if type(default) in (int, bool, str, tuple):
                 setattr(cls, name, constant(default, name.upper(), maximum=2**31 - 1))
             elif not isinstance(default, dataclasses.Field):
                 raise InputError(f"the constant {name} needs a default: a whole number, True or False, or a choice")

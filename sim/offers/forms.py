@@ -83,6 +83,7 @@ class Forms(Offered):
 
     aliases: Mapping[str, tuple[str, ...]] = {}  # further titles of the constants' columns
     later_constants: Collection[str] = ()  # that a released file lacks, and so has at their defaults
+    earlier_defaults: Mapping[str, Value] = {}  # with which a released file was written
     case_syntax = ""  # of `--case`
     case_files = ""  # for help texts
     device_function = ""  # as a profile names it. By default, the kernel's name

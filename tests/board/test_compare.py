@@ -145,6 +145,6 @@ def test_a_broken_row_is_named(refusal):
 
 
 def test_a_profile_of_other_kernels_lists_them(refusal, shared):
-    message = refusal("compare", shared / "samples" / "kernel_details_flash_attention.csv")
+    message = refusal("compare", shared / "samples" / "kernel_details_flash_attention.csv", "--kernel=attention")
     assert "no row of this kernel" in message
     assert "FlashAttention" in message

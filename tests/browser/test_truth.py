@@ -20,14 +20,14 @@ def test_a_models_caveat_outlasts_a_change_and_a_reload_and_is_in_the_report(tab
     tab.open(f"{app}?kernel=layer&s1=256&tab=files")
     upload_model(tab, BARE)
     expect(tab.page.get_by_text("give CAUSAL_MASK = on or CAUSAL_MASK = off")).to_be_visible()
-    upload_model(tab, PLAIN | {"sliding_window": 4096})
-    caveat = tab.page.get_by_text("Not modelled: the sliding window")
+    upload_model(tab, PLAIN | {"attn_logit_softcapping": 50})
+    caveat = tab.page.get_by_text("Not modelled: logit soft-capping")
     expect(caveat).to_be_in_viewport()
     tab.enter("S1", 512)
     tab.page.wait_for_url(lambda url: "s1=512" in url)
     tab.open(tab.page.url)
     expect(caveat).to_be_in_viewport()
-    assert "Not modelled: the sliding window" in saved(tab, "Save report")
+    assert "Not modelled: logit soft-capping" in saved(tab, "Save report")
 
 
 def test_inexact_padding_is_in_view_beside_the_fix_and_after_it_and_reset_keeps_the_revision(tab, app):

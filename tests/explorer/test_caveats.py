@@ -16,7 +16,7 @@ from tests.explorer.page import Page, words
 from tests.layer.test_models import PLAIN
 
 CHIP, TABS = preset("910B2"), {"timeline": "Timeline"}
-WINDOWED = json.dumps(PLAIN | {"sliding_window": 4096})
+CAPPED = json.dumps(PLAIN | {"attn_logit_softcapping": 50})
 
 
 def opened(config, query=""):
@@ -38,9 +38,9 @@ def shown(store):
 
 def test_a_models_caveat_outlasts_lengths_and_links_but_not_the_model():
     store, window = opened(Attention())
-    load_model(store, WINDOWED)
+    load_model(store, CAPPED)
     store.edit({"s1": 512, "qk_preload": 2})
-    assert "Not modelled: the sliding window" in shown(store)
+    assert "Not modelled: logit soft-capping" in shown(store)
     again, _ = opened(Attention(), window.address["query"])
     assert (again.caveats, again.message) == (store.caveats, "")
 
@@ -48,9 +48,9 @@ def test_a_models_caveat_outlasts_lengths_and_links_but_not_the_model():
     store.edit({"heads": heads * 2})
     assert (shown(store), "caveat" in window.address["query"]) == ("", False)
     store.edit({"heads": heads})
-    assert "sliding window" in shown(store)
+    assert "soft-capping" in shown(store)
     load_model(store, json.dumps(PLAIN))
-    assert "sliding window" not in shown(store)
+    assert "soft-capping" not in shown(store)
 
 
 def test_what_padding_changes_comes_with_the_fix_and_stays_after_it():
@@ -68,9 +68,9 @@ def test_what_padding_changes_comes_with_the_fix_and_stays_after_it():
 
 def test_a_fix_keeps_the_caveats_of_the_model_that_it_pads():
     store, _ = opened(Attention())
-    load_model(store, json.dumps(PLAIN | {"sliding_window": 4096, "head_dim": 72}))
+    load_model(store, json.dumps(PLAIN | {"attn_logit_softcapping": 50, "head_dim": 72}))
     store.edit(store.fix.changes)
-    assert (store.setup.config.head_size, "sliding window" in shown(store)) == (80, True)
+    assert (store.setup.config.head_size, "soft-capping" in shown(store)) == (80, True)
 
 
 def test_a_caveat_from_a_link_stays_text():
@@ -79,9 +79,9 @@ def test_a_caveat_from_a_link_stays_text():
 
 
 def test_the_commands_report_has_a_models_caveats(tmp_path):
-    (tmp_path / "config.json").write_text(WINDOWED)
+    (tmp_path / "config.json").write_text(CAPPED)
     assert main(["report", "--model", str(tmp_path / "config.json"), "--s1=256", "-o", str(tmp_path / "r.html")]) == 0
-    assert "Not modelled: the sliding window" in (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "Not modelled: logit soft-capping" in (tmp_path / "r.html").read_text(encoding="utf-8")
 
 
 def test_a_report_has_the_figures_of_edited_chips():

@@ -2,10 +2,11 @@ import json
 
 import pytest
 
-from sim import Attention, InputError, Layer, Matmul
+from explorer.links import Link, Setup, parameters, read_parameters
+from sim import Attention, Decode, InputError, Layer, Matmul
 from sim.formats.models import model_of, parse_lengths
 from tests.explorer.page import Page
-from tests.layer.test_models import BARE, PLAIN
+from tests.layer.test_models import BARE, LATENT, PLAIN
 
 MODEL, FLAGS = "A model's config.json", "Constants for this model"
 
@@ -49,3 +50,26 @@ def test_the_constants_that_a_model_needs_can_be_typed_and_do_not_outlast_it():
     assert page.upload(MODEL, {"config.json": json.dumps(PLAIN)}) == ""
     config = page.store.setup.config
     assert (config.kv_heads, config.causal_mask, page.widget(FLAGS)) == (8, True, None)
+
+
+def test_a_latent_models_table_decodes_absorbed_and_outlasts_loading_its_rows():
+    page = Page(Layer(), "lengths")
+    page.upload(MODEL, {"config.json": json.dumps(PLAIN | LATENT | {"kv_lora_rank": 512})})
+    page.enter("Lengths", "16, 1x256")
+    page.click("Tune each length")
+    for kernel, head_size in (("decode", 576), ("layer", 192)):
+        page.click(kernel)
+        assert (page.store.setup.config.kernel, page.store.setup.config.head_size) == (kernel, head_size)
+        assert [row["kernel"] for row in page.table("of peak")] == ["layer", "decode"]
+
+
+def test_lengths_in_the_sidebar_stand_in_for_the_batch_and_reach_a_link():
+    page = Page(Decode())
+    page.enter("LENGTHS", "100, 200")
+    assert "LENGTHS stands in" in page.widget("BATCH").shown["fixed"]
+    start = Setup(Layer(), page.store.setup.chip)
+    link = parameters(Link(page.store.setup), start)
+    assert link == {"kernel": "decode", "lengths": "100,200"}
+    assert read_parameters(link, start, ["timeline"]) == (Link(page.store.setup), [])
+    page.enter("LENGTHS", "")
+    assert (page.store.setup.config, page.widget("BATCH").shown["fixed"]) == (Decode(), "")

@@ -133,6 +133,6 @@ def test_your_board_takes_the_kernel_from_the_file_and_picks_an_op():
     page.upload("Measurements", {"board.csv": "m,n,k,time_us\n256,512,64,9\n"})
     assert [row["predicted"] for row in page.table("measured")] == [time_of(Matmul(m=256, n=512, k=64), "910B2")]
     page.upload("Measurements", {"profile.csv": HEADER + SCORE})
-    assert "no row of this kernel" in page.text
-    page.enter("Op in a profile", "FlashAttentionScore")
     assert "(another kernel)" in page.text
+    page.enter("Op in a profile", "Softmax")
+    assert "no row of the op" in page.text

@@ -129,7 +129,7 @@ def test_the_accuracy_view_plots_every_published_row():
     assert sum(int(row["count"]) for row in page.table("ours over theirs")) == 118
     assert page.table("theirs µs")[0]["theirs µs"] == "146.1"
     points = page.data("points")
-    assert len(points["x"]) == 70
+    assert len(points["x"]) == 84
     assert len(set(points["colour"])) == 5
     assert np.median(np.abs(np.divide(points["y"], points["x"]) - 1)) < 0.05
 

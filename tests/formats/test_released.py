@@ -70,6 +70,15 @@ def test_a_chip_of_version_1():
     assert (chip.name, chip.mhz, chip.pool_rate, chip.ub_bytes) == ("My board", 1500, 3380, 196_608)
 
 
+def test_a_layers_sweep_from_before_lengths_and_windows(command, tmp_path):
+    (tmp_path / "rows.csv").write_bytes(whole := (FILES / "sweep-2-layer.csv").read_bytes())
+    opened = command("check --json --cases rows.csv --kernel layer --window 64 --lengths 5,6").records
+    kept = [[each["config"][name] for name in ("heads", "window", "lengths")] for each in opened]
+    assert kept == [[1, 0, []], [2, 0, []]]
+    assert "has 2 rows" in command("sweep --kernel layer --vary heads=1,2 -o rows.csv").out
+    assert (tmp_path / "rows.csv.v2").read_bytes() == whole
+
+
 def test_a_tiling_of_version_1():
     config = parse_tiling((FILES / "tiling-1.json").read_bytes(), Matmul(), "tiling-1.json")
     assert (config.tile_m, config.tile_n, config.tile_k, config.split_k) == (128, 256, 128, 2)

@@ -18,6 +18,7 @@ class LayerForms(HeadsForms):
     # A length is that of a prefill, so both S0 and S1.
     aliases = {**HeadsForms.aliases, "s0": (*LENGTH, "q_len"), "causal_mask": ("causal",)}  # noqa: RUF012
     is_of_layers, later_constants, listed_constants = True, ("lengths", "window"), FORKS_CONSTANTS
+    earlier_defaults = {"groups": 24}  # noqa: RUF012
 
     def suits(self, config: Config) -> bool:
         return config.constants().keys() >= _PROBLEM - {*self.later_constants}
