@@ -77,6 +77,13 @@ def test_only_inputs_and_the_output_pass_through_global_memory():
     assert check(Layer(), CHIP).facts.workspace_bytes() == 0
 
 
+@pytest.mark.parametrize("switch", ["direct_paths", "register_vectors"])
+def test_a_chip_that_lacks_either_feature_runs_the_fork(switch):
+    result = check(Layer(), CHIP.edited({switch: False}, "a test"))
+    assert result.verdict == "ok"
+    assert result.facts.workspace_bytes() > 0
+
+
 def test_short_items_cost_little_more_than_their_tiles_in_one_long_item():
     short, long = (simulate(Layer(s0=s0, s1=s1, groups=1), CHIP) for s0, s1 in ((4096, 256), (128, 8192)))
     assert short.kernel_us < 1.25 * long.kernel_us

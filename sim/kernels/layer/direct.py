@@ -64,7 +64,7 @@ class Tile(NamedTuple):
 class Direct(Heads, Kernel[Layer]):
     @staticmethod
     def is_for(chip: Any) -> bool:
-        return bool(chip.direct_paths)
+        return bool(chip.direct_paths and chip.register_vectors)
 
     def declare(self) -> None:
         super().declare()

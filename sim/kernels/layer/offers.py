@@ -7,7 +7,8 @@ from typing import Any
 
 from sim.checker.findings import OK, WRONG, Finding, Overwrite
 from sim.chips import Chip
-from sim.kernels.layer import direct, layer  # noqa: F401  (their kernels bind themselves to the constants)
+from sim.kernels.layer import layer  # noqa: F401  (its kernel binds itself to the constants)
+from sim.kernels.layer.direct import Direct
 from sim.kernels.layer.fork import what_ifs
 from sim.kernels.layer.forms import LayerForms
 from sim.kernels.layer.heads import ITEM_OVERHEAD, Layer, blocks_of, work_lists
@@ -40,7 +41,7 @@ class LayerRules(Rules[Layer]):
 
     def hazards(self) -> list[Finding]:
         config, chip = self.cfg, self.chip
-        of_the_fork = [] if chip.direct_paths else [*_overwrites(config), *_stale_columns(config)]
+        of_the_fork = [] if Direct.is_for(chip) else [*_overwrites(config), *_stale_columns(config)]
         return [*of_the_fork, *_unread_keys(config), *_beyond_the_fork(config, chip), *_waves(config, chip)]
 
     def notes(self, verdict: str, fix: Changes | None) -> Iterator[str]:
@@ -69,7 +70,7 @@ class LayerRules(Rules[Layer]):
 
 class LayerSearch(Search[Layer]):
     def grid(self) -> LayerGrid:
-        return (DirectGrid if self.chip.direct_paths else LayerGrid)(self.cfg, self.chip)
+        return (DirectGrid if Direct.is_for(self.chip) else LayerGrid)(self.cfg, self.chip)
 
     def fix_rounds(self) -> Iterator[Iterable[Changes]]:
         """A shape that the fork rejects gets `ragged`, which keeps the problem. Heads can only be padded."""
@@ -81,7 +82,7 @@ class LayerSearch(Search[Layer]):
             return
         shape = config.replace(grown)
         values = {name: each for name, each in _FIX_VALUES.items() if name not in _in_force(config, self.chip)}
-        others, takes_any_shape = other_values(config, values), config.is_ragged or self.chip.direct_paths
+        others, takes_any_shape = other_values(config, values), config.is_ragged or Direct.is_for(self.chip)
         packs = config.may_pack(config.cube_s0) and not config.pack_heads
 
         def variants(changes: Changes) -> Iterator[Changes]:
@@ -106,7 +107,7 @@ class LayerSearch(Search[Layer]):
 
     def neighbours(self) -> Iterator[Changes]:
         config, chip = self.cfg, self.chip
-        for name in ("cube_s1" if chip.direct_paths else "tile_s1", "cube_s0", "qk_preload"):
+        for name in ("cube_s1" if Direct.is_for(chip) else "tile_s1", "cube_s0", "qk_preload"):
             yield from ({name: new} for new in (2 * getattr(config, name), getattr(config, name) // 2))
         if config.group_count(chip) != min(chip.cube_cores, config.item_count):
             yield {"groups": chip.cube_cores}
@@ -132,7 +133,7 @@ class LayerFacts(Facts[Layer]):
     caveat = "Models pto-kernels' multi-head fork at abe6ecbd, or on A5 our own design. Neither has a published timing."
 
     def workspace_bytes(self) -> int:
-        return 0 if self.chip.direct_paths else len(self.kernel.blocks) * (self.private_bytes + _SPARE_BYTES)
+        return 0 if Direct.is_for(self.chip) else len(self.kernel.blocks) * (self.private_bytes + _SPARE_BYTES)
 
     def in_force(self) -> Changes:
         return _in_force(self.cfg, self.chip)
@@ -158,7 +159,7 @@ CONSTANTS, OFFERS = Layer, (LayerRules, LayerSearch, LayerFacts, LayerNumerics, 
 
 def _in_force(config: Layer, chip: Chip) -> Changes:
     """The direct paths hand over each matmul's result, through two slots."""
-    return {"tile_s1": config.cube_s1, "cv_fifo_size": 2, "cons_sync_period": 1} if chip.direct_paths else {}
+    return {"tile_s1": config.cube_s1, "cv_fifo_size": 2, "cons_sync_period": 1} if Direct.is_for(chip) else {}
 
 
 def _overwrites(config: Layer) -> Iterator[Finding]:

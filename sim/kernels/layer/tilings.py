@@ -72,7 +72,7 @@ class LayerGrid(Grid):
         return tiled if is_fitting else tiled.replace({"groups": cores})
 
     def needs_edit(self, config: Layer) -> bool:
-        return bool(what_ifs(config))
+        return bool(what_ifs(config)) or self._chip.direct_paths
 
     def family(self, config: Layer) -> Layer:
         """A preload past an item's tiles, or groups past the items, change nothing."""
@@ -108,9 +108,6 @@ class DirectGrid(LayerGrid):
         """With the two widest matmuls."""
         widths = (shape.replace({"cube_s0": m, "cube_s1": n}) for n in _WIDTHS)
         return [each for each in widths if not Rules.of(each, self._chip).rejections()][:2]
-
-    def needs_edit(self, config: Layer) -> bool:
-        return True
 
     def family(self, config: Layer) -> Layer:
         return config.replace({"groups": config.group_count(self._chip)})
