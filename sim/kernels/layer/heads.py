@@ -46,7 +46,7 @@ class Layer(Constants):
     qk_preload: int = constant(4, "QK_PRELOAD", "Tiles by which QK and softmax run ahead of PV.", "Pipeline")
     causal_mask: bool = constant(False, "CAUSAL_MASK", "A row sees no key past its own place.", "Problem")
     window: int = constant(
-        0, "WINDOW", "What if: a row sees only so many keys, up to its own place. 0: no window.", "Problem",
+        0, "WINDOW", "What if: a row sees only its last so many keys. It implies the mask. 0: none.", "Problem",
         maximum=MAX_ROWS, is_size=True,
     )  # fmt: skip
     head_size: int = constant(128, "HEAD_SIZE", "What if: columns of Q and K, from 64 to 256.", "Problem")
