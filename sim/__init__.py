@@ -9,7 +9,7 @@ from sim.chips import Chip, load_chip
 from sim.formats.listings import read_listing
 from sim.frontends.cpp.kernels import CppKernel
 from sim.kernels.attention.attention import Attention
-from sim.kernels.decode.decode import Decode
+from sim.kernels.decode.stacks import Decode
 from sim.kernels.layer.heads import Layer
 from sim.kernels.loading import load_kernel
 from sim.kernels.matmul.constants import Matmul

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from sim.kernels.decode.decode import Decode
+from sim.kernels.decode.stacks import Decode
 from sim.lang.config import Config, Value
 from sim.offers.layers.forms import HeadsForms
 from sim.offers.layers.model_file import read_model

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sim.checker.findings import OK, Finding
-from sim.kernels.decode.decode import Decode
+from sim.kernels.decode import decode  # noqa: F401  (its kernel binds itself to the constants)
 from sim.kernels.decode.forms import DecodeForms
+from sim.kernels.decode.stacks import Decode
 from sim.lang.config import Changes
 from sim.offers.facts import Facts
 from sim.offers.numerics import Numerics
@@ -46,7 +47,19 @@ class DecodeFacts(Facts[Decode]):
     caveat = "Our own design. The published timings of decoding are of other people's kernels."
 
     def derived(self) -> dict[str, Any]:
-        return {}
+        config = self.cfg
+        seen = sum(keys - config.first_key(keys) for keys in config.key_counts)
+        found = {"bytes of the cache that are read": seen * config.kv_heads * config.key_bytes}
+        if self.kernel.declared.failures:
+            return found
+        lists = self.kernel.lists[: self.kernel.second_phase]
+        return found | {
+            "items": sum(map(len, lists)),
+            "groups": len(lists),
+            "most splits of a sequence": self.kernel.most_splits,
+            "rows of a matmul": config.stack_rows,
+            "keys of a tile": config.tile_keys,
+        }
 
 
 class DecodeNumerics(Numerics[Decode]):
