@@ -46,6 +46,11 @@ class Proof(NamedTuple):
     def recorded(self) -> list[int] | None:
         return list(self.excerpt) if self.excerpt else None
 
+    @property
+    def lacks_a_phase(self) -> bool:
+        """Whether its second phase may read what items that were left out write."""
+        return bool(self.excerpt and self.program.items and self.program.second_phase)
+
     def sampling(self, findings: Sequence[Finding], all_blocks: bool) -> Sampling:
         doubtful = {finding.block for finding in findings if finding.block is not None}
         return Sampling(NORMAL, 0, all_blocks, self.recorded, doubtful=doubtful, odd_items=self.odd_items)
@@ -122,7 +127,7 @@ def judge(
     proof = proof._replace(not_checked=left_out, is_ordering_only=not numerics.has_reference)
     if not replays or rules.cover_the_numbers or not numerics.has_reference or any(map(spoils_a_replay, found)):
         return found, proof
-    if why := beyond_a_replay(proof.program):
+    if why := "both phases are too long to list" if proof.lacks_a_phase else beyond_a_replay(proof.program):
         left_out.append(f"the numbers: {why}")
         return found, proof._replace(is_ordering_only=True)
     try:
@@ -190,7 +195,7 @@ def _scope(
         return whole, Proof(whole, None, sorted({*telling_blocks(whole), *also}), "the others only repeat their stages")
     kinds, straying = survey(whole)
     by_successions = "they have every variant of every stage, and every succession of two"
-    if whole.items and whole.block_lengths.max() > _LONGEST_PROVED and not (also or straying):
+    if whole.items and whole.block_lengths.max() > _LONGEST_PROVED and not (also or straying or whole.second_phase):
         excerpt, program = standing_for(whole, record, odd := odd_items(whole))
         proof = Proof(program, excerpt, list(excerpt), by_successions, odd_items=odd)
         return whole, proof._replace(not_checked=["the order within the other items, which --all-blocks proves"])

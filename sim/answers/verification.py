@@ -215,6 +215,8 @@ def verify(
         inputs=inputs, seed=seed, also=faulty.intersection(proof.recorded or faulty)
     )
     program, excerpt = proof.program, proof.excerpt
+    if proof.lacks_a_phase:
+        program, excerpt, sampling = record(config, chip), None, sampling._replace(among=None)
     if (block, item) != (None, None) and program.cut_at is None:
         program, excerpt = _holding(part := Part(block or 0, item), proof, config, chip)
         sampling = sampling._replace(part=part, among=list(excerpt) if excerpt else None)
