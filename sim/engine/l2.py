@@ -51,7 +51,8 @@ def caches(program: Program, chip: Chip) -> dict[str, float]:
 
 
 def all_hit(program: Program, totals: Totals, chip: Chip) -> bool:
-    return not (chip.starts_cold or caches(program, chip)) and sum(footprints(program, totals).values()) <= chip.l2_bytes
+    is_warm = not (chip.starts_cold or caches(program, chip))
+    return is_warm and sum(footprints(program, totals).values()) <= chip.l2_bytes
 
 
 def misses(program: Program, chip: Chip, totals: Totals | None = None) -> Misses:

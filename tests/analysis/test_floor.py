@@ -221,8 +221,9 @@ def test_explain_gives_them(command):
     (found,) = command("explain --kernel matmul --cold --json").records
     bounds, launch_us = found["bounds"], found["time_us"] - found["kernel_us"]
     assert launch_us < max(bounds["pipe_us"], bounds["l2_us"], bounds["hbm_us"]) < found["floor_us"] < found["time_us"]
-    rate = 1000 * sim.load_chip(found["config"]["chip"]).hbm_gb_s
-    assert bounds["hbm_us"] - launch_us == pytest.approx(found["hbm_bytes"] / rate, rel=1e-3)
+    chip = sim.load_chip(found["config"]["chip"])
+    bare = found["hbm_bytes"] / (1000 * chip.hbm_gb_s * chip.hbm_efficiency)
+    assert bounds["hbm_us"] - launch_us == pytest.approx(bare * (1 + chip.miss_overhead_bytes / 512), rel=1e-3)
     assert found["hbm_bytes"]
 
 

@@ -73,8 +73,9 @@ def test_a_launch_of_few_waves_is_simulated_in_full(config):
 
 def test_groups_that_drift_into_step_have_no_steady_state():
     config = Layer(batch=4, heads=64, kv_heads=16, s0=27136, s1=512, qk_preload=2)
-    assert plan(config, load_chip("910B2"))
-    assert simulate(config).shortcut is None
+    chip = load_chip("910B2").edited({"l2_bytes": 2**36})  # misses would shake them out of step
+    assert plan(config, chip)
+    assert simulate(config, chip).shortcut is None
 
 
 @functools.cache
