@@ -46,15 +46,31 @@ def accesses(trace: Trace, buffer: str, stage: str | None = None, writes_only: b
 
 def stays(trace: Trace, ring: Fifo) -> Stays:
     writes, reads = (accesses(trace, ring.region.name, stage) for stage in (ring.producer, ring.consumer))
-    count = int(trace.steps.tile.max(initial=0)) + 1
+    tiles = int(trace.steps.tile.max(initial=0)) + 1
+    write_laps, read_laps = (_laps(rows) for rows in (writes, reads))
+    if write_laps.max(initial=0) < read_laps.max(initial=0) or not read_laps.any():  # no restart, only another order
+        write_laps, read_laps = 0 * write_laps, 0 * read_laps
+    of_write, of_read = write_laps * tiles + writes.tile, read_laps * tiles + reads.tile
+    count = (int(write_laps.max(initial=0)) + 1) * tiles
     begin, written, end = np.full(count, np.inf), np.zeros(count), np.full(count, -np.inf)
-    np.minimum.at(begin, writes.tile, writes.begin)
-    np.maximum.at(written, writes.tile, writes.end)
-    np.maximum.at(end, reads.tile, reads.end)
+    np.minimum.at(begin, of_write, writes.begin)
+    np.maximum.at(written, of_write, writes.end)
+    np.maximum.at(end, of_read, reads.end)
     entered = np.flatnonzero(np.isfinite(begin))
     row = np.zeros(count, np.int64)
-    row[writes.tile] = writes.row
-    return Stays(entered, row[entered], begin[entered], written[entered], np.where(end < 0, np.inf, end)[entered])
+    row[of_write] = writes.row
+    end = np.where(end < 0, np.inf, end)
+    return Stays(entered % tiles, row[entered], begin[entered], written[entered], end[entered])
+
+
+def _laps(rows: Rows) -> Ints:
+    """For each row, how often its pipe has gone back to tile 0, as where each item numbers its tiles afresh."""
+    laps = np.zeros(len(rows), np.int64)
+    for lane in np.unique(rows.lane).tolist():
+        own = np.flatnonzero(rows.lane == lane)
+        own = own[np.argsort(rows.begin[own], kind="stable")]
+        laps[own[1:]] = np.cumsum((rows.tile[own[1:]] == 0) & (rows.tile[own[:-1]] > 0))
+    return laps
 
 
 def occupancy(trace: Trace, ring: Fifo) -> tuple[Floats, Ints]:

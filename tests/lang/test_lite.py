@@ -7,6 +7,7 @@ import pytest
 from explorer import Explorer
 from explorer.cli import main
 from sim import InputError, check, load_chip, load_kernel, simulate, verify
+from sim.analysis.accesses import stays
 from sim.frontends import record
 from sim.kernels.registry import STARTING_POINTS
 from sim.program.spelling import listing
@@ -81,6 +82,14 @@ def test_v0_takes_its_rows_lap_by_lap_and_the_others_block_by_block():
         program = record(config, load_chip("A5"))
         loads = sum(line.split()[:1] == ["load"] for line in map(str.strip, listing(program, 0)))
         assert (program.blocks, loads) == (blocks, loads_of_q * (8 if version == "v0" else 4))
+
+
+def test_a_fifo_tells_the_tiles_of_one_lap_from_those_of_the_next():
+    trace = simulate(Lite(version="v10", s0=768, s1=768, causal_mask=True, groups=2), block=1).trace
+    for ring in trace.program.rings.values():
+        held = stays(trace, ring)
+        assert held.tile.tolist() == [*range(2), *range(4), *range(6)]
+        assert (held.end[: -ring.region.slots] <= held.begin[ring.region.slots :] + 1e-9).all()
 
 
 def test_limits():
