@@ -15,6 +15,7 @@ from sim.board.operators import (
     operator_rows,
     predictions,
 )
+from sim.lang.config import spell_value
 from sim.search.tune import tune
 
 
@@ -28,7 +29,9 @@ def tuned(row: OperatorRow) -> str:
     except InputError:
         return ""
     return (
-        " ".join(f"{name}={int(value)}" for name, value in best[0].config.changes_from(plain).items()) if best else ""
+        " ".join(f"{name}={spell_value(value)}" for name, value in best[0].config.changes_from(plain).items())
+        if best
+        else ""
     )
 
 

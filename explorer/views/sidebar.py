@@ -170,7 +170,7 @@ class _Form:
             if field := self._fields.get(name):
                 why = f"In force; the {value} that is set is ignored." * (name in in_force)
                 if by := config.replaced().get(name):
-                    why = f"Not used: {config.constants()[by].label} stands in for it."
+                    why = f"See {config.constants()[by].label}."
                 field.put("" if value == () else spell_value(in_force.get(name, value)), fixed=why)
             else:
                 setter(value)

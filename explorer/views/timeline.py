@@ -34,6 +34,7 @@ class TimelineView(View):
         super().__init__(store)
         self.axis = TimeAxis()
         self.gantt = Gantt(self.axis, 210, x_label=TIME_LABEL)
+        self.gantt.figure.title.visible = False  # even an empty one is measured at each paint
         self.fifos, self.traffic = FifoTrack(self.axis), TrafficTrack(self.axis)
         for chart in (self.gantt, self.fifos, self.traffic):
             self.axis.follow(chart)
@@ -92,12 +93,12 @@ class TimelineView(View):
     def _choose_block(self, text: str) -> None:
         if trace := self.gantt.trace:
             allowed = Constant(0, "", "", "", minimum=0, maximum=trace.program.blocks - 1)
-            self.store.load(block=int(allowed.parse("block", text)))
+            self.store.load(block=allowed.number("block", text))
 
     def _choose_item(self, text: str) -> None:
         if trace := self.gantt.trace:
             allowed = Constant(0, "", "", "", minimum=0, maximum=_item_count(trace) - 1)
-            item = None if text.strip().lower() in ("", "all") else int(allowed.parse("item", text))
+            item = None if text.strip().lower() in ("", "all") else allowed.number("item", text)
             self.store.load(block=trace.block, item=item)
 
     def _highlight(self, ticked: list[str]) -> None:

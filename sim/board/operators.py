@@ -14,6 +14,7 @@ from sim.formats.measurements import started
 from sim.formats.models import layer_kind, parse_flags
 from sim.kernels.registry import taker_of
 from sim.lang.config import Config
+from sim.offers.layers.profiled_serving import is_absorbed
 from sim.offers.rules import Rules
 from sim.support.errors import InputError
 from sim.support.progress import Progress, unreported
@@ -49,7 +50,7 @@ class OperatorRow(NamedTuple):
 
     @property
     def board(self) -> str:
-        return "unnamed, as " * _ABOUT[self.series].get("unnamed_chip", False) + self.chip.name
+        return f"unnamed, as {self.chip.name}" if _ABOUT[self.series].get("unnamed_chip") else self.chip.name
 
     @property
     def is_decoding(self) -> bool:
@@ -58,7 +59,7 @@ class OperatorRow(NamedTuple):
     @property
     def group(self) -> str:
         p = self.problem
-        is_latent = p["head_size"] > p["v_head_size"]
+        is_latent = is_absorbed(p)
         if not self.is_decoding:
             is_long = self.measured_us > _LONG_US and p["head_size"] == 128
             return ABSORBED if is_latent else LONG_PREFILL if is_long else PREFILL
@@ -121,7 +122,7 @@ def _row(cells: dict[str, str]) -> OperatorRow:
     problem = {name: int(text) for name, text in cells.items() if text.isdecimal()}
     kind = taker_of(problem) or layer_kind()
     stated = {name: text for name, text in cells.items() if text} | {"mask_align": "bottom-right"}
-    stated["latent"] = str(problem["head_size"] > problem["v_head_size"])
+    stated["latent"] = str(is_absorbed(problem))
     try:
         config = kind().replace({n: v for n, v in stated.items() if n in kind.constants()} | parse_flags(tiling))
     except InputError:
@@ -130,7 +131,7 @@ def _row(cells: dict[str, str]) -> OperatorRow:
 
 
 def predict(row: OperatorRow) -> Predicted:
-    return Predicted(row, row.config and _time_us(row.config, row.chip))
+    return Predicted(row, _time_us(row.config, row.chip) if row.config else None)
 
 
 def predictions(progress: Progress = unreported) -> list[Predicted]:

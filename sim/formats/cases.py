@@ -113,7 +113,8 @@ def _row_case(row: Row, reading: Reading, defaults: Spelt | None = None) -> Case
 def _empty_sizes(row: Row, base: Config, stated: Changes) -> list[str]:
     """A forgotten cell must not change the problem in silence."""
     settled = {*stated, *base.replace(stated).replaced()}
-    lacking = (name for name in constant_columns(row.header, base) if name not in settled and getattr(base, name) != ())
+    settled |= {name for name, spec in base.constants().items() if not stated.keys().isdisjoint(spec.replaces)}
+    lacking = (name for name in constant_columns(row.header, base) if name not in settled)
     assumed = {name: getattr(base, name) for name in lacking if base.constants()[name].group == "Problem"}
     return [f"Empty in the file, so assumed: {base.spell(assumed)}."] * bool(assumed)
 

@@ -189,7 +189,7 @@ def _from_run(row: Row, asked: Asked, report: RunReport | None) -> Measurement:
         if not is_named:
             _require_problem(asked._replace(base=base), stated)
         sources, dated = sources_then(row, base, stated)
-        stated |= sources
+        stated = forms_of(base).implied_by(stated) | stated | sources
         times = {title: profiles.microseconds(row, title) for title in titles if row.header.has(title)}
         # The driver writes 0.000 when no timestamps came back.
         title = next((title for title, time in times.items() if time), next(iter(times)))

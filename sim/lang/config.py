@@ -67,7 +67,7 @@ class Constant:
             if (choice := known.get(plain_name(text), known.get(f"v{text}") if text.isdigit() else None)) is None:
                 raise InputError(f"{name} must be one of {', '.join(self.choices)}, not {shown}")
             return choice
-        return self._number(name, value)
+        return self.number(name, value)
 
     def _list(self, name: str, value: object) -> tuple[int, ...]:
         if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
@@ -79,9 +79,9 @@ class Constant:
                 raise InputError(f"{name} holds {word!r}: a comma always separates here, so write 8000, not 8,000")
         if len(items) > LONGEST_LIST:
             raise InputError(f"{name} holds more numbers than the limit of {LONGEST_LIST}")
-        return tuple(self._number(f"each of {name}", item) for item in items)
+        return tuple(self.number(f"each of {name}", item) for item in items)
 
-    def _number(self, name: str, value: object) -> int:
+    def number(self, name: str, value: object) -> int:
         if isinstance(value, numbers.Integral) and not isinstance(value, bool):
             number = int(value)
         elif match := _WHOLE_NUMBER.fullmatch(str(value).strip()):

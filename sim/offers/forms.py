@@ -107,6 +107,10 @@ class Forms(Offered):
         """Whether this problem of a layer is better served by this kernel."""
         return False
 
+    def implied_by(self, stated: Changes) -> Changes:
+        """The constants that go without saying in a table of measurements that states these."""
+        return {}
+
     def cores_at_work(self, config: Any) -> set[str]:
         """Of "cube" and "vector"."""
         if config.is_compiled:

@@ -66,7 +66,7 @@ def test_a_latent_models_table_decodes_absorbed_and_outlasts_loading_its_rows():
 def test_lengths_in_the_sidebar_stand_in_for_the_batch_and_reach_a_link():
     page = Page(Decode())
     page.enter("LENGTHS", "100, 200")
-    assert "LENGTHS stands in" in page.widget("BATCH").shown["fixed"]
+    assert "See LENGTHS" in page.widget("BATCH").shown["fixed"]
     start = Setup(Layer(), page.store.setup.chip)
     link = parameters(Link(page.store.setup), start)
     assert link == {"kernel": "decode", "lengths": "100,200"}

@@ -15,7 +15,9 @@ from sim.formats.saved import dump_config
 MIXED = Decode(lengths=(100, 200))
 
 
-@pytest.mark.parametrize("given", ["100,200", " 100, 200 ", "[100; 200]", "100，200", [100, 200], np.array([100, 200])])
+@pytest.mark.parametrize(
+    "given", ["100,200", " 100, 200 ", "[100; 200]", "100\uff0c200", [100, 200], np.array([100, 200])]
+)
 def test_a_list_is_read_as_people_write_it(given):
     assert Decode(lengths=given) == MIXED
     assert hash(Decode(lengths=given)) == hash(MIXED)

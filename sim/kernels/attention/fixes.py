@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from typing import Any
 
 from sim.checker.findings import HAZARD_RULE, Finding
 from sim.chips import Chip
@@ -147,7 +148,8 @@ def _retunings(tiled: Attention, chip: Chip, count: int) -> Iterator[Changes]:
     if not rules.period_matters(kernel):
         del edges["cons_sync_period"]
     for changes in combinations(edges, count):
-        preload, slots = (int(changes.get(name, getattr(tiled, name))) for name in ("qk_preload", "cv_fifo_size"))
+        values: dict[str, Any] = changes
+        preload, slots = (values.get(name, getattr(tiled, name)) for name in ("qk_preload", "cv_fifo_size"))
         if slots <= most_slots and (preload < slots or tiles <= slots + 1) and (preload > 1 or tiled.sub_tiles == 1):
             yield changes
 

@@ -126,8 +126,9 @@ class AttentionKernel(CppKernel[A]):
         for name, pattern in _DEFAULTS.items():
             if len(values := set(re.findall(pattern, text, re.M))) == 1:
                 found[name] = int(*values)
-        if re.search(r"kFaCvFifoConsSyncPeriod\s*=\s*kFaCvFifoSize\s*/\s*2\s*;", text) and "cv_fifo_size" in found:
-            found["cons_sync_period"] = max(int(found["cv_fifo_size"]) // 2, 1)
+        slots = found.get("cv_fifo_size")
+        if re.search(r"kFaCvFifoConsSyncPeriod\s*=\s*kFaCvFifoSize\s*/\s*2\s*;", text) and isinstance(slots, int):
+            found["cons_sync_period"] = max(slots // 2, 1)
         for name, has_value, value in (each.partition("=") for each in snapshot.source.defines):
             found |= {"fifo_mode": value if has_value else 1} if name == "FIFO_MODE" else {}
         return found

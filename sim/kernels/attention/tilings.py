@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from sim.chips import Chip
 from sim.kernels.attention import rules, upstream
@@ -58,8 +59,9 @@ class TilingGrid(Grid):
     def split(self, part: Patch, with_bounds: bool) -> Sequence[Patch]:
         bound = TilingBound(gentlest(part.base), self._chip) if with_bounds else None
         by_period = defaultdict(list)
-        for each in part.variations:
-            _, period = self._ring(part.base.fifo_mode, int(each["cv_fifo_size"]), int(each["cons_sync_period"]))
+        variations: Sequence[Mapping[str, Any]] = part.variations
+        for each in variations:
+            _, period = self._ring(part.base.fifo_mode, each["cv_fifo_size"], each["cons_sync_period"])
             by_period[period].append(each)
         return [Patch(part.base, each, bound.time_us(period) if bound else 0) for period, each in by_period.items()]
 

@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from sim.kernels.decode.stacks import Decode
-from sim.lang.config import Config, Value
+from sim.lang.config import Changes, Config, Value
 from sim.offers.layers.forms import HeadsForms
 from sim.offers.layers.model_file import read_model
-from sim.offers.layers.profiled_serving import MOST_SPECULATED
+from sim.offers.layers.profiled_serving import MOST_SPECULATED, is_absorbed
 
 _PROBLEM = {name for name, spec in Decode.constants().items() if spec.group == "Problem"}
 
@@ -21,6 +21,9 @@ class DecodeForms(HeadsForms):
         is_masked = problem.get("causal_mask") or problem.get("window")
         is_top_left = is_masked and problem.get("mask_align") == "top-left"
         return bool(0 < rows <= MOST_SPECULATED and (rows < keys or keys <= 1) and not is_top_left)
+
+    def implied_by(self, stated: Changes) -> Changes:
+        return {"latent": True} if is_absorbed(stated) else {}
 
     def suits(self, config: Config) -> bool:
         return config.constants().keys() >= _PROBLEM

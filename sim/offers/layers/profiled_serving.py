@@ -36,12 +36,17 @@ class _Reading(NamedTuple):
 
 _POSITION_BIAS = 3
 _MOST_HEADS, _WIDEST_HEAD = 256, 576
-_LATENT_SIZES = (576, 512)
+_ABSORBED = {"kv_heads": 1, "head_size": 576, "v_head_size": 512}
 _SHORT_CAUSAL_MASK = (2048, 2048)  # stands for a causal mask or a band of any size
 MOST_SPECULATED = 8  # rows
 _GIVE_KEYS = "give --s1 or --lengths"
 
 Given = Mapping[str, Any]
+
+
+def is_absorbed(problem: Given) -> bool:
+    """Whether it has the one shape in which the vendor's operator takes latent attention's absorbed form."""
+    return all(problem.get(name) == size for name, size in _ABSORBED.items())
 
 
 def problem_of(operator: Operator, places: Places, given: Given) -> Problem:
@@ -62,10 +67,10 @@ def problem_of(operator: Operator, places: Places, given: Given) -> Problem:
         "kv_heads": found.kv_heads,
         "head_size": size,
         "v_head_size": 0 if found.v_head_size == size else found.v_head_size,
-        "latent": found.kv_heads == 1 and (size, found.v_head_size) == _LATENT_SIZES,
         "mask_align": "bottom-right",
         **lengths,
     }
+    constants |= {"latent": is_absorbed(constants)}
     constants |= {"dtype": dtype} if dtype else {}
     constants |= {"page_size": found.s1} if table else {}
     if not mask:
