@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import panel as pn
+import param
 from panel.io import document as panel_writes
 from tornado.websocket import WebSocketClosedError
 
+_LATER_MS = 150
 notebook_outputs: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -38,6 +40,17 @@ def updating() -> Iterator[None]:
         if not document.callbacks.hold_value:
             document.add_next_tick_callback(document.unhold)
             document.hold("combine")
+        yield
+
+
+@contextlib.contextmanager
+def told_later(component: param.Parameterized, name: str) -> Iterator[None]:
+    """Wraps a change to a parameter that a served page need not hear of before its charts are painted."""
+    if document := served_document():
+        with param.discard_events(component):
+            yield
+        document.add_timeout_callback(updating()(lambda: component.param.trigger(name)), _LATER_MS)
+    else:
         yield
 
 

@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+import numpy as np
+from bokeh.core.serialization import AnyRep, Serializer
 from bokeh.events import MouseMove
 from bokeh.models import (
     BoxZoomTool,
@@ -28,6 +30,7 @@ FONT = "system-ui, sans-serif"
 BLANK_TITLE = "…"  # keeps room for one that comes later, which Bokeh would otherwise paint twice
 INKED = "inked"  # tags a glyph or an annotation that takes the theme's text colour
 WARNING = "warning"  # tags text that takes the theme's warning colour
+_SHORT = 1000  # rows
 _INKS = ("#000000", "#FFFFFF")
 _WARNING_INK = {LIGHT: "#B84D00", DARK: "#FF8A3D"}
 # Text on a canvas has no hover of its own, so the chart's element takes the title of what is under the pointer.
@@ -140,6 +143,21 @@ class CodeColours:
     def use(self, palette: Sequence[str], first: int = 0) -> None:
         # Each code lies in the middle of its colour's interval. At the edge, rounding would give it its neighbour's.
         self._mapper.update(palette=list(palette), low=first - 0.5, high=first + len(palette) - 0.5)
+
+
+class _Inline(np.ndarray[Any, Any]):
+    """Travels inside its message. Bokeh would give it two WebSocket frames, which costs more than a short array."""
+
+    def to_serializable(self, _: Serializer) -> AnyRep:
+        return Serializer(deferred=False).encode(self.view(np.ndarray))
+
+
+Serializer.register(_Inline, _Inline.to_serializable)
+
+
+def put_columns(source: ColumnDataSource, columns: Mapping[str, Any]) -> None:
+    """For arrays that are sent at each repaint."""
+    source.data = {name: each.view(_Inline) if len(each) <= _SHORT else each for name, each in columns.items()}
 
 
 def empty_source(*columns: str, name: str | None = None) -> ColumnDataSource:

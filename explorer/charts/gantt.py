@@ -18,6 +18,7 @@ from explorer.charts.chart import (
     fill_if_new,
     lane_extent,
     name_ticks,
+    put_columns,
 )
 from explorer.charts.detail import Bars, Window, visible_bars
 from explorer.charts.launch import LaunchBand
@@ -183,7 +184,7 @@ class Gantt(Chart):
         lost_so_far = np.insert(np.maximum(work.end - work.begin - work.alone, 0).cumsum(), 0, 0)
         lost = lost_so_far[bars.first + bars.size] - lost_so_far[bars.first]
         us = work.end[bars.first + bars.size - 1] - work.begin[bars.first]
-        self.work.data = _placed(bars) | {
+        hover = {
             "us": us.astype(np.float32),
             "lost": lost.astype(np.float32),
             "stage": stage[bars.first].astype(np.uint8),
@@ -191,13 +192,15 @@ class Gantt(Chart):
             "op": self._ops[bars.first].astype(np.uint8),
             "count": bars.size.astype(np.int32),
         }
+        put_columns(self.work, _placed(bars) | hover)
         self._work_bars.glyph.line_alpha = 0.7 if len(us) <= SINGLE_BARS and bars.size.max(initial=1) == 1 else 0
         tails = bars._replace(begin=bars.end - (bars.end - bars.begin) * lost / us)
-        self.slowed.data = _placed(tails.where(lost > 0.02 * us))
+        put_columns(self.slowed, _placed(tails.where(lost > 0.02 * us)))
         bars = visible(idle, idle.cause)
         us = idle.end[bars.first + bars.size - 1] - idle.begin[bars.first]
         us[self._is_endless[bars.first + bars.size - 1]] = np.inf
-        self.idle.data = _placed(bars) | {"us": us.astype(np.float32), "cause": idle.cause[bars.first].astype(np.uint8)}
+        cause = idle.cause[bars.first].astype(np.uint8)
+        put_columns(self.idle, _placed(bars) | {"us": us.astype(np.float32), "cause": cause})
         path = self.trace.steps.where(np.sort(self._critical))
         if len(path) or len(self.critical.data["lane"]):
             self.critical.data = _placed(visible(path, path.lane))

@@ -1,11 +1,12 @@
 """A text input that steps through sensible values, and shows why a value was refused."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import param
 
-from explorer.updates import updating
+from explorer.updates import told_later, updating
 from explorer.views.widgets import Scripted, sheet
 from explorer.wording import for_the_page
 from sim import InputError
@@ -120,7 +121,9 @@ class Field(Scripted):
     @updating()
     def _entered(self, event: Any) -> None:
         text, accepted = str(event.new["text"]), self.text
-        self.shown = self.shown | {"text": text, "accepted": text, "error": "", "seen": event.new["number"]}
+        # If the browser shows just this already, the receipt can wait until the answer is painted.
+        with contextlib.nullcontext() if self.error else told_later(self, "shown"):
+            self.shown = self.shown | {"text": text, "accepted": text, "error": "", "seen": event.new["number"]}
         try:
             self._action(text)
         except InputError as error:

@@ -12,6 +12,7 @@ from sim import Result
 from sim.answers.advice import Advice, Lever, fusion_behind
 from sim.checker.findings import OK
 
+_AT_A_GLANCE = 0.1  # seconds; an answer that comes sooner replaces the old verdict directly
 _HOW_TO_REORDER = (
     "No constant does this. Edit the kernel so that block_idx counts from the longest block, and it takes {}. "
     "Below, the long blocks start late and leave groups empty."
@@ -49,9 +50,9 @@ class SummaryView(View):
         self._draw()
 
     def _follow_wait(self, *_: object) -> None:
-        """Unless the answer is quick, the old verdict goes, and a moment later the rest. Sooner, they would flicker."""
+        """The old verdict goes first, and the rest a moment later. Sooner, they would hold up a quick repaint."""
         if self.store.is_waiting:
-            self.store.jobs.later(self._draw)
+            self.store.jobs.later(self._draw, _AT_A_GLANCE)
             if not self._is_late:
                 self.store.jobs.later(self._mark_late, BEFORE_DIMMING)
         else:

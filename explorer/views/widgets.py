@@ -4,7 +4,7 @@ import asyncio
 import functools
 import io
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import panel as pn
 from markupsafe import Markup
@@ -48,6 +48,7 @@ class Scripted(ReactiveHTML):
     """A component with a script of our own."""
 
     _debounce = 0  # Panel would sit on each change for 50 ms
+    _busy__ignore: ClassVar[list[str]] = ["entered"]  # it would first update a spinner that the page does not have
 
     def __init__(self, **params: Any) -> None:
         super().__init__(**params)  # type: ignore[no-untyped-call]
@@ -127,6 +128,7 @@ class Fold:
         styles = [sheet("controls"), sheet("fold")]
         self._toggle = control(pn.widgets.Toggle, label=title, css_classes=["fa-fold"], stylesheets=styles)
         on_edit(self._toggle, self._show)
+        self._show(False)
         self.layout = column(self._toggle, self._body)
 
     def mark(self, changed: int) -> None:
@@ -137,6 +139,13 @@ class Fold:
 
     def _show(self, is_open: bool) -> None:
         self._body.objects = self._details * is_open
+
+
+class InputFold(Fold):
+    """Its inputs are on the page even while it is shut, for the keyboard and screen readers. The focus opens it."""
+
+    def _show(self, is_open: bool) -> None:
+        self._body.param.update(objects=self._details, css_classes=["fa-shut"] * (not is_open))
 
 
 class _Download(pn.widgets.FileDownload):

@@ -31,6 +31,7 @@
 
   const controls = elements.filter((each) => each.matches("button, input, select, textarea, tr[data-key]") && !each.disabled)
   for (const control of controls) {
+    if (lineage(control).some((each) => each.matches(".fa-shut"))) control.focus()  // which opens its fold
     control.scrollIntoView({block: "center"})
     const box = control.getBoundingClientRect(), x = box.left + box.width / 2, y = box.top + box.height / 2
     let hit = document.elementFromPoint(x, y)
