@@ -1,5 +1,6 @@
 """A layer, tuned at each of several lengths."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,7 +36,7 @@ class Lengths:
         self.tuned: Answer[list[Length]] = Answer(store, "Tuning each length", self._question, self._show, outdated)
         self.typed = Field(
             "Lengths",
-            self._parse,
+            self._typed,
             text="256, 512, 1024",
             hint="A number is a prefill, with S0 = S1. 512x8192 is 512 rows on 8192 keys, and 1x8192 a decoding step.",
             width=220,
@@ -43,12 +44,12 @@ class Lengths:
         self.picker = upload(store, "Or a CSV of lengths", self._receive)
         self.times = LengthChart("Time against length", "time (µs)")
         self.shares = LengthChart("Share of the cubes' peak", "%")
-        self.table, self._legend = Clickable(self._load), html()
+        self.table, self._legend, self._reading = Clickable(self._load), html(), html()
         self._plots = column(row(pane(self.times), pane(self.shares)), self._legend, visible=False)
         controls = toolbar(
             self.typed, button(_START, self._start, primary=True), cancel_button(store, self.tuned), self.picker
         )
-        self.layout = column(controls, self.tuned.status, self.table, self._plots)
+        self.layout = column(controls, self._reading, self.tuned.status, self.table, self._plots)
 
     @property
     def _model(self) -> Model:
@@ -69,6 +70,14 @@ class Lengths:
 
     def _parse(self, text: str) -> list[Config]:
         return _few(parse_lengths(text, self._layer))
+
+    def _typed(self, text: str) -> None:
+        """Where a comma might have grouped thousands, say how it was read."""
+        self._reading.object = ""
+        shapes = [(each.as_dict()["s0"], each.as_dict()["s1"]) for each in self._parse(text)]
+        lengths = [f"{rows}x" * (rows != keys) + str(keys) for rows, keys in shapes]
+        if re.search(r"\d,\d{3}(?!\d)", text):
+            self._reading.object = note(f"Read as {len(lengths)} lengths: {', '.join(lengths)}.")
 
     def _start(self) -> None:
         if not self.typed.error:

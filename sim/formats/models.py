@@ -17,6 +17,7 @@ _SETTING = re.compile(r"\b(\w+)\s*=\s*([^\s,;]+)")
 
 
 _SHAPE = ("heads", "kv_heads", "head_size", "v_head_size")  # which the two forms of latent attention need not share
+_SHORTEST_USUAL = 64  # of the lengths that people list
 
 
 class Model(NamedTuple):
@@ -118,6 +119,9 @@ def parse_lengths(text: str, base: Config) -> list[Config]:
 
 
 def _refuse_thousands(word: str, longest: int) -> None:
+    """`256,512` is a plain list. `1,500` and `131,072` are not, nor is `262,144`, a round 256K."""
     if re.fullmatch(r"[1-9]\d{0,2}(,\d{3}){1,3}", word) and (whole := int(word.replace(",", ""))) <= longest:
+        if int(word.partition(",")[0]) >= _SHORTEST_USUAL and ",0" not in word and whole % 1024:
+            return
         several = "" if ",0" in word else f", or {word.replace(',', ', ')} for several"
         raise InputError(f"the comma in {word} is ambiguous: write {whole} for one length{several}")

@@ -18,6 +18,8 @@ def test_from_another_kernel_a_model_leads_to_its_table_of_lengths(tab, app, tmp
 
     tab.enter("Lengths", "1,500")
     expect(tab.page.get_by_text("write 1500 for one length, or 1, 500 for several")).to_be_visible()
+    tab.enter("Lengths", "256,512")
+    expect(tab.page.get_by_text("Read as 2 lengths: 256, 512.")).to_be_visible()
     tab.enter("Lengths", "128")
     tab.click("Tune each length")
     tab.page.locator("tr[data-key]").click()

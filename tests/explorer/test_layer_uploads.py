@@ -11,15 +11,15 @@ from tests.layer.test_models import BARE, LATENT, PLAIN
 MODEL, FLAGS = "A model's config.json", "Constants for this model"
 
 
-@pytest.mark.parametrize("text", ["1,500", "512, 1,500, 3000", "512x8,192", "1,024", "256,512"])
+@pytest.mark.parametrize("text", ["1,500", "512, 1,500, 3000", "512x8,192", "1,024", "32,768", "100,000", "262,144"])
 def test_a_comma_that_may_group_thousands_is_refused(text):
     with pytest.raises(InputError, match="is ambiguous: write"):
         parse_lengths(text, Layer())
 
 
 def test_commas_that_cannot_group_thousands_part_lengths():
-    assert [each.s1 for each in parse_lengths("1, 500 256,512,1024; 128,256,512", Layer())] == [
-        *(1, 500, 256, 512, 1024, 128, 256, 512)
+    assert [each.s1 for each in parse_lengths("1, 500 256,512,1024; 128,256,512 256,512 64,128", Layer())] == [
+        *(1, 500, 256, 512, 1024, 128, 256, 512, 256, 512, 64, 128)
     ]
 
 
