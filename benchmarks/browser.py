@@ -111,7 +111,10 @@ class Tab:
     def show(self, tab: str) -> None:
         """Open a view by its title, through its question's menu unless that question is open."""
         entry = f'[role][data-key="{tab}"]'
-        self.page.locator(f".fa-group:has({entry}), .fa-tabs {entry}").hover()
+        opener = self.page.locator(f".fa-group:has({entry}), .fa-tabs {entry}")
+        opener.hover()
+        self.page.locator(entry).evaluate("(entry) => entry.scrollIntoView({block: 'nearest', behavior: 'instant'})")
+        opener.hover()  # again, since scrolling takes the menu from under the pointer
         self.page.locator(entry).click()
 
     def settle(self) -> None:

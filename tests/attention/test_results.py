@@ -83,7 +83,7 @@ def test_fused_update_saves_time_and_rounds_differently():
 
 def test_advice_is_a_change_that_is_ok_and_faster():
     result = simulate(Attention(s1=2048, tile_s1=128, qk_preload=1))
-    changes, sentence = advice(result)
+    changes, sentence, _ = advice(result)
     better = simulate(result.config.replace(changes))
     assert better.verdict == "ok"
     assert better.time_us < result.time_us

@@ -153,6 +153,10 @@ def test_the_matmul_has_the_same_views(tab, app):
     tab.page.get_by_label("Kernel", exact=True).select_option(label=Facts.kind_for(Matmul).title)
     tab.page.get_by_label("epilogue", exact=True).select_option("gelu")
     expect_time(tab, Matmul(epilogue="gelu"))
+    expect(tab.page.locator(".fa-shut")).to_have_css("height", "0px")
+    tab.enter("cores", 4)  # folded away, but on the page
+    expect(tab.page.locator(".fa-shut")).to_have_count(0)
+    expect(tab.page).to_have_url(re.compile("cores=4"))
     tab.until("fifo", "model.get_length() > 0")
     tab.show("Blocks")
     tab.until("tiles", "model.get_length() > 0")

@@ -15,6 +15,7 @@ AUDIT = (Path(__file__).parent / "audit.js").read_text(encoding="utf-8")
 RELEASED_VIEWS = {
     *("timeline", "stalls", "blocks", "buffers", "numerics", "compare", "search", "chips", "board", "accuracy", "files")
 }
+ALIKE_FOR_ALL_KERNELS = {"accuracy", "lengths", "chips", "board", "files"}
 
 
 @pytest.mark.parametrize(("kernel", "theme"), list(zip(CONFIGS, cycle(["light", "dark"]))))
@@ -27,7 +28,8 @@ def test_a_link_opens_each_view_which_fits_the_window_takes_clicks_and_can_be_re
         if title == "Search":
             tab.click("Map")
             tab.until("map", "model.get_length() > 0")
-        for is_dark in (theme == "dark", theme != "dark"):
+        once = view in ALIKE_FOR_ALL_KERNELS  # the kernels take the themes in turn
+        for is_dark in (theme == "dark", theme != "dark")[: 1 if once else 2]:
             if is_dark != (theme == "dark"):
                 tab.click("Dark" if is_dark else "Light")
             expect(tab.page.locator(".fa-dark")).to_have_count(int(is_dark))

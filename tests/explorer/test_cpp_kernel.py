@@ -110,7 +110,7 @@ def test_no_link_upload_or_saved_configuration_builds_a_file(served, tmp_path, m
     store.load(Attention())
     saved = json.loads(dump_config(*store.start)) | {"kernel": "product.cpp"}
     page.upload(CASES, {"saved.json": json.dumps(saved)})
-    assert "runs only if --kernel names it" in page.text
+    assert "runs only if the server was started on it" in page.text
     for label in (CASES, "Load a full listing"):
         page.upload(label, {"product.cpp": (tmp_path / "product.cpp").read_bytes()})
     assert ["product.cpp" in error for error in page.styled("fa-error")] == [True, True]
