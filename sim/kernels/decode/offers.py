@@ -48,8 +48,7 @@ class DecodeFacts(Facts[Decode]):
 
     def derived(self) -> dict[str, Any]:
         config = self.cfg
-        seen = sum(keys - config.first_key(keys) for keys in config.key_counts)
-        found = {"bytes of the cache that are read": seen * config.kv_heads * config.key_bytes}
+        found = {"bytes of the cache that are read": config.cache_bytes}
         if self.kernel.declared.failures:
             return found
         lists = self.kernel.lists[: self.kernel.second_phase]

@@ -23,7 +23,7 @@ UB_TILE = 32 * 1024  # bytes
 MAX_KEYS, MAX_ITEMS, MAX_PAGES, MAX_SPLITS = 2**20, 2**18, 2**22, 64
 PAGE_SEED = 0
 ITEM_KEYS = 64  # that would take as long as opening and closing an item
-COMBINE_CYCLES, SPLIT_CYCLES = 2500, 250  # about what the second phase takes at least, and for each split that it reads
+COMBINE_CYCLES, SPLIT_CYCLES = 2500, 150  # about what the second phase takes beside its loads: once, and for a split
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -103,6 +103,11 @@ class Decode(Constants):
         return 2 * (self.head_size + self.v_size * (not self.latent))
 
     @property
+    def cache_bytes(self) -> int:
+        """Those that are read."""
+        return sum(keys - self.first_key(keys) for keys in self.key_counts) * self.kv_heads * self.key_bytes
+
+    @property
     def shared_rows(self) -> int:
         """The query rows of one key head."""
         return ceil_div(self.heads, self.kv_heads) * self.s0
@@ -152,7 +157,8 @@ class Pace(NamedTuple):
 
     groups: int
     dispatch: float  # from one group's start to the next one's
-    cycle: float
+    phase: float  # that the second phase takes at least
+    split: float  # that it takes for each split
     saturating: float  # so many groups at work take all that HBM delivers
 
 
@@ -176,7 +182,8 @@ def work_lists(cfg: Decode, pace: Pace) -> tuple[list[list[Item]], list[list[Com
     if cfg.splits:
         choices = [dealt(in_splits(stacks, cfg.splits), pace)]
     else:
-        choices = [dealt(stacks, pace), in_shares(stacks, pace)]
+        even = (in_splits(stacks, splits) for splits in range(2, min(pace.groups // len(stacks), MAX_SPLITS) + 1))
+        choices = [dealt(stacks, pace), *(dealt(items, pace) for items in even), in_shares(stacks, pace)]
     plans = [(lists, combines(cfg, lists, pace)) for lists in choices]
     return min(plans, key=lambda plan: duration(*plan, pace))
 
@@ -212,7 +219,7 @@ def in_shares(stacks: list[Item], pace: Pace) -> list[list[Item]]:
     """The stacks end to end, cut so that all groups finish together. So only a stack at a cut is split."""
     waiting, left, places = deque(stacks), sum(map(load_of, stacks)), itertools.count()
     # A further group must start early enough to take more keys off the others than its split costs.
-    groups = min(pace.groups, MAX_SPLITS, math.ceil(math.sqrt(2 * left / (pace.dispatch + SPLIT_CYCLES * pace.cycle))))
+    groups = min(pace.groups, MAX_SPLITS, math.ceil(math.sqrt(2 * left / (pace.dispatch + pace.split))))
     lists: list[list[Item]] = []
     for later in reversed(range(groups)):
         share, items = left / (later + 1) + pace.dispatch * later / 2 if later else math.inf, list[Item]()
@@ -237,13 +244,13 @@ def combines(cfg: Decode, lists: list[list[Item]], pace: Pace) -> list[list[Comb
     for (sequence, head, row), group in itertools.groupby(parts, key=lambda item: item[:3]):
         places, rows = [item.split for item in group], min(cfg.stack_rows, cfg.shared_rows - row)
         found.append(Combine(sequence, head, row, rows, places[0], len(places)))
-    work = sum(combining(each, pace) for each in found) * max(1, cfg.stack_rows * cfg.v_size / 8192)
+    work = sum(combining(each, pace) for each in found)
     groups = min(math.ceil(math.sqrt(work / max(pace.dispatch, 1))), pace.groups, len(found))
     return [found[group::groups] for group in range(groups)]
 
 
 def combining(item: Combine, pace: Pace) -> float:
-    return (item.splits + 3) * SPLIT_CYCLES * pace.cycle
+    return (item.splits + 2) * pace.split
 
 
 def duration(lists: list[list[Item]], second: list[list[Combine]], pace: Pace) -> float:
@@ -254,7 +261,7 @@ def duration(lists: list[list[Item]], second: list[list[Combine]], pace: Pace) -
     if not second:
         return first
     longest = max(sum(combining(item, pace) for item in items) for items in second)
-    return first + COMBINE_CYCLES * pace.cycle + len(second) * pace.dispatch + longest
+    return first + pace.phase + len(second) * pace.dispatch + longest
 
 
 class Stacks(Kernel[Decode]):
@@ -269,7 +276,8 @@ class Stacks(Kernel[Decode]):
         self.blocks, self.second_phase = range(len(self.lists)), len(first) if second else None
         self.groups = min(cfg.groups or self.groups, self.groups)
         self.most_splits = max((item.splits for items in second for item in items), default=1)
-        self.search_space = {"splits": (0, 1), "tile_s1": (0, 128, 256, 512, 1024), "qk_preload": (1, 2, 3)}
+        heights = (0, 32) if cfg.shared_rows > 32 else (0,)
+        self.search_space = {"splits": (0, 1, 4), "cube_s0": heights, "tile_s1": (0, 256), "qk_preload": (2, 3)}
         self.declare_tensors(sum(item.splits for items in second for item in items))
 
     def assert_limits(self) -> None:
@@ -289,14 +297,19 @@ class Stacks(Kernel[Decode]):
         """A key takes as long as the slowest of its loads, its extracts and its mmads."""
         cfg, chip = self.cfg, self.chip
         rows, cols = round_up(cfg.stack_rows, 16), cfg.head_size + cfg.v_size
+        is_strided = cfg.kv_heads > 1 or cfg.latent
+        starting = chip.transfer_cycles / min(cfg.page_size, SUB_TILE) + chip.burst_cycles * is_strided
         cycles = max(
-            2 * cols / chip.l1_load_rate + 2 * chip.burst_cycles * (cfg.kv_heads > 1 or cfg.latent),
+            2 * cols / chip.l1_load_rate + 2 * starting,
             2 * cols / chip.l0b_rate + 2 * rows * cols / SUB_TILE / chip.l0a_rate,
             rows * cols / chip.mmad_rate,
         )
         asked = cfg.key_bytes / ceil_div(cfg.shared_rows, cfg.stack_rows) / cycles * chip.mhz / 1000  # GB/s
         groups = min(cfg.groups or chip.cube_cores, chip.cube_cores)
-        return Pace(groups, chip.dispatch_cycles / cycles, 1 / cycles, chip.delivered_gb_s / asked)
+        split = SPLIT_CYCLES + 2 * cfg.stack_rows * cfg.v_size / chip.ub_load_rate
+        in_keys = chip.dispatch_cycles / cycles, COMBINE_CYCLES / cycles, split / cycles
+        is_in_l2 = chip.starts_warm and not chip.starts_cold and cfg.cache_bytes <= chip.l2_bytes
+        return Pace(groups, *in_keys, math.inf if is_in_l2 else chip.delivered_gb_s / asked)
 
     def declare_tensors(self, splits: int) -> None:
         cfg, half = self.cfg, self.half
