@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from sim import InputError
 from sim.board.operators import (
     AGREEMENT_TITLES,
-    GROUPS,
     ROW_TITLES,
     TIMINGS,
     OperatorRow,
+    Predicted,
     agreements,
     operator_rows,
     predictions,
@@ -55,9 +55,16 @@ def main() -> None:
         retune()
     found = predictions()
     print_table(AGREEMENT_TITLES, (each.cells() for each in agreements(found)))
-    for group in GROUPS:
-        print(f"### {group}\n")
-        print_table(ROW_TITLES, (each.cells() for each in found if each.row.group == group))
+    by_case: dict[str, list[Predicted]] = {}
+    for each in sorted(found, key=lambda each: each.row.board):
+        by_case.setdefault(each.row.title, []).append(each)
+    pairs = [rows for rows in by_case.values() if rows[1:]]
+    chips = [each.row.board for each in pairs[0]]
+    print_table(
+        ("case", "shape", *(title for chip in chips for title in (f"{chip} µs", "ours", "ratio"))),
+        ((rows[0].row.title, rows[0].row.shape, *(c for each in rows for c in each.cells()[3:])) for rows in pairs),
+    )
+    print_table(ROW_TITLES, (rows[0].cells() for rows in by_case.values() if not rows[1:]))
 
 
 if __name__ == "__main__":

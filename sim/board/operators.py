@@ -22,7 +22,8 @@ from sim.support.progress import Progress, unreported
 TIMINGS = DATA / "operator_timings.csv"
 OTHERS_KERNELS = (
     "These rows time other people's kernels, mostly the vendor's. Our time is the prediction for our own design on the "
-    "same problem, so a ratio is a difference between kernels as well as an error of the model."
+    "same problem, so a ratio is a difference between kernels as well as an error of the model. HBM's rate is fitted to "
+    "six decoding rows of 130 MB or more on each of the 910B2 and the 950PR, and nothing to the others."
 )
 HOW_TO_READ = (
     "A shape is batch × heads on key heads, rows × keys, and the head size. Decoding runs on decode at its defaults, "
@@ -47,6 +48,10 @@ class OperatorRow(NamedTuple):
     problem: dict[str, int]
     config: Config | None  # ours for that problem, unless it is past the limits
     measured_us: float
+
+    @property
+    def title(self) -> str:
+        return self.case if self.series.startswith("cann-bench") else f"{self.series} {self.case}"
 
     @property
     def board(self) -> str:
@@ -84,8 +89,7 @@ class Predicted(NamedTuple):
 
     def cells(self) -> tuple[object, ...]:
         row, ours = self.row, (self.time_us and f"{self.time_us:,.1f}", self.ratio and f"{self.ratio:.2f}")
-        case = row.case if row.series.startswith("cann-bench") else f"{row.series} {row.case}"
-        return case, row.board, row.shape, f"{row.measured_us:,.1f}", *ours
+        return row.title, row.board, row.shape, f"{row.measured_us:,.1f}", *ours
 
 
 class Agreement(NamedTuple):
