@@ -42,7 +42,7 @@ class BoardView(View):
 
     def __init__(self, store: Store) -> None:
         super().__init__(store)
-        self.chart = AgreementChart("Predicted against your measurements")
+        self.chart = AgreementChart("Predicted against your measurements; the dotted lines are 10% off")
         self._file: tuple[str, str] | None = None  # its text and its name
         self._op = control(pn.widgets.TextInput, label="Op in a profile", placeholder="the kernel's own", width=200)
         on_edit(self._op, lambda _: self._ask_again())

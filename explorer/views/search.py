@@ -86,7 +86,10 @@ class SearchView(View):
             visible=False,
         )
         self._dots_part = column(
-            self.pane(self.trade_off), html(legend(_KINDS, "Click a point to load it.")), visible=False
+            html(heading("What was tried")),
+            self.pane(self.trade_off),
+            html(legend(_KINDS, "Click a point to load it.")),
+            visible=False,
         )
         axes = [widget for axis in self.axes for widget in (axis.name, axis.values)]
         self._hint = html(note(_PURPOSE))
