@@ -141,8 +141,11 @@ class Decoding(Stacks):
     def steps(self, c: Core) -> Iterator[tuple[bool, int, Tile, Item, int]]:
         """Each tile twice, with its number: early for QK and P, and late for PV and GU."""
         early, late = tee(enumerate(self.tiles(c)))
-        for pair in zip_longest(early, chain(repeat(None, self.lead), late)):
-            yield from ((each is pair[0], each[0], *each[1]) for each in pair if each)
+        for leading, trailing in zip_longest(early, chain(repeat(None, self.lead), late)):
+            if leading:
+                yield True, leading[0], *leading[1]
+            if trailing:
+                yield False, trailing[0], *trailing[1]
 
     def is_combining(self, c: Core) -> bool:
         return self.second_phase is not None and c.block >= self.second_phase

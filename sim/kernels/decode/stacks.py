@@ -185,7 +185,7 @@ def work_lists(cfg: Decode, pace: Pace) -> tuple[list[list[Item]], list[list[Com
         even = (in_splits(stacks, splits) for splits in range(2, min(pace.groups // len(stacks), MAX_SPLITS) + 1))
         choices = [dealt(stacks, pace), *(dealt(items, pace) for items in even), in_shares(stacks, pace)]
     plans = [(lists, combines(cfg, lists, pace)) for lists in choices]
-    return min(plans, key=lambda plan: duration(*plan, pace))
+    return min(plans, key=lambda plan: duration(plan[0], plan[1], pace))
 
 
 def load_of(item: Item) -> int:
@@ -194,7 +194,7 @@ def load_of(item: Item) -> int:
 
 def in_splits(stacks: list[Item], splits: int) -> list[Item]:
     """Even ones, of whole sub-tiles. A short sequence gets fewer."""
-    items, places = [], itertools.count()
+    items, places = list[Item](), itertools.count()
     for stack in stacks:
         sub_tiles = ceil_div(stack.end - stack.start, SUB_TILE)
         count = min(splits, sub_tiles)
