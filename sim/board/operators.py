@@ -22,8 +22,8 @@ from sim.support.progress import Progress, unreported
 TIMINGS = DATA / "operator_timings.csv"
 OTHERS_KERNELS = (
     "These rows time other people's kernels, mostly the vendor's. Our time is the prediction for our own design on the "
-    "same problem, so a ratio is a difference between kernels as well as an error of the model. HBM's rate is fitted to "
-    "six decoding rows of 130 MB or more on each of the 910B2 and the 950PR, and nothing to the others."
+    "same problem, so a ratio is a difference between kernels as well as an error of the model. HBM's rate is fitted "
+    "to six decoding rows of 130 MB or more on each of the 910B2 and the 950PR, and nothing to the others."
 )
 HOW_TO_READ = (
     "A shape is batch × heads on key heads, rows × keys, and the head size. Decoding runs on decode at its defaults, "
