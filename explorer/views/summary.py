@@ -1,5 +1,9 @@
 """The verdict, the time, the reasons, and one click to act on them."""
 
+import re
+from typing import Any, ClassVar
+
+import param
 from markupsafe import Markup
 
 from explorer.markup import summary, top
@@ -12,11 +16,28 @@ from sim import Result
 from sim.answers.advice import Advice, Lever, fusion_behind
 from sim.checker.findings import OK
 
-_AT_A_GLANCE = 0.1  # seconds; an answer that comes sooner replaces the old verdict directly
 _HOW_TO_REORDER = (
     "No constant does this. Edit the kernel so that block_idx counts from the longest block, and it takes {}. "
     "Below, the long blocks start late and leave groups empty."
 )
+_VERDICT, _PENDING = re.compile(r'<span class="fa-verdict[^>]*>\w+</span>'), tag("span", "fa-pending", "…")
+
+
+class AnswerBox(Clickable):
+    withdrawals: Any = param.Integer(0)
+
+    _scripts: ClassVar[dict[str, Any]] = Clickable._scripts | {
+        "withdrawals": f"for (const word of box.querySelectorAll('.fa-verdict')) word.outerHTML = '{_PENDING}'"
+    }
+
+    def show(self, content: str) -> None:
+        self.markup = {"html": str(content), "after": self.withdrawals}  # or the same answer would not be sent again
+
+    def withdraw_verdict(self) -> None:
+        """The browser changes that word alone. Sending and laying out the whole would hold up the Gantt chart."""
+        self.withdrawals += 1
+        with param.discard_events(self):
+            self.show(_VERDICT.sub(_PENDING, self.object))
 
 
 class SummaryView(View):
@@ -27,7 +48,7 @@ class SummaryView(View):
         super().__init__(store)
         self._message = Clickable(lambda _: store.say(""), margin=(0, 6), css_classes=["fa-sticky"])
         waiting = note(f"{SIMULATING}… The very first run also compiles the engine.")
-        self._answer = Clickable(self._clicked, waiting, stylesheets=[sheet("content"), sheet("frame")])
+        self._answer = AnswerBox(self._clicked, waiting, stylesheets=[sheet("content"), sheet("frame")])
         self._shown: tuple[Result, Result | None] | None = None  # with its baseline
         self._reasons, self._is_late = Markup(), False
         self.parts = self._message, self._answer
@@ -50,14 +71,14 @@ class SummaryView(View):
         self._draw()
 
     def _follow_wait(self, *_: object) -> None:
-        """The old verdict goes first, and the rest a moment later. Sooner, they would hold up a quick repaint."""
+        """The verdict goes at once. The rest stays a moment, or it would flicker at each quick change."""
         if self.store.is_waiting:
-            self.store.jobs.later(self._draw, _AT_A_GLANCE)
+            self._answer.withdraw_verdict()
             if not self._is_late:
                 self.store.jobs.later(self._mark_late, BEFORE_DIMMING)
         else:
             self._is_late = False
-            self.store.jobs.cancel(self._draw, self._mark_late)
+            self.store.jobs.cancel(self._mark_late)
             self.store.jobs.later(self._changed)
 
     def _mark_late(self) -> None:
@@ -74,7 +95,7 @@ class SummaryView(View):
             reasons = tag("p", "fa-why fa-outdated", f"These figures are the previous {what}'s. {SIMULATING}…")
         headline = tag("div", "fa-stale" * self._is_late, summary.headline(result, baseline, pending))
         pin = key_button("pin", "Unpin baseline" if self.store.pinned else "Pin as baseline")
-        self._answer.object = tag("div", "fa-beside", headline, pin) + tag("div", "fa-under", reasons)
+        self._answer.show(tag("div", "fa-beside", headline, pin) + tag("div", "fa-under", reasons))
 
     def _clicked(self, key: str) -> None:
         store, (kind, _, which) = self.store, key.partition(":")
@@ -119,4 +140,4 @@ class SummaryView(View):
             ]
         )
         if self.store.result is None and SIMULATING not in self.store.jobs.running and message:
-            self._answer.object = note("There is no result yet. Change a constant, or mend the kernel.")
+            self._answer.show(note("There is no result yet. Change a constant, or mend the kernel."))
