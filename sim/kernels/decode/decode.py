@@ -141,11 +141,11 @@ class Decoding(Stacks):
     def steps(self, c: Core) -> Iterator[tuple[bool, int, Tile, Item, int]]:
         """Each tile twice, with its number: early for QK and P, and late for PV and GU."""
         early, late = tee(enumerate(self.tiles(c)))
-        for leading, trailing in zip_longest(early, chain(repeat(None, self.lead), late)):
-            if leading:
-                yield True, leading[0], *leading[1]
-            if trailing:
-                yield False, trailing[0], *trailing[1]
+        for pair in zip_longest(early, chain(repeat(None, self.lead), late)):
+            for is_early, step in zip((True, False), pair, strict=True):
+                if step:
+                    t, (tile, item, start) = step
+                    yield is_early, t, tile, item, start
 
     def is_combining(self, c: Core) -> bool:
         return self.second_phase is not None and c.block >= self.second_phase
@@ -209,7 +209,7 @@ class Decoding(Stacks):
                     self.gu(c, t, panel, tile)
         c.wait(*self.vector_events)
 
-    # The cube's stages
+    # The stages. Each vector core takes half of a stack's rows.
 
     @stage("QK")
     def load_q(self, c: Core, t: int, part: int, tile: Tile) -> None:
@@ -244,6 +244,23 @@ class Decoding(Stacks):
         if is_last:
             c.set(self.qk_ring.ready)
 
+    @stage("P")
+    def p(self, c: Core, t: int, part: int, tile: Tile) -> None:
+        rows = int(ceil_div(tile.rows, 2))
+        x, turn = self.receive(c, self.qk_ring, t, rows, tile.keys)
+        p, maximum, total = self.weights.part(rows, x.cols), self.running_max[tile.item], self.running_sum[tile.item]
+        state = Softmax(self.local_max, maximum, self.local_sum, total, self.factors[t], self.scale).rows(0, rows)
+        self.apply_mask(c, x, tile)
+        c.wait(self.weights_free)
+        if self.direct:
+            self.softmax.step(c, p, x, state.running_max, state.running_sum, state.factor, bool(tile.is_first))
+        else:
+            online_softmax(c, p, x, state, bool(tile.is_first))
+        self.let_go(c, self.qk_ring, t, turn)
+        c.sync("V", "MTE3")
+        (c.insert if self.direct else c.store)(self.p_ring[t].part(rows, x.cols, c.half * rows), p)
+        c.set(self.p_ring.ready, self.weights_free)
+
     @stage("PV")
     def load_v(self, c: Core, t: int, j: int, slot: int, at: int, row: int, keys: int, left: int, panel: int) -> None:
         self.load_piece(c, slot, at, self.v.part(keys, self.width(panel), row, left + panel * self.panel_cols))
@@ -271,6 +288,27 @@ class Decoding(Stacks):
             self.send(c, self.pv_ring[u], 0, product, side)
             c.set(self.pv_ring.ready)
 
+    @stage("GU")
+    def gu(self, c: Core, t: int, panel: int, tile: Tile) -> None:
+        rows, u = int(ceil_div(tile.rows, 2)), t * self.panels + panel
+        product, turn = self.receive(c, self.pv_ring, u, rows, self.width(panel))
+        output = self.outputs[panel].part(rows, product.cols)
+        if tile.is_first:
+            c.muls(output, product, 1)  # a copy
+        elif self.direct:
+            fused_update(c, output, self.factors[t][:rows], product)
+        else:
+            c.rowmul(output, output, self.factors[t][:rows])
+            self.drain(c)
+            c.add(output, output, product)
+        self.let_go(c, self.pv_ring, u, turn)
+        if tile.is_last and tile.split < 0:
+            self.finish(c, output, self.running_sum[tile.item][:rows], panel, tile.row, tile.rows)
+        elif tile.is_last:
+            self.store_split(c, output, panel, tile)
+
+    # Their parts on the cube
+
     def sub_tile(self, tile: Tile, j: int) -> tuple[int, bool]:
         """Its keys, and whether it is the tile's last."""
         left = tile.keys - j * SUB_TILE
@@ -293,43 +331,7 @@ class Decoding(Stacks):
             c.store(slot.part(result.rows, result.cols, left=left), result)
         c.free(self.accumulators, side)
 
-    # The vector cores' stages. Each takes half of a stack's rows.
-
-    @stage("P")
-    def p(self, c: Core, t: int, part: int, tile: Tile) -> None:
-        rows = int(ceil_div(tile.rows, 2))
-        x, turn = self.receive(c, self.qk_ring, t, rows, tile.keys)
-        p, maximum, total = self.weights.part(rows, x.cols), self.running_max[tile.item], self.running_sum[tile.item]
-        state = Softmax(self.local_max, maximum, self.local_sum, total, self.factors[t], self.scale).rows(0, rows)
-        self.apply_mask(c, x, tile)
-        c.wait(self.weights_free)
-        if self.direct:
-            self.softmax.step(c, p, x, state.running_max, state.running_sum, state.factor, bool(tile.is_first))
-        else:
-            online_softmax(c, p, x, state, bool(tile.is_first))
-        self.let_go(c, self.qk_ring, t, turn)
-        c.sync("V", "MTE3")
-        (c.insert if self.direct else c.store)(self.p_ring[t].part(rows, x.cols, c.half * rows), p)
-        c.set(self.p_ring.ready, self.weights_free)
-
-    @stage("GU")
-    def gu(self, c: Core, t: int, panel: int, tile: Tile) -> None:
-        rows, u = int(ceil_div(tile.rows, 2)), t * self.panels + panel
-        product, turn = self.receive(c, self.pv_ring, u, rows, self.width(panel))
-        output = self.outputs[panel].part(rows, product.cols)
-        if tile.is_first:
-            c.muls(output, product, 1)  # a copy
-        elif self.direct:
-            fused_update(c, output, self.factors[t][:rows], product)
-        else:
-            c.rowmul(output, output, self.factors[t][:rows])
-            self.drain(c)
-            c.add(output, output, product)
-        self.let_go(c, self.pv_ring, u, turn)
-        if tile.is_last and tile.split < 0:
-            self.finish(c, output, self.running_sum[tile.item][:rows], panel, tile.row, tile.rows)
-        elif tile.is_last:
-            self.store_split(c, output, panel, tile)
+    # And on the vector cores
 
     def receive(self, c: Core, ring: Ring, t: int, rows: int, cols: int) -> tuple[Matrix, int]:
         """This core's rows of what the cube has sent, once they are in UB, and their slot among the inputs."""

@@ -48,7 +48,7 @@ class DecodeFacts(Facts[Decode]):
 
     def derived(self) -> dict[str, Any]:
         config = self.cfg
-        found = {"bytes of the cache that are read": config.cache_bytes}
+        found = {"MB of cache read": round(config.cache_bytes / 1e6, 1)}
         if self.kernel.declared.failures:
             return found
         lists = self.kernel.lists[: self.kernel.second_phase]
