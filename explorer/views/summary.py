@@ -30,14 +30,14 @@ class AnswerBox(Clickable):
         "withdrawals": f"for (const word of box.querySelectorAll('.fa-verdict')) word.outerHTML = '{_PENDING}'"
     }
 
-    def show(self, content: str) -> None:
+    def put(self, content: str) -> None:
         self.markup = {"html": str(content), "after": self.withdrawals}  # or the same answer would not be sent again
 
     def withdraw_verdict(self) -> None:
         """The browser changes that word alone. Sending and laying out the whole would hold up the Gantt chart."""
         self.withdrawals += 1
         with param.discard_events(self):
-            self.show(_VERDICT.sub(_PENDING, self.object))
+            self.put(_VERDICT.sub(_PENDING, self.object))
 
 
 class SummaryView(View):
@@ -95,7 +95,7 @@ class SummaryView(View):
             reasons = tag("p", "fa-why fa-outdated", f"These figures are the previous {what}'s. {SIMULATING}…")
         headline = tag("div", "fa-stale" * self._is_late, summary.headline(result, baseline, pending))
         pin = key_button("pin", "Unpin baseline" if self.store.pinned else "Pin as baseline")
-        self._answer.show(tag("div", "fa-beside", headline, pin) + tag("div", "fa-under", reasons))
+        self._answer.put(tag("div", "fa-beside", headline, pin) + tag("div", "fa-under", reasons))
 
     def _clicked(self, key: str) -> None:
         store, (kind, _, which) = self.store, key.partition(":")
@@ -140,4 +140,4 @@ class SummaryView(View):
             ]
         )
         if self.store.result is None and SIMULATING not in self.store.jobs.running and message:
-            self._answer.show(note("There is no result yet. Change a constant, or mend the kernel."))
+            self._answer.put(note("There is no result yet. Change a constant, or mend the kernel."))
