@@ -33,7 +33,7 @@ def test_a_fourth_tile_ahead_pays_only_with_fused_functions_and_a_fifth_does_not
 
 def test_the_first_versions_are_within_5_percent_but_for_v0(errors):
     assert max(abs(errors[version][0]) for version in ("v1", "v3", "v5", "v8")) < 0.05
-    assert errors["v0"][0] == pytest.approx(-0.35, abs=0.03)  # as docs/accuracy.md says
+    assert errors["v0"][0] == pytest.approx(-0.35, abs=0.03)  # as docs/reference/accuracy.md says
 
 
 def test_starting_its_blocks_does_not_outlast_a_small_matmul():
