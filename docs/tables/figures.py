@@ -30,7 +30,8 @@ def _matmul() -> list[tuple[str, float, float]]:
 
 
 def _beside(measured: float, predicted: float) -> tuple[str, str, str]:
-    return f"{measured:,.1f}", f"{predicted:,.1f}", f"{predicted / measured - 1:+.1%}"
+    places = 1 if measured < 1000 else 0
+    return f"{measured:,.{places}f}", f"{predicted:,.{places}f}", f"{predicted / measured - 1:+.1%}"
 
 
 def _fitted(use: str) -> str:
@@ -113,11 +114,11 @@ TABLES: dict[str, Callable[[], str]] = {
     "fitted-figures": fitted_figures,
     "never-measured": never_measured,
     "attention-timings": attention_timings,
-}
-SLOW_TABLES: dict[str, Callable[[], str]] = {
     "errors": errors,
     "a5-timings": a5_timings,
     "matmul-timings": matmul_timings,
+}
+SLOW_TABLES: dict[str, Callable[[], str]] = {
     "operator-agreement": operator_agreement,
     "operator-timings": operator_timings,
 }
