@@ -98,7 +98,11 @@ class Constant:
 def constant(default: Value, label: str, doc: str = "", group: str = "Tiling", **limits: Any) -> Any:
     """Declare a constant. The limits are `minimum` and `maximum`, or for text the `choices`.
 
-    A tuple makes it a list of whole numbers, each within the limits. A list may name the constants that it `replaces`.
+    The limits default to 1 and 65,536, widened to hold the default. A choice such as `v3` may be given as `3`.
+    The group is Problem, Tiling, Pipeline, Variant, or Source for a choice among revisions.
+    With `is_size`, the page steps it by doubling, though its default is small.
+    A tuple makes it a list of up to 4,096 whole numbers, each within the limits, typed as `1000,8000` or `none`.
+    Unless a list is empty, the constants that it `replaces` are shown as unused.
     """
     if group not in GROUPS:
         raise InputError(f"a constant's group is one of {', '.join(GROUPS)}, not {group!r}")

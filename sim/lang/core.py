@@ -40,7 +40,10 @@ class Listener(Protocol):
 
 
 def vector_function(cycles: float) -> Callable[[Meaning], VectorFunction]:
-    """Declares a fused function for `Core.apply`. It takes fp32 arrays, and returns an array for each result."""
+    """Declares a fused function for `Core.apply`. It takes fp32 arrays, and returns an array for each result.
+
+    Several results are a tuple, and each is rounded to even. `function._replace(cycles=400)` has another cost.
+    """
     if callable(cycles):
         raise InputError("a vector function needs its cost, as in @vector_function(cycles=500)")
     if not 0 < cycles < 1e9:

@@ -45,7 +45,10 @@ def _with_guard(validate: Callable[[Any], None]) -> Any:
 
 @typing.dataclass_transform(kw_only_default=True, frozen_default=True)
 class Constants(Config):
-    """Give each constant a type and a default: `rows: int = 256`, or `rows: int = constant(256, "ROWS", "Help.")`."""
+    """Give each constant a type and a default: `rows: int = 256`, or `rows: int = constant(256, "ROWS", "Help.")`.
+
+    The first form takes values up to 2³¹ − 1. The class may have methods and properties.
+    """
 
     body: ClassVar[type["Kernel[Any]"]]
     _variants: ClassVar[tuple[type["Kernel[Any]"], ...]] = ()  # which take its place on some chips

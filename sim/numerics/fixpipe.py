@@ -33,6 +33,13 @@ def fixpipe(
     With `params.dual_dst` the destination has two rows, one for each vector core's UB.
     `quant_words` has a word for each column, for the modes whose name starts with V.
     With `saturate`, 16-bit and 8-bit floats turn overflow and inf into their largest value and NaN into 0.
+    `arch` and `destination` (GM, L1 or UB) decide what is allowed. Overlapping writes are refused.
+
+    The order is ReLU, the shift (int32 on arch 2201), the scale in fp32, and rounding to nearest even. 8-bit integers
+    are then clamped to -256..255, get the offset, and are clamped to their type. NaN yields the offset.
+
+    The vendor's manual does not state that last result, the rounding of the modes that only C310 has, or that arch 5102
+    has them: these are inferred. Not modelled: hifloat8, 4-bit output, clipped ReLU and the elementwise add.
     """
     if not isinstance(params, FixpipeParams):
         raise InputError(f"params must be a FixpipeParams, not a {type(params).__name__}")

@@ -28,21 +28,34 @@ _V220_ND_LIMITS = {"m_size": 8192, "src_nd_stride": 512, "dst_nd_stride": 2**16 
 
 @dataclass(frozen=True)
 class FixpipeParams:
-    """The vendor's FixpipeParamsV220, or FixpipeParamsC310 on archs 3510 and 5102."""
+    """The vendor's FixpipeParamsV220, or FixpipeParamsC310 on archs 3510 and 5102.
+
+    m_size, n_size: rows and columns. 0 does nothing.
+    src_stride: rows from one 16-column strip of L0C to the next.
+    dst_stride: elements from row to row. NZ: from strip to strip, in 32 bytes (C310: in elements).
+    quant: a mode, of those that `sim.numerics.quant.modes_for(arch)` lists.
+    deq_scalar: the quant word of a scaled mode, from `quant_word`.
+    layout: ND, NZ, or on C310 COLUMN_MAJOR. NZ has strips of 16 columns, which 8-bit output merges in pairs.
+    nd_num: matrices in the batch. Not for NZ.
+    src_nd_stride: from matrix to matrix, in 256 elements (C310: in 16).
+    dst_nd_stride: from matrix to matrix, in elements.
+    channel_split: fp32 NZ output in strips of 8 columns.
+    dual_dst: on C310, give each vector core's UB half of the rows (1) or of the columns (2).
+    """
 
     m_size: int
     n_size: int
-    src_stride: int  # Rows from one 16-column strip of L0C to the next.
-    dst_stride: int  # Elements from row to row. NZ: strip to strip, in 32 bytes (C310: in elements).
+    src_stride: int
+    dst_stride: int
     quant: str = "NoQuant"
-    deq_scalar: int | None = None  # The quant word of a scalar mode.
+    deq_scalar: int | None = None
     relu: bool = False
     layout: str = ND
-    nd_num: int = 1  # Matrices in the batch.
-    src_nd_stride: int = 0  # From matrix to matrix, in 256 elements (C310: in 16).
-    dst_nd_stride: int = 0  # From matrix to matrix, in elements.
-    channel_split: bool = False  # fp32 NZ output in strips of 8 columns.
-    dual_dst: int = 0  # Give each vector core's UB half of the rows (1) or of the columns (2).
+    nd_num: int = 1
+    src_nd_stride: int = 0
+    dst_nd_stride: int = 0
+    channel_split: bool = False
+    dual_dst: int = 0
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():

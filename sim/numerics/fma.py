@@ -26,6 +26,10 @@ def fma(
     Only the first `count` elements, in row-major order, are written, and of those only where `mask`
     is true. The rest keep their value in `out`, or are zero without it.
     With `saturate`, float16 turns overflow and inf into ±65504 and NaN into 0; float32 is unaffected.
+    `out` may be an operand, and arrays may have any length.
+
+    Archs 3510 and 5102 have the instruction. The single rounding is our reading of the vendor's manual, which calls it
+    more accurate than a multiply and an add. No published example shows it.
     """
     x, y, z = _operands(a, b, c)
     written = _written(x.shape, count, mask)

@@ -103,6 +103,7 @@ def quant_word(scale: ArrayLike, *, offset: ArrayLike = 0, signed: bool = True, 
     """Pack a quant word: an int, or a uint64 array when `scale` or `offset` has a value for each column.
 
     `offset` and `signed` apply to 8-bit integer outputs, and `shift` (1 to 16 bits) to int32 on arch 2201.
+    The scale keeps 10 bits of mantissa, so 0.1 acts as 0.0999755859375: see `effective_scale`.
     """
     try:
         with np.errstate(over="ignore"):
