@@ -6,7 +6,7 @@ INSTALL ?= $(BIN)/pip install --quiet
 OLDEST ?= build/oldest
 pytest = OPENBLAS_NUM_THREADS=1 $(1)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-.PHONY: serve test test-oldest lint bench dev
+.PHONY: docs serve test test-oldest lint bench bench-all dev
 
 serve: .venv/runtime
 	$(BIN)/fa-explorer serve $(ARGS)
@@ -25,8 +25,16 @@ lint: dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# The targets of whole commands, in a few minutes. bench-all adds the engine, the page, and every command on every kernel.
 bench: dev
-	status=0; for name in speed release checker sync cpp memory stopping repaint tune; do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
+	$(BIN)/python -m benchmarks.ratios $(ARGS)
+
+bench-all: dev
+	status=0; for name in ratios speed checker stopping repaint tune commands; do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
+
+# Rewrites the manual's generated tables.
+docs: dev
+	$(BIN)/python -m docs.tables $(ARGS)
 
 dev: .venv/development
 
