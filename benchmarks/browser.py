@@ -1,4 +1,4 @@
-"""Drives the page in Chromium, for the repaint benchmark and the browser tests."""
+"""Drives the page in Chromium, for the benchmarks and the browser tests."""
 
 import contextlib
 import os
@@ -15,7 +15,8 @@ from typing import Any
 
 from playwright.sync_api import Browser, Page, Playwright, Route
 
-ROOT = Path(__file__).parents[1]
+from benchmarks.usage import ROOT
+
 PATIENCE_MS = 60_000  # the first run compiles the engine
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _OUTSIDE = re.compile(r"^https?://(?!127\.0\.0\.1[:/])")
@@ -73,12 +74,10 @@ def serving(command: Sequence[str], port: int, cwd: Path = ROOT, env: Mapping[st
             raise RuntimeError(f"the server failed:\n{text}")
 
 
-def panel_serve(
-    script: str = "app.py", env: Mapping[str, str] | None = None, tree: Path = ROOT
-) -> contextlib.AbstractContextManager[str]:
+def panel_serve(script: str = "app.py", env: Mapping[str, str] | None = None) -> contextlib.AbstractContextManager[str]:
     port = free_port()
     flags = ["--address", "127.0.0.1", "--port", str(port), "--allow-websocket-origin", f"127.0.0.1:{port}"]
-    return serving([sys.executable, "-m", "panel", "serve", script, *flags], port, tree, env)
+    return serving([sys.executable, "-m", "panel", "serve", script, *flags], port, env=env)
 
 
 class Tab:

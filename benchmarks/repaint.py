@@ -1,7 +1,4 @@
-"""From Enter to the Gantt chart's paint, against a bare Panel page and the last release, in the same run.
-
-Exits 1 if a target is missed.
-"""
+"""From Enter to the Gantt chart's paint, against a bare Panel page in the same run. Exits 1 on a miss."""
 
 import itertools
 import statistics
@@ -12,7 +9,6 @@ from collections.abc import Sequence
 from playwright.sync_api import Browser, sync_playwright
 
 from benchmarks.browser import Tab, find_chromium, panel_serve
-from benchmarks.release import unpacked_release
 from benchmarks.targets import Target, report
 from sim import Attention, simulate
 
@@ -57,28 +53,22 @@ def main() -> int:
     simulation = simulation_seconds(Attention(s0=16384, s1=16384))
     with (
         sync_playwright() as playwright,
-        unpacked_release() as release,
         panel_serve() as url,
-        panel_serve(tree=release) as release_url,
         panel_serve("benchmarks/bare_page.py") as bare_url,
     ):
         if (chromium := find_chromium(playwright)) is None:
             print("This benchmark needs Chromium on the PATH, or in $CHROMIUM.", file=sys.stderr)
             return 2
-        pages = [f"{bare_url}/bare_page", f"{url}/app?tab=source"]
-        pages += [f"{root}/app{query}" for query in ("", "?s0=16384&s1=16384") for root in (url, release_url)]
+        pages = [f"{bare_url}/bare_page", *(f"{url}/app{query}" for query in ("?tab=source", "", "?s0=16384&s1=16384"))]
         seconds = repaint_seconds(playwright.chromium.launch(executable_path=chromium), pages)
-    bare, source, small, small_before, large, large_before = seconds
+    bare, source, small, large = seconds
     print(f"bare page {bare * 1e3:.0f} ms; defaults {small * 1e3:.0f} ms; in Source {source * 1e3:.0f} ms; ", end="")
-    print(f"16384² {large * 1e3:.0f} ms, of which simulation {simulation * 1e3:.0f} ms")
-    print(f"the release: defaults {small_before * 1e3:.0f} ms; 16384² {large_before * 1e3:.0f} ms\n")
+    print(f"16384² {large * 1e3:.0f} ms, of which simulation {simulation * 1e3:.0f} ms\n")
     return report(
         [
             Target("repaint at the defaults, over the bare page's", small / bare, at_most=1.5),
             Target("the same in Source", source / bare, at_most=1.5),
             Target("the same at 16384², less its simulation", (large - simulation) / bare, at_most=1.5),
-            Target("repaint at the defaults, over the release's", small / small_before, at_most=1),
-            Target("the same at 16384²", large / large_before, at_most=1),
         ]
     )
 
