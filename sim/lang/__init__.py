@@ -1,4 +1,4 @@
-"""The kernel language: all that a kernel's file imports. docs/language.md is its manual."""
+"""The kernel language: all that a kernel's file imports. docs/reference/language.md is its manual."""
 
 from sim.lang.config import constant
 from sim.lang.core import Core, vector_function

@@ -76,7 +76,8 @@ def test_every_operation_has_a_case():
 
 
 def test_the_manual_names_every_operation_and_mode():
-    named = set(re.findall(r"`(\w+)", (Path(__file__).parents[2] / "docs/operations.md").read_text("utf-8")))
+    page = (Path(__file__).parents[2] / "docs/reference/operations.md").read_text("utf-8")
+    named = set(re.findall(r"`(\w+)", page.partition("## Types")[0]))  # the generated tables follow
     assert {word for op, row in OPERATIONS.items() for word in (op, *row.modes)} <= named
 
 
