@@ -11,8 +11,13 @@ from sim.program.instructions import ELEMENT_BYTES, ON_CHIP, Instruction, Operan
 from sim.program.operations import OPERATIONS, is_estimated
 
 _SHORT = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "float8_e4m3fn": "fp8"}
-_FAMILIES = {"floats": limits.FLOATS, "signed": limits.SIGNED, "unsigned": limits.UNSIGNED, "bytes": limits.BYTES}
-_FAMILIES["longs"] = limits.LONGS
+_FAMILIES = {
+    "floats": limits.FLOATS,
+    "signed": limits.SIGNED,
+    "unsigned": limits.UNSIGNED,
+    "bytes": limits.BYTES,
+    "longs": limits.LONGS,
+}
 _TYPE_OF = {"mask": "uint8", "indices": "int32"}  # whatever the other operands are
 _OF_MIXED_TYPES = ("cvt", "cast", "mmad", "move", "move_split", "fused")
 
@@ -44,11 +49,10 @@ def _takes(instruction: Instruction, chip: Chip) -> bool:
 
 
 def _spelled(dtypes: Iterable[str]) -> str:
-    left, words = list(dtypes), []
-    for name, family in _FAMILIES.items():
-        if {*family} <= {*left}:
-            left, words = [each for each in left if each not in family], [*words, name]
-    return ", ".join([*words, *(_SHORT.get(each, each) for each in left)])
+    given = list(dtypes)
+    families = [name for name, family in _FAMILIES.items() if {*family} <= {*given}]
+    others = [each for each in given if not any(each in _FAMILIES[name] for name in families)]
+    return ", ".join([*families, *(_SHORT.get(each, each) for each in others)])
 
 
 def _types(instruction_of: Callable[[str], Instruction]) -> tuple[str, ...]:

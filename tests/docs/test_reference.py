@@ -1,5 +1,6 @@
 """The manual's links lead somewhere, its generated tables are fresh, and its examples run."""
 
+import json
 import re
 import shlex
 import tomllib
@@ -95,6 +96,14 @@ def test_the_manual_names_every_rule_of_the_checker_and_the_limits():
     rules = {"".join(found) for path in sources for found in re.findall(spelled, read(path))}
     assert {"deadlock", "event-id", "set-twice", "pipe-hazard"} <= rules
     assert rules - set(re.findall(r"`([a-z-]+)`", read(REFERENCE / "verdicts.md"))) == set()
+
+
+@pytest.mark.parametrize("command", ["explain", "sync", "verify", "program"])
+def test_the_manual_names_every_key_of_the_json(command, capsys):
+    assert main([command, "--json"]) == 0
+    keys = json.loads(capsys.readouterr().out).keys()
+    assert "config" in keys
+    assert keys - set(re.findall(r"`(\w+)`", read(REFERENCE / "commands.md"))) == set()
 
 
 @pytest.mark.parametrize("name", ["commands.md", "operations.md"])
