@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from explorer.cli.options import Job
+from sim import Check
 
 _LABEL_WIDTH = 12
 _TO_COPY = ("template", "run.sh")  # a break in these would cut off their last flags
@@ -33,6 +34,13 @@ def print_lines(lines: Iterable[tuple[str, str]]) -> None:
         start = f"  {label} ".ljust(_LABEL_WIDTH)
         room = sys.maxsize if label in _TO_COPY else width
         print(textwrap.fill(printable(line), room, initial_indent=start, subsequent_indent=" " * _LABEL_WIDTH))
+
+
+def print_summary(outcome: Check) -> None:
+    """The verdict shows before a fix is looked for."""
+    print_lines(judgement := outcome.judgement())
+    sys.stdout.flush()
+    print_lines(outcome.summary()[len(judgement) :])
 
 
 def print_heading(job: Job) -> None:

@@ -22,6 +22,7 @@ from sim.offers.rules import Rules
 from sim.offers.search import Search
 
 if TYPE_CHECKING:
+    from sim.answers.glimpses import Glimpses
     from sim.answers.timing import Timing
     from sim.engine.launch import Launch
     from sim.engine.trace import Trace
@@ -63,10 +64,19 @@ class Check:
             findings, proof = checked(changed, chip)
             return not any(finding.rules_out for finding in findings) and not (proof and proof.is_too_large)
 
+        def is_faulty(changed: Config) -> bool:
+            return self.proof is not None and self._glimpses.show_a_fault(changed)
+
         if not self.chip.split and is_ok(self.config):
             return {"chip": chip.name}
-        changes = best_fix(self.config, chip, is_ok, lambda changed: unproved_time_us(changed, chip))
+        changes = best_fix(self.config, chip, is_ok, lambda changed: unproved_time_us(changed, chip), is_faulty)
         return changes if changes is None or self.chip.split else {"chip": chip.name, **changes}
+
+    @cached_property
+    def _glimpses(self) -> "Glimpses":
+        from sim.answers.glimpses import Glimpses  # loads numba
+
+        return Glimpses(self.chip, self.proof.failed_on if self.proof else "")
 
     @property
     def _chip_to_fix_on(self) -> Chip:
@@ -144,15 +154,19 @@ class Check:
             "workspace_bytes": self.workspace_bytes,
         }
 
-    def summary(self) -> list[tuple[str, str]]:
-        """For people: pairs of a label and a line."""
+    def judgement(self) -> list[tuple[str, str]]:
+        """The first lines of `summary`, which need no search for a fix."""
         lines = [
             ("verdict", self.verdict + f" ({self.caveat})" * bool(self.caveat)),
             *((finding.severity, finding.message) for finding in self.findings),
         ]
         if self.proof:
             lines += [("checked", str(self.proof)), *(("unchecked", line) for line in self.proof.not_checked)]
-        lines += [("fix", self.fix_in_words)] * bool(self.fix_in_words)
+        return lines
+
+    def summary(self) -> list[tuple[str, str]]:
+        """For people: pairs of a label and a line."""
+        lines = self.judgement() + [("fix", self.fix_in_words)] * bool(self.fix_in_words)
         lines += [("note", note) for note in self.notes]
         is_unbuilt = self.config.is_compiled and not self.facts.regions
         return lines + [("buffers", f"L1 {self.l1_bytes:,} bytes, UB {self.ub_bytes:,} bytes")] * (not is_unbuilt)

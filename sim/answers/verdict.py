@@ -38,6 +38,7 @@ class Proof(NamedTuple):
     others: str = ""  # why those stand for the rest
     not_checked: Sequence[str] = ()
     replayed: str = ""  # what a replay covered, if the check needed one
+    failed_on: str = ""  # the pattern of inputs, if a replay failed
     is_ordering_only: bool = False
     is_too_large: bool = False  # for some part of the check
     odd_items: Collection[tuple[int, int]] = ()  # of an excerpt, for the replay
@@ -134,7 +135,7 @@ def judge(
         for trial, ran in checking_replays(numerics, proof.program, proof.sampling(found, all_blocks), progress):
             proof = proof._replace(replayed=proof.replayed or trial.coverage)
             if not ran.passes:
-                return [failure(trial, ran), *found], proof
+                return [failure(trial, ran), *found], proof._replace(failed_on=trial.pattern)
     except PastLimit as reason:
         left_out.append(f"the numbers: {reason}")
         return found, proof._replace(is_too_large=True, is_ordering_only=True)

@@ -15,7 +15,7 @@ from explorer.cli.options import (
     assignments,
     jobs,
 )
-from explorer.cli.output import named, print_heading, print_json, print_lines, print_table, progress_bar
+from explorer.cli.output import named, print_heading, print_json, print_summary, print_table, progress_bar
 from sim import Explanation, InputError, simulate
 from sim.analysis.breakdown import level_of
 from sim.answers.explanation import baseline_of, explain
@@ -49,7 +49,7 @@ def _explain(args: argparse.Namespace) -> int:
             print_json(named(job, found.to_dict()))
         else:
             print_heading(job)
-            print_lines(found.summary())
+            print_summary(found)
             _print_tables(found)
             print_line_tables(found)
         status |= any(each.verdict != OK for each in (found, baseline) if each)

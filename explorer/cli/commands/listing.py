@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, flag_of, jobs
-from explorer.cli.output import named, print_heading, print_json, print_lines, print_note, printable
+from explorer.cli.output import named, print_heading, print_json, print_note, print_summary, printable
 from sim import check
 from sim.checker.findings import OK, REJECTED
 from sim.frontends import record
@@ -40,7 +40,7 @@ def _program(args: argparse.Namespace) -> int:
             print_json(named(job, checked.to_dict() | {"listing": lines}))
         elif lines is None:
             print_heading(job)
-            print_lines(checked.summary())
+            print_summary(checked)
         else:
             sys.stdout.writelines(f"{line}\n" for line in lines)
             for note in job.notes:

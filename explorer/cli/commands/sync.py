@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from explorer.cli.options import Commands, Job, add_cases, add_command, add_constants, add_listings, jobs
-from explorer.cli.output import named, print_heading, print_json, print_lines, print_table, progress_bar
+from explorer.cli.output import named, print_heading, print_json, print_lines, print_summary, print_table, progress_bar
 from sim import Sync, check, sync
 from sim.checker.findings import OK
 
@@ -34,7 +34,7 @@ def _sync(args: argparse.Namespace) -> int:
             print_json(named(job, found.to_dict()))
         else:
             print_heading(job)
-            print_lines(found.summary())
+            print_summary(found)
             _print_table(found)
         status |= found.verdict != OK
     return status

@@ -14,7 +14,7 @@ from explorer.cli.options import (
     jobs,
     only_job,
 )
-from explorer.cli.output import named, print_heading, print_json, print_lines, print_note, progress_bar
+from explorer.cli.output import named, print_heading, print_json, print_lines, print_note, print_summary, progress_bar
 from sim import Check, Result, Verification, check, simulate, verify
 from sim.analysis.place import place_of
 from sim.answers.advice import quick_advice
@@ -73,7 +73,8 @@ def report_each(asked: Iterable[Job], as_json: bool, examine: Callable[[Job], Ch
             print_json(named(job, outcome.to_dict()))
         else:
             print_heading(job)
-            print_lines(outcome.summary() + (outcome.upstream_summary() if type(outcome) is Check else []))
+            print_summary(outcome)
+            print_lines(outcome.upstream_summary() if type(outcome) is Check else [])
             print_advice(outcome)
         status |= outcome.verdict != OK or (isinstance(outcome, Verification) and not outcome.passed)
     return status
