@@ -4,6 +4,8 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 INSTALL ?= $(BIN)/pip install --quiet
 OLDEST ?= build/oldest
+# Numba keeps the loops that it compiles, so the first command need not wait for them.
+compile = $(BIN)/python -c 'import sim; sim.explain(sim.Attention()); sim.sync(sim.Attention(s0=256))'
 pytest = OPENBLAS_NUM_THREADS=1 $(1)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 .PHONY: docs serve test test-oldest lint bench bench-all dev
@@ -44,8 +46,10 @@ $(BIN)/pip:
 
 .venv/runtime: pyproject.toml | $(BIN)/pip
 	$(INSTALL) --editable .
+	$(compile)
 	touch $@
 
 .venv/development: pyproject.toml | $(BIN)/pip
 	$(INSTALL) --editable ".[dev]"
+	$(compile)
 	touch $@ .venv/runtime
