@@ -1,8 +1,10 @@
 """The `fa-explorer` command."""
 
 import argparse
+import atexit
 import contextlib
 import errno
+import gc
 import io
 import os
 import sys
@@ -36,6 +38,7 @@ __all__ = ["main"]
 
 BAD_INPUT, INTERRUPTED, READER_LEFT = 2, 130, 141
 SHOW_TRACEBACK = "FA_EXPLORER_TRACEBACK"
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -60,6 +63,9 @@ def _parser() -> _Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # A full collection walks all of numba's objects, for 0.1 s: make it rare, and spare those on the way out.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
