@@ -11,12 +11,14 @@ from sim.support.progress import local_cores
 
 MAX_PLAIN_POINTS = 2_000  # each is simulated
 
+Variation = Mapping[str, Value]
+
 
 class Patch(NamedTuple):
     """Some of the grid's points: the base with each variation."""
 
     base: Any
-    variations: Sequence[Mapping[str, Value]]
+    variations: Sequence[Variation]
     bound_us: float = 0  # none of them is faster
 
 
@@ -58,9 +60,11 @@ class Grid:
                 f"the search space of {kernel} has {count:,} points, past the limit of {MAX_PLAIN_POINTS:,}: use sweep"
             )
 
+    def points(self) -> list[Variation]:
+        return [dict(zip(self.names, values, strict=True)) for values in itertools.product(*self._space.values())]
+
     def parts(self) -> Sequence[Patch]:
-        points = [dict(zip(self.names, values, strict=True)) for values in itertools.product(*self._space.values())]
-        size = 2 * local_cores()
+        points, size = self.points(), 2 * local_cores()
         return [Patch(self.config, points[at : at + size]) for at in range(0, len(points), size)]
 
     def gentlest(self, part: Patch) -> Config | None:
@@ -71,13 +75,21 @@ class Grid:
         """Into parts that share a bound. The gentlest has passed the rules."""
         return [part]
 
+    def is_scout(self, base: Any, variation: Variation) -> bool:
+        """Whether a part is first tried there. Its other points are timed only if they are beside a fast one."""
+        return True
+
+    def is_beside(self, config: Any, variation: Variation) -> bool:
+        """Of two points of one part."""
+        return True
+
     def needs_edit(self, config: Any) -> bool:
         """Whether the kernel's public source and scripts cannot build it as they are."""
         return False
 
-    def maybe_unedited(self, part: Patch) -> Sequence[Mapping[str, Value]]:
+    def maybe_unedited(self, part: Patch) -> Sequence[Variation]:
         """The variations, less any that need an edit at a glance."""
-        return part.variations
+        return [] if self.needs_edit(part.base) else part.variations
 
     def family(self, config: Any) -> Hashable:
         """A list shows one configuration of each."""

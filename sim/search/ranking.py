@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 from sim.answers.fixing import TIE
 
 TOO_SLOW = "too slow by a lower bound"
+FAR = "next to none of the fastest, and so not timed"
 UNLISTED = "no faster than those listed, and so not checked"
 _HARMLESS = "unwritten-read"  # asks only for a cleared workspace, as some of upstream's own defaults do
 
@@ -52,7 +53,7 @@ class Candidate:
         """From measured ground, or else from the defaults."""
         return self._grid.distance(self.config)
 
-    @property
+    @cached_property
     def family(self) -> Hashable:
         return self._grid.family(self.config)
 
@@ -77,6 +78,13 @@ def safest(ranked: Sequence[Candidate]) -> Sequence[Candidate]:
     return [candidate for candidate in ranked if not candidate.risky] or ranked
 
 
+def nearest_tied(ranked: Sequence[Candidate]) -> Candidate | None:
+    """Of those tied with the fastest, the nearest to known ground. A risky one only if all are."""
+    safe = safest(ranked)
+    tied = [candidate for candidate in safe if candidate.time_us <= ranked[0].time_us * (1 + TIE)] or safe[:1]
+    return min(tied, key=lambda candidate: (candidate.distance, candidate.needs_edit), default=None)
+
+
 @dataclass(frozen=True, eq=False)
 class Tuning:
     config: Config  # as it was given
@@ -94,10 +102,7 @@ class Tuning:
 
     @cached_property
     def recommended(self) -> Candidate | None:
-        """Of those tied with the fastest, the nearest to known ground. A risky one only if all are."""
-        safe = safest(self.simulated)
-        tied = [candidate for candidate in safe if candidate.tied] or safe[:1]
-        return min(tied, key=lambda candidate: (candidate.distance, candidate.needs_edit), default=None)
+        return nearest_tied(self.simulated)
 
     @cached_property
     def unedited(self) -> Candidate | None:
@@ -146,7 +151,7 @@ class Tuning:
         fastest, chosen = self.best[0], self.recommended
         lines = [f"Fastest{', and recommended' * (chosen is fastest)}: {self._describe(fastest)}"]
         if (tied := sum(candidate.tied for candidate in self.simulated)) > 1:
-            which = "configurations" if self.grid.rules_suffice else "of those that were checked"
+            which = f"of those that were {'timed' if self.grid.rules_suffice else 'checked'}"
             lines.append(f"{tied:,} {which} are tied: they are within {TIE:.0%}, about the model's error.")
         if chosen is not fastest:
             why = f"the tied one nearest to {self.grid.ground}" if chosen.tied else "the fastest without a risk"

@@ -1,8 +1,8 @@
-"""The best constants for a shape: simulate in order of a lower bound, until the bound rules out the rest."""
+"""The best constants for a shape: time what may be the fastest, and check what is listed."""
 
 import dataclasses
 import functools
-import math
+import itertools
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -14,11 +14,12 @@ from sim.checker.findings import DEADLOCK, OK, Finding
 from sim.chips import Chip, load_chip
 from sim.lang.config import Config
 from sim.offers.facts import Facts
-from sim.offers.grid import Patch
+from sim.offers.grid import Variation
 from sim.offers.numerics import Numerics
 from sim.offers.rules import Rules
 from sim.offers.search import Search
-from sim.search.ranking import TOO_SLOW, UNLISTED, Candidate, Tuning, fastest_first, one_of_each_family
+from sim.search.frontier import Frontier
+from sim.search.ranking import UNLISTED, Candidate, Tuning, fastest_first
 from sim.support.errors import InputError, PastLimit
 from sim.support.progress import Progress, local_cores, unreported
 
@@ -38,16 +39,11 @@ def tune(
     report = progress or unreported
     with ThreadPoolExecutor(local_cores()) as threads:  # the engine releases the GIL
         search = _Search(config, load_chip(chip), top, exhaustive, edits, exact, threads)
-        queue = search.bounded_parts(report)
-        search.time(search.pinned)
-        for done, part in enumerate(queue):
-            cutoff = search.cutoff()
-            if part.bound_us > cutoff:
-                search.time(search.points_of(search.spared(part)))
-                continue
-            report(done, sum(later.bound_us <= cutoff for later in queue))
-            search.time(search.points_of(part))
-    tuning = search.outcome(report)
+        search.start(report)
+        search.explore(report)
+        while not search.prove_listed(report):  # what fell out may have hidden others
+            search.explore(report)
+    tuning = search.outcome()
     report(1, 1)
     return tuning
 
@@ -61,7 +57,8 @@ class _Search:
         self._grid = Search.of(config, chip).grid()
         self._grid.check()
         self._default = self._grid.default
-        self.pinned = list(dict.fromkeys([self._default, config]))  # timed whatever their bound
+        self._pinned = list(dict.fromkeys([self._default, config]))
+        self._frontier = Frontier(self._grid, top, self._pinned, exhaustive)
         self._timed: dict[Config, Candidate] = {}
         self._times: dict[Hashable, float | str] = {}  # by run; or why it has none
         self._dropped: Counter[str] = Counter()
@@ -70,40 +67,36 @@ class _Search:
         self._workspace = functools.cache(lambda each: Facts.of(each, chip).workspace_bytes())
         self._tensor_bytes = sum(tensor.nbytes for tensor in Numerics.of(config, chip).tensors().values())
 
-    def bounded_parts(self, report: Progress) -> list[Patch]:
-        """Lowest bound first."""
-        bounded: list[Patch] = []
+    def start(self, report: Progress) -> None:
         every = self._grid.parts()
         for part in every:
             report(0, len(every))
             if (gentlest := self._grid.gentlest(part)) and (reason := self._objection(gentlest)):
-                self.drop(reason, part)
+                self._dropped[reason] += len(self._frontier.unpinned(part))
             else:
-                bounded += self._grid.split(part, with_bounds=not self._exhaustive)
-        return sorted(bounded, key=lambda part: part.bound_us)
+                self._frontier.add(part)
+        self._time(self._pinned)
 
-    def drop(self, reason: str, part: Patch) -> None:
-        """The pinned configurations are left out, as they are counted on their own."""
-        base, pinned = part.base.as_dict(), [config.as_dict() for config in self.pinned]
-        self._dropped[reason] += sum({**base, **variation} not in pinned for variation in part.variations)
+    def explore(self, report: Progress) -> None:
+        for done in itertools.count():
+            ranked = fastest_first(self._timed.values())
+            if (taken := self._frontier.take(ranked)) is None:
+                return
+            report(done, done + 1 + self._frontier.parts_left(ranked))
+            part, variations = taken
+            self._time(configs := self._varied(part.base, variations))
+            self._frontier.place(configs, part)
 
-    def spared(self, part: Patch) -> Patch:
-        """Of a part that is too slow for the list: what may yet be the best without an edit. It drops the rest."""
-        unedited = (c.time_us for c in self._timed.values() if not (c.needs_edit or c.risky))
-        spared = self._grid.maybe_unedited(part) if part.bound_us <= min(unedited, default=math.inf) else []
-        self.drop(TOO_SLOW, part._replace(variations=[each for each in part.variations if each not in spared]))
-        return part._replace(variations=spared)
-
-    def points_of(self, part: Patch) -> list[Config]:
-        points = []
-        for variation in part.variations:
+    def _varied(self, base: Config, variations: Sequence[Variation]) -> list[Config]:
+        configs = []
+        for variation in variations:
             try:
-                points.append(part.base.replace(variation))
+                configs.append(base.replace(variation))
             except InputError as error:
                 self._dropped[self._excuse(error)] += 1
-        return [point for point in points if point not in self.pinned]
+        return configs
 
-    def time(self, configs: Sequence[Config]) -> None:
+    def _time(self, configs: Sequence[Config]) -> None:
         legal = {}
         spread = self._threads.map if self._config.is_compiled else map
         for config, judged in zip(configs, spread(self._judge, configs), strict=True):
@@ -122,28 +115,22 @@ class _Search:
                 config, time, workspace, evidence, warnings, grid=self._grid, needs_edit=self._grid.needs_edit(config)
             )
 
-    def cutoff(self) -> float:
-        """A slower candidate could not be listed, tied or recommended."""
-        ranked = fastest_first(self._timed.values())
-        safe = next((candidate.time_us for candidate in ranked if not candidate.risky), math.inf)
-        if safe == math.inf:
-            return math.inf
-        last_places = [*one_of_each_family(ranked)[self._top - 1 : self._top], self._timed.get(self._default)]
-        listed = min((candidate.time_us for candidate in last_places if candidate), default=math.inf)
-        return max(listed, safe, ranked[0].time_us * (1 + TIE))
+    def prove_listed(self, report: Progress) -> bool:
+        """Whether it had all passed the full check already. That has the last word on the warnings too."""
+        unproved = [config for config in self._listed() if config not in self._not_checked]
+        for done, config in enumerate(unproved):
+            report(done, len(unproved))
+            try:
+                reason = self._prove(config)
+            except InputError as error:
+                reason = self._excuse(error, config)
+            if reason:
+                self._dropped[reason] += 1
+                del self._timed[config]
+        return not unproved
 
-    def outcome(self, report: Progress) -> Tuning:
-        """Whatever it lists has passed the full check, which has the last word on the warnings too."""
-        while unproved := [config for config in self._listed() if config not in self._not_checked]:
-            for done, config in enumerate(unproved):
-                report(done, len(unproved))
-                try:
-                    reason = self._prove(config)
-                except InputError as error:
-                    reason = self._excuse(error, config)
-                if reason:
-                    self._dropped[reason] += 1
-                    del self._timed[config]
+    def outcome(self) -> Tuning:
+        self._dropped += self._frontier.left_out(fastest_first(self._timed.values()))
         if not self._grid.rules_suffice:
             proved = {config: found for config, found in self._timed.items() if config in self._not_checked}
             self._dropped[UNLISTED], self._timed = len(self._timed) - len(proved), proved

@@ -12,7 +12,7 @@ from sim.kernels.attention.bounds import TilingBound
 from sim.kernels.attention.fixes import gentlest, sound_tilings
 from sim.lang.config import Changes, Config, Value
 from sim.lang.declaring import declaration
-from sim.offers.grid import Grid, Patch
+from sim.offers.grid import Grid, Patch, Variation
 
 TILING = ("cube_s0", "cube_s1", "tile_s1", "fifo_mode")
 PIPELINE = ("qk_preload", "cv_fifo_size", "cons_sync_period")
@@ -22,6 +22,8 @@ PIPELINES: tuple[Changes, ...] = tuple(
     for preload, slots, period in itertools.product(PRELOADS, FIFO_SIZES, PERIODS)
     if preload < slots and period <= slots
 )
+# The default; the longest lead with the fewest flags; and rings so short that L2 is likely to hold them.
+_SCOUTS = ((4, 8, 4), (8, 12, 8), (3, 4, 2))
 _USUAL_SIDES, _USUAL_SUB_TILES = (32, 64, 128, 256), (1, 2, 4, 8)
 _SHORT_TITLES = {"qk_preload": "preload", "cv_fifo_size": "FIFO", "cons_sync_period": "period", "fifo_mode": "mode"}
 
@@ -35,7 +37,9 @@ class TilingGrid(Grid):
 
     def __init__(self, config: Attention, chip: Chip, measured: Mapping[str, tuple[int, int]]) -> None:
         self._chip, self._rings = chip, dict[tuple[int, int, int], tuple[int, int]]()
-        pipeline = PIPELINE if self._period_matters(config.replace({"fifo_mode": 0})) else PIPELINE[:-1]
+        modes = (declaration(config.replace({"fifo_mode": mode}), chip) for mode in range(3))
+        self._period_matters = list(map(rules.period_matters, modes))
+        pipeline = PIPELINE if self._period_matters[0] else PIPELINE[:-1]
         super().__init__(config, dict.fromkeys(TILING + pipeline, ()))
         shown = (*TILING[:-1], *pipeline, *TILING[-1:] * chip.direct_paths)
         self.home, self.titles = measured, {name: _SHORT_TITLES.get(name, self.titles[name]) for name in shown}
@@ -48,10 +52,8 @@ class TilingGrid(Grid):
         kept = [each | {"cons_sync_period": self.config.cons_sync_period} for each in PIPELINES]
         kept += filter(_is_the_headers, PIPELINES)
         dead = list({tuple(each.values()): each for each in kept}.values())
-        matters = [self._period_matters(self.config.replace({"fifo_mode": mode})) for mode in range(3)]
-        return [
-            Patch(each, PIPELINES if matters[each.fifo_mode] else dead) for each in tilings(self.config, self._chip)
-        ]
+        bases = tilings(self.config, self._chip)
+        return [Patch(each, PIPELINES if self._period_matters[each.fifo_mode] else dead) for each in bases]
 
     def gentlest(self, part: Patch) -> Attention:
         return gentlest(part.base)
@@ -65,10 +67,19 @@ class TilingGrid(Grid):
             by_period[period].append(each)
         return [Patch(part.base, each, bound.time_us(period) if bound else 0) for period, each in by_period.items()]
 
+    def is_scout(self, base: Attention, variation: Variation) -> bool:
+        live = len(PIPELINE) - (not self._period_matters[base.fifo_mode])
+        return tuple(variation[name] for name in PIPELINE[:live]) in (scout[:live] for scout in _SCOUTS)
+
+    def is_beside(self, config: Attention, variation: Variation) -> bool:
+        """With the same preload, or the same rings."""
+        preload, slots, period = (variation[name] == getattr(config, name) for name in PIPELINE)
+        return preload or (slots and (period or not self._period_matters[config.fifo_mode]))
+
     def needs_edit(self, config: Attention) -> bool:
         return not upstream.run_sh(config, self._chip)[0]
 
-    def maybe_unedited(self, part: Patch) -> Sequence[Mapping[str, Value]]:
+    def maybe_unedited(self, part: Patch) -> Sequence[Variation]:
         return [] if upstream.forced_cube_s1(part.base) else list(filter(_is_the_headers, part.variations))
 
     def family(self, config: Attention) -> tuple[int, ...]:
@@ -81,9 +92,6 @@ class TilingGrid(Grid):
         """A producer waits only at multiples of the period, so the FIFO's size counts in whole periods."""
         depth, period = self._ring(config.fifo_mode, config.cv_fifo_size, config.cons_sync_period)
         return (*self.family(config), -(-min(depth, config.most_tiles) // period))
-
-    def _period_matters(self, config: Attention) -> bool:
-        return rules.period_matters(declaration(config, self._chip))
 
     def _ring(self, mode: int, slots: int, period: int) -> tuple[int, int]:
         """The depth and the period in force, of P's ring: if any ring follows the constants, that one does."""
@@ -110,5 +118,5 @@ def tilings(config: Attention, chip: Chip) -> Iterator[Attention]:
         yield config.replace(dict(zip(TILING, (*size, mode), strict=True)))
 
 
-def _is_the_headers(pipeline: Mapping[str, Value]) -> bool:
+def _is_the_headers(pipeline: Variation) -> bool:
     return all(pipeline[name] == getattr(Attention, name) for name in PIPELINE[1:])

@@ -1,15 +1,14 @@
 """What `tune` tries for a layer: a few dozen tilings that suit the shape, and the fork's own."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 from sim.chips import Chip
+from sim.kernels.layer.bounds import least_time_us
 from sim.kernels.layer.fork import what_ifs
 from sim.kernels.layer.heads import Layer
-from sim.lang.config import Changes, Config, Value
-from sim.offers.grid import Grid, Patch
+from sim.lang.config import Config, Value
+from sim.offers.grid import Grid, Patch, Variation
 from sim.offers.rules import Rules
-from sim.support.progress import local_cores
 
 _SHOWN = ("cube_s0", "cube_s1", "tile_s1", "qk_preload", "groups", "ragged", "pack_heads")
 _HEIGHTS, _WIDTHS, _TILES = (128, 64, 32, 16), (256, 128, 64), (128, 256, 512, 1024)
@@ -29,15 +28,22 @@ class LayerGrid(Grid):
         """Any shape has a grid."""
 
     def parts(self) -> Sequence[Patch]:
-        points, size = list({frozenset(each.items()): each for each in self._points()}.values()), local_cores()
-        return [Patch(self.default, points[at : at + size]) for at in range(0, len(points), size)]
+        """Each tiling with its preloads."""
+        tilings = self._preloads().items()
+        return [Patch(tiled, [{"qk_preload": each} for each in preloads]) for tiled, preloads in tilings]
 
-    def _points(self) -> Iterator[Changes]:
-        for preload in _FORKS_PRELOADS:
-            yield {"qk_preload": preload}
-        for tiled, preload in itertools.product(self._packings(), _PRELOADS):
-            if preload == _PRELOADS[0] or tiled.most_tiles > _PRELOADS[0]:
-                yield tiled.changes_from(self.default) | {"qk_preload": preload}
+    def gentlest(self, part: Patch) -> Layer:
+        return part.base  # type: ignore[no-any-return]
+
+    def split(self, part: Patch, with_bounds: bool) -> Sequence[Patch]:
+        return [part._replace(bound_us=least_time_us(part.base, self._chip) if with_bounds else 0)]
+
+    def is_scout(self, base: Layer, variation: Variation) -> bool:
+        return variation["qk_preload"] == base.qk_preload
+
+    def _preloads(self) -> dict[Layer, Sequence[int]]:
+        ours = {tiled: _PRELOADS[: 1 + (tiled.most_tiles > _PRELOADS[0])] for tiled in self._packings()}
+        return {**ours, self.default: _FORKS_PRELOADS}
 
     def _packings(self) -> Iterator[Layer]:
         """The tilings with the heads apart, and packed if that may gain."""
@@ -100,9 +106,8 @@ class DirectGrid(LayerGrid):
         super().__init__(config, chip)
         self.titles = {name: title for name, title in self.titles.items() if name not in ("tile_s1", "ragged")}
 
-    def _points(self) -> Iterator[Changes]:
-        for tiled, preload in itertools.product(self._packings(), _LEADS):
-            yield tiled.changes_from(self.default) | {"qk_preload": preload}
+    def _preloads(self) -> dict[Layer, Sequence[int]]:
+        return dict.fromkeys(self._packings(), _LEADS)
 
     def _fitting(self, shape: Layer, m: int) -> list[Layer]:
         """With the two widest matmuls."""

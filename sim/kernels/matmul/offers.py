@@ -12,6 +12,7 @@ from sim.kernels.matmul import fixes, profiled, rules
 from sim.kernels.matmul.constants import BASIC_BLOCK, FOREMOST, IB_SHARE, MDL, NORM, Matmul
 from sim.kernels.matmul.numerics import MatmulNumerics
 from sim.kernels.matmul.plan import pieces
+from sim.kernels.matmul.tilings import MatmulGrid
 from sim.lang.config import Changes, Config, Value
 from sim.offers.facts import EXTRAPOLATED, MEASURED, UNVALIDATED, Facts, TileMap
 from sim.offers.forms import Forms, TilingStruct
@@ -64,6 +65,9 @@ class MatmulSearch(Search[Matmul]):
 
     def space(self) -> dict[str, list[Value]]:
         return {"tile_m": [64, 128, 256], "tile_n": [64, 128, 256], "tile_k": [128, 256, 512], "split_k": [1, 2, 4]}
+
+    def grid(self) -> MatmulGrid:
+        return MatmulGrid(self.cfg, self.space(), self.chip)
 
     @classmethod
     def map_axes(cls, config: Config) -> list[str]:
