@@ -1,7 +1,6 @@
-"""The README's tutorial, step by step, and a kernel that `--call` launches."""
+"""The guides' edits of a served file, and a kernel that `--call` launches."""
 
 import re
-import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -9,16 +8,16 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from benchmarks.browser import ROOT, free_port, serving
+from benchmarks.browser import free_port, serving
 from explorer.cli import main
 from explorer.dashboard import TABS
 from tests.browser.test_walk import AUDIT
 from tests.explorer.test_cpp_kernel import SCALE, SOURCES
-from tests.lang.test_manual import blocks_of, edit
+from tests.guides.pages import GUIDES, blocks_of, commands_of, edit
 
 pytestmark = [pytest.mark.browser, pytest.mark.usefixtures("compiler")]
 
-README = (ROOT / "README.md").read_text(encoding="utf-8")
+CHECKING, SPEEDING = GUIDES / "check-my-cpp.md", GUIDES / "why-it-is-slow.md"
 
 
 def served(folder, *words):
@@ -28,9 +27,9 @@ def served(folder, *words):
 
 def test_the_tutorial_shows_a_gain_and_then_a_race(tab, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    commands, gain, race = (text for kind, text in blocks_of(README) if kind in ("console", "diff"))
-    new, serve = (shlex.split(line)[2:] for line in commands.splitlines())
-    promised = [float(time) for time in re.findall(r"`ok`, at ([\d.]+) µs", README)]
+    new, serve = (words[1:] for words, _ in commands_of(blocks_of(CHECKING)[0][1]))
+    gain, race = (text for page in (SPEEDING, CHECKING) for kind, text in blocks_of(page) if kind == "diff")
+    promised = [float(time) for time in re.findall(r"^  time +([\d.]+) µs", SPEEDING.read_text("utf-8"), re.M)]
     path, verdict = Path(new[-1]), tab.page.locator(".fa-verdict")
     assert main(new) == 0
     with served(tmp_path, *serve) as url:
@@ -42,14 +41,14 @@ def test_the_tutorial_shows_a_gain_and_then_a_race(tab, tmp_path, monkeypatch):
         expect(tab.page.locator(".fa-before")).to_contain_text(f"against version 1: {before}")
         expect(verdict).to_have_text("ok")
         times = [float(text.split()[0]) for text in (before, tab.text(".fa-time"))]
-        assert times == pytest.approx(promised, rel=0.03)
+        assert times == promised
         assert times[1] < 0.85 * times[0]
 
         edit(race, path)
         expect(verdict).to_have_text("wrong")
         lines = path.read_text(encoding="utf-8").splitlines()
         named = [lines[int(number) - 1] for number in re.findall(r"mine\.cpp:(\d+)", tab.text(".fa-finding"))]
-        for statement in re.search(r"a race between `(.*?)` and `(.*?)`", README).groups():
+        for statement in ("TCVT(weight, x,", "TSTORE(to, weight)"):
             assert any(statement in line for line in named)
         tab.page.goto("about:blank")
 
