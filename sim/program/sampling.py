@@ -142,6 +142,20 @@ class Units:
         return self.counts[:, 0].take(self.kind)
 
     @cached_property
+    def terms(self) -> Floats:
+        """For each kind: 1 and its counts, of which its time is a weighted sum."""
+        return np.column_stack([np.ones(len(self.counts)), self.counts])
+
+    def _spanning(self, kinds: Ints) -> list[int]:
+        """Further kinds, until each term's weight can be told. One may be a rare item that is cut short."""
+        added, terms = list[int](), self.terms / self.terms.max(axis=0).clip(1)
+        for _ in terms.T:
+            known = terms[[*np.unique(kinds), *added]]
+            unknown = abs(terms - np.einsum("ij,jk->ik", terms, np.linalg.pinv(known, rcond=1e-9) @ known)).sum(axis=1)
+            added += [int(unknown.argmax())] * bool(unknown.max() > 1e-6)
+        return added
+
+    @cached_property
     def firsts(self) -> Ints:
         """Of each block, and one past the last."""
         return np.searchsorted(self.block, np.arange(self.blocks + 1))
@@ -186,7 +200,9 @@ class Units:
         A chain has about `length` units. Items of further sizes may add `spare` times an average item's work.
         """
         if not self.are_items:
-            offsets, ordered = (np.arange(_CHAINS) + 0.5) / (2 * _CHAINS), self._by_size(self.block)
+            # Even steps could meet only blocks that end at the same place in their last tile.
+            steps, ordered = np.arange(_CHAINS), self._by_size(self.block)
+            offsets = (steps + (0.5 + steps * _GOLDEN) % 1) / (2 * _CHAINS)
             small, large = (ordered[(shares * len(self)).astype(np.int64)] for shares in (offsets, 1 - offsets))
             chains = np.tile(np.stack([small, large], axis=1), length // 2).tolist()
             return self.excerpt([*self.extremes, *small, *large]), chains
@@ -200,7 +216,7 @@ class Units:
         # Then items of the sizes that those lack, or of the extremes if that is dear. Each follows its block's first.
         lacking = np.setdiff1d(np.arange(len(self.counts)), self.kind[picked])
         if self.counts[lacking, 0].sum() / self.size.mean() > spare:
-            lacking = np.intersect1d(lacking, [0, len(self.counts) - 1])
+            lacking = np.intersect1d(lacking, [0, len(self.counts) - 1, *self._spanning(self.kind[picked])])
         order = np.argsort(np.isin(self.block, chosen) | (self.number == 0), kind="stable")
         others = order[np.unique(self.kind[order], return_index=True)[1][lacking]]
         openers = self.firsts[np.setdiff1d(self.block[others], chosen)]

@@ -21,6 +21,7 @@ from sim.steady.plan import Plan
 _WORTH_A_RUN = 0.04  # of the time, spent with a number of working groups that is far from any measured
 _STAGGER = 0.06  # of a chain's time, at most
 _FELT = 0.01  # of the time
+_ITEMS_A_TERM = 8  # at least, to fit what each kind loses
 _MOST_RUNS, _FITTING_STEPS = 4, 4
 
 
@@ -79,7 +80,7 @@ class Estimate:
         It grows evenly with the kind's counts, and what that leaves over is as for the nearest kinds among these.
         """
         known, place, repeats = np.unique(self.plan.units.kind[units], return_inverse=True, return_counts=True)
-        counts = np.column_stack([np.ones(len(self.plan.units.counts)), self.plan.units.counts])
+        counts = self.plan.units.terms
         even = _product(counts, np.linalg.pinv(counts[known], rcond=1e-9))
         between = np.interp(np.arange(len(counts)), known, np.arange(len(known)))
         nearest = np.maximum(1 - abs(between[:, None] - np.arange(len(known))), 0)
@@ -166,16 +167,15 @@ class Estimate:
 
     @cached_property
     def _exposure(self) -> Floats:
-        """What each block loses to the others, against what a typical one does. Some ask more of what is shared."""
+        """What each list of items loses to the others, against a typical one. Some ask more of what is shared."""
         plan, run, order = self.plan, self.runs[self.plan.groups], np.array(self._orders[self.plan.groups])
-        if run.items:
-            units, times = plan.units.firsts[order[run.items.block]] + run.items.number, run.items
-            crowded = (times.start > run.blocks.start.max()) & (times.end < run.blocks.end.min())
-            units, spent = units[crowded], (times.end - times.start)[crowded]
-        else:
-            units, spent = order, run.blocks.end - run.blocks.start
-        alone, counts = self.unit_times[units], np.column_stack([np.ones(len(plan.units.counts)), plan.units.counts])
-        if len(np.unique(plan.units.kind[units])) < 2 * counts.shape[1] or spent.sum() < (1 + _FELT) * alone.sum():
+        if not (times := run.items):  # blocks go to whichever group is free, so only their sum counts
+            return np.ones(plan.units.blocks)
+        units = plan.units.firsts[order[times.block]] + times.number
+        crowded = (times.start > run.blocks.start.max()) & (times.end < run.blocks.end.min())
+        units, spent = units[crowded], (times.end - times.start)[crowded]
+        alone, counts = self.unit_times[units], plan.units.terms
+        if len(units) < _ITEMS_A_TERM * counts.shape[1] or spent.sum() < (1 + _FELT) * alone.sum():
             return np.ones(plan.units.blocks)
         loss = counts @ np.linalg.lstsq(counts[plan.units.kind[units]], spent - alone, rcond=1e-9)[0]
         exposure = (

@@ -232,9 +232,10 @@ class Heads(Kernel[Layer]):
     def items(self, block: int) -> Sequence[Item]:
         return work_lists(self.cfg, self.group_count)[block]
 
-    def size(self, item: Item) -> tuple[int, int]:
+    def size(self, item: Item) -> tuple[int, ...]:
         rows, _, keys, tiles = self.stack_blocks[item.batch][item.block]
-        return -(-keys // self.cfg.cube_s1) * rows, tiles * rows
+        sub_tiles = -(-keys // self.cfg.cube_s1)
+        return sub_tiles * rows, tiles * rows, sub_tiles  # K and V are loaded whole, however few the rows
 
     def tops(self, item: Item) -> tuple[int, int]:
         """Its first row of Q and of O, and the row of K and of V at which its key head starts."""
