@@ -43,6 +43,10 @@ def board(tab: Tab, folder: Path) -> None:
     tab.page.get_by_label("Measurements").set_input_files(folder / "times.csv")
 
 
+def source(tab: Tab, folder: Path) -> None:
+    tab.show("Source")
+
+
 # What is served, what is done on the page, and the window's height.
 SCENES: dict[str, tuple[str, Callable[[Tab, Path], None], int]] = {
     "race": (MASKED, race, 720),
@@ -50,6 +54,7 @@ SCENES: dict[str, tuple[str, Callable[[Tab, Path], None], int]] = {
     "tune": ("--s0 4096 --s1 4096", tune, 720),
     "lengths": ("--model config.json --s0 512 --s1 512", lengths, 1100),
     "board": ("", board, 800),
+    "source": ("--kernel mine.py --set s0=4096 s1=4096 causal_mask=on", source, 720),
 }
 
 
@@ -57,6 +62,7 @@ def take(name: str, browser: Browser, folder: Path) -> None:
     flags, act, height = SCENES[name]
     shutil.copytree(GUIDES / "examples", folder, dirs_exist_ok=True)
     main(["new", str(folder / "mine.cpp")])
+    main(["new", str(folder / "mine.py"), "--from", "attention"])
     port, tab = free_port(), Tab(browser)
     command = [sys.executable, "-m", "explorer", "serve", *flags.split(), "--no-browser", f"--port={port}"]
     with serving(command, port, folder) as url:

@@ -30,7 +30,7 @@ def edit(diff, path):
 
 
 def misquoted(shown, printed):
-    """The first line that was not printed, in its place. A page may leave lines out, wrap them, and cut them with `…`."""
+    """The first line that was not printed in its place. A page may skip lines, wrap them, and cut them with `…`."""
     rest = "\n".join(" ".join(line.split()) for line in printed.splitlines())
     for line in filter(str.strip, shown.splitlines()):
         pattern = ".*?".join(re.escape(part) for part in " ".join(line.split()).removesuffix(" …").split("…"))
