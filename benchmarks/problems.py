@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.usage import FA_EXPLORER, ROOT
+from benchmarks.usage import FA_EXPLORER, ROOT, Failed
 
 SIZES = {"usual": 1, "large": 10}
 MEASURED = ("compare", "fit")  # the commands that read measurements
@@ -18,6 +18,13 @@ _STEP = 1024  # between them
 _BOARD_IS_SLOWER = 1.15  # so that `fit` has something to find
 
 Constants = Mapping[str, int]
+
+
+def _output(*words: str) -> str:
+    done = subprocess.run([*FA_EXPLORER, *words], cwd=ROOT, capture_output=True, text=True)
+    if done.returncode:
+        raise Failed(f"{' '.join(words)}: {done.stderr[-400:]}")
+    return done.stdout
 
 
 def _rounded(value: float, unit: int) -> int:
@@ -94,7 +101,7 @@ class Problem:
             return start
         original, name = self.folder / f"{start}{suffix}", f"edit_{uuid.uuid4().hex}"
         if not original.exists():
-            subprocess.check_output([*FA_EXPLORER, "new", original, "--from", start], cwd=ROOT)
+            _output("new", str(original), "--from", start)
         copy = self.folder / f"{name}{suffix}"
         copy.write_bytes(original.read_bytes() + f"\nint {name};\n".encode() * (suffix == ".cpp"))
         return str(copy)
@@ -111,7 +118,7 @@ class Problem:
         """Made up from our own predictions: only the time to read and fit them matters."""
         path = self.folder / f"{self.kernel.start}{self.kernel.suffix} {self.kernel.chip} {self}.csv"
         if not path.exists():
-            rows = subprocess.check_output([*FA_EXPLORER, "sweep", "--json", *self.sweep_flags()], cwd=ROOT)
+            rows = _output("sweep", "--json", *self.sweep_flags())
             times = (_BOARD_IS_SLOWER * json.loads(row)["time_us"] for row in rows.splitlines())
             lines = (f"{value},{time_us:.2f}\n" for value, time_us in zip(self.neighbours, times, strict=True))
             path.write_text(f"{self.axis},time_us\n{''.join(lines)}")

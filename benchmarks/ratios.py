@@ -21,7 +21,7 @@ ROUNDS, WRONG, BAD_INPUT = 3, 1, 2
 # Slips in a copy of the layer: a text, and what replaces its first use.
 SLIPS = {
     "a race in one core": ('c.sync("MTE2", "V")', "pass"),
-    "a race between cores": ("c.reserve(self.pv_ring, u)", "pass"),
+    "a race between cores": ("c.wait(self.qk_ring.ready)", "c.barrier()"),
     "a deadlock": ("c.set(self.p_ring.ready)", "pass"),
     "wrong numbers": ("c.add(output, output, product)", "c.add(output, product, product)"),
 }
@@ -93,6 +93,16 @@ def wrong_copies(seed: int, folder: Path) -> Iterator[Target]:
     yield from _over(_task(problem, "check"), wrong, 1.5)
 
 
+def first_run(_: int, folder: Path) -> Iterator[Target]:
+    def after_an_install() -> Usage:
+        """By the Makefile's own recipe, less the download, with nothing compiled before it."""
+        env = {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
+        usage_of(["make", "--what-if=pyproject.toml", ".venv/runtime", "INSTALL=true"], env=env)
+        return _command("run", env=env)()
+
+    yield from _over(_command("run"), {"the first run after make's install, over a later one": after_an_install}, 1.5)
+
+
 def synchronisation(_: int, folder: Path) -> Iterator[Target]:
     problem = _square("attention", 4096, folder)
     commands = {f"{each} over run, attention at 4096²": _task(problem, each) for each in ("sync", "sync --patch")}
@@ -130,6 +140,7 @@ def refusals(*_: object) -> Iterator[Target]:
 GROUPS: dict[str, Callable[[int, Path], Iterator[Target]]] = {
     "tune": tuning,
     "wrong-copy": wrong_copies,
+    "first-run": first_run,
     "sync": synchronisation,
     "cpp": cpp,
     "memory": memory,

@@ -1,51 +1,88 @@
-"""The package as users get it: from a wheel, and away from the checkout."""
+"""The package as users get it: a wheel, installed in an environment from which the checkout cannot be imported."""
 
 import json
 import os
 import subprocess
-import sys
-import zipfile
+import sysconfig
+import venv
+from pathlib import Path
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 from playwright.sync_api import expect
+from uv import find_uv_bin
 
-from benchmarks.browser import ROOT, free_port, serving
+from benchmarks.browser import free_port, serving
+from benchmarks.usage import ROOT
 
 pytestmark = pytest.mark.browser
 
-
-COMMAND = [sys.executable, "-m", "explorer"]
+ALONE = {"PYTHONPATH": ""}
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site")
+def environment(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("environment")
+    venv.create(folder, symlinks=True)
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(folder), versions=["standard"])
-    zipfile.ZipFile(wheel).extractall(folder)
+    install = [find_uv_bin(), "pip", "install", "--quiet", "--offline", "--no-cache", "--no-deps"]
+    subprocess.run([*install, "--python", folder, wheel], check=True)
+    # Our dependencies, as a plain folder: the .pth file in it, which names the checkout, is then not read.
+    (site_of(folder) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     return folder
 
 
+def site_of(environment):
+    return Path(sysconfig.get_path("purelib", "venv", {"base": environment}))
+
+
 @pytest.fixture
-def output(site, tmp_path):
-    env = os.environ | {"PYTHONPATH": str(site)}
-    return lambda *words: subprocess.check_output(words, cwd=tmp_path, env=env, text=True)
+def output(environment, tmp_path):
+    def run(program, *words):
+        command = [environment / "bin" / program, *words]
+        return subprocess.check_output(command, cwd=tmp_path, env=os.environ | ALONE, text=True)
+
+    return run
 
 
-def test_the_wheel_has_the_example_and_all_that_builds_it(compiler, site, output):
-    output(*COMMAND, "new", "mine.cpp")
-    assert json.loads(output(*COMMAND, "run", "--kernel", "mine.cpp", "--json"))["verdict"] == "ok"
-    headers = "sim/frontends/cpp/include"
-    ours, shipped = ({path.relative_to(root) for path in (root / headers).rglob("*.*")} for root in (ROOT, site))
-    assert shipped == ours != set()
+@pytest.fixture
+def expect_the_page_to_agree(tab, environment, output, tmp_path):
+    def serve(*flags, line_of_source=""):
+        result, port = json.loads(output("fa-explorer", "run", "--json", *flags)), free_port()
+        assert result["verdict"] == "ok"
+        command = [str(environment / "bin/fa-explorer"), "serve", "--no-browser", "--port", str(port), *flags]
+        with serving(command, port, tmp_path, ALONE) as url:
+            tab.open(url)
+            expect(tab.page.locator(".fa-time")).to_have_text(f"{result['time_us']:.2f} µs")
+            expect(tab.page.locator(".fa-brand svg")).to_be_visible()
+            if line_of_source:
+                tab.show("Source")
+                expect(tab.page.get_by_role("link", name=line_of_source).first).to_be_visible()
+            tab.page.goto("about:blank")
+
+    return serve
 
 
-def test_the_wheel_runs_and_serves_with_its_assets(tab, site, output, tmp_path):
-    assert str(site) in output(sys.executable, "-c", "from explorer.bundle import APP; print(APP)")
-    time_us = json.loads(output(*COMMAND, "run", "--json"))["time_us"]
-    port, env = free_port(), {"PYTHONPATH": str(site)}
-    with serving([*COMMAND, "serve", "--no-browser", "--port", str(port)], port, tmp_path, env) as url:
-        tab.open(url)
-        expect(tab.page.locator(".fa-time")).to_have_text(f"{time_us:.2f} µs")
-        expect(tab.page.locator(".fa-brand svg")).to_be_visible()
-        tab.page.goto("about:blank")
+def test_the_wheel_has_every_file_and_is_all_that_is_imported(environment, output):
+    site = site_of(environment)
+    paths = output(
+        "python", "-c", "import sys, sim, explorer; print(sim.__file__, explorer.__file__, *sys.path, sep='\\n')"
+    )
+    sim, explorer, *searched = map(Path, paths.splitlines())
+    assert (sim.parents[1], explorer.parents[1]) == (site, site)
+    assert ROOT not in searched
+
+    def files(folder):
+        return {path.relative_to(folder) for path in folder.rglob("*.*") if "__pycache__" not in path.parts}
+
+    assert files(site / "sim") == files(ROOT / "sim") != set()
+    assert files(site / "explorer/_bundled/assets") == files(ROOT / "assets") != set()
+
+
+def test_the_wheel_serves_the_page(expect_the_page_to_agree):
+    expect_the_page_to_agree()
+
+
+def test_the_wheel_writes_reads_and_serves_a_cpp_kernel(compiler, output, expect_the_page_to_agree):
+    output("fa-explorer", "new", "mine.cpp")
+    expect_the_page_to_agree("--kernel", "mine.cpp", line_of_source="mine.cpp:")
