@@ -32,7 +32,7 @@ bench: dev
 	$(BIN)/python -m benchmarks.ratios $(ARGS)
 
 bench-all: dev
-	status=0; for name in ratios speed checker stopping repaint tune commands; do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
+	status=0; for name in ratios speed steady checker stopping repaint tune commands; do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 
 # Rewrites the manual's generated tables.
 docs: dev
