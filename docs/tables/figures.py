@@ -106,8 +106,18 @@ def operator_agreement() -> str:
 
 
 def operator_timings() -> str:
-    lines = (_dashed(each.cells()) for each in operators.predictions())
-    return f"{operators.HOW_TO_READ}\n\n{table(operators.ROW_TITLES, lines)}"
+    """A case that two chips have timed is one line."""
+    by_case: dict[str, list[operators.Predicted]] = {}
+    for each in sorted(operators.predictions(), key=lambda each: each.row.board):
+        by_case.setdefault(each.row.title, []).append(each)
+    pairs = [rows for rows in by_case.values() if rows[1:]]
+    titles = ("case", "shape", *(title for each in pairs[0] for title in (f"{each.row.board} µs", "ours", "ratio")))
+    paired = (
+        _dashed([rows[0].row.title, rows[0].row.shape, *(cell for each in rows for cell in each.cells()[3:])])
+        for rows in pairs
+    )
+    single = (_dashed(rows[0].cells()) for rows in by_case.values() if not rows[1:])
+    return "\n\n".join([operators.HOW_TO_READ, table(titles, paired), table(operators.ROW_TITLES, single)])
 
 
 TABLES: dict[str, Callable[[], str]] = {
