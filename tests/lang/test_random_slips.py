@@ -11,6 +11,7 @@ from tests.attention.shapes import rules
 
 EXP, LOAD = "c.exp(self.tiles[slot], self.tiles[slot])", "self.x[top : top + cfg.tile_rows]"
 KEY_HEAD, KEYS = "head * cfg.kv_heads // cfg.stacks", "key_top + first, keys)"
+APPEND = "lists[group].append(item)"
 LAPS = "range(min(cfg.s0 // SIDE, self.groups) if self.persistent else cfg.s0 // SIDE)"
 
 
@@ -51,8 +52,8 @@ SLIPS = {
     "layer": (
         {"heads": 16, "kv_heads": 8, "s0": 512, "s1": 512, "head_size": 64, "causal_mask": True, "groups": 2},
         [
-            ("for block, cost in costs:", "for block, cost in costs[head == <b>:]:"),
-            ("append(Item(batch, head, block))", "append(Item(batch, head - (head == <b> and block == <t>), block))"),
+            (APPEND, f"item[1:] == (<b>, 3) or {APPEND}"),
+            (APPEND, "lists[group].append(item._replace(head=item.head - (item[1:] == (<b>, <t>))))"),
             (KEY_HEAD, "head // 2 ^ (head == <b>)"),
             (KEY_HEAD, "head // 2 ^ (head == <b> and block == <t>)"),
             (KEYS, "key_top + first, keys - 128 * (item.head == <b> and item.block == <t>))"),
