@@ -5,6 +5,7 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from sim.chips import Chip
 from sim.lang.config import Config, Value, spell_value
 from sim.support.errors import InputError, PastLimit
 from sim.support.progress import local_cores
@@ -29,8 +30,8 @@ class Grid:
     edit_mark, unedited_title = "needs a source edit", "The best that needs no source edit"
     many_heads = ""  # a sentence for those who count a launch for each head
 
-    def __init__(self, config: Config, space: Mapping[str, Sequence[Value]]) -> None:
-        specs, self.config = config.constants(), config
+    def __init__(self, config: Config, chip: Chip, space: Mapping[str, Sequence[Value]]) -> None:
+        specs, self.config, self.chip = config.constants(), config, chip
         # A fix may change the problem, but a smaller problem is no gain.
         self._space = {
             name: list(dict.fromkeys(each)) for name, each in space.items() if specs[name].group != "Problem"

@@ -42,7 +42,7 @@ class Search(Offer[C]):
 
     def grid(self) -> Grid:
         """What `tune` searches."""
-        return Grid(self.cfg, self.space())
+        return Grid(self.cfg, self.chip, self.space())
 
     @classmethod
     def map_axes(cls, config: Config) -> Sequence[str]:

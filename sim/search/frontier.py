@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from sim.answers.fixing import TIE
@@ -15,7 +16,7 @@ from sim.lang.config import Config
 from sim.offers.grid import Grid, Patch, Variation
 from sim.search.ranking import FAR, TOO_SLOW, Candidate, nearest_tied, one_of_each_family
 
-_REACH = 0.06  # a part whose best is so near the fastest may yet hold a faster point
+_REACH = 0.03  # a part so near the fastest is searched on. Over twice what a part was seen to gain on its scouts
 
 
 class Point(NamedTuple):
@@ -99,6 +100,11 @@ class Frontier:
             if part := self._part_of.get(leader.config):
                 beside = (point for point in part.waiting if self._grid.is_beside(leader.config, point.variation))
                 yield part, [point for point in beside if limits.allow(point) and may_gain(point)]
+        if chosen := nearest_tied(ranked):
+            close = {self._part_of.get(each.config) for each in ranked if each.time_us <= tied_us * (1 + _REACH)}
+            for part in (part for part in parts if part in close):
+                may_tie = (point for point in part.waiting if point.bound_us <= tied_us)
+                yield part, [point for point in may_tie if self._distance(part.base, point) < chosen.distance]
         yield from map(openings, parts)
 
     def _leaders(
@@ -107,18 +113,28 @@ class Frontier:
         """The candidates to move on from, each with what makes a point beside it of interest."""
         if not ranked:
             return
-        listed = {each.config for each in one_of_each_family(ranked)[: self._top] if each.time_us <= limits.listed_us}
         seen = set()
         for candidate in ranked:
-            part, is_near = self._part_of.get(candidate.config), candidate.time_us <= ranked[0].time_us * (1 + _REACH)
-            if candidate.config in listed or (is_near and (part, candidate.risky) not in seen):
+            place = self._part_of.get(candidate.config), candidate.risky
+            if place not in seen and candidate.time_us <= ranked[0].time_us * (1 + _REACH):
                 yield candidate, lambda _: True
-            seen.add((part, candidate.risky))
+            seen.add(place)
+        for candidate in one_of_each_family(ranked)[: self._top]:
+            if candidate.time_us <= limits.listed_us:
+                yield candidate, partial(self._is_another_row, candidate)
         if chosen := nearest_tied(ranked):
-            yield chosen, lambda point: self._grid.distance(chosen.config.replace(point.variation)) <= chosen.distance
+            yield chosen, lambda point: self._distance(chosen.config, point) <= chosen.distance
         for candidate in ranked:
-            if not candidate.needs_edit and candidate.time_us <= limits.unedited_us * (1 + TIE):
+            if not candidate.needs_edit and candidate.time_us <= limits.unedited_us * (1 + _REACH):
                 yield candidate, lambda point: point.maybe_unedited
+
+    def _distance(self, base: Config, point: Point) -> tuple[int, float]:
+        return self._grid.distance(base.replace(point.variation))
+
+    def _is_another_row(self, listed: Candidate, point: Point) -> bool:
+        """One constant away, and in another family."""
+        config = listed.config.replace(point.variation)
+        return len(config.changes_from(listed.config)) == 1 and self._grid.family(config) != listed.family
 
     def _limits(self, ranked: Sequence[Candidate]) -> Limits:
         safe = [candidate for candidate in ranked if not candidate.risky]

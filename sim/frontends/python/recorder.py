@@ -163,11 +163,11 @@ class Recorder:
                 self._chosen = None if only is None else only[place]
                 spans[place, first : 1 + 2 * first] = self._stream(body, core, int(labels[place]), 0)
                 marks |= dict.fromkeys([(place, first), (place, 2 * first)], self._marks)
-                if not on_cube and self._may_differ("_h"):
+                if not on_cube and self.may_differ("_h"):
                     next_stream()
                     spans[place, 2] = self._stream(body, core, int(labels[place]), 1)
                     marks[place, 2] = self._marks
-                if not self._may_differ("_b"):
+                if not self.may_differ("_b"):
                     spans[:, first : 1 + 2 * first] = spans[place, first : 1 + 2 * first]
                     break
         if self.vigil:
@@ -179,7 +179,7 @@ class Recorder:
     def _lists(self) -> list[Sequence[Any]]:
         return [self.kernel.items(label) for label in self._labels.tolist()]
 
-    def _may_differ(self, name: str) -> bool:
+    def may_differ(self, name: str) -> bool:
         """Whether the loops may do otherwise for another block, or another vector core."""
         is_stateful = self.vigil is not None and self.vigil.tells_streams_apart
         return not self.repeats or is_stateful or (self._on_cube, name) in self._dependences

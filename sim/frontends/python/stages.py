@@ -86,7 +86,7 @@ class Stage:
         if is_new or len(self._guards) > guards:
             self.rewrite()
         answers = eval(compiled(self._key), names, arguments | dict(zip(self._parameters, values, strict=True)))
-        for guard in (guard for guard in self._guards if "_h" in guard):
+        for guard in () if recorder.may_differ("_h") else (guard for guard in self._guards if "_h" in guard):
             if len({eval(compiled(each), names, arguments) for each in _both_halves(guard)}) > 1:
                 recorder.depends_on("_h")
         names["_s"] += change

@@ -36,11 +36,11 @@ class TilingGrid(Grid):
     many_heads = "To time all heads in one launch, use tune --kernel layer, with --heads and --kv-heads or --model."
 
     def __init__(self, config: Attention, chip: Chip, measured: Mapping[str, tuple[int, int]]) -> None:
-        self._chip, self._rings = chip, dict[tuple[int, int, int], tuple[int, int]]()
+        self._rings = dict[tuple[int, int, int], tuple[int, int]]()
         modes = (declaration(config.replace({"fifo_mode": mode}), chip) for mode in range(3))
         self._period_matters = list(map(rules.period_matters, modes))
         pipeline = PIPELINE if self._period_matters[0] else PIPELINE[:-1]
-        super().__init__(config, dict.fromkeys(TILING + pipeline, ()))
+        super().__init__(config, chip, dict.fromkeys(TILING + pipeline, ()))
         shown = (*TILING[:-1], *pipeline, *TILING[-1:] * chip.direct_paths)
         self.home, self.titles = measured, {name: _SHORT_TITLES.get(name, self.titles[name]) for name in shown}
 
@@ -52,14 +52,14 @@ class TilingGrid(Grid):
         kept = [each | {"cons_sync_period": self.config.cons_sync_period} for each in PIPELINES]
         kept += filter(_is_the_headers, PIPELINES)
         dead = list({tuple(each.values()): each for each in kept}.values())
-        bases = tilings(self.config, self._chip)
+        bases = tilings(self.config, self.chip)
         return [Patch(each, PIPELINES if self._period_matters[each.fifo_mode] else dead) for each in bases]
 
     def gentlest(self, part: Patch) -> Attention:
         return gentlest(part.base)
 
     def split(self, part: Patch, with_bounds: bool) -> Sequence[Patch]:
-        bound = TilingBound(gentlest(part.base), self._chip) if with_bounds else None
+        bound = TilingBound(gentlest(part.base), self.chip) if with_bounds else None
         by_period = defaultdict(list)
         variations: Sequence[Mapping[str, Any]] = part.variations
         for each in variations:
@@ -77,7 +77,7 @@ class TilingGrid(Grid):
         return preload or (slots and (period or not self._period_matters[config.fifo_mode]))
 
     def needs_edit(self, config: Attention) -> bool:
-        return not upstream.run_sh(config, self._chip)[0]
+        return not upstream.run_sh(config, self.chip)[0]
 
     def maybe_unedited(self, part: Patch) -> Sequence[Variation]:
         return [] if upstream.forced_cube_s1(part.base) else list(filter(_is_the_headers, part.variations))
@@ -97,7 +97,7 @@ class TilingGrid(Grid):
         """The depth and the period in force, of P's ring: if any ring follows the constants, that one does."""
         if (key := (mode, slots, period)) not in self._rings:
             changes = {"fifo_mode": mode, "cv_fifo_size": slots, "cons_sync_period": period}
-            ring = declaration(self.config.replace(changes), self._chip).p_ring
+            ring = declaration(self.config.replace(changes), self.chip).p_ring
             self._rings[key] = ring.depth, ring.period
         return self._rings[key]
 

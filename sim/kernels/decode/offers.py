@@ -1,6 +1,6 @@
 """What we know of the decoding kernel beyond its file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 from sim.checker.findings import OK, Finding
@@ -8,7 +8,9 @@ from sim.kernels.decode import decode  # noqa: F401  (its kernel binds itself to
 from sim.kernels.decode.forms import DecodeForms
 from sim.kernels.decode.stacks import Decode
 from sim.lang.config import Changes
+from sim.lang.declaring import declaration
 from sim.offers.facts import Facts
+from sim.offers.grid import Grid
 from sim.offers.numerics import Numerics
 from sim.offers.rules import Rules
 from sim.offers.search import Search, combinations
@@ -30,7 +32,17 @@ class DecodeRules(Rules[Decode]):
             yield "The fix adds query heads, whose output is to be dropped. Check KV_HEADS first."
 
 
+class DecodeGrid(Grid):
+    def run_key(self, config: Decode) -> Hashable:
+        """A constant of 0 leaves the choice to the kernel, which often chooses another point of the grid."""
+        lists = tuple(map(tuple, declaration(config, self.chip).lists))
+        return lists, config.stack_rows, config.tile_keys, config.qk_preload
+
+
 class DecodeSearch(Search[Decode]):
+    def grid(self) -> DecodeGrid:
+        return DecodeGrid(self.cfg, self.chip, self.space())
+
     def fix_rounds(self) -> Iterator[Iterable[Changes]]:
         """Heads can only be padded. The tiling goes back to the kernel's own choice, as little of it as will do."""
         config = self.cfg

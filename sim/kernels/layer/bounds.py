@@ -30,7 +30,8 @@ def least_time_us(config: Layer, chip: Chip) -> float:
     of_groups = np.array([least[[rank[size] for size in each]].sum(axis=0) for each in lists])
     total, groups = of_groups.sum(axis=0), min(len(lists), chip.cube_cores)
     pipes = max(busiest_pipes(of_groups).max(), busiest_pipes(total).max() / groups)
-    return bound_us(chip, groups, pipes, total[:, POOL].sum(), total[:, FLAGS].sum())
+    unsent = 2 * len(kernel.declared.rings) * len(lists)  # credits for a group's last tiles, short of a period
+    return bound_us(chip, groups, pipes, total[:, POOL].sum(), total[:, FLAGS].sum() - unsent)
 
 
 def _shares(sizes: list[Block], sample: Block, config: Layer) -> Floats:

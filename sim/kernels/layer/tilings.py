@@ -21,8 +21,8 @@ class LayerGrid(Grid):
     edit_mark, unedited_title = "no public source builds it", "The best that the fork builds as it is"
 
     def __init__(self, config: Layer, chip: Chip) -> None:
-        super().__init__(config, dict.fromkeys((*_SHOWN, "cv_fifo_size", "cons_sync_period"), ()))
-        self._chip, self.titles = chip, {name: self.titles[name] for name in _SHOWN} | {"qk_preload": "preload"}
+        super().__init__(config, chip, dict.fromkeys((*_SHOWN, "cv_fifo_size", "cons_sync_period"), ()))
+        self.titles = {name: self.titles[name] for name in _SHOWN} | {"qk_preload": "preload"}
 
     def check(self) -> None:
         """Any shape has a grid."""
@@ -36,7 +36,7 @@ class LayerGrid(Grid):
         return part.base  # type: ignore[no-any-return]
 
     def split(self, part: Patch, with_bounds: bool) -> Sequence[Patch]:
-        return [part._replace(bound_us=least_time_us(part.base, self._chip) if with_bounds else 0)]
+        return [part._replace(bound_us=least_time_us(part.base, self.chip) if with_bounds else 0)]
 
     def is_scout(self, base: Layer, variation: Variation) -> bool:
         return variation["qk_preload"] == base.qk_preload
@@ -57,7 +57,7 @@ class LayerGrid(Grid):
         for m in _HEIGHTS:
             yield from (fitting := self._fitting(shape, m))
             heights += bool(fitting)
-            if fitting and heights >= 2 and fitting[0].item_count >= self._chip.cube_cores:
+            if fitting and heights >= 2 and fitting[0].item_count >= self.chip.cube_cores:
                 return
 
     def _fitting(self, shape: Layer, m: int) -> list[Layer]:
@@ -65,31 +65,31 @@ class LayerGrid(Grid):
         fitting = []
         for t in _TILES:
             widths = (self._tiled(shape, m, n, t) for n in _WIDTHS if n <= t)
-            if found := next((each for each in widths if not Rules.of(each, self._chip).rejections()), None):
+            if found := next((each for each in widths if not Rules.of(each, self.chip).rejections()), None):
                 fitting.append(found)
                 if t >= max(s1 for _, s1 in shape.shapes):
                     break
         return fitting
 
     def _tiled(self, shape: Layer, m: int, n: int, t: int) -> Layer:
-        tiled, cores = shape.replace({"cube_s0": m, "cube_s1": n, "tile_s1": t, "ragged": False}), self._chip.cube_cores
+        tiled, cores = shape.replace({"cube_s0": m, "cube_s1": n, "tile_s1": t, "ragged": False}), self.chip.cube_cores
         tiled = tiled.replace({"ragged": not (tiled.is_ragged or tiled.is_whole)})
-        is_fitting = tiled.group_count(self._chip) == min(cores, tiled.item_count)
+        is_fitting = tiled.group_count(self.chip) == min(cores, tiled.item_count)
         return tiled if is_fitting else tiled.replace({"groups": cores})
 
     def needs_edit(self, config: Layer) -> bool:
-        return bool(what_ifs(config)) or self._chip.direct_paths
+        return bool(what_ifs(config)) or self.chip.direct_paths
 
     def family(self, config: Layer) -> Layer:
         """A preload past an item's tiles, or groups past the items, change nothing."""
         preload = max(min(config.qk_preload, config.most_tiles), 2)
-        return config.replace({"qk_preload": preload, "groups": config.group_count(self._chip)})
+        return config.replace({"qk_preload": preload, "groups": config.group_count(self.chip)})
 
     def run_key(self, config: Layer) -> Layer:
         return self.family(config)
 
     def cell(self, config: Layer, name: str) -> str:
-        return str(config.group_count(self._chip)) if name == "groups" else super().cell(config, name)
+        return str(config.group_count(self.chip)) if name == "groups" else super().cell(config, name)
 
     def constants(self, config: Config) -> dict[str, Value]:
         """The tiling, and whatever else is not the fork's."""
@@ -112,10 +112,10 @@ class DirectGrid(LayerGrid):
     def _fitting(self, shape: Layer, m: int) -> list[Layer]:
         """With the two widest matmuls."""
         widths = (shape.replace({"cube_s0": m, "cube_s1": n}) for n in _WIDTHS)
-        return [each for each in widths if not Rules.of(each, self._chip).rejections()][:2]
+        return [each for each in widths if not Rules.of(each, self.chip).rejections()][:2]
 
     def family(self, config: Layer) -> Layer:
-        return config.replace({"groups": config.group_count(self._chip)})
+        return config.replace({"groups": config.group_count(self.chip)})
 
     def constants(self, config: Config) -> dict[str, Value]:
         return {name: value for name, value in super().constants(config).items() if name in self.titles}

@@ -67,7 +67,7 @@ class MatmulSearch(Search[Matmul]):
         return {"tile_m": [64, 128, 256], "tile_n": [64, 128, 256], "tile_k": [128, 256, 512], "split_k": [1, 2, 4]}
 
     def grid(self) -> MatmulGrid:
-        return MatmulGrid(self.cfg, self.space(), self.chip)
+        return MatmulGrid(self.cfg, self.chip, self.space())
 
     @classmethod
     def map_axes(cls, config: Config) -> list[str]:
