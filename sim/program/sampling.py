@@ -21,6 +21,7 @@ Sizes = list[list[tuple[int, ...]]]  # by block and item
 _CHAINS = 12  # distinct ones among the groups of a sample of blocks; half as many for items
 _SMALL_INSTRUCTIONS, _SMALL_BLOCKS = 20_000, 16  # up to here every block is proved
 _EVERY_KIND, _A_BLOCK = 3_000_000, 3_000  # instructions: about a second of proof, and what a block costs besides
+_UNLIKE = 0.1
 _GOLDEN = 0.618034
 
 
@@ -146,6 +147,13 @@ class Units:
         """For each kind: 1 and its counts, of which its time is a weighted sum."""
         return np.column_stack([np.ones(len(self.counts)), self.counts])
 
+    @property
+    def _has_like_lists(self) -> bool:
+        """Whether each block has about the same mix of items, so that a few can stand for all."""
+        sums = np.array([np.bincount(self.block, each[self.kind]) for each in self.terms.T if each.any()])
+        mix = sums / np.maximum(sums[1], 1)
+        return bool((np.ptp(mix, axis=1) <= _UNLIKE * mix.mean(axis=1)).all())
+
     def _spanning(self, kinds: Ints) -> list[int]:
         """Further kinds, until each term's weight can be told. One may be a rare item that is cut short."""
         added, terms = list[int](), self.terms / self.terms.max(axis=0).clip(1)
@@ -206,7 +214,8 @@ class Units:
             small, large = (ordered[(shares * len(self)).astype(np.int64)] for shares in (offsets, 1 - offsets))
             chains = np.tile(np.stack([small, large], axis=1), length // 2).tolist()
             return self.excerpt([*self.extremes, *small, *large]), chains
-        chosen, picked = sorted(scattered(self.blocks, _CHAINS // 2)), []
+        chosen = sorted(scattered(self.blocks, _CHAINS // 2)) if self._has_like_lists else range(self.blocks)
+        picked = []
         for place, block in enumerate(chosen):
             units = self._by_size(np.arange(*self.firsts[block : block + 2]))
             steps = np.arange(min(max(length, 4), len(units) // 2 * 2))

@@ -22,6 +22,7 @@ _WORTH_A_RUN = 0.04  # of the time, spent with a number of working groups that i
 _STAGGER = 0.06  # of a chain's time, at most
 _FELT = 0.01  # of the time
 _ITEMS_A_TERM = 8  # at least, to fit what each kind loses
+_MOST_EXPOSED = 4  # times a typical list
 _MOST_RUNS, _FITTING_STEPS = 4, 4
 
 
@@ -144,9 +145,9 @@ class Estimate:
         chains = [self._chains[group * count // groups if groups < count else group % count] for group in range(groups)]
         order = [chain[turn] for turn in range(len(chains[0])) for chain in chains]
         alone, dispatch = [self._alone[0][block] for block in order], self._dispatch
-        if self.plan.units.are_items and len(self.plan.units.counts) > 1:
-            # Unlike items soon put the groups out of step, but copies of one chain would stay in step.
-            dispatch = max(dispatch, min(self.unit_times.mean(), _STAGGER * min(alone)) / groups)
+        if self.plan.units.are_items and not self.plan.may_fall_into_step:
+            # A launch starts in step and drifts apart, but copies of one chain would stay in step. Half-way is nearest.
+            dispatch = max(dispatch, min(self.unit_times.mean(), _STAGGER * min(alone)) / (2 * groups))
         launch = self._run(order, groups, dispatch)
         self.runs[groups], self._orders[groups], simulated = launch, order, _held(launch)
         is_tested = groups == self.plan.groups and self.plan.may_fall_into_step
@@ -181,7 +182,7 @@ class Estimate:
         exposure = (
             np.bincount(plan.units.block, loss[plan.units.kind]) / self._block_times / (spent.sum() / alone.sum() - 1)
         )
-        return np.asarray(exposure.clip(0, 2), np.float64)
+        return np.asarray(exposure.clip(0, _MOST_EXPOSED), np.float64)
 
     def _flow(self, order: Ints) -> Flow:
         """If the blocks start in this order."""

@@ -1,42 +1,19 @@
 """A large launch is timed from a sample, which must agree with running every instruction."""
 
 import functools
-import random
 
 import numpy as np
 import pytest
 
-from sim import Attention, InputError, Layer, Matmul, check, load_chip, load_kernel, simulate
+from benchmarks.steady import attention, drawn, layer
+from sim import Attention, Layer, Matmul, check, load_chip, load_kernel, simulate
 from sim.answers.results import unproved_time_us
 from sim.frontends import record
-from sim.offers.rules import Rules
 from sim.steady.plan import plan
 from sim.support.progress import stoppable
 
 LARGE = Attention(s0=128 * 600, s1=128 * 600, causal_mask=True)
 _MOST_INSTRUCTIONS = 20_000_000  # so that the exact runs stay quick
-
-
-def attention(draw):
-    rows, keys, causal = draw.choice([32, 64, 128]), draw.choice([128, 256, 512]), draw.random() < 0.5
-    s0 = 512 * draw.randint(20, 200)
-    return Attention(
-        s0=s0, s1=s0 if causal else 512 * draw.randint(8, 200), cube_s0=rows, tile_s1=keys, causal_mask=causal,
-        cons_sync_period=draw.choice([1, 2, 4]), revision=draw.choice(["2026-03", "2026-08"]),
-    )  # fmt: skip
-
-
-def layer(draw):
-    heads, s0 = draw.choice([8, 16, 32]), 512 * draw.randint(8, 40)
-    return Layer(heads=heads, kv_heads=heads // draw.choice([1, 4]), s0=s0, s1=s0, causal_mask=draw.random() < 0.5)
-
-
-def has_a_shortcut(config, chip):
-    try:
-        found = not Rules.of(config, chip).rejections() and plan(config, chip)
-    except InputError:
-        return False
-    return found and found.instructions * len(found.units.kind) < _MOST_INSTRUCTIONS
 
 
 def assert_agree(config, chip):
@@ -53,8 +30,21 @@ def assert_agree(config, chip):
 
 @pytest.mark.parametrize(("kind", "seed"), [*((attention, seed) for seed in range(4)), (layer, 0), (layer, 1)])
 def test_the_shortcut_is_within_one_percent(kind, seed):
-    draw, chip = random.Random(seed), load_chip(["910B2", "910B4", "950"][seed % 3])
-    assert_agree(next(each for each in iter(lambda: kind(draw), None) if has_a_shortcut(each, chip)), chip)
+    assert_agree(*drawn(kind, seed, _MOST_INSTRUCTIONS))
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        # Even steps through its blocks meet only those that end in the middle of a tile.
+        Attention(s0=73728, s1=73728, causal_mask=True, tile_s1=1024, cv_fifo_size=12),
+        # Each head's last item has few rows, and those all go to a few groups.
+        Layer(batch=3, heads=30, s0=2466, s1=18381, tile_s1=256, ragged=True),
+        Layer(heads=24, kv_heads=12, s0=13633, s1=13633, causal_mask=True, tile_s1=256, groups=20, ragged=True),
+    ],
+)
+def test_sizes_that_could_mislead_a_sample(config):
+    assert assert_agree(config, load_chip("910B4")).shortcut
 
 
 @pytest.mark.parametrize("version", ["v2", "v8"])
