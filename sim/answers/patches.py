@@ -1,6 +1,5 @@
 """Makes changes to synchronisation in a copy of the text, and proves that copy afresh before it is offered."""
 
-import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +7,9 @@ from typing import Any, NamedTuple
 
 from sim.answers.results import Result
 from sim.answers.run import simulate
+from sim.answers.shapes import Problem
 from sim.answers.verdict import checked
 from sim.checker.findings import OK, Finding, verdict_of
-from sim.chips import Chip
 from sim.frontends.listing import reader
 from sim.frontends.recorded import Recorded
 from sim.kernels.joining import joined
@@ -25,14 +24,6 @@ from sim.support.progress import counted
 from sim.waits.changes import REMOVE, REPLACE, Change, edits_of
 
 _MOST_PROOFS = 12  # in search of the changes that hold, if not all do
-
-
-class Problem(NamedTuple):
-    """One on which a patch must hold."""
-
-    words: str
-    config: Config
-    chip: Chip
 
 
 @dataclass(frozen=True)
@@ -100,7 +91,6 @@ class _Proved(NamedTuple):
 class Patcher:
     def __init__(self, result: Result, others: Sequence[Problem], files: Files) -> None:
         self._result, self._others, self._files = result, others, files
-        self._before = functools.cache(lambda problem: checked(problem.config, problem.chip, replays=False)[0])
 
     def patch(self, changes: Sequence[Change], by_hand: Sequence[Change], unrepaired: Sequence[Finding]) -> Patch:
         """Of as many of the changes as hold."""
@@ -165,13 +155,13 @@ class Patcher:
             texts = self._files.edited(edits_of(changes))
             patched = _with(old.config, texts)
             new = simulate(patched(old.config), old.chip, exact=old.exact)
-            if fault := _error_in(new.findings) or _worsening(new.findings, lambda: old.findings):
+            if fault := _error_in(new.findings) or _worsening(new.findings, old.findings):
                 raise _Failed(f"the patched copy has this: {fault.message.removesuffix('.')}")
             if not any(each.repairs for each in changes) and (new.time_us or 0) > (old.time_us or 0) * (1 + 1e-9):
                 raise _Failed("the patched copy is slower")
             for problem in self._others:
                 findings, _ = checked(patched(problem.config), problem.chip, replays=False)
-                if fault := _worsening(findings, functools.partial(self._before, problem)):
+                if fault := _worsening(findings, problem.checked[0]):
                     raise _Failed(f"for {problem.words} the patched copy has this: {fault.message.removesuffix('.')}")
                 if fault := _error_in(findings):
                     not_proved.append(f"{problem.words}: {fault.verdict} ({fault.rule}), as it is without the patch")
@@ -196,10 +186,10 @@ def _error_in(findings: Iterable[Finding]) -> Finding | None:
     return next((each for each in findings if each.verdict != OK), None)
 
 
-def _worsening(findings: Iterable[Finding], before: Callable[[], Sequence[Finding]]) -> Finding | None:
+def _worsening(findings: Iterable[Finding], before: Sequence[Finding]) -> Finding | None:
     """One of a kind that is new. An error may have hidden a warning, and only the checker's come from an edit."""
     for finding in (each for each in findings if each.verdict != OK or each.instructions):
-        is_new = (finding.rule, finding.space) not in {(each.rule, each.space) for each in before()}
-        if is_new and (finding.verdict != OK or verdict_of(before()) == OK):
+        is_new = (finding.rule, finding.space) not in {(each.rule, each.space) for each in before}
+        if is_new and (finding.verdict != OK or verdict_of(before) == OK):
             return finding
     return None

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sim.answers.results import Result
+from sim.answers.shapes import Problem
 from sim.answers.timing import Timing
-from sim.answers.verdict import Proof, checked
+from sim.answers.verdict import Proof
 from sim.checker.findings import DEADLOCK, HAZARD_RULE, OK, SCRATCH_RULE, Finding, verdict_of
 from sim.checker.proof import prove
 from sim.checker.survey import survey
 from sim.chips import Chip
 from sim.engine.tables import tabulate
-from sim.lang.config import Config
 from sim.program.sampling import of_every_kind
 from sim.program.sites import Frame
 from sim.support.errors import InputError
@@ -26,8 +26,6 @@ from sim.waits.needs import Order
 from sim.waits.repairs import Repairs
 from sim.waits.sparing import Editable, Timer, judged, quickest, unjudged
 from sim.waits.trials import Edits, Subject, Trials
-
-Other = tuple[str, Config, Chip]  # with words for it
 
 _OF_ORDER = ("race", HAZARD_RULE, SCRATCH_RULE)
 _MOST_TRIED = 4_000_000  # a program's distinct instructions, times the groups of lines to try on them
@@ -46,7 +44,7 @@ class Study:
 
 
 def study_of(
-    result: Result, others: Sequence[Other] = (), can_edit: Editable = lambda edit: True,
+    result: Result, others: Sequence[Problem] = (), can_edit: Editable = lambda edit: True,
     progress: Progress = unreported,
 ) -> Study:  # fmt: skip
     """A line can go only if it can on all `others` too. Those that are rejected or hang are left out."""
@@ -57,9 +55,9 @@ def study_of(
     if result.time_us is None or result.verdict == DEADLOCK:
         return Study(_unjudged(subjects, "the kernel hangs"), unrepaired=errors)
     _refuse_if_long(subjects[0])
-    for name, config, chip in others:
-        findings, proof = checked(config, chip, replays=False)
-        if proof and verdict_of(findings) != DEADLOCK and not _hangs(subject := _subject(proof, name)):
+    for other in others:
+        findings, proof = other.checked
+        if proof and verdict_of(findings) != DEADLOCK and not _hangs(subject := _subject(proof, other.words)):
             subjects.append(subject)
     if _hangs(subjects[0]):
         return Study(_unjudged(subjects[:1], "a block hangs"), unrepaired=errors)

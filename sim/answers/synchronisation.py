@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from sim.answers.patches import Patch, Patcher, Problem, files_to_patch
+from sim.answers.patches import Patch, Patcher, files_to_patch
 from sim.answers.results import Result
 from sim.answers.run import ChipLike, Subject, simulate
-from sim.answers.shapes import other_shapes
+from sim.answers.shapes import Problem, other_shapes
 from sim.chips import load_chip
 from sim.lang.config import Config
 from sim.patching.callers import Callers
@@ -67,7 +67,7 @@ def sync(
 def sync_of(result: Result, *, cases: Iterable[Case] = (), progress: Progress | None = None) -> Sync:
     from sim.answers.sync_study import study_of  # loads numba
 
-    problems = [_problem(result, case) for case in (*cases, *(other_shapes(result) if result.time_us else ()))]
+    problems = [*(_problem(result, case) for case in cases), *(other_shapes(result) if result.time_us else ())]
     distinct = {(each.config, each.chip): each for each in problems}
     others = [each for key, each in distinct.items() if key != (result.config, result.chip)]
     files = files_to_patch(result.config, result.proof.program.language if result.proof else "python")
@@ -96,5 +96,4 @@ def _problem(result: Result, case: Case) -> Problem:
     config, chip = (case[0], load_chip(case[1])) if isinstance(case, tuple) else (case, result.chip)
     if type(config) is not type(result.config) or not config.constants():
         raise InputError(f"each of the cases must be a configuration of {result.config.kernel}")
-    words = config.spell(config.changes_from(result.config)) or "the same"
-    return Problem(words + f" on {chip.name}" * (chip != result.chip), config, chip)
+    return Problem.beside(result, config, chip)

@@ -136,6 +136,7 @@ def judge(
             proof = proof._replace(replayed=proof.replayed or trial.coverage)
             if not ran.passes:
                 return [failure(trial, ran), *found], proof._replace(failed_on=trial.pattern)
+            del trial  # with its inputs, before the next are made
     except PastLimit as reason:
         left_out.append(f"the numbers: {reason}")
         return found, proof._replace(is_too_large=True, is_ordering_only=True)

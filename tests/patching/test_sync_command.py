@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import sim
-from sim.answers.patches import Patcher, Problem, files_to_patch
+from sim.answers.patches import Patcher, files_to_patch
+from sim.answers.shapes import Problem
 from sim.program.sites import Frame
 from sim.waits.changes import REMOVE, Change, Edit
 

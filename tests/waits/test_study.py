@@ -6,6 +6,7 @@ import re
 import pytest
 
 import sim
+from sim.answers.shapes import Problem
 from sim.answers.sync_study import study_of
 from sim.kernels.minimal.minimal import Exp
 from sim.program.instructions import barrier
@@ -78,7 +79,7 @@ def test_of_two_lines_that_stand_in_for_each_other_one_stays():
 def test_a_wait_that_only_a_longer_problem_needs_is_kept():
     short = Exp(rows=64, block_rows=64)
     assert statuses(short).count("removable") == 4
-    lines = studied(short, others=[("more rows", Exp(), sim.load_chip("910B2"))]).lines
+    lines = studied(short, others=[Problem("more rows", Exp(), sim.load_chip("910B2"))]).lines
     assert {line.status for line in lines} == {"needed"}
     assert sum("for more rows" in line.reason for line in lines) == 4
 
