@@ -6,6 +6,7 @@ import re
 import pytest
 
 import sim
+from sim.answers import shapes
 from sim.answers.shapes import Problem
 from sim.answers.sync_study import study_of
 from sim.kernels.minimal.minimal import Exp
@@ -139,3 +140,13 @@ def test_nothing_is_removable_in_a_kernel_that_hangs():
 def test_a_long_listing_is_refused():
     with pytest.raises(sim.InputError, match="list a shorter problem"):
         studied(Editor(sim.Attention(s1=16384)).listing)
+
+
+def test_the_sizes_of_a_large_problem_are_varied_from_a_short_one(monkeypatch):
+    monkeypatch.setattr(shapes, "_LARGE", 20_000)
+    monkeypatch.setattr(shapes, "_MOST_INSTRUCTIONS", 8_000)
+    result = sim.simulate(sim.Attention(s0=256, s1=32768))
+    others = [each.config for each in shapes.other_shapes(result)]
+    assert {each.s0 for each in others} > {128, 256}
+    assert max(each.s1 for each in others if each.s0 != 256) <= 8192
+    assert result.config.replace({"causal_mask": True}) in others
