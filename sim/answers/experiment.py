@@ -108,9 +108,10 @@ class Experiment:
     @functools.cached_property
     def nudged(self) -> "Experiment":
         """On inputs that are a few rounding steps away, so that each rounding falls otherwise."""
+        inputs, by = self.inputs, 4 * self.numerics.rounding  # a closure on `self` would keep its tensors in a cycle
 
         def make(name: str) -> Tensor:
-            return nudged(self.inputs[name], 4 * self.numerics.rounding)
+            return nudged(inputs[name], by)
 
         return dataclasses.replace(self, inputs={name: make(name) for name in self.inputs}, make_input=make)
 

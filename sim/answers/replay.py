@@ -164,3 +164,4 @@ def checking_replays(
             ran = replay(trial := experiment(numerics, program, each), CUBE_AHEAD, progress)
             if each is broad or not np.isnan(trial.reference).any():  # the kernel may have no meaning for such inputs
                 yield trial, ran
+            del trial  # so that two sets of inputs are never held at once

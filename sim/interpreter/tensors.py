@@ -2,6 +2,7 @@
 
 import functools
 import math
+import mmap
 import tempfile
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -39,8 +40,8 @@ def garbage(nbytes: int) -> NDArray[np.uint8]:
 
 
 def _zeros(nbytes: int) -> NDArray[np.uint8]:
-    if nbytes <= _MOST_IN_MEMORY:
-        return np.zeros(nbytes, np.uint8)
+    if nbytes <= _MOST_IN_MEMORY:  # NumPy would ask for huge pages, of which a few scattered rows touch nearly all
+        return np.frombuffer(mmap.mmap(-1, max(nbytes, 1), access=mmap.ACCESS_COPY), np.uint8)[:nbytes]
     with tempfile.TemporaryFile() as file:
         return np.asarray(np.memmap(file, np.uint8, "w+", shape=nbytes))
 
