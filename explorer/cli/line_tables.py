@@ -23,14 +23,14 @@ def print_line_tables(found: Explanation) -> None:
         measured = [f"{cost.count:,}", f"{cost.busy_us:,.2f}", f"{cost.waited_us:,.2f}"]
         free = cost.if_free_us
         simulated = [None, None] if free is None else [f"{free:,.2f}", f"{1 - free / time:z.1%}"]
-        return [*measured, f"{cost.critical_us / path:.1%}", *simulated]
+        return [*measured, f"{cost.critical_us / time:.1%}", *simulated]
 
     shown = found.lines[:_LINES]
     print(f"\nThe dearest {len(shown)} of {len(found.lines):,} lines, by the time if each were free (unvalidated).")
     rows = [[cost.site, *figures(cost), _callers(cost), _text(cost, sources)] for cost in shown]
     print_table(["line", *_FIGURES, "called from", "source"], rows)
-    if (rest := 1 - sum(cost.critical_us for cost in found.lines) / path) >= _WORTH_A_WORD:
-        print(f"{rest:.0%} of the critical path is on no line: it is the blocks' dispatch.")
+    if (rest := (path - sum(cost.critical_us for cost in found.lines)) / time) >= _WORTH_A_WORD:
+        print(f"Besides the launch, {rest:.0%} of the time is on no line: it is the blocks' dispatch.")
     if len(found.functions) > 1:
         print()
         rows = [[cost.function, *figures(cost), cost.site] for cost in found.functions[:_FUNCTIONS]]
