@@ -14,8 +14,8 @@ CHIPS = ("910B2", "910B4", "3510")
 
 def drawn(draw: random.Random) -> Iterator[tuple[Config, str]]:
     """One for each kernel whose grid is pruned. Small, as attention has thousands of legal candidates."""
-    rows, is_causal = 128 * draw.randrange(3, 12, 2), draw.random() < 0.5
-    yield Attention(s0=rows, s1=rows if is_causal else 512 * draw.randint(2, 4), causal_mask=is_causal), CHIPS[0]
+    rows, is_causal = 128 * draw.choice((3, 5, 7)), draw.random() < 0.5
+    yield Attention(s0=rows, s1=rows if is_causal else 512 * draw.randint(1, 2), causal_mask=is_causal), CHIPS[0]
     for chip in (draw.choice(CHIPS[:-1]), CHIPS[-1]):
         length, kv_heads = draw.randint(300, 3000), draw.choice((1, 2, 4))
         yield Layer(heads=4 * kv_heads, kv_heads=kv_heads, s0=length, s1=length, causal_mask=not is_causal), chip

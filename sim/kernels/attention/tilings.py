@@ -69,7 +69,7 @@ class TilingGrid(Grid):
 
     def is_scout(self, base: Attention, variation: Variation) -> bool:
         live = len(PIPELINE) - (not self._period_matters[base.fifo_mode])
-        return tuple(variation[name] for name in PIPELINE[:live]) in (scout[:live] for scout in _SCOUTS)
+        return any([variation[name] for name in PIPELINE[:live]] == [*scout[:live]] for scout in _SCOUTS)
 
     def is_beside(self, config: Attention, variation: Variation) -> bool:
         """With the same preload, or the same rings."""
