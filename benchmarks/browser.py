@@ -15,7 +15,7 @@ from typing import Any
 
 from playwright.sync_api import Browser, Page, Playwright, Route
 
-from benchmarks.usage import ROOT
+from benchmarks.usage import ROOT, Failed
 
 PATIENCE_MS = 60_000  # the first run compiles the engine
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
@@ -71,7 +71,7 @@ def serving(command: Sequence[str], port: int, cwd: Path = ROOT, env: Mapping[st
             server.wait()
         log.seek(0)
         if "Traceback" in (text := log.read()) or not listening:
-            raise RuntimeError(f"the server failed:\n{text}")
+            raise Failed(f"the server failed:\n{text}")
 
 
 def panel_serve(script: str = "app.py", env: Mapping[str, str] | None = None) -> contextlib.AbstractContextManager[str]:

@@ -1,7 +1,7 @@
 """Times every command on every kernel, through the command line, Python and the page.
 
 Each is printed as a multiple of the CPU time of that problem's `run` by the same way, with its peak memory. The worst
-gaps come last. Exits 1 if a command fails. All of it takes about half an hour, so the flags narrow it.
+gaps come last. Exits 1 if a command fails. All of it takes most of an hour, so the flags narrow it.
 """
 
 import argparse
@@ -62,9 +62,10 @@ def _rows(way: str, problem: Problem, where: str, commands: Sequence[str]) -> It
 
 def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.commands", description=__doc__)
-    for flag, choices in {"--way": WAYS, "--kernel": KERNELS, "--size": SIZES, "--command": COMMANDS}.items():
+    flags = {"--way": [*WAYS], "--kernel": [*KERNELS], "--size": [*SIZES], "--command": [*COMMANDS]}
+    for flag, choices in flags.items():
         text = f"Default: all of {', '.join(map(repr, choices))}."
-        parser.add_argument(flag, nargs="+", choices=choices, default=list(choices), metavar="NAME", help=text)
+        parser.add_argument(flag, nargs="+", choices=choices, default=choices, metavar="NAME", help=text)
     parser.add_argument("--seed", type=int, default=random.randrange(1000), help="of the shapes. Default: a new one.")
     return parser.parse_args(argv)
 

@@ -1,4 +1,7 @@
-"""The page in Chromium: the server's work from a user's action until the page is idle, follow-up jobs included."""
+"""The page in Chromium: the server's work from a user's action until the page is idle, follow-up jobs included.
+
+The wall time has the quiet by which idleness is known, a third of a second or more.
+"""
 
 import contextlib
 import time
