@@ -60,8 +60,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         carried, exact = (unproved_time_us(config, chip, each) for each in (False, True))
         if not (carried and exact):
             raise SystemExit(f"seed {seed} hangs: {config.describe()}")
-        what = f"% from --exact, seed {seed}: {config.kernel} on {chip.name}"
-        status |= report([Target(f"{what:52}", 100 * abs(carried / exact - 1), at_most=1)])
+        what = f"% from --exact, seed {seed}: {config.kernel} on {chip.name}{', run in full' * (carried == exact)}"
+        status |= report([Target(f"{what:64}", 100 * abs(carried / exact - 1), at_most=1)])
     return status
 
 

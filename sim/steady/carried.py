@@ -61,7 +61,7 @@ def _launch(estimate: Estimate) -> Launch:
         shortcut=(
             f"The steady state of {estimate.simulated:,} simulated instructions was carried over all "
             f"{len(plan.units):,} {'items' if plan.units.are_items else 'blocks'}, so the times and totals are "
-            "estimates, usually within 1% of what --exact gives."
+            f"estimates, usually within {'5%' if estimate.depends_on_order else '1%'} of what --exact gives."
         ),
     )
 

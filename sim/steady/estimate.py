@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim.engine import l2
 from sim.engine.edits import Edit
@@ -20,7 +21,7 @@ from sim.steady.plan import Plan
 
 _WORTH_A_RUN = 0.04  # of the time, spent with a number of working groups that is far from any measured
 _STAGGER = 0.06  # of a chain's time, at most
-_FELT = 0.01  # of the time
+_FELT, _SATURATED = 0.01, 0.15  # of the time
 _ITEMS_A_TERM = 8  # at least, to fit what each kind loses
 _MOST_EXPOSED = 4  # times a typical list
 _MOST_RUNS, _FITTING_STEPS = 4, 4
@@ -102,9 +103,19 @@ class Estimate:
             return np.bincount(np.concatenate(parts), minlength=len(sample.templates))
 
         each = np.array([uses(span) for span in spans])
-        around = (uses(sample.spans[self._blocks]) - each.sum(axis=0)) / len(self._blocks)  # a block's opening and exit
-        weights = _product(np.bincount(self.plan.units.kind), self._shares(units))
-        return np.asarray(_product(weights, each) + around * self.plan.units.blocks, np.float64)
+        shares, kinds = self._shares(units[usable := self._usable]), self.plan.units.kind
+        sampled, every = (_product(np.bincount(of, minlength=len(shares)), shares) for of in (kinds[units], kinds))
+        # A block's opening and exit, and what its first item lacks.
+        around = (uses(sample.spans[self._blocks]) - _product(sampled, each[usable])) / len(self._blocks)
+        return np.asarray(_product(every, each[usable]) + around * self.plan.units.blocks, np.float64)
+
+    @cached_property
+    def _usable(self) -> NDArray[np.bool_]:
+        """Which of the sample's units can stand for their kinds. A block's first item also fills the pipeline."""
+        units, _, place = self._units
+        kinds = self.plan.units.kind[units]
+        later = kinds[place > 0]
+        return (place > 0) | (kinds < later.min(initial=len(self.plan.units.counts))) | (kinds > later.max(initial=-1))
 
     @cached_property
     def misses(self) -> Misses:
@@ -125,16 +136,11 @@ class Estimate:
     @cached_property
     def _alone(self) -> tuple[dict[int, float], Floats, float]:
         """With the chip to itself: the time of each sampled block, of every unit, and of a block beside its units."""
-        (units, _, place), launch = self._units, self._run(self._blocks.tolist(), 1, self._dispatch)
+        (units, _, _), launch = self._units, self._run(self._blocks.tolist(), 1, self._dispatch)
         self.runs[1], self._orders[1] = launch, self._blocks.tolist()
         blocks = launch.blocks.end - launch.blocks.start
         times = launch.items.end - launch.items.start if launch.items else blocks
-        # A block's first item also fills the pipeline.
-        kinds = self.plan.units.kind[units]
-        later = kinds[place > 0]
-        usable = (
-            (place > 0) | (kinds < later.min(initial=len(self.plan.units.counts))) | (kinds > later.max(initial=-1))
-        )
+        kinds, usable = self.plan.units.kind[units], self._usable
         of_kind = _product(times[usable], self._shares(units[usable]).T)
         beside = float(blocks.sum() - of_kind[kinds].sum()) / len(blocks)
         return dict(zip(self._blocks.tolist(), blocks.tolist(), strict=True)), of_kind[self.plan.units.kind], beside
@@ -157,6 +163,14 @@ class Estimate:
         for _ in range(_FITTING_STEPS):
             found = flow(alone, slowdowns(self.slowdown, groups), dispatch)
             self.slowdown[groups] *= simulated / float((found.end - found.start).sum())
+        if not self._edit and self.depends_on_order and self.plan.is_quick_in_full:
+            raise NoSteadyState
+
+    @property
+    def depends_on_order(self) -> bool:
+        """Where something shared is only at times full, it matters which items meet, and a sample shuffles them."""
+        units = self.plan.units
+        return units.are_items and len(units.counts) > 1 and _FELT < self.slowdown[self.plan.groups] - 1 < _SATURATED
 
     @property
     def unit_times(self) -> Floats:

@@ -8,7 +8,9 @@ import pytest
 from benchmarks.steady import attention, drawn, layer
 from sim import Attention, Layer, Matmul, check, load_chip, load_kernel, simulate
 from sim.answers.results import unproved_time_us
+from sim.engine.run import run_program
 from sim.frontends import record
+from sim.steady.estimate import Estimate
 from sim.steady.plan import plan
 from sim.support.progress import stoppable
 
@@ -28,23 +30,31 @@ def assert_agree(config, chip):
     return carried
 
 
-@pytest.mark.parametrize(("kind", "seed"), [*((attention, seed) for seed in range(4)), (layer, 0), (layer, 1)])
+@pytest.mark.parametrize(("kind", "seed"), [*((attention, seed) for seed in range(4)), (layer, 1), (layer, 2)])
 def test_the_shortcut_is_within_one_percent(kind, seed):
     assert_agree(*drawn(kind, seed, _MOST_INSTRUCTIONS))
 
 
-@pytest.mark.parametrize(
-    "config",
-    [
-        # Even steps through its blocks meet only those that end in the middle of a tile.
-        Attention(s0=73728, s1=73728, causal_mask=True, tile_s1=1024, cv_fifo_size=12),
-        # Each head's last item has few rows, and those all go to a few groups.
-        Layer(batch=3, heads=30, s0=2466, s1=18381, tile_s1=256, ragged=True),
-        Layer(heads=24, kv_heads=12, s0=13633, s1=13633, causal_mask=True, tile_s1=256, groups=20, ragged=True),
-    ],
-)
-def test_sizes_that_could_mislead_a_sample(config):
+def test_blocks_are_sampled_out_of_step_with_their_tiles():
+    config = Attention(s0=73728, s1=73728, causal_mask=True, tile_s1=1024, cv_fifo_size=12)
     assert assert_agree(config, load_chip("910B4")).shortcut
+
+
+def test_lists_whose_speed_depends_on_which_items_meet_are_run_in_full_or_say_so(monkeypatch):
+    config = Layer(heads=64, s0=11365, s1=11365, window=4096, tile_s1=256, groups=20)  # a sample is 4% off
+    assert simulate(config).shortcut is None
+    monkeypatch.setattr("sim.steady.plan._QUICK_IN_FULL", 0)
+    assert "within 5%" in simulate(config).shortcut
+
+
+def test_the_items_that_few_rows_leave_are_timed_as_they_are():
+    config = Layer(batch=2, heads=24, kv_heads=12, s0=13633, s1=13633, causal_mask=True, tile_s1=256, ragged=True)
+    found = plan(config, chip := load_chip("910B4"))
+    estimate, units = Estimate(found), found.units
+    short = int(np.flatnonzero(units.counts[units.kind, 0] == 107 * 65)[-1])  # sub-tiles times rows
+    block = int(units.block[short])
+    alone = run_program(found.record({block: None}).rearranged([block], 1), chip, None, misses=estimate.misses)
+    assert estimate.unit_times[units.block == block].sum() == pytest.approx(alone.launch.duration, rel=0.003)
 
 
 @pytest.mark.parametrize("version", ["v2", "v8"])

@@ -129,10 +129,10 @@ class Direct(Heads, Kernel[Layer]):
     def items(self, block: int) -> Sequence[Item]:
         return work_lists(self.tiled, self.group_count, SORTED_ROUNDS)[block]
 
-    def size(self, item: Item) -> tuple[int, int]:
+    def size(self, item: Item) -> tuple[int, ...]:
         rows, _, keys, _ = self.stack_blocks[item.batch][item.block]
         tiles = -(-keys // self.cfg.cube_s1)
-        return tiles * rows, tiles
+        return tiles * rows, tiles, rows
 
     def tiles(self, c: Core) -> Iterator[Tile]:
         cfg, done = self.cfg, 0

@@ -235,7 +235,7 @@ class Heads(Kernel[Layer]):
     def size(self, item: Item) -> tuple[int, ...]:
         rows, _, keys, tiles = self.stack_blocks[item.batch][item.block]
         sub_tiles = -(-keys // self.cfg.cube_s1)
-        return sub_tiles * rows, tiles * rows, sub_tiles  # K and V are loaded whole, however few the rows
+        return sub_tiles * rows, tiles * rows, sub_tiles, rows  # K and V are loaded whole, however few the rows
 
     def tops(self, item: Item) -> tuple[int, int]:
         """Its first row of Q and of O, and the row of K and of V at which its key head starts."""
