@@ -116,9 +116,9 @@ class Tab:
         opener.hover()  # again, since scrolling takes the menu from under the pointer
         self.page.locator(entry).click()
 
-    def settle(self) -> None:
+    def settle(self, patience_ms: int = PATIENCE_MS) -> None:
         """Wait until no job is announced and the page has stopped changing."""
-        self.page.evaluate(_SETTLE, PATIENCE_MS)
+        self.page.evaluate(_SETTLE, patience_ms)
 
     def text(self, selector: str) -> str:
         return self.page.locator(selector).first.inner_text()

@@ -31,6 +31,7 @@ _VIEWS = {
     "accuracy": ("Model accuracy", None),
 }
 COMMANDS = ("run", "serve", *_VIEWS)
+_PATIENCE_MS = 600_000  # a slow view is to be timed, not given up on
 
 
 def _cpu_seconds(server: psutil.Process) -> float:
@@ -38,7 +39,7 @@ def _cpu_seconds(server: psutil.Process) -> float:
 
 
 def _settled(tab: Tab) -> None:
-    tab.settle()
+    tab.settle(_PATIENCE_MS)
     if errors := tab.page.locator(".fa-error").all_inner_texts():
         raise Failed(errors[0])
 
