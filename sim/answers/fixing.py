@@ -17,7 +17,8 @@ _TIMED_TOGETHER = 16
 TIE = 0.04  # between the model's mean and worst error (docs/reference/accuracy.md): it cannot rank closer times
 _WORTH_PADDING = 2  # another problem must be so many times quicker than the user's own
 
-Timer, Test = Callable[[Config], float | None], Callable[[Config], bool]
+Timer = Callable[[Config], float | None]
+Test = Callable[[Config], bool]
 
 
 def best_fix(config: Config, chip: Chip, is_ok: Test, time_of: Timer, is_faulty: Test) -> Changes | None:

@@ -83,7 +83,7 @@ class Estimate:
         """
         known, place, repeats = np.unique(self.plan.units.kind[units], return_inverse=True, return_counts=True)
         counts = self.plan.units.terms
-        even = _product(counts, np.linalg.pinv(counts[known], rcond=1e-9))
+        even = _product(counts, np.linalg.pinv(counts[known], rcond=1e-9).astype(np.float64))
         between = np.interp(np.arange(len(counts)), known, np.arange(len(known)))
         nearest = np.maximum(1 - abs(between[:, None] - np.arange(len(known))), 0)
         shares: Floats = (even + nearest - _product(nearest, even[known]))[:, place] / repeats[place]
@@ -102,8 +102,9 @@ class Estimate:
             parts = [sample.calls["template"][first:end] for first, end in spans.reshape(-1, 2).tolist()]
             return np.bincount(np.concatenate(parts), minlength=len(sample.templates))
 
-        each = np.array([uses(span) for span in spans])
-        shares, kinds = self._shares(units[usable := self._usable]), self.plan.units.kind
+        each = np.array([uses(span) for span in spans], np.int64)
+        usable, kinds = self._usable, self.plan.units.kind
+        shares = self._shares(units[usable])
         sampled, every = (_product(np.bincount(of, minlength=len(shares)), shares) for of in (kinds[units], kinds))
         # A block's opening and exit, and what its first item lacks.
         around = (uses(sample.spans[self._blocks]) - _product(sampled, each[usable])) / len(self._blocks)
@@ -115,7 +116,8 @@ class Estimate:
         units, _, place = self._units
         kinds = self.plan.units.kind[units]
         later = kinds[place > 0]
-        return (place > 0) | (kinds < later.min(initial=len(self.plan.units.counts))) | (kinds > later.max(initial=-1))
+        least, most = later.min(initial=len(self.plan.units.counts)), later.max(initial=-1)
+        return np.asarray((place > 0) | (kinds < least) | (kinds > most), np.bool_)
 
     @cached_property
     def misses(self) -> Misses:
