@@ -123,3 +123,10 @@ def test_quick_commands_load_nothing_slow(arguments, needed):
     assert "deadlock" in done.stdout or "usage:" in done.stdout
     assert "sim" in loaded
     assert loaded & SLOW <= needed  # numba loads the top of scipy
+
+
+def test_the_first_page_does_not_wait_for_the_fitting_libraries():
+    code = "import sys, explorer.dashboard; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
+    assert "explorer.views.board" in loaded
+    assert not {"scipy.optimize", "scipy.interpolate"} & set(loaded)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import panel as pn
 from markupsafe import Markup
@@ -19,11 +19,13 @@ from explorer.views.widgets import button, cancel_button, column, control, downl
 from explorer.wording import for_the_page
 from sim import InputError, Result
 from sim.board.compare import Comparison, compare
-from sim.board.fit import Fit, fit
 from sim.chips import dump_chip
 from sim.formats.measurements import Measurements, parse_measurements
 from sim.support.files import decode
 from sim.support.progress import Progress
+
+if TYPE_CHECKING:
+    from sim.board.fit import Fit
 
 _FORMATS = (
     "Upload the driver's report.csv, a CSV with time_us, op_summary*.csv, kernel_details.csv, OpBasicInfo.csv or "
@@ -151,13 +153,15 @@ class BoardView(View):
             chip = self._fitted_from = self.store.setup.chip
             kept = dict(self.store.own_chips)
 
-            def work(progress: Progress) -> Fit:
+            def work(progress: Progress) -> "Fit":
+                from sim.board.fit import fit  # loads SciPy, which the first page need not wait for
+
                 found = fit(compared.measurements, chip, progress)
                 return dataclasses.replace(found, chip=apart_from(kept, found.chip))
 
             self.fitted.ask(work)
 
-    def _show_fit(self, found: Fit | None) -> None:
+    def _show_fit(self, found: "Fit | None") -> None:
         self._fit_part.visible = found is not None
         if found:
             in_use = found.chip == self.store.setup.chip
