@@ -165,7 +165,7 @@ class Estimate:
         for _ in range(_FITTING_STEPS):
             found = flow(alone, slowdowns(self.slowdown, groups), dispatch)
             self.slowdown[groups] *= simulated / float((found.end - found.start).sum())
-        if not self._edit and self.depends_on_order and self.plan.is_quick_in_full:
+        if not self._edit and self.depends_on_order and self.plan.is_affordable_in_full:
             raise NoSteadyState
 
     @property

@@ -17,7 +17,7 @@ LEAST_INSTRUCTIONS = 16_000_000  # of a launch. Of a smaller one, a sample saves
 SAMPLE_INSTRUCTIONS = 2_000_000  # at least
 _LEAST_WAVES, _LEAST_ITEMS = 6, 8  # of blocks, or of items in each group's list
 _LONG_UNITS = 4  # or fewer in a group's sample: too little of them is filling and draining for the step to matter
-_QUICK_IN_FULL, _MOST_IN_FULL = 60_000_000, 200_000_000  # instructions
+_MOST_IN_FULL = 200_000_000  # instructions
 _EVERY_SIZE, _SIDE_BY_SIDE = 300_000, 16_000  # instructions
 
 
@@ -38,12 +38,11 @@ class Plan:
     @property
     def may_fall_into_step(self) -> bool:
         """Groups that repeat one short unit can drift into step, long after a sample's end, and then run slower."""
-        is_affordable = self.instructions * len(self.units) < _MOST_IN_FULL
-        return len(self.units.counts) == 1 and self._length > _LONG_UNITS and is_affordable
+        return len(self.units.counts) == 1 and self._length > _LONG_UNITS and self.is_affordable_in_full
 
     @property
-    def is_quick_in_full(self) -> bool:
-        return self.instructions * len(self.units) < _QUICK_IN_FULL
+    def is_affordable_in_full(self) -> bool:
+        return self.instructions * len(self.units) < _MOST_IN_FULL
 
     def sample(self) -> tuple[Program, Sequence[Sequence[int]]]:
         """A program, and chains of its blocks that take alike long."""

@@ -152,7 +152,7 @@ def test_the_lines_that_load_the_flag_server_are_simulated_though_they_do_no_wor
 
 def test_a_sample_gives_about_the_figures_of_the_whole_launch(monkeypatch):
     monkeypatch.setattr("sim.steady.plan.LEAST_INSTRUCTIONS", 0)
-    monkeypatch.setattr("sim.steady.plan._QUICK_IN_FULL", 0)
+    monkeypatch.setattr("sim.steady.plan._MOST_IN_FULL", 0)
     monkeypatch.setattr("sim.steady.plan.SAMPLE_INSTRUCTIONS", 500_000)
     monkeypatch.setattr("sim.answers.line_costs._LONGEST_TRACE", 20_000)  # so that the exact run is traced in part
     monkeypatch.setattr("sim.answers.line_costs._FOR_LINES", 0)

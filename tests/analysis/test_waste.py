@@ -151,8 +151,9 @@ def test_a_listing_shows_waste_at_its_own_lines():
     assert "xwait" in lines[found["draining"].frames[0].line - 1]
 
 
+@pytest.mark.thorough
 def test_a_sampled_launch_gains_about_what_the_whole_does():
-    config = Layer(batch=8, heads=32, kv_heads=8, s0=4096, s1=4096, causal_mask=True)
+    config = Layer(heads=32, kv_heads=8, s0=12800, s1=12800, causal_mask=True)
     sampled, whole = simulate(config), simulate(config, exact=True)
     assert sampled.trace.launch.shortcut
     gains = [{each.kind: each.gain for each in waste_of(result)} for result in (sampled, whole)]

@@ -30,6 +30,7 @@ def assert_agree(config, chip):
     return carried
 
 
+@pytest.mark.thorough(one_in=4)
 @pytest.mark.parametrize(("kind", "seed"), [*((attention, seed) for seed in range(4)), (layer, 1), (layer, 2)])
 def test_the_shortcut_is_within_one_percent(kind, seed):
     assert_agree(*drawn(kind, seed, _MOST_INSTRUCTIONS))
@@ -43,7 +44,7 @@ def test_blocks_are_sampled_out_of_step_with_their_tiles():
 def test_lists_whose_speed_depends_on_which_items_meet_are_run_in_full_or_say_so(monkeypatch):
     config = Layer(heads=64, s0=11365, s1=11365, window=4096, tile_s1=256, groups=20)  # a sample is 4% off
     assert simulate(config).shortcut is None
-    monkeypatch.setattr("sim.steady.plan._QUICK_IN_FULL", 0)
+    monkeypatch.setattr("sim.steady.plan._MOST_IN_FULL", 0)
     assert "within 5%" in simulate(config).shortcut
 
 
