@@ -14,11 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from playwright.sync_api import Browser, Page, Playwright, Route
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
 from benchmarks.usage import ROOT, Failed
 
 PATIENCE_MS = 60_000  # the first run compiles the engine
-_NAMES = ("chromium", "chromium-browser", "google-chrome")
+_HOVERS = 12
+_NAMES = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 _OUTSIDE = re.compile(r"^https?://(?!127\.0\.0\.1[:/])")
 _MODEL = "[...Bokeh.documents.at(-1).all_models].find((model) => model.name === name)"
 # A busy server is silent too, so the quiet counts only if it answers a request in the middle of it.
@@ -111,10 +113,14 @@ class Tab:
         """Open a view by its title, through its question's menu unless that question is open."""
         entry = f'[role][data-key="{tab}"]'
         opener = self.page.locator(f".fa-group:has({entry}), .fa-tabs {entry}")
-        opener.hover()
-        self.page.locator(entry).evaluate("(entry) => entry.scrollIntoView({block: 'nearest', behavior: 'instant'})")
-        opener.hover()  # again, since scrolling takes the menu from under the pointer
-        self.page.locator(entry).click()
+        item = self.page.locator(entry)
+        for _ in range(_HOVERS):  # a scroll, or a result that arrives, can take the menu from under the pointer
+            opener.hover()
+            item.evaluate("(item) => item.scrollIntoView({block: 'nearest', behavior: 'instant'})")
+            opener.hover()
+            with contextlib.suppress(PlaywrightTimeout):
+                return item.click(timeout=PATIENCE_MS / _HOVERS)
+        raise Failed(f"the menu's entry {tab!r} takes no click")
 
     def settle(self, patience_ms: int = PATIENCE_MS) -> None:
         """Wait until no job is announced and the page has stopped changing."""

@@ -19,10 +19,16 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
-@pytest.fixture(scope="module")
-def app(browser):
+@pytest.fixture(scope="session")
+def served():
     with panel_serve() as url:
         yield f"{url}/app"
+
+
+@pytest.fixture
+def app(browser, request):
+    """One server for all tests, started only if there is a browser."""
+    return request.getfixturevalue("served")
 
 
 @pytest.fixture
