@@ -8,7 +8,7 @@ OLDEST ?= build/oldest
 compile = $(BIN)/python -c 'import sim; sim.explain(sim.Attention()); sim.sync(sim.Attention(s0=256))'
 pytest = OPENBLAS_NUM_THREADS=1 $(1)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-.PHONY: docs serve test test-oldest lint bench bench-all dev
+.PHONY: docs serve test test-all test-oldest lint bench bench-all dev
 
 serve: .venv/runtime
 	$(BIN)/fa-explorer serve $(ARGS)
@@ -16,7 +16,11 @@ serve: .venv/runtime
 test: dev
 	$(call pytest,$(BIN))
 
-# The same tests, with every dependency at the lower bound that pyproject.toml declares.
+# Also the long sweeps, of which `test` takes a sample or none. Run it before a release.
+test-all: dev
+	$(call pytest,$(BIN)) --thorough
+
+# `test`, with every dependency at the lower bound that pyproject.toml declares.
 test-oldest: dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --all-extras -r pyproject.toml --editable .

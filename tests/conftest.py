@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,22 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="also run the long sweeps that are marked so")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leaves out what is marked `thorough`, but for one case in `one_in`."""
+    seen, left_out = Counter(), set()
+    for item in () if config.option.thorough else items:
+        if mark := item.get_closest_marker("thorough"):
+            if "one_in" not in mark.kwargs or seen[item.function] % mark.kwargs["one_in"]:
+                left_out.add(item)
+            seen[item.function] += 1
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(scope="session")

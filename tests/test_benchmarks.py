@@ -74,6 +74,7 @@ def test_a_missed_ratio_fails_the_run(seconds, status, monkeypatch, capsys):
     assert capsys.readouterr().out.count("MISSED") == 3 * status
 
 
+@pytest.mark.thorough
 def test_every_command_line_and_call_is_one_that_works(tmp_path):
     problem = Problem(KERNELS["minimal.py"], {"rows": 256}, tmp_path)
     for command in set(cli.COMMANDS) - {"calibrate"}:

@@ -97,6 +97,7 @@ def check_properties(result, other):
         assert found.time_us - time > SOMETHING * found.kernel_us, (found.bottleneck, found.doublings)
 
 
+@pytest.mark.thorough(one_in=3)
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_parts_add_up_and_the_sentence_agrees_with_the_what_ifs(kernel):
     other = drawn("minimal", 0)

@@ -169,6 +169,7 @@ CASES = [
 ]
 
 
+@pytest.mark.thorough(one_in=3)
 @pytest.mark.parametrize("how", ["barriers", "events"])
 @pytest.mark.parametrize(("name", "constants", "chip"), CASES)
 def test_needless_waits_leave_the_floor_of_a_python_kernel(tmp_path, monkeypatch, name, constants, chip, how):

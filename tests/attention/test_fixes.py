@@ -32,6 +32,7 @@ def test_fix(changes, chip, fix):
     assert check(Attention(**changes), chip).fix == fix
 
 
+@pytest.mark.thorough(one_in=5)
 @pytest.mark.parametrize("seed", range(24))
 def test_a_padding_fix_is_about_as_quick_as_the_users_tiling_on_the_next_length(seed):
     draw = random.Random(seed)
@@ -111,6 +112,7 @@ def test_no_single_change_is_nearer_than_the_fix(without_pipe_hazards, config, c
     assert [changes for changes in nearer if check(config.replace(changes), chip).verdict == "ok"] == []
 
 
+@pytest.mark.thorough(one_in=4)
 @pytest.mark.parametrize("chip", [A2, A5])
 @pytest.mark.parametrize("value", [1, 65536])
 def test_any_constant_at_an_extreme_is_ok_or_can_be_fixed(chip, value):

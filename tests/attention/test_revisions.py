@@ -105,6 +105,7 @@ def mostly(usual, *others):
     return st.sampled_from([usual] * 2 * len(others) + list(others))
 
 
+@pytest.mark.thorough
 @settings(max_examples=60)
 @given(
     st.builds(

@@ -28,6 +28,7 @@ def test_our_own_command_gives_its_configuration_whatever_was_set(chip, mode):
         assert (case.config, case.notes, case.supplied) == (config, (), ("revision",))
 
 
+@pytest.mark.thorough(one_in=3)
 @pytest.mark.parametrize(("made_on", "mode"), [("910B3", 0), ("A5", 2)])
 @pytest.mark.parametrize(("base", "selected"), [(OTHER, "910B3"), (OTHER, "A5"), (Layer(), "910B3")])
 def test_the_page_takes_its_own_command_back(made_on, mode, base, selected):

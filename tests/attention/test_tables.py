@@ -7,7 +7,7 @@ import pytest
 from sim import Attention, check, verify
 from tests.attention.shapes import A2, A5, ordering_verdict, rules
 
-PARTS = 4  # so that parallel runs can share the long table
+PARTS = 12  # of each table, so that a quick run can take one
 
 
 def known_to_the_checker(config):
@@ -40,6 +40,7 @@ def assert_row(row, chip):
         assert not {"l1-race", "pv-race"} & rules(fixed, "warning"), row
 
 
+@pytest.mark.thorough(one_in=PARTS)
 @pytest.mark.parametrize("part", range(PARTS))
 @pytest.mark.parametrize(
     ("table", "chip"),

@@ -20,6 +20,7 @@ def short_rows(monkeypatch):
     monkeypatch.setattr(a5, "a5_rows", lambda: shortened)
 
 
+@pytest.mark.thorough
 def test_the_command_reproduces_the_constants_of_the_presets(tmp_path, capsys):
     assert main(["calibrate", "-o", str(tmp_path / "fit.toml")]) == 0
     constants, chip = tomllib.loads((tmp_path / "fit.toml").read_text(encoding="utf-8")), load_chip("910B2")

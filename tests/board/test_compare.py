@@ -60,6 +60,7 @@ def test_a_file_with_a_row_for_each_block_meets_the_prediction_for_a_block():
         fit(measurements, CHIP)
 
 
+@pytest.mark.thorough(one_in=4)
 @pytest.mark.parametrize(
     ("blocks", "core", "block_dim", "cycles", "notes"),
     [

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 
+@pytest.mark.thorough(one_in=2)
 @pytest.mark.parametrize(
     ("flags", "printed", "opened"),
     [("--address ::1", "[::1]", "[::1]"), ("--allow-origin devbox.localhost", "127.0.0.1", "devbox.localhost")],

@@ -79,6 +79,7 @@ def test_the_wheel_has_every_file_and_is_all_that_is_imported(environment, outpu
     assert files(site / "explorer/_bundled/assets") == files(ROOT / "assets") != set()
 
 
+@pytest.mark.thorough
 def test_the_wheel_serves_the_page(expect_the_page_to_agree):
     expect_the_page_to_agree()
 

@@ -84,6 +84,7 @@ def test_every_view_of_every_kernel_leaves_the_dashboard_live(lab, tab):
     page.goto("about:blank")
 
 
+@pytest.mark.thorough
 def test_the_example_notebook_is_live(lab, tab):
     page = tab.page
     run_all_cells(page, lab, "example")

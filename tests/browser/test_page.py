@@ -89,6 +89,7 @@ def test_zooming_loads_single_instructions_and_a_change_keeps_the_zoom(tab, app)
     assert tab.model("time", "[model.start, model.end]") == zoom
 
 
+@pytest.mark.thorough
 def test_a_link_carries_the_baseline_to_a_tab_that_shares_nothing(new_tab, app):
     first, second = new_tab(), new_tab()
     first.open(f"{app}?s1=abc&s0=256")
@@ -109,6 +110,7 @@ def test_a_link_carries_the_baseline_to_a_tab_that_shares_nothing(new_tab, app):
     expect_time(first, Attention(s0=256, tile_s1=128))
 
 
+@pytest.mark.thorough
 def test_every_view_draws_in_the_dark_theme_and_clicks_load(tab, app):
     tab.open(f"{app}?s0=512&causal_mask=1")
     tab.click("Dark")
@@ -148,6 +150,7 @@ def test_files_go_in_and_out(tab, app):
     expect(tab.page.locator(".fa-table", has_text="measured").last).to_contain_text("21.50 µs")
 
 
+@pytest.mark.thorough
 def test_the_matmul_has_the_same_views(tab, app):
     tab.open(app)
     tab.page.get_by_label("Kernel", exact=True).select_option(label=Facts.kind_for(Matmul).title)
@@ -201,6 +204,7 @@ def test_the_first_screen_holds_the_answer_and_the_inspector_covers_no_lane(tab,
     expect(inspector).to_have_count(0)
 
 
+@pytest.mark.thorough
 def test_the_zoom_is_bounded_and_starts_afresh_for_another_block_or_an_example(tab, app):
     def zoom(turn):
         tab.settle()

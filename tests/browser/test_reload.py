@@ -18,6 +18,7 @@ IN_ORDER = "self.blocks = range(cfg.blocks)"
 LONGEST_FIRST = "self.blocks = range(cfg.blocks)[::-1]"
 
 
+@pytest.mark.thorough
 def test_a_save_shows_the_new_time_beside_the_old(new_tab, tmp_path):
     path, text = tmp_path / "mine.py", STARTING_POINTS["attention"].read_text()
     line = text[: text.index(IN_ORDER)].count("\n") + 1

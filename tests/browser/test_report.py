@@ -42,6 +42,7 @@ def test_a_deadlock_gets_its_report(tab, tmp_path):
     assert tab.model("marks", "model.get_length()") == 10
 
 
+@pytest.mark.thorough
 def test_every_chart_of_a_report_zooms_and_the_baseline_has_single_instructions(tab, tmp_path):
     open_report(tab, tmp_path / "report.html", "--s1", "8192", "--baseline", "tile_s1=128", "--seed", "3")
     expect(tab.page.locator(".fa-table", has_text="inputs")).to_contain_text("pattern normal, seed 3")

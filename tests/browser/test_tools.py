@@ -96,6 +96,7 @@ def test_the_winning_point_and_a_row_load_themselves(tab, app):
     expect(rows(tab)).to_have_count(0)
 
 
+@pytest.mark.thorough
 def test_save_writes_what_was_just_typed_or_says_why_not(tab, app):
     tab.open(app)
     tab.show("Files")

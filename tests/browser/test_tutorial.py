@@ -53,6 +53,7 @@ def test_the_tutorial_shows_a_gain_and_then_a_race(tab, tmp_path, monkeypatch):
         tab.page.goto("about:blank")
 
 
+@pytest.mark.thorough
 def test_every_view_takes_a_vector_only_call_and_a_save_of_its_header(tab, tmp_path):
     shutil.copytree(SOURCES, tmp_path, dirs_exist_ok=True)
     with served(tmp_path, "serve", "--kernel=scale.cpp", f"--call={SCALE}", "--blocks=48") as url:

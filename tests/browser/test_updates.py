@@ -76,6 +76,7 @@ def test_a_slow_run_marks_the_old_figures_and_dims_the_tabs_until_a_newer_change
         tab.page.close()
 
 
+@pytest.mark.thorough
 def test_closed_tabs_leave_no_traceback_and_a_lost_server_is_announced(new_tab):
     with panel_serve() as url:  # which fails on a traceback in the log
         for delay_ms in (5, 40, 90):

@@ -15,28 +15,26 @@ AUDIT = (Path(__file__).parent / "audit.js").read_text(encoding="utf-8")
 RELEASED_VIEWS = {
     *("timeline", "stalls", "blocks", "buffers", "numerics", "compare", "search", "chips", "board", "accuracy", "files")
 }
-ALIKE_FOR_ALL_KERNELS = {"accuracy", "lengths", "chips", "board", "files"}
+IN_TURN = list(zip(CONFIGS, cycle(["light", "dark"])))
+THE_OTHER_THEME = [pytest.param(*each, marks=pytest.mark.thorough) for each in zip(CONFIGS, cycle(["dark", "light"]))]
 
 
-@pytest.mark.parametrize(("kernel", "theme"), list(zip(CONFIGS, cycle(["light", "dark"]))))
+@pytest.mark.parametrize(("kernel", "theme"), IN_TURN + THE_OTHER_THEME)
 def test_a_link_opens_each_view_which_fits_the_window_takes_clicks_and_can_be_read(tab, app, kernel, theme):
     assert TITLES.keys() >= RELEASED_VIEWS
     faults, seen = [], {"texts": 0, "controls": 0, "charts": 0}
     for view, title in TITLES.items():
-        tab.open(f"{app}?kernel={kernel}&baseline.kernel={kernel}&theme={theme}&tab={view}")
+        baseline = f"&baseline.kernel={kernel}" * (view in ("timeline", "compare"))
+        tab.open(f"{app}?kernel={kernel}{baseline}&theme={theme}&tab={view}")
         expect(tab.page.locator(".fa-tab[aria-selected=true]")).to_have_text(title)
         if title == "Search":
             tab.click("Map")
             tab.until("map", "model.get_length() > 0")
-        once = view in ALIKE_FOR_ALL_KERNELS  # the kernels take the themes in turn
-        for is_dark in (theme == "dark", theme != "dark")[: 1 if once else 2]:
-            if is_dark != (theme == "dark"):
-                tab.click("Dark" if is_dark else "Light")
-            expect(tab.page.locator(".fa-dark")).to_have_count(int(is_dark))
-            tab.settle()
-            found = tab.page.evaluate(AUDIT)
-            faults += [f"{title}, {'dark' if is_dark else 'light'}: {fault}" for fault in found["faults"]]
-            seen = {name: count + found[name] for name, count in seen.items()}
+        expect(tab.page.locator(".fa-dark")).to_have_count(int(theme == "dark"))
+        tab.settle()
+        found = tab.page.evaluate(AUDIT)
+        faults += [f"{title}: {fault}" for fault in found["faults"]]
+        seen = {name: count + found[name] for name, count in seen.items()}
     assert not faults, "\n".join(faults)
     assert min(seen.values()) >= 20
 

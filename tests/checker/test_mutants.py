@@ -32,6 +32,7 @@ def edited(mutant):
     return editor.listing
 
 
+@pytest.mark.thorough
 def test_every_recorded_mutant_gets_its_verdict_and_space(shared):
     mutants = [json.loads(line) for line in (shared / "data/mutants.jsonl").read_text().splitlines()]
     assert mutants
@@ -98,6 +99,7 @@ def mutate(editor, random):
         lines[at : at + 1] = ["barrier ALL"] * (how == "barrier")
 
 
+@pytest.mark.thorough(one_in=4)
 @pytest.mark.parametrize(
     ("config", "chip"),
     [

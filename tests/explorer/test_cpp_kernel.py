@@ -33,6 +33,7 @@ def lanes_shown(chart):
     return LANE_NAMES[round(chart.y_range.end + 0.5) : round(chart.y_range.start + 0.5)]
 
 
+@pytest.mark.thorough(one_in=2)
 @pytest.mark.parametrize(
     ("name", "call", "core", "rows"),
     [("scale.cpp", SCALE, "vec0", 48), ("product.cpp", "product(x, out)", "cube", 24)],

@@ -39,6 +39,7 @@ def rewritten(pattern, replacement=""):
     return parse_listing(re.sub(pattern, replacement, Editor(small()).text, flags=re.M), "<b>.txt")
 
 
+@pytest.mark.thorough
 def test_every_view_follows_every_kind_of_listing():
     store = Store(Setup(small(), CHIP))
     store.pin(store.setup)

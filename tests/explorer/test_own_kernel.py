@@ -42,6 +42,7 @@ def served(tmp_path):
     return serve(tmp_path, rows=512)
 
 
+@pytest.mark.thorough(one_in=2)
 @pytest.mark.parametrize("start", ["lite", "bare"])
 def test_every_view_and_the_report_take_a_users_kernel(start, tmp_path):
     served = serve(tmp_path, BARE if start == "bare" else STARTING_POINTS[start].read_text())

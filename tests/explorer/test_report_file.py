@@ -5,6 +5,7 @@ import pytest
 from explorer.cli import main
 
 
+@pytest.mark.thorough(one_in=3)
 @pytest.mark.parametrize(
     ("flags", "verdict", "shows"),
     [

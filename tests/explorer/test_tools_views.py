@@ -40,6 +40,7 @@ def luminance(colour):
     return sum(weight * c for weight, c in zip((0.2126, 0.7152, 0.0722), linear, strict=True))
 
 
+@pytest.mark.thorough(one_in=3)
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_map_outlives_a_click_but_no_other_change(change):
     page = Page(Attention(), "search")
@@ -81,6 +82,7 @@ def test_the_times_of_cases_are_dropped_while_their_view_is_closed():
     assert times_on_opening(page, "files", "case") == (["…"] * 2, [time_of(Attention(s1=s1)) for s1 in (2048, 512)])
 
 
+@pytest.mark.thorough(one_in=4)
 @pytest.mark.parametrize("change", [*CHANGES, None])
 def test_a_fit_outlives_its_use_but_no_other_change(change):
     page = Page(Attention(), "board", "910B3")

@@ -98,6 +98,7 @@ def outcome(seed, with_report=False):
     return result.verdict
 
 
+@pytest.mark.thorough
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_damaged_listing_gives_a_verdict_or_a_clear_error():
     assert {outcome(seed, seed % 100 == 1) for seed in range(200)} >= {"refused", "ok", "wrong", "deadlock"}

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from sim import check, load_kernel, record
-from sim.kernels.registry import STARTING_POINTS
 from tests.attention.shapes import rules
 
 EXP = "        c.exp(self.tiles[slot], self.tiles[slot])"
@@ -75,13 +74,14 @@ def released(start):
     return done.stdout
 
 
-@pytest.mark.parametrize("start", STARTING_POINTS)
+@pytest.mark.parametrize("start", ["minimal", "attention", "layer", "lite"])
 def test_a_released_starting_point_is_ok_and_quick(tmp_path, start):
     (tmp_path / "mine.py").write_text(released(start), encoding="utf-8")
     config = load_kernel(tmp_path / "mine.py")()
     assert (check(config).verdict, record(config).notes) == ("ok", ())
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("number", range(len(EDITS)))
 def test_a_slip_in_a_released_starting_point(shared, command, monkeypatch, number):
     monkeypatch.setattr("sim.answers.results.best_fix", lambda *_: None)  # a search of seconds, which finds nothing

@@ -14,6 +14,7 @@ MASK = "row + cfg.diagonal - start"
 DECODING = {"ragged": True, "causal_mask": True, "mask_align": "bottom-right", "head_size": 64}
 
 
+@pytest.mark.thorough(one_in=3)
 @pytest.mark.parametrize("dtype", ["fp16", "bf16"])
 @pytest.mark.parametrize(
     ("s0", "s1", "off"), [(1, 32768, "- 1"), (1, 65001, "- 1"), (2, 32768, "+ 1"), (70, 8200, "+ 1")]
@@ -56,6 +57,7 @@ def test_a_lost_tile_of_a_long_row_fails(edited):
     assert rules(check(config)) == {"replay-failed"}
 
 
+@pytest.mark.thorough(one_in=4)
 @pytest.mark.parametrize("pattern", PATTERNS)
 @pytest.mark.parametrize(
     ("start", "constants"),

@@ -89,6 +89,7 @@ def by_brute_force(program):
     return {rule for rule, where in faults.items() if where.any()}
 
 
+@pytest.mark.thorough(one_in=3)
 @pytest.mark.parametrize(("start", "number"), [(s, n) for s, (_, slips) in SLIPS.items() for n in range(len(slips))])
 def test_check_agrees_with_a_replay_of_all_and_with_every_footprint(edited, start, number):
     (constants, slips), draw = SLIPS[start], random.Random(f"{start} {number}").randrange

@@ -72,6 +72,7 @@ def test_every_assignment(shared):
         assert all(found[key] == value for key, value in recorded.items() if key != "flags")
 
 
+@pytest.mark.thorough
 def test_every_verdict_agrees_with_the_replay_and_has_a_fix(shared):
     for row in rows_of(shared / "data/layer/verdicts.csv"):
         expected, config = row.pop("verdict"), Layer().replace(row)

@@ -69,6 +69,7 @@ def test_output_errors_follow_the_type_and_the_arch():
     assert [error.quant_mode for error in on_a2] == ["F322F16", "F322BF16", "NoQuant", "VQF322B8_PRE", "VQF322B8_PRE"]
 
 
+@pytest.mark.thorough
 def test_a_large_problem_replays_a_spread_of_tiles():
     replayed = verify(Matmul(m=4000, n=4000, k=2048, epilogue="add"))
     assert replayed.passed

@@ -14,6 +14,7 @@ from sim.kernels.registry import CPP_EXAMPLE, STARTING_POINTS
 
 pytestmark = pytest.mark.skipif(not shutil.which("patch"), reason="there is no patch")
 
+ONLY_BARRIERS = [pytest.param(name, 0, marks=pytest.mark.thorough) for name in ("minimal", "attention")]
 SEEDS = range(1)
 KERNELS = {
     "minimal": {},
@@ -49,7 +50,7 @@ def mutants(lines, result, barrier, rng, deletions):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize(("kernel", "deletions"), [("minimal", 0), ("attention", 0), *((name, 2) for name in KERNELS)])
+@pytest.mark.parametrize(("kernel", "deletions"), [*ONLY_BARRIERS, *((name, 2) for name in KERNELS)])
 def test_the_patch_applies_is_ok_and_recovers_the_time(request, tmp_path, monkeypatch, kernel, deletions, seed):
     is_cpp = kernel == "example"
     if is_cpp:

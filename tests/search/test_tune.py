@@ -18,6 +18,7 @@ def small_grid(monkeypatch):
     monkeypatch.setattr(tilings_module, "PIPELINES", FEW_PIPELINES)
 
 
+@pytest.mark.thorough(one_in=2)
 @pytest.mark.parametrize(
     "shape", [Attention(s0=4096, s1=4096), Attention(s0=2048, s1=2048, head_size=64, causal_mask=True)]
 )
