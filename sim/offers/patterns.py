@@ -1,14 +1,17 @@
 """The inputs that a replay generates. Beyond normal values, they are for attention's q, k and v."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.numerics.dtypes import dtype_named
 from sim.program.program import GlobalTensor
 
 NORMAL, SPARSE, EVERY_KEY, SLOW_RISE = "normal", "sparse-values", "every-key", "slow-rise"
 PATTERNS = (NORMAL, "large-logits", "rising-max", "constant-rows", SPARSE, EVERY_KEY, SLOW_RISE)
+_LARGE = 2**23  # elements
 _FAINT = 2.0**-6
 _KINDS, _APART = 7, 0.2  # of keys, out of step with any tile; and of their scores
 _LOWEST = 9  # score, whose exponential is still a normal fp16
@@ -29,8 +32,13 @@ def patterned(
         column = (scores / side).astype(np.float16) if role == "k" else np.ones(len(rows))
         return np.broadcast_to(column[:, None], (len(rows), tensor.cols))
 
-    x, is_sparse = random.standard_normal((len(rows), tensor.cols), np.float32), pattern in (SPARSE, SLOW_RISE)
-    x *= tensor.deviation * (4 if pattern == "large-logits" and role in ("q", "k") else 1)
+    deviation = tensor.deviation * (4 if pattern == "large-logits" and role in ("q", "k") else 1)
+    shape, is_sparse = (len(rows), tensor.cols), pattern in (SPARSE, SLOW_RISE)
+    if tensor.elements < _LARGE:
+        x = deviation * random.standard_normal(shape, np.float32)
+    else:  # drawing and rounding each value would take most of the replay's time
+        stock = _stock(deviation, tensor.dtype if pattern == NORMAL or not role else "float32")
+        x = stock.take(random.integers(len(stock), size=shape, dtype=np.uint16))
     if is_sparse and role == "q":  # one row in four stays sharp: beside its small sum, a stale value shows
         x[(numbers % 4 < 3) | (pattern == SLOW_RISE)] /= 4
     if pattern == "rising-max" and role in ("q", "k"):  # later keys score higher, so every tile rescales
@@ -45,6 +53,13 @@ def patterned(
         x *= _FAINT
         x[np.arange(len(rows)), random.integers(tensor.cols, size=len(rows))] = large * ~is_peak
     return x
+
+
+@functools.lru_cache(16)
+def _stock(deviation: float, dtype: str) -> NDArray[Any]:
+    """Normal values with a mean of zero."""
+    half = deviation * np.random.default_rng(0).standard_normal(2**15, np.float32)
+    return np.concatenate([half, -half]).astype(dtype_named(dtype))
 
 
 def _differences(rows: range, cols: int, random: np.random.Generator) -> NDArray[Any]:
