@@ -4,6 +4,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.browser import PATIENCE_MS, Tab, find_chromium, panel_serve
+from explorer.views.navigation import TITLES
+from sim.kernels.registry import CONFIGS
+
+WITHOUT_A_RUN = {"accuracy", "lengths", "chips", "board", "files"}
 
 expect.set_options(timeout=PATIENCE_MS / 2)
 
@@ -29,6 +33,17 @@ def served():
 def app(browser, request):
     """One server for all tests, started only if there is a browser."""
     return request.getfixturevalue("served")
+
+
+@pytest.fixture
+def views_of(pytestconfig):
+    """A kernel's views. Those that show no run are opened for the first kernel only, unless the tests are thorough."""
+
+    def views(kernel):
+        wants_all = pytestconfig.option.thorough or kernel == next(iter(CONFIGS))
+        return {name: title for name, title in TITLES.items() if wants_all or name not in WITHOUT_A_RUN}
+
+    return views
 
 
 @pytest.fixture

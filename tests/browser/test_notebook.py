@@ -7,7 +7,6 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.browser import ROOT, free_port, serving
-from explorer.views.navigation import TABS
 from sim import Attention, simulate
 from sim.kernels.registry import CONFIGS
 from sim.lang.config import sizes_of
@@ -48,7 +47,7 @@ def run_all_cells(page, lab, name):
     page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
 
 
-def test_every_view_of_every_kernel_leaves_the_dashboard_live(lab, tab):
+def test_every_view_of_every_kernel_leaves_the_dashboard_live(lab, tab, views_of):
     page = tab.page
     page.set_viewport_size({"width": 1600, "height": 1200})
     page.on("console", lambda line: "Python failed" in line.text and tab.problems.append(line.text))  # only a warning
@@ -62,10 +61,10 @@ def test_every_view_of_every_kernel_leaves_the_dashboard_live(lab, tab):
         expect(page.locator(".fa-tab[aria-selected=true]")).to_have_text(title)
         expect(page.locator(".fa-stage")).to_be_visible()
 
-    for kind in CONFIGS.values():
+    for kernel, kind in CONFIGS.items():
         page.get_by_label("Kernel", exact=True).select_option(label=Facts.kind_for(kind).title)
         expect_time(kind())
-        for title in TABS:
+        for title in views_of(kernel).values():
             show(title)
             if title == "Chips" and kind is Attention:
                 tab.click("All other figures")  # it stays open

@@ -20,10 +20,10 @@ THE_OTHER_THEME = [pytest.param(*each, marks=pytest.mark.thorough) for each in z
 
 
 @pytest.mark.parametrize(("kernel", "theme"), IN_TURN + THE_OTHER_THEME)
-def test_a_link_opens_each_view_which_fits_the_window_takes_clicks_and_can_be_read(tab, app, kernel, theme):
+def test_a_link_opens_each_view_which_fits_the_window_takes_clicks_and_can_be_read(tab, app, views_of, kernel, theme):
     assert TITLES.keys() >= RELEASED_VIEWS
     faults, seen = [], {"texts": 0, "controls": 0, "charts": 0}
-    for view, title in TITLES.items():
+    for view, title in views_of(kernel).items():
         baseline = f"&baseline.kernel={kernel}" * (view in ("timeline", "compare"))
         tab.open(f"{app}?kernel={kernel}{baseline}&theme={theme}&tab={view}")
         expect(tab.page.locator(".fa-tab[aria-selected=true]")).to_have_text(title)
@@ -36,7 +36,7 @@ def test_a_link_opens_each_view_which_fits_the_window_takes_clicks_and_can_be_re
         faults += [f"{title}: {fault}" for fault in found["faults"]]
         seen = {name: count + found[name] for name, count in seen.items()}
     assert not faults, "\n".join(faults)
-    assert min(seen.values()) >= 20
+    assert min(seen.values()) >= 10
 
 
 def test_the_audit_finds_each_kind_of_fault(tab, app):
