@@ -5,10 +5,11 @@ and noted as a guard: another call of the stage issues the same instructions if 
 """
 
 import functools
+import itertools
 import math
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import CodeType
 from typing import Any
 
@@ -17,6 +18,8 @@ from sim.program.sites import Frame
 
 Guards = dict[str, Any]  # an expression, and the value that it had
 INSPECTED = "inspected"  # among the guards: where something asked what a symbol is, which no guard can note
+RANK = "_rank"  # the name under which condensed guards must find `bisect_right`
+_CUTS = {"<": (0,), "<=": (1,), "==": (0, 1)}  # where the answer changes, from the bound
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
 
 
@@ -51,6 +54,21 @@ def _comparison(terms: Terms, relation: str, bound: int) -> str:
     """In lowest terms, since a guard is evaluated at every call."""
     common = math.gcd(bound, *(factor for _, factor in terms))
     return f"{_spelled(tuple((atom, factor // common) for atom, factor in terms))} {relation} {bound // common}"
+
+
+def condensed(guards: Iterable[str]) -> list[str]:
+    """Fewer expressions, which settle all of these. The comparisons of one sum become its rank among their bounds."""
+    by_sum: dict[str, dict[str, tuple[int, ...]]] = {}
+    for guard in guards:
+        match guard.rsplit(" ", 2):
+            case [terms, relation, bound] if relation in _CUTS:
+                by_sum.setdefault(terms, {})[guard] = tuple(int(bound) + each for each in _CUTS[relation])
+            case _:
+                by_sum[f"({guard})"] = {guard: ()}
+    return [
+        f"{RANK}({tuple(sorted({*itertools.chain(*cuts.values())}))}, {terms})" if len(cuts) > 1 else next(iter(cuts))
+        for terms, cuts in by_sum.items()
+    ]
 
 
 def _by_value(operation: Callable[..., Any]) -> Callable[..., Any]:

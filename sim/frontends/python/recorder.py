@@ -1,5 +1,6 @@
 """Runs a kernel's loops, and keeps what they issue as a program: a few templates, and a table of calls to them."""
 
+import bisect
 import contextlib
 import functools
 import inspect
@@ -20,7 +21,7 @@ from sim.lang.kernel import Kernel
 from sim.lang.memory import Turn
 from sim.lang.signals import Flag
 from sim.lang.slips import MAX_GROUPS
-from sim.lang.symbols import Guards, Symbol
+from sim.lang.symbols import RANK, Guards, Symbol
 from sim.program.builder import Builder
 from sim.program.instructions import CORES, Instruction, Operand
 from sim.program.program import SETUP, FlagLabel, Ints, Items, Program
@@ -48,7 +49,7 @@ class Recorder:
         self.kernel, self.chip, self.point_to_point = kernel, kernel.chip, kernel.point_to_point
         self.repeats, self._wary, self.builder = repeats, not kernel.cfg.is_builtin, Builder()
         # What the stages' functions share. _s is the state of the turns, _b the block and _h the vector core.
-        self.names: dict[str, Any] = {"_s": 0, "_b": 0, "_h": 0, "_busy": False}
+        self.names: dict[str, Any] = {"_s": 0, "_b": 0, "_h": 0, "_busy": False, RANK: bisect.bisect_right}
         self.flags: dict[int, Flag] = {}
         self.probes: list[tuple[str, Operand]] = []
         self.in_stage, self._on_cube = False, True

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from sim.frontends.python.vigil import Unrepeatable
-from sim.lang.symbols import Guards, Symbol, compiled
+from sim.lang.symbols import Guards, Symbol, compiled, condensed
 from sim.program.program import SETUP
 from sim.support.errors import InputError
 
@@ -139,10 +139,10 @@ class Stage:
             unpacking += [f"{', '.join(targets)}{',' * (form is not int)} = {parameter}"] * bool(form)
             columns += targets
         by_value = (parameter for form, parameter in zip(self._forms, self._parameters, strict=True) if form is None)
-        self._key = f"({', '.join(['_s', *by_value, *(each for g in self._guards for each in _both_halves(g))])},)"
+        asked = condensed(each for guard in self._guards for each in _both_halves(guard))
+        self._key = f"({', '.join(['_s', *by_value, *asked])},)"
         listed = ", ".join(self._signature.parameters)
-        elsewhere = (each for g in self._guards for each in _both_halves(g) if "_b" in g or "_h" in g)
-        same = ", ".join(["_s", *self._parameters, *elsewhere])
+        same = ", ".join(["_s", *self._parameters, *(each for each in asked if "_b" in each or "_h" in each)])
         # An item's own numbers come once in a launch, so remembering its very calls would only fill the memory.
         recurs = not (self._recorder.kernel.is_persistent and set(self._forms) - {int, None})
         vigil = self._recorder.vigil

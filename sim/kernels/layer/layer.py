@@ -353,7 +353,9 @@ class MultiHead(Heads):
         cfg, done = self.cfg, 0
         while cfg.is_masked and done < x.rows:
             row = (place + done) % s0 if cfg.pack_heads else place
-            rows = int(min(x.rows - done, s0 - row)) if cfg.pack_heads else x.rows  # up to the end of its head
+            rows = x.rows - done
+            if cfg.pack_heads and s0 - row < rows:  # its head ends. As a remainder, this repeats from call to call
+                rows = int((s0 - row) % rows)
             if (last_seen := row + cfg.diagonal - start) < x.cols - 1:
                 self.hide(c, x[done : done + rows], last_seen, after=True)
             if cfg.window and last_seen + rows > cfg.window:
