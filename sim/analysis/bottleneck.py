@@ -93,7 +93,9 @@ def bottleneck(launch: Launch) -> str:
     stagger = (used - 1) / 2 * launch.chip.dispatch_cycles / launch.chip.mhz * used / launch.groups
     empty[IMBALANCE] = max(empty[IMBALANCE] - stagger, 0)
     is_dispatch = any(load.resource == DISPATCHER for load in limits(launch))  # which is why groups stand empty
-    if is_dispatch or empty[IDLE] + empty[IMBALANCE] < _MUCH_EMPTY * launch.duration:
+    nearly_all = (1 - _MUCH_EMPTY) * launch.duration / _time(launch)
+    is_full = any(load.resource in (L2, HBM) and load.share > nearly_all for load in limits(launch))  # for any groups
+    if is_dispatch or is_full or empty[IDLE] + empty[IMBALANCE] < _MUCH_EMPTY * launch.duration:
         return f"Limited by {limit}."
     if empty[IDLE] >= empty[IMBALANCE]:
         cause = f"idle groups: {launch.groups - used} of {launch.groups} get no block"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from sim import Attention, InputError, Layer, Matmul, explain, load_chip, load_kernel, simulate
+from sim import Attention, Decode, InputError, Layer, Matmul, explain, load_chip, load_kernel, simulate
 from sim.analysis.bottleneck import limits
 from sim.analysis.resources import RESOURCES, doubled
 from sim.answers.advice import advice, levers
@@ -221,3 +221,9 @@ def test_the_command_for_people_and_without_a_time(command, refusal):
     assert "Did you mean" in refusal("explain --baseline qk_prelod=2")
     assert "NAME=VALUE" in refusal("explain --baseline chip")
     assert "twice" in refusal("explain --baseline s1=512 s1=1024")
+
+
+def test_groups_that_idle_beside_a_full_hbm_are_not_blamed():
+    result = simulate(Decode(batch=8, s1=8192))
+    assert len(result.trace.launch.busy) < result.chip.cube_cores / 2
+    assert result.bottleneck.startswith("Limited by HBM bandwidth")
