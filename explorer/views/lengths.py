@@ -141,15 +141,15 @@ def _markup(rows: Sequence[Length]) -> str:
         (
             number,
             *(brief_value(getattr(each.asked, name)) for name in varied),
-            *tuned[number - 1].values(),
             microseconds(each.best.time_us) if each.best else None,
             each.best and f"{each.peak_share(each.best):.1%}",
             *(microseconds(other.time_us) for other in each.beside.values()),
+            *tuned[number - 1].values(),
         )
         for number, each in enumerate(rows, 1)
     )
     rivals = (f"with {each.rival.title}" for each in rows[0].beside.values())
-    heads = ("row", *(specs[name].label for name in varied), *tuned[0], "time", "of peak", *rivals)
+    heads = ("row", *(specs[name].label for name in varied), "time", "of peak", *rivals, *tuned[0])
     evidence = (
         f"These times are {e}: {EVIDENCE_NOTES[e]}." for e in {each.best.evidence for each in rows if each.best}
     )
