@@ -100,8 +100,11 @@ class Experiment:
         differs = (np.diff(self.rows) > 1) | (self.rows[1:] % _ROWS_AT_ONCE == 0)
         for run in np.split(np.arange(len(self.rows)), np.flatnonzero(differs) + 1):
             used = np.flatnonzero(self.judged[run].any(axis=0))
-            rows, cols = slice(int(self.rows[run[0]]), int(self.rows[run[-1]]) + 1), slice(used[0], used[-1] + 1)
-            reference[run, cols], tolerance[run] = self.numerics.expected(self.inputs, rows, cols)
+            rows = slice(int(self.rows[run[0]]), int(self.rows[run[-1]]) + 1)
+            gaps = np.flatnonzero(np.diff(used) > 1) + 1 if self.numerics.computes_windows else []
+            for cols in (slice(each[0], each[-1] + 1) for each in np.split(used, gaps)):
+                reference[run, cols], allowed = self.numerics.expected(self.inputs, rows, cols)
+                tolerance[run] = np.maximum(tolerance[run], allowed)
         reference[~self.judged] = 0
         return reference, np.maximum(tolerance, np.median(tolerance) * (self.judged.shape[1] < _FEW_COLUMNS))
 

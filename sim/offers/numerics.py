@@ -52,6 +52,7 @@ class Numerics(Offer[C]):
 
     stage_names = StageNames()
     has_upstream_test = False
+    computes_windows = False  # `expected` costs less for fewer columns
 
     @property
     def output(self) -> str | None:

@@ -24,6 +24,8 @@ _SAMPLE_SIDE, _SAMPLE_K = 256, 512  # the product has deviation 1 whatever K is,
 
 
 class MatmulNumerics(Numerics[Matmul]):
+    computes_windows = True
+
     @property
     def roles(self) -> dict[str, str]:
         return {}
