@@ -1,6 +1,5 @@
 """A chip's figures, adjusted to the user's measurements."""
 
-import functools
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sim.answers.run import ChipLike, simulate
+from sim.answers.results import unproved_time_us
+from sim.answers.run import ChipLike
 from sim.board.fit_rows import usable_runs
 from sim.board.response import CLOCK, KNOTS, LAUNCH, SAMPLED, Response, Run, Shifts, reach, shifted
 from sim.board.selection import folds, select, solve
@@ -108,8 +108,7 @@ def fit(measurements: Measurements, chip: ChipLike, progress: Progress | None = 
 
 class _Simulator:
     def __init__(self, runs: Sequence[Run], chip: Chip, threads: Executor, report: Progress, exact: bool) -> None:
-        self._simulate = functools.partial(simulate, exact=exact)
-        self._runs, self._chip, self._threads, self._report = runs, chip, threads, report
+        self._runs, self._chip, self._threads, self._report, self._exact = runs, chip, threads, report, exact
         self._done = self._total = 0
         self.expect(2 + _CORRECTIONS)
 
@@ -117,16 +116,16 @@ class _Simulator:
         self._total += passes * len(self._runs)
 
     def kernel_us(self, shifts: Shifts, only: Iterable[int] | None = None) -> Floats:
-        """Of every run, or NaN for those not in `only`."""
+        """Of every run, or NaN for those not in `only`. They were proved once, and a proof holds at any speed."""
         chip = self._chip.edited(shifted(self._chip, shifts))
         rows = list(range(len(self._runs)) if only is None else only)
         times = np.full(len(self._runs), np.nan)
-        simulated = self._threads.map(lambda row: self._simulate(self._runs[row].config, chip).kernel_us, rows)
+        simulated = self._threads.map(lambda row: unproved_time_us(self._runs[row].config, chip, self._exact), rows)
         for row, time in zip(rows, simulated, strict=True):
             times[row] = time
             self._done += 1
             self._report(self._done, self._total)
-        return times
+        return times - chip.launch_us
 
 
 def _mean(errors: Floats) -> float:

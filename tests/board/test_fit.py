@@ -6,6 +6,7 @@ import pytest
 from sim import Attention, InputError, load_chip, simulate
 from sim.board import fit_rows
 from sim.board.fit import FIGURES, fit
+from sim.checker import proof
 from sim.chips.chip import FITTED_TO_USER
 from sim.formats.measurements import Measurement, Measurements
 from sim.search.sweep import grid
@@ -39,6 +40,13 @@ def test_a_chip_a_fifth_slower_is_found(board, changed):
     assert fitted.error_after < 0.005 < 0.1 < fitted.error_before
     for config in UNSEEN:
         assert simulate(config, fitted.chip).time_us == pytest.approx(board(config), rel=0.005)
+
+
+def test_each_configuration_is_proved_once(monkeypatch):
+    measurements, prove, proved = made_by(slower_clock), proof.prove, []
+    monkeypatch.setattr(proof, "prove", lambda *args, **more: proved.append(1) or prove(*args, **more))
+    assert fit(measurements, CHIP).changed
+    assert len(proved) == len(MEASURED)
 
 
 def test_noise_changes_no_further_figure():
