@@ -101,7 +101,7 @@ class Experiment:
         for run in np.split(np.arange(len(self.rows)), np.flatnonzero(differs) + 1):
             used = np.flatnonzero(self.judged[run].any(axis=0))
             rows = slice(int(self.rows[run[0]]), int(self.rows[run[-1]]) + 1)
-            gaps = np.flatnonzero(np.diff(used) > 1) + 1 if self.numerics.computes_windows else []
+            gaps = np.flatnonzero((np.diff(used) > 1) & self.numerics.computes_windows) + 1
             for cols in (slice(each[0], each[-1] + 1) for each in np.split(used, gaps)):
                 reference[run, cols], allowed = self.numerics.expected(self.inputs, rows, cols)
                 tolerance[run] = np.maximum(tolerance[run], allowed)

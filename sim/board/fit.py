@@ -125,7 +125,8 @@ class _Simulator:
             times[row] = time
             self._done += 1
             self._report(self._done, self._total)
-        return times - chip.launch_us
+        times -= chip.launch_us
+        return times
 
 
 def _mean(errors: Floats) -> float:
