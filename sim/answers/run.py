@@ -3,6 +3,7 @@
 import importlib
 import math
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from sim.program.program import Program
 from sim.support.errors import InputError
 from sim.support.files import PathLike
 from sim.support.progress import Progress, unreported
+
+if TYPE_CHECKING:
+    from sim.answers.timing import Timing
 
 ChipLike = Chip | PathLike
 Subject = Config | Program
@@ -84,7 +88,14 @@ def simulate(
 
     if rejections := Rules.of(config, chip).rejections():
         return Result(config, chip, rejections, None)
-    timing = Timing(config, chip, exact)
+    return result_of(config, chip, Timing(config, chip, exact), progress, block, item, all_blocks)
+
+
+def result_of(
+    config: Config, chip: Chip, timing: "Timing", progress: Progress | None = None, block: int | None = None,
+    item: int | None = None, all_blocks: bool = False,
+) -> Result:  # fmt: skip
+    """`simulate`, with what the timing has recorded and run already."""
     block, last = (block or 0) if item is not None else block, timing.last_block
     timing.check_place(last if block is None else block, item)
     with timing.started(last if block is None else block, item) as finish:

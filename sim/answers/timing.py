@@ -27,6 +27,7 @@ from sim.support.progress import abandonable
 class Timing:
     def __init__(self, config: Config, chip: Chip, exact: bool) -> None:
         self._config, self._chip, self.plan = config, chip, plan(config, chip)
+        self._timed: Trace | None = None  # of the last block
         self.exact, self._carries = exact, self.plan is not None and not exact
 
     @cached_property
@@ -56,6 +57,9 @@ class Timing:
     @contextlib.contextmanager
     def started(self, block: int, item: int | None = None) -> Iterator[Callable[[], Trace]]:
         """Yields a function that waits for the trace, so that other work can go on beside the engine."""
+        if (timed := self._timed) and (block, item) == (self.last_block, None):
+            yield lambda: timed
+            return
         # A launch has the same misses whether it is sampled or not. They need the interpreter, so they come first.
         misses = self._estimate.misses if self._estimate else None
         if not self._carries:
@@ -80,8 +84,8 @@ class Timing:
 
     def time_us(self) -> float | None:
         """None if it hangs."""
-        launch = self.trace(0).launch
-        return launch.duration + self._chip.launch_us if launch.finished else None
+        self._timed = self.trace(self.last_block)
+        return self._timed.launch.duration + self._chip.launch_us if self._timed.launch.finished else None
 
     @property
     def _sampled(self) -> Estimate | None:

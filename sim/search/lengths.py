@@ -147,6 +147,7 @@ def tune_length(
     progress: Progress | None = None,
     exact: bool = False,
     model: Model | None = None,
+    records: bool = False,
 ) -> Length:
     chip, report, reached = load_chip(chip), progress or unreported, 0
     rivals = list(forms_of(config).rivals(config, chip))
@@ -159,7 +160,8 @@ def tune_length(
 
         return within
 
-    tuning = tune(model.serving(config) if model else config, chip, top=top, progress=of_search(0), exact=exact)
+    served = model.serving(config) if model else config
+    tuning = tune(served, chip, top=top, progress=of_search(0), exact=exact, records=records)
     beside = {rival.key: _beside(rival, tuning, chip, of_search(at), exact) for at, rival in enumerate(rivals, 1)}
     report(1, 1)
     return Length(tuning, beside, config)

@@ -1,11 +1,11 @@
 """What `tune` found, and which of it to list and to recommend."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from sim.answers.run import check
+from sim.answers.run import check, simulate
 from sim.checker.findings import Finding
 from sim.chips import Chip, preset
 from sim.lang.config import Config, Value
@@ -95,6 +95,12 @@ class Tuning:
     default: Candidate | None
     runs: int
     not_checked: Sequence[str] = ()  # of some that are listed
+    exact: bool = False
+    records: Mapping[Config, dict[str, Any]] = field(default_factory=dict, repr=False)  # those that the search kept
+
+    def record_of(self, candidate: Candidate) -> dict[str, Any]:
+        """The JSON of its `run`."""
+        return self.records.get(candidate.config) or simulate(candidate.config, self.chip, exact=self.exact).to_dict()
 
     @cached_property
     def grid(self) -> Grid:

@@ -6,10 +6,10 @@ import itertools
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
 
 from sim.answers.fixing import TIE
-from sim.answers.results import unproved_time_us
-from sim.answers.run import ChipLike, check
+from sim.answers.run import ChipLike, check, result_of
 from sim.checker.findings import DEADLOCK, OK, Finding
 from sim.chips import Chip, load_chip
 from sim.lang.config import Config
@@ -23,22 +23,28 @@ from sim.search.ranking import UNLISTED, Candidate, Tuning, fastest_first
 from sim.support.errors import InputError, PastLimit
 from sim.support.progress import Progress, local_cores, unreported
 
+if TYPE_CHECKING:
+    from sim.answers.timing import Timing
+
 __all__ = ["Candidate", "Tuning", "tune"]
+
+_MOST_KEPT_BYTES = 2**25  # of a program that waits to be listed
 
 
 def tune(
     config: Config, chip: ChipLike, *, top: int = 10, progress: Progress | None = None, exhaustive: bool = False,
-    edits: bool = True, exact: bool = False,
+    edits: bool = True, exact: bool = False, records: bool = False,
 ) -> Tuning:  # fmt: skip
     """`config` gives the problem. `exhaustive` simulates every legal candidate, to check the pruning against.
 
-    Without `edits`, it tries only what the kernel's public source builds as it is.
+    Without `edits`, it tries only what the kernel's public source builds as it is. With `records`, the runs of the
+    fastest are kept, so that `Tuning.record_of` need not repeat them.
     """
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}")
     report = progress or unreported
     with ThreadPoolExecutor(local_cores()) as threads:  # the engine releases the GIL
-        search = _Search(config, load_chip(chip), top, exhaustive, edits, exact, threads)
+        search = _Search(config, load_chip(chip), top, exhaustive, edits, exact, records, threads)
         search.start(report)
         search.explore(report)
         while not search.prove_listed(report):  # what fell out may have hidden others
@@ -50,10 +56,13 @@ def tune(
 
 class _Search:
     def __init__(
-        self, config: Config, chip: Chip, top: int, exhaustive: bool, edits: bool, exact: bool, threads: Executor
-    ) -> None:
+        self, config: Config, chip: Chip, top: int, exhaustive: bool, edits: bool, exact: bool, records: bool,
+        threads: Executor,
+    ) -> None:  # fmt: skip
         self._config, self._chip, self._top, self._exhaustive, self._threads = config, chip, top, exhaustive, threads
-        self._edits, self._exact = edits, exact
+        self._edits, self._exact, self._wants_records = edits, exact, records
+        self._timings: dict[Config, Timing] = {}
+        self._records: dict[Config, dict[str, Any]] = {}
         self._grid = Search.of(config, chip).grid()
         self._grid.check()
         self._default = self._grid.default
@@ -114,6 +123,8 @@ class _Search:
             self._timed[config] = Candidate(
                 config, time, workspace, evidence, warnings, grid=self._grid, needs_edit=self._grid.needs_edit(config)
             )
+        if self._timings:
+            self._timings = {each: self._timings[each] for each in self._listed() if each in self._timings}
 
     def prove_listed(self, report: Progress) -> bool:
         """Whether it had all passed the full check already. That has the last word on the warnings too."""
@@ -135,7 +146,7 @@ class _Search:
             proved = {config: found for config, found in self._timed.items() if config in self._not_checked}
             self._dropped[UNLISTED], self._timed = len(self._timed) - len(proved), proved
         gaps = dict.fromkeys(gap for config in self._listed() for gap in self._not_checked[config])
-        return dataclasses.replace(self._ranking(), not_checked=tuple(gaps))
+        return dataclasses.replace(self._ranking(), not_checked=tuple(gaps), exact=self._exact, records=self._records)
 
     def _listed(self) -> list[Config]:
         tuning = self._ranking()
@@ -144,9 +155,12 @@ class _Search:
 
     def _prove(self, config: Config) -> str | None:
         """Why it cannot be listed, if so."""
-        checked = check(config, self._chip)
+        timing = self._timings.pop(config, None)
+        checked = result_of(config, self._chip, timing) if timing else check(config, self._chip)
         if ruling := next((finding for finding in checked.findings if finding.rules_out), None):
             return _reason(ruling)
+        if timing:
+            self._records[config] = checked.to_dict()
         self._timed[config] = dataclasses.replace(self._timed[config], warnings=tuple(checked.findings))
         self._not_checked[config] = checked.proof.not_checked if checked.proof else ()
         return None
@@ -173,10 +187,14 @@ class _Search:
         return self._grid.run_key(config), workspace * (workspace + self._tensor_bytes > self._chip.l2_bytes)
 
     def _time_of(self, config: Config) -> float | str:
+        from sim.answers.timing import Timing  # loads numba
+
         try:
-            time = unproved_time_us(config, self._chip, self._exact)
+            time = (timing := Timing(config, self._chip, self._exact)).time_us()
         except InputError as error:
             return self._excuse(error, config)
+        if self._wants_records and timing.program.calls.nbytes <= _MOST_KEPT_BYTES:
+            self._timings[config] = timing
         return DEADLOCK if time is None else time
 
     def _excuse(self, error: InputError, config: Config | None = None) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from sim import Attention, InputError, check, load_chip, simulate, verify
+from sim import Attention, InputError, Layer, check, load_chip, simulate, verify
 from sim.answers.fixing import TIE
 from sim.checker.findings import Finding
 from sim.kernels.attention import tilings as tilings_module
@@ -176,3 +176,13 @@ def test_no_legal_candidate_names_the_nearest_problem(command):
 @pytest.mark.parametrize("flag", ["--heads 0", "--batch x", "--top -1"])
 def test_counts_are_checked(refusal, flag):
     assert "must be a whole number from 1" in refusal(f"tune {flag}")
+
+
+@pytest.mark.parametrize(
+    "config", [Attention(s0=512, s1=1024), Layer(heads=4, kv_heads=2, s0=600, s1=600, ragged=True)]
+)
+def test_the_records_that_a_search_keeps_are_those_of_a_run(config):
+    tuning = tune(config, "910B2", top=3, records=True)
+    kept = [each for each in tuning.listed if each.config in tuning.records]
+    assert kept
+    assert [*map(tuning.record_of, kept)] == [simulate(each.config, "910B2").to_dict() for each in kept]

@@ -27,7 +27,7 @@ from explorer.cli.output import (
     printable,
     progress_bar,
 )
-from sim import Check, InputError, simulate
+from sim import Check, InputError
 from sim.formats.models import Model, parse_decoder
 from sim.kernels.registry import forms_of, taker_of
 from sim.offers.search import Search
@@ -79,10 +79,12 @@ def _tune(args: argparse.Namespace) -> int:
     try:
         for number, job in enumerate(asked, 1):
             with progress_bar(f"tuning {number} of {len(asked)}" if asked[1:] else "tuning") as progress:
-                row = tune_length(job.config, job.chip, top=top, progress=progress, exact=args.exact, model=model)
+                row = tune_length(
+                    job.config, job.chip, top=top, progress=progress, exact=args.exact, model=model, records=args.json
+                )
             rows.append(row)
             if args.json:
-                _print_tuning_json(job, row, launches, args.exact)
+                _print_tuning_json(job, row, launches)
             elif top > 1 or not is_table:
                 _print_tuning(job, row, launches)
     finally:  # an interrupt, or a later row's failure, must not cost the finished rows
@@ -99,10 +101,10 @@ def _model(args: argparse.Namespace, asked: Sequence[Job]) -> Model | None:
     return Model(flagged_config(args), parse_decoder(read(), path, given_constants(args)).config)
 
 
-def _print_tuning_json(job: Job, row: "Length", launches: int, exact: bool) -> None:
+def _print_tuning_json(job: Job, row: "Length", launches: int) -> None:
     tuning = row.tuning
     for rank, candidate in enumerate(tuning.listed, 1):
-        record = simulate(candidate.config, job.chip, exact=exact).to_dict() | {
+        record = tuning.record_of(candidate) | {
             "rank": rank,
             "gain": candidate.gain,
             "tied": candidate.tied,
