@@ -71,9 +71,8 @@ def tuning(seed: int, folder: Path) -> Iterator[Target]:
         "attention at 13312²": _square("attention", 13312, folder),
     }
     for name, problem in problems.items():
-        for flags in ([], ["--json"]):
-            run, tune = (_command(each, *flags, *problem.flags()) for each in ("run", "tune"))
-            yield from _over(run, {" ".join(["tune", *flags, f"over run, {name}"]): tune}, 6)
+        for run, tune in (("run", "tune"), ("run --json", "tune --json")):
+            yield from _over(_task(problem, run), {f"{tune} over {run}, {name}": _task(problem, tune)}, 6)
 
 
 def with_slip(problem: Problem, slip: str) -> list[str]:

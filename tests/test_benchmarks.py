@@ -69,9 +69,9 @@ def test_the_best_of_rounds_is_the_least_time_and_the_most_memory():
 @pytest.mark.parametrize(("seconds", "status"), [(5.9, 0), (6.1, 1)])
 def test_a_missed_ratio_fails_the_run(seconds, status, monkeypatch, capsys):
     monkeypatch.setattr(ratios, "warm_up", lambda *_, **__: None)
-    monkeypatch.setattr(ratios, "timed", lambda _, command: Usage(2 * (seconds if command == "tune" else 1), 1, 1))
+    monkeypatch.setattr(ratios, "timed", lambda _, command: Usage(2 * (seconds if "tune" in command else 1), 1, 1))
     assert ratios.main(["--only", "tune"]) == status
-    assert capsys.readouterr().out.count("MISSED") == 3 * status
+    assert capsys.readouterr().out.count("MISSED") == 6 * status
 
 
 @pytest.mark.thorough

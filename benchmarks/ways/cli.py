@@ -36,7 +36,7 @@ COMMANDS = tuple(_ARGUMENTS)
 
 
 def words(problem: Problem, command: str) -> list[str]:
-    return [*command.split(), *_ARGUMENTS[command](problem)]
+    return [*command.split(), *_ARGUMENTS[command.removesuffix(" --json")](problem)]
 
 
 def timed(problem: Problem, command: str) -> Usage:
