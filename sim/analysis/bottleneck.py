@@ -92,9 +92,9 @@ def bottleneck(launch: Launch) -> str:
     # Blocks that start one after another end so too, however alike they are.
     stagger = (used - 1) / 2 * launch.chip.dispatch_cycles / launch.chip.mhz * used / launch.groups
     empty[IMBALANCE] = max(empty[IMBALANCE] - stagger, 0)
-    is_dispatch = any(load.resource == DISPATCHER for load in limits(launch))  # which is why groups stand empty
-    nearly_all = (1 - _MUCH_EMPTY) * launch.duration / _time(launch)
-    is_full = any(load.resource in (L2, HBM) and load.share > nearly_all for load in limits(launch))  # for any groups
+    binding, nearly_all = limits(launch), (1 - _MUCH_EMPTY) * launch.duration / _time(launch)
+    is_dispatch = any(load.resource == DISPATCHER for load in binding)  # which is why groups stand empty
+    is_full = any(load.resource in (L2, HBM) and load.share > nearly_all for load in binding)  # more would not help
     if is_dispatch or is_full or empty[IDLE] + empty[IMBALANCE] < _MUCH_EMPTY * launch.duration:
         return f"Limited by {limit}."
     if empty[IDLE] >= empty[IMBALANCE]:
