@@ -1,8 +1,10 @@
 """The `fa-explorer` command."""
 
 import argparse
+import atexit
 import contextlib
 import errno
+import gc
 import io
 import os
 import sys
@@ -29,7 +31,6 @@ from explorer.cli.commands import (
 )
 from explorer.cli.options import Output
 from explorer.cli.output import printable
-from explorer.garbage import collect_rarely
 from sim.support.errors import InputError
 from sim.support.files import planned_outputs
 
@@ -37,6 +38,7 @@ __all__ = ["main"]
 
 BAD_INPUT, INTERRUPTED, READER_LEFT = 2, 130, 141
 SHOW_TRACEBACK = "FA_EXPLORER_TRACEBACK"
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -61,7 +63,9 @@ def _parser() -> _Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    collect_rarely()
+    # A full collection walks all of numba's objects, for 0.1 s: make it rare, and spare those on the way out.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
